@@ -1,0 +1,5 @@
+defaults: [cpu]
+
+accelerator: gpu
+engine: batched
+seeds_at_once: 32

@@ -1,0 +1,92 @@
+"""What a data component gives."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ratexp.contracts.samples import Samples
+from ratexp.errors import InputError
+
+
+class Dataset:
+    """Training and held-out rows in [0, 1], with optional labels and names.
+
+    Labels are whole numbers from 0 that index `label_names`. Without `label_names` any values will do:
+    they are numbered in sorted order. `image_shape` makes figures draw a row as a picture. `encoding` is
+    JSON that says how a table's cells became bits, so that new rows can be encoded alike.
+    """
+
+    def __init__(
+        self,
+        train: ArrayLike | Samples,
+        test: ArrayLike | Samples,
+        train_labels: ArrayLike | None = None,
+        test_labels: ArrayLike | None = None,
+        *,
+        feature_names: Sequence[str] | None = None,
+        label_names: Sequence[str] | None = None,
+        image_shape: Sequence[int] | None = None,
+        encoding: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.train_samples = Samples.of(train, "the training rows")
+        self.test_samples = Samples.of(test, "the test rows")
+        self.width = self.train_samples.width
+        self.feature_names = None if feature_names is None else tuple(map(str, feature_names))
+        self.image_shape = None if image_shape is None else tuple(map(int, image_shape))
+        self.encoding = encoding
+        self._check_shapes()
+
+        self.train_labels: np.ndarray | None = None
+        self.test_labels: np.ndarray | None = None
+        self.label_names: tuple[str, ...] = ()
+        if train_labels is not None or test_labels is not None:
+            self._number_labels(np.asarray(train_labels), np.asarray(test_labels), label_names)
+
+    @property
+    def train(self) -> np.ndarray:
+        """All training rows, unpacked. `train_samples.chunks()` needs less memory."""
+        return self.train_samples.take()
+
+    @property
+    def test(self) -> np.ndarray:
+        return self.test_samples.take()
+
+    def digest(self) -> str:
+        """SHA-256 of every row and label."""
+        digest = hashlib.sha256(f"{self.width},{len(self.train_samples)},{len(self.test_samples)}".encode())
+        for array in (self.train_samples.stored, self.test_samples.stored, self.train_labels, self.test_labels):
+            if array is not None:
+                digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    def _check_shapes(self) -> None:
+        if not len(self.train_samples) or not len(self.test_samples):
+            raise InputError("A data set needs at least one training row and one test row.")
+        described = {
+            "the test rows have": self.test_samples.width,
+            "feature_names has": self.width if self.feature_names is None else len(self.feature_names),
+            "image_shape holds": self.width if self.image_shape is None else math.prod(self.image_shape),
+        }
+        for what, width in described.items():
+            if width != self.width:
+                raise InputError(f"The training rows have {self.width} features, but {what} {width}.")
+
+    def _number_labels(self, train: np.ndarray, test: np.ndarray, names: Sequence[str] | None) -> None:
+        if train.shape != (len(self.train_samples),) or test.shape != (len(self.test_samples),):
+            raise InputError("Give one label for each training row and each test row, or no labels at all.")
+        labels = np.concatenate([train, test])
+        if labels.dtype.kind == "f" and np.isnan(labels).any():
+            raise InputError("The labels hold NaN. Drop the rows that have no label.")
+        if names is None:
+            values, labels = np.unique(labels, return_inverse=True)
+            names = values.tolist()
+        elif labels.dtype.kind not in "biu" or labels.min() < 0 or labels.max() >= len(names):
+            raise InputError(f"With {len(names)} label_names, labels must be whole numbers below {len(names)}.")
+        self.label_names = tuple(map(str, names))
+        self.train_labels, self.test_labels = np.split(labels.astype(np.int32), [len(train)])

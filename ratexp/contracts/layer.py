@@ -1,0 +1,82 @@
+"""A layer's states, counted exactly at any width."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ratexp.contracts.dataset import Dataset
+from ratexp.contracts.model import Model
+from ratexp.contracts.samples import Samples
+from ratexp.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """Each sample's state in one layer.
+
+    States are numbered by rank: 0 is the commonest in training, and those that only test rows reach come
+    last, from `len(counts)` on. `codes[s]` is the model's own name for state s: packed bits or a number.
+    `width` is the number of units, or of training states where the model gives numbers.
+    """
+
+    number: int
+    width: int
+    train: np.ndarray
+    test: np.ndarray
+    codes: np.ndarray
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """k_s for each state seen in training, in falling order."""
+        return np.bincount(self.train)
+
+    @property
+    def is_binary(self) -> bool:
+        return self.codes.ndim == 2
+
+    def patterns(self, states: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """The given states as the model's `encode` returned them."""
+        return Samples(self.codes, self.width).take(states) if self.is_binary else self.codes[states]
+
+
+def encode_layers(model: Model, dataset: Dataset) -> tuple[Layer, ...]:
+    """Pass the training and test rows through a fitted model, chunk by chunk."""
+    encoded = [
+        [_checked(states, len(chunk)) for states in model.encode(chunk)]
+        for samples in (dataset.train_samples, dataset.test_samples)
+        for chunk in samples.chunks()
+    ]
+    if not encoded[0] or len({len(layers) for layers in encoded}) > 1:
+        raise InputError("The model's encode must return the same number of layers each time, at least one.")
+    return tuple(
+        _ranked(number, blocks, len(dataset.train_samples))
+        for number, blocks in enumerate(zip(*encoded, strict=True), start=1)
+    )
+
+
+def _checked(states: np.ndarray, rows: int) -> tuple[np.ndarray, int]:
+    """Compact codes for one chunk, with the number of bits in each (0 for numbers)."""
+    states = np.asarray(states)
+    if states.shape == (rows,) and states.dtype.kind in "biu":
+        return states.astype(np.int64), 0
+    if states.ndim == 2 and len(states) == rows:
+        bits = Samples.of(states, "the model's states")
+        if bits.is_binary:
+            return bits.stored, bits.width
+    raise InputError(
+        f"For each layer the model's encode must give {rows} rows of 0s and 1s or {rows} whole numbers, "
+        f"but it gave {states.dtype} of shape {states.shape}."
+    )
+
+
+def _ranked(number: int, blocks: tuple[tuple[np.ndarray, int], ...], train_rows: int) -> Layer:
+    codes, bits = np.concatenate([block for block, _ in blocks]), blocks[0][1]
+    keys = codes.view(f"V{codes.shape[1]}").ravel() if bits else codes
+    _, first_row, state = np.unique(keys, return_index=True, return_inverse=True)
+    counts = np.bincount(state[:train_rows], minlength=len(first_row))
+    by_rank = np.argsort(-counts, kind="stable")
+    train, test = np.split(np.argsort(by_rank).astype(np.int32)[state], [train_rows])
+    return Layer(number, bits or int(np.count_nonzero(counts)), train, test, codes[first_row[by_rank]])

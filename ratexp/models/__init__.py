@@ -1,0 +1,1 @@
+"""RBMs and Deep Belief Networks. Only training loads torch."""
