@@ -1,0 +1,54 @@
+"""Checks at the public functions, so that the kernels behind them can trust their input."""
+
+from __future__ import annotations
+
+import math
+import numbers
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ratexp.errors import InputError
+
+SUM_TOLERANCE = 1e-6  # admits rounding in single precision, but not a forgotten outcome
+
+
+def as_vector(values: ArrayLike, name: str) -> np.ndarray:
+    """A non-empty 1-D float array without NaN."""
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a list or array of numbers: {error}") from error
+    if array.ndim != 1 or not array.size:
+        raise InputError(f"{name} must be one-dimensional and not empty, but its shape is {array.shape}.")
+    if np.isnan(array).any():
+        raise InputError(f"There is NaN in {name}. Fill or drop the missing values.")
+    return array
+
+
+def as_distribution(values: ArrayLike, name: str) -> np.ndarray:
+    """Probabilities that sum to 1. Only rounding is divided out."""
+    array = as_vector(values, name)
+    if array.min() < 0:
+        raise InputError(f"{name} has a negative entry. For utilities, call choice_probabilities first.")
+    total = array.sum()
+    if abs(total - 1) > SUM_TOLERANCE:
+        raise InputError(f"{name} sums to {total:.9g}, not 1. For counts or weights, divide by their sum.")
+    return array / total
+
+
+def as_counts(values: ArrayLike, name: str = "counts") -> np.ndarray:
+    """The counts above zero, in falling order."""
+    array = as_vector(values, name)
+    if array.min() < 0 or (array != np.floor(array)).any():
+        raise InputError(f"{name} must be whole numbers from 0, one for each state, not frequencies.")
+    if not 0 < array.sum() < 2**53:
+        raise InputError(f"{name} must add up to at least 1 and less than 2^53, not {array.sum():g}.")
+    return -np.sort(-array[array > 0].astype(np.int64))
+
+
+def as_amount(value: float, name: str) -> float:
+    """A number from 0 to infinity, both included."""
+    if not isinstance(value, numbers.Real) or math.isnan(value) or value < 0:
+        raise InputError(f"{name} must be a number from 0 up, not {value!r}.")
+    return float(value)
