@@ -1,0 +1,200 @@
+"""MNIST and Fashion-MNIST, from IDX files on disk or else downloaded once."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from filelock import FileLock
+from pydantic import Field, PositiveInt
+
+from ratexp.contracts import Dataset, Samples
+from ratexp.contracts.samples import CHUNK_ROWS
+from ratexp.data.download import download
+from ratexp.data.idx import IdxFile, read_idx
+from ratexp.errors import InputError, RatexpError
+
+GreyLevel = Annotated[int, Field(ge=0, le=254)]
+Mirror = Annotated[str, Field(pattern=r"^https?://")]
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
+
+FILES = (
+    "train-images-idx3-ubyte",
+    "train-labels-idx1-ubyte",
+    "t10k-images-idx3-ubyte",
+    "t10k-labels-idx1-ubyte",
+)
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """`folder` is torchvision's name for the set, and `md5s` are those of its unpacked FILES."""
+
+    title: str
+    option: str
+    folder: str
+    label_names: tuple[str, ...]
+    md5s: tuple[str, ...]
+
+
+MNIST = ImageSet(
+    "MNIST",
+    "mnist",
+    "MNIST",
+    tuple("0123456789"),
+    (
+        "6bbc9ace898e44ae57da46a324031adb",
+        "a25bea736e30d166cdddb491f175f624",
+        "2646ac647ad5339dbf082846283269ea",
+        "27ae3e4e09519cfbb04c329615203637",
+    ),
+)
+FASHION_MNIST = ImageSet(
+    "Fashion-MNIST",
+    "fashion_mnist",
+    "FashionMNIST",
+    (
+        "T-shirt/top",
+        "Trouser",
+        "Pullover",
+        "Dress",
+        "Coat",
+        "Sandal",
+        "Shirt",
+        "Sneaker",
+        "Bag",
+        "Ankle boot",
+    ),
+    (
+        "f4a8712d7a061bf5bd6d2ca38dc4d50a",
+        "9018921c3c673c538a1fc5bad174d6f9",
+        "8181f5470baa50b63fa0f6fddb340f0a",
+        "15d484375f8d13e6eb1aabb0c3f46965",
+    ),
+)
+
+
+def mnist(
+    root: str | Path | None = None,
+    samples: PositiveInt | None = None,
+    threshold: GreyLevel | None = 127,
+    mirror: Mirror | None = None,
+    timeout: Seconds = 20,
+) -> Dataset:
+    """Handwritten digits (LeCun, Cortes and Burges). A pixel above `threshold` is 1."""
+    return _dataset(MNIST, _files(MNIST, root, mirror, timeout), samples, threshold)
+
+
+def fashion_mnist(
+    root: str | Path | None = None,
+    samples: PositiveInt | None = None,
+    threshold: GreyLevel | None = 127,
+    mirror: Mirror | None = None,
+    timeout: Seconds = 20,
+) -> Dataset:
+    """Pictures of clothes (Xiao, Rasul and Vollgraf). A pixel above `threshold` is 1."""
+    return _dataset(FASHION_MNIST, _files(FASHION_MNIST, root, mirror, timeout), samples, threshold)
+
+
+def _files(wanted: ImageSet, root: str | Path | None, mirror: str | None, timeout: float) -> list[IdxFile]:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "ratexp")
+    base = Path(root or cache).expanduser().absolute()
+    raw = base / wanted.folder / "raw"
+    found = {folder: _present(folder) for folder in (raw, raw.parent, base)}
+    folder = max(found, key=lambda candidate: len(found[candidate]))
+    files = {name: _read(wanted, name, path) for name, path in found[folder].items()}
+    if missing := [name for name in FILES if name not in files]:
+        # Downloads never join files of the user's own, whose labels they would not match.
+        if folder != raw or any(file.md5 not in wanted.md5s for file in files.values()):
+            raise InputError(
+                f"{folder} lacks {', '.join(missing)}. Put all four files there, gzipped or not."
+            )
+        _fetch(wanted, raw, mirror, timeout)
+        files = {name: _read(wanted, name, path) for name, path in _present(raw).items()}
+    return [files[name] for name in FILES]
+
+
+def _present(folder: Path) -> dict[str, Path]:
+    """Those of FILES that lie in `folder`, also under the names that some unpackers give them."""
+    return {
+        name: folder / spelling
+        for name in FILES
+        for spelling in (name.replace("-idx", ".idx"), name + ".gz", name)
+        if os.path.isfile(folder / spelling)  # noqa: PTH113  (Path.is_file raises in a forbidden folder)
+    }
+
+
+def _read(wanted: ImageSet, name: str, path: Path) -> IdxFile:
+    file = read_idx(path, dimensions=3 if "images" in name else 1)
+    for known in (MNIST, FASHION_MNIST):
+        if file.md5 not in known.md5s:
+            continue
+        if known is not wanted:
+            raise InputError(
+                f"{path} belongs to {known.title}, not {wanted.title}. "
+                f"Use data={known.option}, or point data.root at another folder."
+            )
+        if (true_name := FILES[known.md5s.index(file.md5)]) != name:
+            raise InputError(f"{path} is really {known.title}'s {true_name}. Give each file its own name.")
+    return file
+
+
+def _fetch(wanted: ImageSet, raw: Path, mirror: str | None, timeout: float) -> None:
+    """Download what `raw` lacks. A file gets its place there only once all have been read whole."""
+    try:
+        raw.mkdir(parents=True, exist_ok=True)
+        with FileLock(raw.parent / "download.lock"), tempfile.TemporaryDirectory(dir=raw.parent) as staging:
+            archives = {name: Path(staging, name + ".gz") for name in FILES if name not in _present(raw)}
+            if archives:  # none, if another process held the lock first
+                download(
+                    wanted.folder, [path.name for path in archives.values()], Path(staging), mirror, timeout
+                )
+            for name, path in archives.items():
+                _read(wanted, name, path)
+            for path in archives.values():
+                path.replace(raw / path.name)
+    except (OSError, RatexpError) as error:
+        raise RatexpError(
+            f"Could not download {wanted.title} ({error})\n"
+            f"Put {', '.join(name + '.gz' for name in FILES)} into {raw}, gzipped or not, "
+            "or point data.root at a folder that holds them."
+        ) from None
+
+
+def _dataset(wanted: ImageSet, files: list[IdxFile], samples: int | None, threshold: int | None) -> Dataset:
+    for images, labels in (files[:2], files[2:]):
+        if len(images.values) != len(labels.values):
+            raise InputError(
+                f"{images.path} holds {len(images.values):,} images, but {labels.path} holds "
+                f"{len(labels.values):,} labels. Use files that belong together."
+            )
+    train, train_labels, test, test_labels = (file.values for file in files)
+    if train.shape[1:] != test.shape[1:]:
+        raise InputError(
+            f"The images in {files[0].path} are {train.shape[1:]} pixels, but those in {files[2].path} are "
+            f"{test.shape[1:]}. Use files that belong together."
+        )
+    if samples is not None and samples > len(train):
+        raise InputError(
+            f"data.samples is {samples:,}, but {files[0].path} holds only {len(train):,} images."
+        )
+    has_known_labels = max(train_labels.max(), test_labels.max()) < len(wanted.label_names)
+    return Dataset(
+        _pixels(train[:samples], threshold),
+        _pixels(test, threshold),
+        train_labels[:samples],
+        test_labels,
+        label_names=wanted.label_names if has_known_labels else None,
+        image_shape=train.shape[1:],
+    )
+
+
+def _pixels(images: np.ndarray, threshold: int | None) -> Samples:
+    rows = images.reshape(len(images), -1)
+    if threshold is None:
+        return Samples.of(rows / np.float32(255))
+    return Samples.from_bits(rows[at : at + CHUNK_ROWS] > threshold for at in range(0, len(rows), CHUNK_ROWS))
