@@ -1,0 +1,11 @@
+# A deep belief network whose RBMs learn the label too. Its states never see a label.
+_target_: ratexp.models.dbn.SupervisedDBN
+widths: [64, 48, 32, 24, 16, 12, 8, 4]  # the hidden layers, from the input up
+epochs: 10  # for each layer
+batch_size: 100
+learning_rate: 0.1  # at the start of each layer; it falls linearly to 0
+method: pcd  # pcd keeps its Gibbs chains between batches; cd starts them from the data
+gibbs_steps: 1  # the k of PCD-k or CD-k
+weight_decay: 0.0  # L2 penalty on the weights
+states: threshold  # threshold each unit at 1/2, or sample it
+label_weight: 1.0  # w in log P(input) + w log P(label | input); 1 is the joint likelihood

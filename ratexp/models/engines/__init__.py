@@ -1,0 +1,76 @@
+"""Three ways to carry out the same updates: `reference`, `fast` on the CPU, and `batched` for the GPU."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Protocol
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ratexp.contracts import Training
+from ratexp.errors import InputError
+from ratexp.models.learner import Learner
+from ratexp.models.rbm import RBM
+from ratexp.models.recipe import Recipe, Shuffle
+
+
+class Engine(Protocol):
+    """Holds its learners' parameters and chains in its own form while it trains them."""
+
+    steps_at_once: int
+
+    def start_epoch(self, shuffles: Sequence[Shuffle], rates: np.ndarray) -> None: ...
+
+    def run(self, steps: range) -> None:
+        """Learn from the epoch's next minibatches, at most `steps_at_once` of them."""
+
+    def results(self) -> list[tuple[RBM, np.ndarray]]:
+        """A copy of each learner's parameters and chains."""
+
+    def close(self) -> None: ...
+
+
+def check(training: Training) -> None:
+    if training.engine not in ("fast", "reference", "batched"):
+        raise InputError(f"trainer.engine must be fast, reference or batched, not {training.engine!r}.")
+    if training.threads is not None and training.threads < 1:
+        raise InputError("trainer.threads must be at least 1, or null for every core.")
+    if training.accelerator == "gpu":
+        import torch
+
+        if not torch.cuda.is_available():
+            raise InputError("PyTorch finds no CUDA GPU on this machine. Use trainer=cpu.")
+        if training.engine == "fast":
+            raise InputError("The fast engine runs on the CPU only. On a GPU use trainer.engine=batched.")
+
+
+def groups(learners: Sequence[Learner]) -> list[Sequence[Learner]]:
+    """The learners that one engine can train at once."""
+    return [learners] if learners[0].training.engine == "batched" else [[learner] for learner in learners]
+
+
+def create(learners: Sequence[Learner], recipe: Recipe) -> Engine:
+    from ratexp.models.engines.reference import ReferenceEngine
+
+    return ReferenceEngine(learners[0], recipe)
+
+
+def thread_count(training: Training) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(training.threads or cores, cores)
+
+
+@contextmanager
+def limited_threads(training: Training) -> Iterator[None]:
+    import torch
+
+    before = torch.get_num_threads()
+    with threadpool_limits(thread_count(training)):
+        torch.set_num_threads(thread_count(training))
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)

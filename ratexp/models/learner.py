@@ -1,0 +1,109 @@
+"""One RBM in training: its data, its progress and its checkpoint."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ratexp.contracts import Samples, Training
+from ratexp.errors import InputError, RatexpError
+from ratexp.models.rbm import RBM
+from ratexp.models.recipe import Recipe, Shuffle, generator
+from ratexp.models.scores import SCORE_NAMES, scores
+from ratexp.models.storage import read_arrays, write_arrays
+
+MAX_PARAMETER = 1000.0  # sound training stays far below; a sigmoid is saturated by 20
+_FIRST_WEIGHTS_SD = 0.01
+_SCORED_ROWS = 256
+_MEAN_ROWS = 4096
+
+
+@dataclass(eq=False)
+class Learner:
+    """`chains` holds the hidden state of each persistent chain, and `history` each finished epoch's scores.
+
+    `fingerprint` stands for the options, the data and the seed, which a checkpoint must share.
+    """
+
+    layer: int
+    inputs: Samples
+    labels: np.ndarray | None
+    training: Training
+    fingerprint: str
+    rbm: RBM
+    chains: np.ndarray
+    history: list[tuple[float, ...]] = field(default_factory=list)
+
+    @property
+    def epochs_done(self) -> int:
+        return len(self.history)
+
+    def next_shuffle(self) -> Shuffle:
+        return Shuffle.draw(self.training.seed, self.layer, self.epochs_done + 1, len(self.inputs))
+
+    def finish_epoch(self, rbm: RBM, chains: np.ndarray) -> None:
+        """Take over an engine's result, score it and write the checkpoint."""
+        if not all(np.abs(array).max() <= MAX_PARAMETER for array in rbm.arrays().values()):
+            raise RatexpError(
+                f"Training diverged in layer {self.layer}, epoch {self.epochs_done + 1}: a parameter is not "
+                f"finite or is beyond ±{MAX_PARAMETER:g}. Lower model.learning_rate."
+            )
+        self.rbm, self.chains = rbm, chains
+        self.history.append(scores(rbm, *self._probe))
+        if self._checkpoint:
+            write_arrays(self._checkpoint, self._arrays())
+
+    def log(self, epoch: int) -> None:
+        self.training.log(self.layer, epoch, dict(zip(SCORE_NAMES, self.history[epoch - 1], strict=True)))
+
+    def resume(self) -> None:
+        """Continue from the checkpoint, if there is one, and log its points again."""
+        if not self._checkpoint or not self._checkpoint.exists():
+            return
+        remedy = f"Delete it and any later layer's checkpoint to train again from layer {self.layer}."
+        saved = read_arrays(self._checkpoint, remedy)
+        if saved.keys() != self._arrays().keys() or str(saved["fingerprint"]) != self.fingerprint:
+            raise InputError(f"{self._checkpoint} was written with other options, data or seed. {remedy}")
+        self.rbm = RBM(**{name: saved[name] for name in self.rbm.arrays()})
+        self.chains = saved["chains"]
+        self.history = [tuple(row) for row in saved["history"].tolist()]
+        for epoch in range(1, self.epochs_done + 1):
+            self.log(epoch)
+
+    @property
+    def _checkpoint(self) -> Path | None:
+        folder = self.training.checkpoints
+        return None if folder is None else folder / f"layer-{self.layer}.npz"
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        progress = {"chains": self.chains, "history": np.array(self.history)}
+        return {**self.rbm.arrays(), **progress, "fingerprint": np.array(self.fingerprint)}
+
+    @cached_property
+    def _probe(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that every epoch is scored on, and the unit to flip in each. No seed changes them."""
+        random = np.random.default_rng(0)
+        rows = random.choice(len(self.inputs), min(_SCORED_ROWS, len(self.inputs)), replace=False)
+        return self.inputs.take(rows), random.integers(self.inputs.width, size=len(rows))
+
+
+def untrained(
+    inputs: Samples, hidden: int, label_counts: np.ndarray | None, recipe: Recipe, seed: int, layer: int
+) -> tuple[RBM, np.ndarray]:
+    """Small random weights, biases that give the data's frequencies, and chains with every unit off."""
+    random = generator(seed, layer, 0)
+    sample = inputs.take(random.choice(len(inputs), min(_MEAN_ROWS, len(inputs)), replace=False))
+    mean = (sample.sum(axis=0, dtype=np.float32) + 1) / (len(sample) + 2)
+    arrays = [
+        _FIRST_WEIGHTS_SD * random.standard_normal((inputs.width, hidden), dtype=np.float32),
+        np.log(mean / (1 - mean)),
+        np.zeros(hidden),
+    ]
+    if label_counts is not None:
+        arrays.append(_FIRST_WEIGHTS_SD * random.standard_normal((len(label_counts), hidden)))
+        arrays.append(np.log((label_counts + 1) / (label_counts + 1).sum()))
+    chains = np.zeros((recipe.batch(len(inputs)), hidden), dtype=np.uint8)
+    return RBM(*(array.astype(np.float32, copy=False) for array in arrays)), chains

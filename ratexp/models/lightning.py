@@ -1,0 +1,126 @@
+"""The Lightning module that trains one layer, and a quiet Trainer for it."""
+
+from __future__ import annotations
+
+import logging
+import signal
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from tqdm import tqdm
+
+from ratexp.models import engines
+from ratexp.models.learner import Learner
+from ratexp.models.recipe import Recipe
+
+
+class RBMModule(LightningModule):
+    """Trains learners that are equally far. A Lightning batch is a range of minibatches.
+
+    Lightning spends more on a step than a narrow RBM's whole update takes, so each step covers many.
+    """
+
+    def __init__(
+        self, learners: Sequence[Learner], engine: engines.Engine, recipe: Recipe, bar: tqdm
+    ) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.learners, self.engine, self.recipe, self.bar = learners, engine, recipe, bar
+        self.rows = len(learners[0].inputs)
+        self.on_sigterm = signal.getsignal(signal.SIGTERM)
+
+    def configure_optimizers(self) -> None:
+        """The engine updates the weights itself."""
+
+    def train_dataloader(self) -> range:
+        return range(0, self.recipe.steps(self.rows), self.engine.steps_at_once)
+
+    def on_train_start(self) -> None:
+        # Lightning has just put in a handler that would turn SIGTERM into exit code 0.
+        _restore(signal.SIGTERM, self.on_sigterm)
+        if self.trainer.received_sigterm:
+            signal.raise_signal(signal.SIGTERM)
+
+    def on_train_epoch_start(self) -> None:
+        rates = self.recipe.rates(self.rows, self.learners[0].epochs_done + 1)
+        self.engine.start_epoch([learner.next_shuffle() for learner in self.learners], rates)
+
+    def training_step(self, first: int) -> None:
+        steps = range(first, min(first + self.engine.steps_at_once, self.recipe.steps(self.rows)))
+        self.engine.run(steps)
+        self.bar.update(len(steps))
+
+    def on_train_epoch_end(self) -> None:
+        rbms, chains = zip(*self.engine.results(), strict=True)
+        if len(self.learners) == 1:
+            self.learners[0].finish_epoch(rbms[0], chains[0])
+        else:  # a GPU would wait longer for these than it takes for the epoch
+            with ThreadPoolExecutor(engines.thread_count(self.learners[0].training)) as pool:
+                list(pool.map(Learner.finish_epoch, self.learners, rbms, chains))
+        for learner in self.learners:
+            learner.log(learner.epochs_done)
+
+
+def train_layer(learners: Sequence[Learner], recipe: Recipe, title: str) -> None:
+    """Run the learners' remaining epochs."""
+    training, done = learners[0].training, learners[0].epochs_done
+    steps = recipe.steps(len(learners[0].inputs))
+    bar = tqdm(
+        desc=title,
+        total=recipe.epochs * steps,
+        initial=done * steps,
+        unit=" batches",
+        leave=False,
+        disable=not training.progress,
+    )
+    with bar, _quiet(), _interrupts_kept(), closing(engines.create(learners, recipe)) as engine:
+        trainer = Trainer(
+            accelerator=training.accelerator,
+            devices=1,
+            max_epochs=recipe.epochs - done,
+            plugins=[LightningEnvironment()],  # under Slurm, too, a job is one process that keeps its signals
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
+        trainer.fit(RBMModule(learners, engine, recipe, bar))
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Silence Lightning's banners and its advice, none of which a user of ratexp could act on."""
+    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
+    levels = [logger.level for logger in loggers]
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+@contextmanager
+def _interrupts_kept() -> Iterator[None]:
+    """Undo Lightning's answer to Ctrl-C, which is to ignore the signal from then on and to exit."""
+    on_sigint = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as ending:
+        if isinstance(ending.__context__, KeyboardInterrupt):
+            _restore(signal.SIGINT, on_sigint)
+            raise ending.__context__ from None
+        raise
+
+
+def _restore(number: int, handler: signal._HANDLER) -> None:
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(number, handler)

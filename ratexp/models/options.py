@@ -1,0 +1,60 @@
+"""The range of each option of the networks, and the limits on their size."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Annotated, ParamSpec, TypeVar
+
+from pydantic import Field, ValidationError, validate_call
+
+from ratexp.errors import InputError
+
+MAX_WIDTH = 16_384
+MAX_INPUTS = 65_000  # the fast engine numbers inputs and labels with 16 bits
+MAX_LABELS = 256
+MAX_DEPTH = 100
+MAX_WEIGHTS = 100_000_000
+
+Width = Annotated[int, Field(ge=1, le=MAX_WIDTH)]
+Widths = Annotated[Sequence[Width], Field(min_length=1, max_length=MAX_DEPTH)]
+Depth = Annotated[int, Field(ge=1, le=MAX_DEPTH)]
+Epochs = Annotated[int, Field(ge=1, le=100_000)]
+BatchSize = Annotated[int, Field(ge=1, le=30_000)]  # rows and chains are numbered with 16 bits too
+LearningRate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+GibbsSteps = Annotated[int, Field(ge=1, le=1000)]
+WeightDecay = Annotated[float, Field(ge=0, le=1)]
+LabelWeight = Annotated[float, Field(ge=0, le=1000)]
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Check each call against the annotations, and report the first fault as an InputError."""
+    validated = validate_call(function)
+    names = list(inspect.signature(function).parameters)
+
+    @functools.wraps(function)
+    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        try:
+            return validated(*args, **kwargs)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            where = fault["loc"][0]
+            name = names[where] if isinstance(where, int) and where < len(names) else where
+            raise InputError(f"The model's option {name} cannot be used: {fault['msg']}.") from None
+
+    return call
+
+
+def check_size(inputs: int, widths: Sequence[int]) -> None:
+    if inputs > MAX_INPUTS:
+        raise InputError(f"A network takes up to {MAX_INPUTS:,} features, not {inputs:,}. Leave some out.")
+    weights = sum(visible * hidden for visible, hidden in zip((inputs, *widths), widths, strict=False))
+    if weights > MAX_WEIGHTS:
+        raise InputError(
+            f"This network would have {weights:,} weights, and the limit is {MAX_WEIGHTS:,}. "
+            "Choose narrower or fewer layers."
+        )

@@ -1,0 +1,59 @@
+"""How each RBM is trained. All engines follow the same recipe and the same plan for each epoch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Stochastic gradient ascent on log P(v) + label_weight * log P(y | v) - weight_decay * |W|^2 / 2.
+
+    Each row of a minibatch is paired with one Gibbs chain and counts 1 / batch_size, so a short last batch
+    takes a shorter step. A data set smaller than `batch_size` is one full batch.
+    """
+
+    epochs: int = 10
+    batch_size: int = 100
+    learning_rate: float = 0.1
+    method: Literal["pcd", "cd"] = "pcd"
+    gibbs_steps: int = 1
+    weight_decay: float = 0.0
+    label_weight: float = 1.0
+
+    def batch(self, rows: int) -> int:
+        return min(self.batch_size, rows)
+
+    def steps(self, rows: int) -> int:
+        """The minibatches in one epoch."""
+        return -(-rows // self.batch_size)
+
+    def rates(self, rows: int, epoch: int) -> np.ndarray:
+        """Each minibatch's learning rate in an epoch counted from 1. It falls linearly to 0."""
+        steps = self.steps(rows)
+        progress = (epoch - 1 + np.arange(steps) / steps) / self.epochs
+        return (self.learning_rate * (1 - progress)).astype(np.float32)
+
+
+def generator(seed: int, layer: int, epoch: int) -> np.random.Generator:
+    """The source of all chance in one epoch, so that a checkpoint needs no generator's state.
+
+    Epoch 0 draws the first weights.
+    """
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(layer, epoch)))
+
+
+@dataclass(frozen=True, eq=False)
+class Shuffle:
+    """One learner's order of rows in an epoch, and the 63-bit key of its Gibbs samples."""
+
+    order: np.ndarray
+    key: int
+
+    @classmethod
+    def draw(cls, seed: int, layer: int, epoch: int, rows: int) -> Shuffle:
+        random = generator(seed, layer, epoch)
+        return cls(random.permutation(rows), int(random.integers(2**63)))
