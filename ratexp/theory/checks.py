@@ -52,3 +52,19 @@ def as_amount(value: float, name: str) -> float:
     if not isinstance(value, numbers.Real) or math.isnan(value) or value < 0:
         raise InputError(f"{name} must be a number from 0 up, not {value!r}.")
     return float(value)
+
+
+def as_whole(value: int, name: str, least: int, most: int) -> int:
+    if not isinstance(value, int | np.integer) or not least <= value <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+    return int(value)
+
+
+def as_paired_states(x_ids: ArrayLike, y_ids: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's two states, each numbered from 0 without gaps."""
+    x, y = np.asarray(x_ids), np.asarray(y_ids)
+    if x.ndim != 1 or x.shape != y.shape or not x.size:
+        raise InputError(
+            f"Give both states of each sample, in two flat arrays, not shapes {x.shape} and {y.shape}."
+        )
+    return np.unique(x, return_inverse=True)[1], np.unique(y, return_inverse=True)[1]

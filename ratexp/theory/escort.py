@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ratexp.errors import InputError
-from ratexp.theory.checks import as_amount, as_distribution
+from ratexp.theory.checks import as_amount, as_distribution, as_whole
 from ratexp.theory.family import EscortFamily, root
 from ratexp.theory.information import entropy, kl_divergence
 
@@ -90,8 +90,7 @@ def tradeoff(q: ArrayLike, points: int = 200) -> Tradeoff:
     It runs from H = 0 through q itself (mu = 1) to the uniform distribution on q's support (mu = 0), in
     about `points` even steps of entropy. A straight stretch, which ties cause, is given by its two ends.
     """
-    if not isinstance(points, int | np.integer) or not 3 <= points <= 100_000:
-        raise InputError(f"points must be a whole number from 3 to 100,000, not {points!r}.")
+    points = as_whole(points, "points", 3, 100_000)
     family = EscortFamily(as_distribution(q, "q"))
     rows = [(mu, _price(mu), *family.point(mu)) for mu in _even_in_entropy(family, points)]
     if len(family.likeliest) > 1:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ratexp.errors import InputError
-from ratexp.theory.checks import as_distribution, as_vector
+from ratexp.theory.checks import as_distribution, as_paired_states, as_vector
 
 
 def choice_probabilities(utilities: ArrayLike) -> np.ndarray:
@@ -43,11 +43,8 @@ def mutual_information(x_ids: ArrayLike, y_ids: ArrayLike) -> float:
 
     This is the plug-in value, which overstates I where most values are seen only a few times.
     """
-    x, y = np.asarray(x_ids), np.asarray(y_ids)
-    if x.ndim != 1 or x.shape != y.shape or not x.size:
-        raise InputError(f"Give one x and one y for each sample, not shapes {x.shape} and {y.shape}.")
-    _, x, x_counts = np.unique(x, return_inverse=True, return_counts=True)
-    _, y, y_counts = np.unique(y, return_inverse=True, return_counts=True)
+    x, y = as_paired_states(x_ids, y_ids)
+    x_counts, y_counts = np.bincount(x), np.bincount(y)
     _, joint_counts = np.unique(x * len(y_counts) + y, return_counts=True)
     h_x, h_y, h_joint = (entropy(counts / len(x)) for counts in (x_counts, y_counts, joint_counts))
     return max(0.0, h_x + h_y - h_joint)

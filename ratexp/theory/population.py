@@ -1,0 +1,83 @@
+"""The states' true rates behind a sample's counts.
+
+Sorting noisy counts exaggerates their spread, since luck helps to decide which state comes first. A fit by
+rank needs that undone, and so does a bootstrap, which would otherwise add the noise a second time.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+GRID_STEP = 0.2  # in the square root of a rate, where Poisson noise has a standard deviation of 1/2
+GRID_REACH = 12  # steps on either side of a count: almost five standard deviations
+EM_STEPS = 30  # stopping early keeps the mixture smooth, where its maximum is a few spikes
+CROWD_RATE = 5.0  # states below this rate are many, so they are drawn together
+CROWD_COUNTS = np.arange(30, 0, -1)  # all that such a state can reach, but for a chance of 1e-14
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """`numbers[j]` states, not always a whole number, each expect a count of `rates[j]`. Rates fall."""
+
+    rates: np.ndarray
+    numbers: np.ndarray
+
+    @classmethod
+    def behind(cls, counts: np.ndarray) -> Population:
+        """Fit a mixture of Poisson laws to counts above zero, by expectation-maximisation."""
+        k, m_k = np.unique(counts, return_counts=True)
+        steps = np.rint(np.sqrt(k) / GRID_STEP)[:, None] + np.arange(-GRID_REACH, GRID_REACH + 1)
+        grid, near = np.unique(np.maximum(steps, 1), return_inverse=True)
+        near = near.reshape(steps.shape)
+        rates = (grid * GRID_STEP) ** 2
+        chance_seen = -np.expm1(-rates)
+
+        # Each row may be off by a factor. This one keeps the exponent small for any count.
+        excess = rates[near] / k[:, None] - 1
+        likelihood = np.exp(k[:, None] * (np.log1p(excess) - excess)) / chance_seen[near] * (steps >= 1)
+        seen = np.ones(len(grid))
+        for _ in range(EM_STEPS):
+            shares = likelihood * seen[near]
+            shares *= (m_k / shares.sum(axis=1))[:, None]
+            seen = np.bincount(near.ravel(), shares.ravel())
+        return cls(rates[::-1], (seen / chance_seen)[::-1])
+
+    @property
+    def total(self) -> float:
+        return float(self.rates @ self.numbers)
+
+    def top(self, ranks: int) -> np.ndarray:
+        """The rate at each of the first ranks, which is zero past the last state."""
+        states = np.concatenate([[0], np.cumsum(self.numbers)])
+        mass = np.concatenate([[0], np.cumsum(self.numbers * self.rates)])
+        return np.maximum(np.diff(np.interp(np.arange(ranks + 1), states, mass)), 0)
+
+    def escort(self, mu: float, ranks: int, mass: float) -> Population:
+        """Every rate to the power mu, scaled so that the first ranks expect `mass` samples."""
+        first = self.top(1)[0]
+        states = np.concatenate([[0], np.cumsum(self.numbers)])
+        whole = int(min(ranks, states[-1]))
+        rest = np.diff(np.maximum(states - whole, 0))
+        rates = (np.concatenate([self.top(whole), self.rates[rest > 0]]) / first) ** mu
+        numbers = np.concatenate([np.ones(whole), rest[rest > 0]])
+        return Population(rates * mass / Population(rates, numbers).top(ranks).sum(), numbers)
+
+    def draw(self, rng: np.random.Generator, samples: int, ranks: int) -> np.ndarray:
+        """The largest counts of fresh samples, in falling order: an array of shape (samples, ranks)."""
+        common = int(np.ceil(self.numbers[self.rates >= CROWD_RATE].sum()))
+        crowd = np.diff(np.maximum(np.cumsum(self.numbers) - common, 0), prepend=0)
+        rare = (self.rates < CROWD_RATE) & (self.rates > 0)
+        log_factorials = np.cumsum(np.log(CROWD_COUNTS[::-1]))[::-1]
+        chances = np.exp(
+            np.outer(CROWD_COUNTS, np.log(self.rates[rare])) - self.rates[rare] - log_factorials[:, None]
+        )
+        spectra = rng.poisson(chances @ crowd[rare], (samples, len(CROWD_COUNTS)))
+
+        counts = np.zeros((samples, common + ranks), dtype=np.int64)
+        counts[:, :common] = rng.poisson(self.top(common), (samples, common))
+        for row, spectrum in zip(counts, spectra, strict=True):
+            largest = np.repeat(CROWD_COUNTS, spectrum)[:ranks]
+            row[common : common + len(largest)] = largest
+        return -np.sort(-counts, axis=1)[:, :ranks]

@@ -1,0 +1,77 @@
+"""Two layers' counts matched by rank, and whether they can say anything about mu."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ratexp.theory.checks import as_counts, as_whole
+from ratexp.theory.population import Population
+
+Status = Literal["ok", "undersampled", "too_few_states", "too_flat"]
+
+MIN_COUNT = 10
+MIN_STATES = 10
+MIN_MASS = 0.5
+MIN_DISPERSION = 4.0  # variance over mean; sampling noise alone gives 1
+
+
+@dataclass(frozen=True, eq=False)
+class MatchedRanks:
+    """Both layers' counts in falling order. A rank is resolved where `shallow` reaches `min_count`."""
+
+    shallow: np.ndarray
+    deep: np.ndarray
+    min_count: int
+
+    @classmethod
+    def of(
+        cls, shallow_counts: ArrayLike, deep_counts: ArrayLike, min_count: int = MIN_COUNT
+    ) -> MatchedRanks:
+        return cls(
+            as_counts(shallow_counts, "shallow_counts"),
+            as_counts(deep_counts, "deep_counts"),
+            as_whole(min_count, "min_count", 1, 2**53),
+        )
+
+    @cached_property
+    def resolved(self) -> int:
+        return int(np.count_nonzero(self.shallow >= self.min_count))
+
+    @cached_property
+    def heads(self) -> tuple[np.ndarray, np.ndarray]:
+        """Both layers' counts on the resolved ranks, with zeros where the deep layer has run out of states."""
+        deep = self.deep[: self.resolved]
+        return self.shallow[: self.resolved], np.pad(deep, (0, self.resolved - len(deep)))
+
+    @cached_property
+    def distributions(self) -> tuple[np.ndarray, np.ndarray]:
+        """q and p on the resolved ranks, each renormalised there."""
+        shallow, deep = self.heads
+        return shallow / shallow.sum(), deep / deep.sum()
+
+    @cached_property
+    def masses(self) -> tuple[float, float]:
+        """The share of each layer's samples that lies on the resolved ranks."""
+        shallow, deep = self.heads
+        return float(shallow.sum() / self.shallow.sum()), float(deep.sum() / self.deep.sum())
+
+    @cached_property
+    def populations(self) -> tuple[Population, Population]:
+        return Population.behind(self.shallow), Population.behind(self.deep)
+
+    @cached_property
+    def status(self) -> Status:
+        shallow, deep = self.heads
+        if self.masses[0] < MIN_MASS:
+            return "undersampled"
+        if min(self.resolved, int(np.count_nonzero(self.deep >= self.min_count))) < MIN_STATES:
+            return "too_few_states"
+        only_ties_left = not deep[shallow < shallow[0]].any()
+        if only_ties_left or shallow.var() < MIN_DISPERSION * shallow.mean():
+            return "too_flat"
+        return "ok"
