@@ -9,14 +9,9 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import logit
 
-from ratexp.models.rbm import RBM
+from ratexp.models.rbm import RBM, softplus
 
 Beta = np.float32 | np.ndarray  # one for all chains, or a column with one for each
-
-
-def softplus(x: np.ndarray) -> np.ndarray:
-    """log(1 + exp(x)), several times faster than `np.logaddexp`."""
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
 @dataclass(frozen=True, eq=False)
