@@ -1,0 +1,126 @@
+"""Fitting P(k) ~ k^-alpha to the counts of states, by the exact discrete likelihood."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import minimize_scalar
+from scipy.special import exprel
+
+from ratexp.errors import InputError
+from ratexp.theory.counts import spectrum
+
+MIN_STATES = 50  # below this the estimate's bias and the search for k_min are out of hand
+MIN_SIZES = 3  # some alpha fits any two sizes
+MAX_CANDIDATES = 200
+_SUMMED_TERMS = 128
+
+
+@dataclass(frozen=True)
+class PowerLawFit:
+    """Unless `status` is "ok", every other field is None.
+
+    `error` is alpha's standard error for the given range, so it leaves out the search for `k_min`.
+    `states` lie in that range, and `distance` is their Kolmogorov-Smirnov distance from the fitted law.
+    """
+
+    status: Literal["ok", "too_few_states", "too_few_sizes", "not_falling"]
+    alpha: float | None = None
+    error: float | None = None
+    k_min: int | None = None
+    k_max: int | None = None
+    states: int | None = None
+    distance: float | None = None
+
+
+def fit_power_law(counts: ArrayLike, k_min: int | None = None, k_max: int | None = None) -> PowerLawFit:
+    """Maximise the likelihood of P(k) = k^-alpha / Z on k_min..k_max, given one count k_s for each state.
+
+    Without `k_min`, take the one whose fit is nearest to the counts (Clauset, Shalizi and Newman, 2009).
+    Zipf's law is alpha = 2. "ok" says that there was something to fit, not that a power law fits it well.
+    """
+    _check_range(k_min, k_max)
+    last = math.inf if k_max is None else int(k_max)
+    k, m_k = spectrum(counts)
+    inside = (k >= (k_min or 1)) & (k <= last)
+    k, m_k = k[inside], m_k[inside]
+    if m_k.sum() < MIN_STATES:
+        return PowerLawFit("too_few_states")
+    if len(k) < MIN_SIZES:
+        return PowerLawFit("too_few_sizes")
+    if k_min is not None:
+        return _fit(k, m_k, int(k_min), last)
+    fits = [_fit(k[start:], m_k[start:], int(k[start]), last) for start in _candidates(m_k)]
+    return min(fits, key=lambda fit: math.inf if fit.distance is None else fit.distance)
+
+
+def power_sum(alpha: float, first: int, last: ArrayLike) -> np.ndarray:
+    """The sum of (k / first)^-alpha from `first` to each `last`, for alpha >= 0, in constant time.
+
+    Hurwitz's zeta function would underflow for steep laws, and has no value for alpha <= 1.
+    """
+    last = np.asarray(last, dtype=np.float64)
+    head = np.cumsum(np.r_[0, np.exp(-alpha * np.log1p(np.arange(_SUMMED_TERMS) / first))])
+    total = head[np.minimum(last - first + 1, _SUMMED_TERMS).astype(int)]
+    # Euler-Maclaurin for the terms after `start`, up to `end`.
+    start = float(first + _SUMMED_TERMS - 1)
+    end = np.maximum(last, start)
+    span = np.log(end / start)
+    integral = 1 / (alpha - 1) if np.isinf(span).all() else span * exprel((1 - alpha) * span)
+
+    def edge(x: float | np.ndarray) -> float | np.ndarray:
+        return (x / start) ** -alpha * (
+            0.5 - alpha / (12 * x) * (1 - (alpha + 1) * (alpha + 2) / (60 * x * x))
+        )
+
+    return total + (start / first) ** -alpha * (start * integral + edge(end) - edge(start))
+
+
+def _check_range(k_min: int | None, k_max: int | None) -> None:
+    for name, value in (("k_min", k_min), ("k_max", k_max)):
+        if value is not None and not (isinstance(value, numbers.Integral) and 1 <= value < 2**53):
+            raise InputError(f"{name} must be a whole number from 1 and below 2^53, or None, not {value!r}.")
+    if k_min is not None and k_max is not None and k_max < k_min:
+        raise InputError(f"k_max ({k_max}) is below k_min ({k_min}). Swap them, or leave one out.")
+
+
+def _candidates(m_k: np.ndarray) -> np.ndarray:
+    """Where among the sizes a tail with enough in it can start. Very many are thinned, least at the front."""
+    states_in_tail = np.cumsum(m_k[::-1])
+    count = int((states_in_tail[MIN_SIZES - 1 :] >= MIN_STATES).sum())
+    if count <= MAX_CANDIDATES:
+        return np.arange(count)
+    return np.unique(np.geomspace(1, count, MAX_CANDIDATES).round().astype(int)) - 1
+
+
+def _fit(k: np.ndarray, m_k: np.ndarray, first: int, last: float) -> PowerLawFit:
+    states = int(m_k.sum())
+    mean_log = float(m_k @ np.log1p((k - first) / first)) / states
+
+    def loss(alpha: float) -> float:
+        return alpha * mean_log + math.log(power_sum(alpha, first, last))
+
+    floor = 1 if math.isinf(last) else 0
+    best = minimize_scalar(
+        lambda x: loss(floor + math.exp(x)),
+        bounds=(-12, math.log(100 * first)),
+        method="bounded",
+        options={"xatol": 1e-7},
+    )
+    if best.x < -9:
+        return PowerLawFit("not_falling")
+    alpha = floor + math.exp(best.x)
+    step = 1e-3 * (alpha - 1 if floor else max(alpha, 1))
+    information = (loss(alpha + step) - 2 * loss(alpha) + loss(alpha - step)) / step**2
+
+    # The empirical distribution function steps at each k, so the largest gap is at a k or just before it.
+    seen = np.cumsum(m_k) / states
+    fitted = power_sum(alpha, first, np.r_[k, k - 1]) / power_sum(alpha, first, last)
+    distance = float(np.abs(fitted - np.r_[seen, 0, seen[:-1]]).max())
+    error = 1 / math.sqrt(states * information) if information > 0 else math.inf
+    return PowerLawFit("ok", alpha, error, first, None if math.isinf(last) else int(last), states, distance)
