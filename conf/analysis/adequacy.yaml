@@ -1,0 +1,6 @@
+# How far can one compress? Each layer's bits against its fidelity, and on tables its readable rules.
+adequacy:
+  _target_: ratexp.analyses.adequacy.adequacy
+  target: 0.8  # the held-out fidelity that counts as adequate
+  rules_for: decisions  # what rules tell apart: a layer's states, their decisions, or the labels with no model
+  max_conditions: 8  # in one rule; a tree's own paths are never cut

@@ -1,0 +1,2 @@
+# @package model
+widths: [64, 32, 24, 16, 12, 8, 4]

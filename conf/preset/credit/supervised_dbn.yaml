@@ -1,0 +1,3 @@
+# @package model
+widths: [64, 32, 24, 16, 12, 8, 4]
+label_weight: 10

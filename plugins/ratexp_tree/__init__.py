@@ -1,0 +1,88 @@
+"""`model=tree`: a decision tree at several sizes, as layers. A state is a leaf."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import PositiveInt, validate_call
+
+from ratexp.contracts import Dataset, Training
+from ratexp.errors import InputError
+
+
+class Tree:
+    """scikit-learn grows a tree best split first, so its first 2k - 1 nodes are the tree with k leaves."""
+
+    @validate_call
+    def __init__(
+        self,
+        leaves: Sequence[PositiveInt] = (256, 128, 64, 32, 16, 8, 4, 2),
+        criterion: Literal["gini", "entropy"] = "gini",
+    ) -> None:
+        if not leaves or any(finer <= coarser for finer, coarser in pairwise(leaves)):
+            raise InputError(
+                f"model.leaves must fall from layer to layer, as in [16,8,4], not {list(leaves)}."
+            )
+        self.leaves = tuple(leaves)
+        self.criterion = criterion
+
+    def fit(self, dataset: Dataset, training: Training) -> None:
+        from sklearn.tree import DecisionTreeClassifier
+
+        if dataset.train_labels is None:
+            raise InputError(
+                "model=tree needs labels. For a table, name their column with data.label=COLUMN."
+            )
+        grower = DecisionTreeClassifier(
+            criterion=self.criterion,
+            max_leaf_nodes=max(self.leaves[0], 2),
+            random_state=training.seed % 2**32,
+        )
+        tree = grower.fit(np.asfortranarray(dataset.train), dataset.train_labels).tree_
+        self.feature, self.threshold = tree.feature.copy(), tree.threshold.copy()
+        self.children = np.column_stack([tree.children_left, tree.children_right])
+
+    def encode(self, samples: np.ndarray) -> list[np.ndarray]:
+        node = np.zeros(len(samples), dtype=np.int64)
+        layers = []
+        for leaves in reversed(self.leaves):
+            splits = self._splits(leaves)
+            while len(rows := np.flatnonzero(splits[node])):
+                at = node[rows]
+                above = samples[rows, self.feature[at]] > self.threshold[at]
+                node[rows] = self.children[at, above.astype(int)]
+            layers.append(node.copy())
+        return layers[::-1]
+
+    def paths(self, layer: int) -> list[list[tuple[int, bool]]]:
+        """On bits, each leaf's tests as (bit, value). `analysis=adequacy` prints these as rules."""
+        splits = self._splits(self.leaves[layer - 1])
+        paths = []
+        pending: list[tuple[int, list[tuple[int, bool]]]] = [(0, [])]
+        while pending:
+            node, path = pending.pop()
+            if splits[node]:
+                bit = int(self.feature[node])
+                pending += [(self.children[node, side], [*path, (bit, bool(side))]) for side in (1, 0)]
+            else:
+                paths.append(path)
+        return paths
+
+    def save(self, folder: Path) -> None:
+        np.savez(folder / "tree.npz", feature=self.feature, threshold=self.threshold, children=self.children)
+
+    def load(self, folder: Path) -> None:
+        with np.load(folder / "tree.npz") as saved:
+            self.feature, self.threshold, self.children = (
+                saved["feature"],
+                saved["threshold"],
+                saved["children"],
+            )
+
+    def _splits(self, leaves: int) -> np.ndarray:
+        """Which nodes are split in the tree with that many leaves."""
+        return (self.children[:, 1] > 0) & (self.children[:, 1] < 2 * leaves - 1)

@@ -1,0 +1,46 @@
+"""What a group of rows, a state or a rule, says about the label."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+
+def majorities(groups: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """Each of `count` groups' commonest label. Ties and empty groups go to the commoner label overall."""
+    overall = np.bincount(labels)
+    pairs, votes = np.unique(groups.astype(np.int64) * len(overall) + labels, return_counts=True)
+    group, label = np.divmod(pairs, len(overall))
+    order = np.lexsort((label, -overall[label], -votes, group))
+    winners = order[np.unique(group[order], return_index=True)[1]]
+    answers = np.full(count, overall.argmax())
+    answers[group[winners]] = label[winners]
+    return answers
+
+
+def agreement(answers: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """The share of answers that equal the label, and its binomial standard error."""
+    share = float(np.mean(answers == labels))
+    return share, math.sqrt(share * (1 - share) / len(labels))
+
+
+def held_out_information(
+    groups: np.ndarray, labels: np.ndarray, test_groups: np.ndarray, test_labels: np.ndarray
+) -> float:
+    """Bits saved in coding a held-out label when its group is known.
+
+    The plug-in information rises to H[label] as groups shrink to single rows. This does not. Each group's
+    label frequencies get one extra row, spread as the overall frequencies.
+    """
+    kinds = int(max(labels.max(), test_labels.max())) + 1
+    prior = ((np.bincount(labels, minlength=kinds) + 1) / (len(labels) + kinds))[test_labels]
+    alike = _occurrences(
+        groups.astype(np.int64) * kinds + labels, test_groups.astype(np.int64) * kinds + test_labels
+    )
+    return float(np.mean(np.log2((alike + prior) / (_occurrences(groups, test_groups) + 1) / prior)))
+
+
+def _occurrences(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    ordered = np.sort(values)
+    return np.searchsorted(ordered, wanted, side="right") - np.searchsorted(ordered, wanted)

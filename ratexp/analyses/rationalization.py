@@ -1,0 +1,76 @@
+"""The best explanation of one set of outcomes, as a table and in words."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from ratexp.data.table.outcomes import Outcomes
+from ratexp.data.table.text import listing
+from ratexp.theory.codes import huffman_code
+from ratexp.theory.escort import Rationalization
+from ratexp.theory.information import entropy
+
+DROPPED_BELOW = 0.1  # of an outcome's true probability
+SHOWN_OUTCOMES = 40
+
+
+def outcome_table(outcomes: Outcomes, best: Rationalization) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "outcome": outcomes.names,
+            "q": outcomes.q,
+            "p": best.p,
+            "code": pd.Series(huffman_code(best.p).words, dtype=object),
+            "dropped": best.p < DROPPED_BELOW * outcomes.q,
+        }
+    )
+
+
+def describe(table: pd.DataFrame, best: Rationalization) -> str:
+    """The commonest outcomes, the price of the explanation, and who may lose by it."""
+    q = table["q"].to_numpy()
+    bits, code_bits = entropy(q), float(best.p @ [len(word or "") for word in table["code"]])
+    figures = {
+        "entropy": f"{bits:.4f} -> {best.entropy:.4f} bits, {max(0, bits - best.entropy):.4f} saved",
+        "mean code length": f"{huffman_code(q).mean_length:.4f} -> {code_bits:.4f} bits",
+        "distortion": f"{best.distortion:.4f} bits, D(p||q)",
+        "mu": f"{best.mu:.4f}",
+        "shadow price": f"{best.price:.4f} bits of distortion for each further bit saved",
+        "must change": f"at least {np.abs(best.p - q).sum() / 2:.2%} of the decisions",
+    }
+    summary = [f"{name:<18}{figure}" for name, figure in figures.items()]
+    return "\n".join([*_outcome_lines(table), "", *summary, "", *_remarks(table, best)])
+
+
+def _outcome_lines(table: pd.DataFrame) -> list[str]:
+    shown = table.head(SHOWN_OUTCOMES)
+    width = min(max(map(len, ["outcome", *shown["outcome"]])), 48)
+    lines = [f"{'outcome':<{width}}  {'q':>9}  {'p':>9}  code word"]
+    for row in shown.itertuples():
+        word = {None: "(never given)", "": "(none needed)"}.get(row.code, row.code)
+        lines.append(f"{row.outcome:<{width}}  {_probability(row.q)}  {_probability(row.p)}  {word}")
+    if len(table) > len(shown):
+        lines.append(f"... and {len(table) - len(shown):,} rarer outcomes; --output writes them all")
+    return lines
+
+
+def _probability(value: float) -> str:
+    return f"{value:9.2e}" if 0 < value < 1e-4 else f"{value:9.6f}"
+
+
+def _remarks(table: pd.DataFrame, best: Rationalization) -> list[str]:
+    if best.mu == 1:
+        return ["Within this budget the explanation is the decision process itself, so nothing changes."]
+    remarks = []
+    if np.isinf(best.mu) and np.sum(table["q"] == table["q"].max()) > 1:
+        remarks.append("The likeliest outcomes tie. Favouring the first is arbitrary: any of them would do.")
+    dropped = table[table["dropped"]]
+    if dropped.empty:
+        return [*remarks, f"Every outcome keeps at least {DROPPED_BELOW:.0%} of its probability."]
+    return [
+        *remarks,
+        f"All but dropped, with under {DROPPED_BELOW:.0%} of their probability left: "
+        f"{listing(dropped['outcome'], 10)}.",
+        f"They are {100 * dropped['q'].sum():.3g}% of the real decisions, and may be someone's true reason.",
+    ]

@@ -1,0 +1,84 @@
+"""Deciding what each column is, and fitting its bits to the training rows."""
+
+from __future__ import annotations
+
+import math
+import re
+from decimal import ROUND_CEILING, Decimal
+
+import numpy as np
+import pandas as pd
+
+from ratexp.data.table.encoding import Column, is_missing
+from ratexp.data.table.source import Table
+from ratexp.data.table.text import listing
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|row|unnamed: 0|column 1)$)|[a-z]I[dD]$")
+_DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?)([ T].*)?"
+
+
+def is_named_identifier(table: Table, name: str) -> bool:
+    return bool(_ID_NAME.search(name)) and 2 * table.cells[name].nunique() > len(table)
+
+
+def identifies_rows(values: np.ndarray) -> bool:
+    """Texts that hardly repeat, or whole numbers that count the rows."""
+    if values.dtype.kind != "f":
+        return len(pd.unique(values)) > 0.9 * len(values)
+    counts_rows = np.ptp(values) == len(values) - 1 and (values % 1 == 0).all()
+    return bool(counts_rows) and len(np.unique(values)) == len(values)
+
+
+def holds_dates(table: Table, name: str) -> bool:
+    texts = table.texts(name)
+    return bool(2 * texts.str.fullmatch(_DATE).sum() > (texts != "").sum())
+
+
+def fit_numbers(name: str, values: np.ndarray, train: np.ndarray, thresholds: int) -> Column:
+    seen = values[train][~np.isnan(values[train])]
+    distinct = np.unique(seen)
+    cuts = np.arange(len(distinct))
+    if len(distinct) > thresholds + 1:
+        quantiles = np.quantile(seen, np.linspace(0, 1, thresholds + 2)[1:-1], method="lower")
+        # A quantile at the maximum would cut nothing off, so it moves one value down.
+        cuts = np.unique(np.minimum(np.searchsorted(distinct, quantiles), len(distinct) - 2))
+    return Column(
+        name,
+        is_numeric=True,
+        thresholds=[_shortest(distinct[cut], distinct[cut + 1]) for cut in cuts if cut + 1 < len(distinct)],
+        missing_bit=0 < len(seen) < len(train),
+        has_gaps=bool(is_missing(values).any()),
+    )
+
+
+def fit_categories(table: Table, name: str, values: np.ndarray, train: np.ndarray, most: int) -> Column:
+    """Values seen once get no bit: nothing can be learnt of them, and they may be someone's name."""
+    counts = pd.Series(values[train]).value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    missing = counts.get("", 0)
+    counts = counts.drop("", errors="ignore")
+    kept = list(counts[(counts > 1) & (counts < len(train))].index[:most])
+    if kept:
+        table.warn_of_near_twins(name, list(counts.index))
+    if 0 < len(kept) < len(counts):
+        table.source.warn(
+            f"{listing([name])} has {len(counts):,} values, and the {len(kept)} commonest get a bit. The "
+            f"rest, in {counts.iloc[len(kept) :].sum():,} training rows, count as none of those."
+        )
+    return Column(
+        name,
+        is_numeric=False,
+        categories=sorted(kept),
+        missing_bit=bool(0 < missing < len(train)),
+        has_gaps=bool(is_missing(values).any()),
+    )
+
+
+def _shortest(low: float, high: float) -> float:
+    """The number in [low, high) with the fewest decimals. It splits the training rows as `low` does."""
+    exact = Decimal(repr(float(low)))
+    first = max(0, -math.floor(math.log10(max(abs(low), abs(high)))) - 1)
+    for decimals in range(first, -int(exact.as_tuple().exponent)):
+        rounded = float(exact.quantize(Decimal(1).scaleb(-decimals), rounding=ROUND_CEILING))
+        if rounded < high:
+            return rounded
+    return float(low)

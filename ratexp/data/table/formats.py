@@ -1,0 +1,146 @@
+"""Reading a table from any of the supported files."""
+
+from __future__ import annotations
+
+import codecs
+import warnings
+import zipfile
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ratexp.data.table.delimited import read_delimited
+from ratexp.data.table.grid import read_grid, unique_names
+from ratexp.data.table.source import Source, Table
+from ratexp.data.table.text import fold, listing, show_number, tidy, tidy_cells
+from ratexp.errors import InputError
+
+_UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".pkl", ".gz", ".zip", ".feather")
+
+
+def read_table(source: Source, wanted: Sequence[str] = ()) -> Table:
+    """Read a file by its suffix. The `wanted` column names help to tell the header from a title above it."""
+    suffix = source.path.suffix.lower()
+    if not source.path.exists() or source.path.is_dir():
+        raise InputError(f"There is no file {source.path.absolute()}. Check the path.")
+    if suffix in _UNSUPPORTED:
+        raise source.error(f"{suffix} files are not read. Save it as CSV, TSV, Parquet, xlsx, .npy or .npz.")
+    try:
+        codecs.lookup(source.encoding)
+        source.check_size(size=source.path.stat().st_size)
+        return _READERS.get(suffix, read_delimited)(source, wanted)
+    except (InputError, MemoryError, Warning):
+        raise
+    except Exception as problem:  # each format's library has errors of its own for a damaged file
+        raise source.error(f"the file cannot be read ({problem}). Check it, or save it again.") from problem
+
+
+def _read_workbook(source: Source, wanted: Sequence[str]) -> Table:
+    """Through openpyxl itself, because pandas turns an error such as #DIV/0! into a missing cell."""
+    import openpyxl
+
+    def text(value: Any) -> str:
+        if isinstance(value, float):
+            return show_number(value).replace(".", "," if source.decimal == "comma" else ".")
+        return "" if value is None else str(value)
+
+    def cells(values: Sequence[Any]) -> list[str]:
+        texts = [text(value) for value in values]
+        while texts and not texts[-1].strip():
+            texts.pop()
+        return texts
+
+    _check_unpacked_size(source)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which do not matter here
+        with closing(openpyxl.load_workbook(source.path, read_only=True, data_only=True)) as book:
+            sheet = _choose_sheet(source, book.worksheets)
+            sheet.reset_dimensions()  # some writers state too few rows
+            rows = enumerate(map(cells, sheet.iter_rows(values_only=True)), start=1)
+            return Table(source, read_grid(source, rows, wanted, pad=True))
+
+
+def _choose_sheet(source: Source, sheets: list[Any]) -> Any:
+    if source.sheet is not None:
+        chosen = [sheet for sheet in sheets if fold(sheet.title) == fold(source.sheet)]
+    else:
+        visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+        chosen = [sheet for sheet in visible if any(map(any, sheet.values))] or sheets[:1]
+    if len(chosen) != 1:
+        raise source.error(
+            f"the sheets are {listing(sheet.title for sheet in sheets)}. "
+            f"Choose one with {source.option('sheet', 'NAME')}."
+        )
+    return chosen[0]
+
+
+def _check_unpacked_size(source: Source) -> None:
+    with zipfile.ZipFile(source.path) as archive:
+        source.check_size(size=sum(member.file_size for member in archive.infolist()))
+
+
+def _read_parquet(source: Source, wanted: Sequence[str]) -> Table:
+    from pyarrow import parquet
+
+    shape = parquet.read_metadata(source.path)
+    source.check_size(shape.num_rows, shape.num_columns)
+    frame = pd.read_parquet(source.path)
+    frame = frame.reset_index(drop=not any(frame.index.names))
+    return _typed(source, [(str(name), column) for name, column in frame.items()])
+
+
+def _read_npy(source: Source, wanted: Sequence[str]) -> Table:
+    return _typed(source, _array_columns(source, "x", np.load(source.path, mmap_mode="r")))
+
+
+def _read_npz(source: Source, wanted: Sequence[str]) -> Table:
+    _check_unpacked_size(source)
+    with np.load(source.path) as arrays:
+        columns = [column for name in arrays for column in _array_columns(source, name, arrays[name])]
+        if len({len(column) for _, column in columns}) > 1:
+            raise source.error(f"the arrays {listing(arrays)} differ in length. Give each one row a sample.")
+    return _typed(source, columns)
+
+
+def _array_columns(source: Source, name: str, array: np.ndarray) -> list[tuple[str, pd.Series]]:
+    if array.ndim not in (1, 2):
+        raise source.error(f"{listing([name])} has the shape {array.shape}. Reshape it to rows and columns.")
+    source.check_size(len(array), array.shape[1] if array.ndim == 2 else 1)
+    if array.dtype.names:
+        return [(field, pd.Series(array[field])) for field in array.dtype.names]
+    if array.ndim == 1:
+        return [(name, pd.Series(array))]
+    return [(f"{name}{index}", pd.Series(column)) for index, column in enumerate(array.T)]
+
+
+def _typed(source: Source, columns: list[tuple[str, pd.Series]]) -> Table:
+    """A table from a format that knows its numbers from its text."""
+    if not columns or columns[0][1].empty:
+        raise source.error("the file holds no rows.")
+    source.check_size(len(columns[0][1]), len(columns))
+    names = unique_names(source, [tidy(name) for name, _ in columns])
+    cells = pd.DataFrame({name: _plain(column) for name, (_, column) in zip(names, columns, strict=True)})
+    return Table(source, cells.set_axis(cells.index + 1))
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "iu" and not column.hasnans:
+        return column
+    if column.dtype.kind == "f" and column.dtype.itemsize < 8:
+        # Widening 0.1 in binary would put it above the 0.1 of a text file.
+        column = column.astype("float32[pyarrow]").astype("string[pyarrow]").astype("float64[pyarrow]")
+    if column.dtype.kind in "iuf":
+        return pd.Series(column.to_numpy(np.float64, na_value=np.nan))
+    return tidy_cells(column)
+
+
+_READERS: dict[str, Callable[[Source, Sequence[str]], Table]] = {
+    ".xlsx": _read_workbook,
+    ".xlsm": _read_workbook,
+    ".parquet": _read_parquet,
+    ".npy": _read_npy,
+    ".npz": _read_npz,
+}

@@ -1,0 +1,83 @@
+"""Reading a column of numbers, with a decimal point or a decimal comma."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from ratexp.data.table.source import Mark, Table
+from ratexp.data.table.text import MISSING, listing
+
+_SIGNS: dict[Mark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
+_PATTERNS = {
+    mark: rf"[+\-−]?((\d+[{decimal}]?\d*|[{decimal}]\d+)([eE][+-]?\d+)?"
+    rf"|[1-9]\d{{0,2}}([{group} '’]\d{{3}})+([{decimal}]\d+)?)"
+    for mark, (decimal, group) in _SIGNS.items()
+}
+_DRESSED = r"[(+\-−]?([$€£¥₹] ?|[A-Z]{3} )?[+\-−]?\d[\d., ']*([)\-%]|[^\d]{1,8})?"
+_MOST_DRESSED_CATEGORIES = 12  # "36 months" and "60 months" are fine as categories
+
+
+def holds_numbers(table: Table, name: str) -> bool:
+    """Whether a column is meant as numbers, even if `read_numbers` will refuse some of its cells."""
+    if table.cells[name].dtype.kind in "iuf":
+        return True
+    cells = _filled(table, name)
+    if 2 * cells.str.fullmatch("|".join(f"({one})" for one in _PATTERNS.values())).sum() > len(cells):
+        return True
+    dressed = cells[cells.str.fullmatch(_DRESSED)]
+    return 2 * len(dressed) > len(cells) and dressed.nunique() > _MOST_DRESSED_CATEGORIES
+
+
+def read_numbers(table: Table, name: str, remedy: str = "Correct the cell.") -> np.ndarray:
+    """A column as floats, NaN where a cell is missing. Anything else that is no finite number is an error."""
+    column = table.cells[name]
+    if column.dtype.kind not in "iuf":
+        cells = _filled(table, name)
+        decimal, group = _SIGNS[_mark(table, name, cells, remedy)]
+        plain = cells.str.replace(f"^[+]|[{group} '’]", "", regex=True).str.replace("−", "-")
+        column = plain.str.replace(decimal, ".").astype("float64[pyarrow]").reindex(column.index)
+    values = column.to_numpy(np.float64, na_value=np.nan)
+    if np.isinf(values).any():
+        line = column.index[np.isinf(values)][0]
+        raise table.source.error(f"{listing([name])} is infinite. Give a number or leave it empty.", line)
+    return values
+
+
+def _filled(table: Table, name: str) -> pd.Series:
+    cells = table.cells[name]
+    return cells[~cells.str.lower().isin(MISSING)]
+
+
+def _mark(table: Table, name: str, cells: pd.Series, remedy: str) -> Mark:
+    """The decimal mark under which every cell is a number."""
+    source = table.source
+    fits = {mark: cells.str.fullmatch(_PATTERNS[mark]) for mark in _SIGNS if source.decimal in (None, mark)}
+    marks = [mark for mark, fit in fits.items() if fit.all()]
+    if not marks:
+        line = max(fits.values(), key=lambda fit: fit.sum()).idxmin()
+        raise source.error(
+            f"{listing([name])} holds numbers, but {listing([cells[line]])} is not a plain number with the "
+            f"column's decimal mark (no unit, brackets or text). {remedy}",
+            line,
+        )
+    unclear = cells[cells.str.contains("," if table.point_is_decimal else "[.,]")]
+    if len(marks) == 1 or unclear.empty:
+        return marks[0]
+    shown = {mark for other in table.names for mark in _marks_shown(table, other)}
+    if len(shown) == 1:
+        return shown.pop()
+    raise source.error(
+        f"{listing([unclear.iloc[0]])} in {listing([name])} could have a decimal mark or a thousands mark. "
+        f"Say which with {source.option('decimal', 'point')} or {source.option('decimal', 'comma')}.",
+        unclear.index[0],
+    )
+
+
+def _marks_shown(table: Table, name: str) -> list[Mark]:
+    """The decimal mark that the top of a column proves, if it proves one."""
+    if table.cells[name].dtype.kind in "iuf":
+        return []
+    cells = _filled(table.take(np.arange(min(len(table), 1000))), name)
+    marks = [mark for mark in _SIGNS if cells.str.fullmatch(_PATTERNS[mark]).all()]
+    return marks if len(marks) == 1 else []
