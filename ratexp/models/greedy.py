@@ -16,7 +16,6 @@ from ratexp.models import engines
 from ratexp.models.learner import Learner, untrained
 from ratexp.models.rbm import RBM
 from ratexp.models.recipe import Recipe
-from ratexp.models.states import next_states
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +37,7 @@ class Stack:
                 learners = [self._learner(layer, *each) for each in zip(inputs, trainings, strict=True)]
                 self._finish(learners)
                 layers.append([learner.rbm for learner in learners])
-                inputs = [self._states(learner) for learner in learners]
+                inputs = [engines.states(learner, self.sampled) for learner in learners]
                 if len(trainings) == 1 and not collapsed and (inputs[0].stored == inputs[0].stored[0]).all():
                     collapsed = True
                     _warn_of_collapse(layer)
@@ -60,11 +59,6 @@ class Stack:
 
             for group in engines.groups([learner for learner in learners if learner.epochs_done == done]):
                 train_layer(group, self.recipe, f"layer {group[0].layer}/{len(self.widths)}")
-
-    def _states(self, learner: Learner) -> Samples:
-        """The training rows' states in the learner's layer, as `encode` will give them."""
-        seed = learner.training.seed if self.sampled else None
-        return Samples.from_bits(next_states(learner.rbm, chunk, seed) for chunk in learner.inputs.chunks())
 
     @cached_property
     def _labels(self) -> np.ndarray | None:
@@ -89,8 +83,8 @@ def _check(trainings: Sequence[Training]) -> None:
 
 def _warn_of_collapse(layer: int) -> None:
     warnings.warn(
-        f"Layer {layer} collapsed: every training row has the same state there, so it and any deeper layer say "
-        "nothing about the data. More epochs, wider layers or another learning rate may help.",
+        f"Layer {layer} collapsed: every training row has the same state there, so it and any deeper layer "
+        "say nothing about the data. More epochs, wider layers or another learning rate may help.",
         RatexpWarning,
         stacklevel=2,
     )

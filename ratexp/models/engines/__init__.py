@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Protocol
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ratexp.contracts import Training
+from ratexp.contracts import Samples, Training
+from ratexp.contracts.samples import CHUNK_ROWS
 from ratexp.errors import InputError
 from ratexp.models.learner import Learner
 from ratexp.models.rbm import RBM
 from ratexp.models.recipe import Recipe, Shuffle
+from ratexp.models.states import next_states
 
 
 class Engine(Protocol):
@@ -53,9 +56,40 @@ def groups(learners: Sequence[Learner]) -> list[Sequence[Learner]]:
 
 
 def create(learners: Sequence[Learner], recipe: Recipe) -> Engine:
-    from ratexp.models.engines.reference import ReferenceEngine
+    training = learners[0].training
+    if training.engine == "reference":
+        from ratexp.models.engines.reference import ReferenceEngine
 
-    return ReferenceEngine(learners[0], recipe)
+        return ReferenceEngine(learners[0], recipe)
+    if training.engine == "fast" and learners[0].inputs.is_binary:  # sparse sums need binary rows
+        from ratexp.models.engines.fast.engine import FastEngine
+
+        return FastEngine(learners[0], recipe, thread_count(training))
+    from ratexp.models.engines.batched import BatchedEngine
+
+    return BatchedEngine(learners, recipe)
+
+
+def states(learner: Learner, sampled: bool) -> Samples:
+    """The training rows' states in a finished layer: those of `next_states`, by the quickest way."""
+    rbm, below, training = learner.rbm, learner.inputs, learner.training
+    if below.is_binary and rbm.label_weights is None and not sampled:
+        if training.engine == "fast":
+            from ratexp.models.engines.fast.states import thresholded
+
+            return thresholded(rbm, below, thread_count(training))
+        if training.accelerator == "gpu":
+            from ratexp.models.engines import batched_layout
+
+            return batched_layout.thresholded(rbm, below, "cuda")
+    seed = training.seed if sampled else None
+    with ThreadPoolExecutor(thread_count(training)) as pool:
+        return Samples.from_bits(
+            pool.map(
+                lambda start: next_states(rbm, below.take(slice(start, start + CHUNK_ROWS)), seed),
+                range(0, len(below), CHUNK_ROWS),
+            )
+        )
 
 
 def thread_count(training: Training) -> int:
@@ -65,10 +99,11 @@ def thread_count(training: Training) -> int:
 
 @contextmanager
 def limited_threads(training: Training) -> Iterator[None]:
+    """NumPy's BLAS gets one thread: after a product its idle threads spin on the cores that training needs."""
     import torch
 
     before = torch.get_num_threads()
-    with threadpool_limits(thread_count(training)):
+    with threadpool_limits(1, user_api="blas"):
         torch.set_num_threads(thread_count(training))
         try:
             yield

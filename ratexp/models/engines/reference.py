@@ -92,11 +92,11 @@ def update(
     if recipe.label_weight != 1:  # log P(v, y) already holds log P(y | v) once
         for total, extra in zip(gradient, machine.label_gradient(visible, labels), strict=True):
             total += (recipe.label_weight - 1) * extra
+    for parameter, total in zip(vars(machine).values(), gradient, strict=True):
+        parameter += rate / len(chains) * total
     if recipe.weight_decay:
         machine.weights *= 1 - rate * recipe.weight_decay
         machine.label_weights *= 1 - rate * recipe.weight_decay
-    for parameter, total in zip(vars(machine).values(), gradient, strict=True):
-        parameter += rate / len(chains) * total
 
 
 class ReferenceEngine:

@@ -1,0 +1,56 @@
+"""How kernels are compiled, and kept on disk between runs."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.registry import cpu_target
+
+# Kernels allocate nothing, so they need no reference counts, which would be atomic operations in every loop.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """A function that only compiled code calls."""
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A kernel that is pasted into its caller. LLVM optimises all that a function calls again at each level."""
+    return numba.njit(function, inline="always")
+
+
+def compiled(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
+    """`function` as machine code, for arguments of the example's types."""
+    return _compiled(function, tuple(map(numba.typeof, example)))
+
+
+@cache
+def _compiled(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[..., Any]:
+    # LLVM calls back into Python, where an exception from a signal handler would be dropped.
+    # Only the main thread runs such handlers.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(_load_or_compile, function, signature).result()
+
+
+def _load_or_compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[..., Any]:
+    # Numba names its cache files after the function, and would notice neither a change in another file nor
+    # two kinds of CPU writing at once.
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    built_for = (
+        sources,
+        str(signature),
+        numba.__version__,
+        cpu_target.target_context.codegen().magic_tuple(),
+    )
+    function.__qualname__ = f"{function.__name__}_{hashlib.sha256(repr(built_for).encode()).hexdigest()[:12]}"
+    try:
+        return numba.njit(signature, cache=True, **_OPTIONS)(function)
+    except Exception:  # no folder to write to, a full disk or a damaged cache; any other error comes again
+        return numba.njit(signature, **_OPTIONS)(function)

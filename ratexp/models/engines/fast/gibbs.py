@@ -1,0 +1,124 @@
+"""The parts of one update. Each touches one tile of units or one block of rows, so they run side by side.
+
+`size` is the number of rows in the minibatch, and `draw` the first counter of a task's random numbers.
+"""
+
+
+from typing import Any
+
+from numpy import float32
+
+from ratexp.models.engines.fast.arithmetic import LEVELS, magnitude, rounded, sigmoid, sum_rows, uniform
+from ratexp.models.engines.fast.compiling import kernel
+from ratexp.models.engines.fast.intrinsics import SQUARE, append_set_bits, transpose
+from ratexp.models.engines.fast.simd import LANES, convert, filled, larger, load, store
+from ratexp.models.engines.fast.workspace import Workspace
+
+
+@kernel
+def load_data(space: Workspace, step: int, size: int, start: int, stop: int) -> None:
+    """Fetch rows of the minibatch. Beyond a short batch, the data's and the chains' rows are blank."""
+    for row in range(start, stop):
+        if row < size:
+            sample = space.order[step * space.batch + row]
+            for tile in range(space.inputs.shape[1]):
+                space.visible[tile, row] = space.inputs[sample, tile]
+        else:
+            for tile in range(len(space.visible)):
+                space.visible[tile, row] = space.visible[tile, space.first_chain + row] = 0
+
+
+@kernel
+def list_units(bits: Any, lists: Any, lengths: Any, start: int, stop: int) -> None:
+    """For each row, list the units that are on."""
+    for row in range(start, stop):
+        length = 0
+        for tile in range(len(bits)):
+            length = append_set_bits(bits[tile, row], tile * LANES, lists, row, length)
+        lengths[row] = length
+
+
+@kernel
+def list_rows(space: Workspace, tile: int) -> None:
+    """For each visible unit of a tile, list the rows in which it is on."""
+    blocks = space.visible.shape[1] // LANES
+    for lane in range(LANES):
+        unit, length = tile * LANES + lane, 0
+        for block in range(blocks):
+            if 2 * block == blocks:
+                space.data_counts[unit] = length
+            on = load(space.visible, 0, tile * blocks + block) << LANES - 1 - lane < 0
+            length = append_set_bits(on, block * LANES, space.rows_on, unit, length)
+        space.row_counts[unit] = length
+        space.excess[tile, lane] = 2 * space.data_counts[unit] - length
+
+
+@kernel
+def sample_features(space: Workspace, step: int, size: int, tile: int, key: int, draw: int) -> None:
+    bias, grid = load(space.visible_bias, tile), space.grids[step]
+    for chain in range(size):
+        inputs = sum_rows(space.down, tile, space.hidden_on, space.hidden_counts, chain) * grid + bias
+        space.visible[tile, space.first_chain + chain] = uniform(key, draw + chain) < sigmoid(inputs)
+
+
+@kernel
+def hidden_activity(
+    space: Workspace, step: int, size: int, tile: int, first: int, key: int, draw: int
+) -> None:
+    """P(h | v) for the data's rows or the chains'. Unless `draw` is negative, the chains take a sample of it."""
+    bias, grid = load(space.hidden_bias, tile), space.grids[step]
+    levels = float32(-LEVELS if first else LEVELS)
+    keep_inputs = first == 0 and space.extra_label_weight != 0
+    for row in range(size):
+        inputs = sum_rows(space.up, tile, space.visible_on, space.visible_counts, first + row) * grid + bias
+        probabilities = sigmoid(inputs)
+        store(rounded(probabilities * levels), space.activity, tile, first + row)
+        if draw >= 0:
+            space.hidden[tile, row] = uniform(key, draw + row) < probabilities
+        if keep_inputs:
+            store(inputs, space.data_inputs, tile, row)
+
+
+@kernel
+def choose_grid(space: Workspace, step: int) -> None:
+    """The finest grid that is sure to hold every weight after this step's update."""
+    peak, rate = float32(0), space.rates[step]
+    for tile in range(len(space.peaks)):
+        for lane in range(LANES):
+            if space.peaks[tile, lane] > peak:
+                peak = space.peaks[tile, lane]
+    bound = (peak + rate * (1 + abs(space.extra_label_weight))) * abs(1 - rate * space.weight_decay)
+    space.grids[step + 1] = (bound + 1e-6) / LEVELS
+
+
+@kernel
+def update_weights(space: Workspace, step: int, tile: int) -> None:
+    """Follow the gradient in one hidden tile, and round the new weights into both tables."""
+    rate = space.rates[step]
+    kept, scale = float32(1 - rate * space.weight_decay), float32(rate / space.batch / LEVELS)
+    inverse_grid, peak = float32(1) / space.grids[step + 1], filled(float32(0))
+    for first in range(0, space.weights.shape[1], SQUARE):
+        for unit in range(first, first + SQUARE):
+            gradient = sum_rows(space.activity, tile, space.rows_on, space.row_counts, unit)
+            weights = (load(space.weights, tile, unit) + gradient * scale) * kept
+            store(weights, space.weights, tile, unit)
+            store(rounded(weights * inverse_grid), space.up, tile, unit)
+            peak = larger(peak, magnitude(weights))
+        for lane in range(0, LANES, SQUARE):
+            transpose(
+                space.up, tile, first, lane, space.down, first // LANES, tile * LANES + lane, first % LANES
+            )
+    store(peak, space.peaks, tile)
+
+
+@kernel
+def update_biases(space: Workspace, step: int, size: int, tile: int) -> None:
+    """Update one hidden tile's biases. The first tile's task takes the visible biases too."""
+    scale, total = space.rates[step] / space.batch, filled(float32(0))
+    for row in range(size):
+        pair = load(space.activity, tile, row) + load(space.activity, tile, space.first_chain + row)
+        total = total + convert(pair, float32)
+    store(load(space.hidden_bias, tile) + total * (scale / LEVELS), space.hidden_bias, tile)
+    for visible_tile in range(len(space.excess) if tile == 0 else 0):
+        bias = load(space.visible_bias, visible_tile) + load(space.excess, visible_tile) * scale
+        store(bias, space.visible_bias, visible_tile)
