@@ -15,7 +15,7 @@ from ratexp.errors import RatexpError
 def download(name: str, files: Sequence[str], folder: Path, mirror: str | None, timeout: float) -> None:
     """Put the named archives of `torchvision.datasets.<name>` into `folder`.
 
-    Archives from torchvision's own mirrors must match its checksums. Another mirror may have packed them anew.
+    Those from torchvision's own mirrors must match its checksums. Another mirror may have packed them anew.
     """
     from torchvision import datasets
 
