@@ -3,65 +3,67 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 from scipy.special import logit
 
+from ratexp.contracts import Samples
 from ratexp.models.rbm import RBM, softplus
 
 Beta = np.float32 | np.ndarray  # one for all chains, or a column with one for each
+_RATE_ROWS = 2000
 
 
-@dataclass(frozen=True, eq=False)
+def schedule(steps: int) -> np.ndarray:
+    """Betas from 0 to 1, closest together near 1, where the modes form."""
+    return (1 - np.linspace(1, 0, steps + 1) ** 2).astype(np.float32)
+
+
 class Annealer:
-    """A chain's state is a row of visible units, followed by a one-hot label where the RBM has labels."""
+    """A chain's state is a row of visible units, followed by a one-hot label where the RBM has labels.
 
-    weights: np.ndarray
-    visible_bias: np.ndarray
-    hidden_bias: np.ndarray
-    base_bias: np.ndarray
-    labels: int
-    rng: np.random.Generator
+    At beta = 0 the labels are uniform, and visible and hidden units fire as often as they do on `rows`. The
+    usual choice, hidden units at 1/2, leads through an abrupt transition that chains cross too late.
+    """
 
-    @classmethod
-    def of(cls, rbm: RBM, rates: np.ndarray, rng: np.random.Generator) -> Annealer:
-        """At beta = 0 the visible units fire at `rates`, and hidden units and labels are uniform."""
-        weights, bias, base = rbm.weights, rbm.visible_bias, logit(np.clip(rates, 1e-3, 1 - 1e-3))
+    def __init__(self, rbm: RBM, rows: Samples, rng: np.random.Generator) -> None:
+        weights, bias = rbm.weights, rbm.visible_bias
         if rbm.label_weights is not None and rbm.label_bias is not None:
             weights, bias = np.vstack([weights, rbm.label_weights]), np.concatenate([bias, rbm.label_bias])
-        labels = len(bias) - len(base)
-        weights, bias, hidden_bias, base = (
-            np.asarray(array, dtype=np.float32)
-            for array in (weights, bias, rbm.hidden_bias, np.pad(base, (0, labels)))
-        )
-        return cls(weights, bias, hidden_bias, base, labels, rng)
+        self.labels = len(bias) - rows.width
+        self.rng = rng
+        self.weights = weights.astype(np.float32)
+        self.transposed = np.ascontiguousarray(self.weights.T)
+        some = rows.take(rng.integers(len(rows), size=_RATE_ROWS))
+        self.visible_base = np.pad(_logit_of_mean(some), (0, self.labels))
+        self.hidden_base = _logit_of_mean(rbm.hidden_probabilities(some))
+        self.visible_shift = bias.astype(np.float32) - self.visible_base
+        self.hidden_shift = rbm.hidden_bias.astype(np.float32) - self.hidden_base
 
     @property
     def base_log_partition(self) -> float:
-        units = self.base_bias[: len(self.base_bias) - self.labels].astype(np.float64)
-        return float(softplus(units).sum()) + len(self.hidden_bias) * math.log(2) + math.log(self.labels or 1)
+        units = np.r_[self.hidden_base, self.visible_base[: len(self.visible_base) - self.labels]]
+        return float(softplus(units.astype(np.float64)).sum()) + math.log(self.labels or 1)
 
     def from_base(self, chains: int) -> np.ndarray:
-        return self._visible(np.tile(self.base_bias, (chains, 1)))
+        return self._visible(np.tile(self.visible_base, (chains, 1)))
 
     def from_rows(self, rows: np.ndarray) -> np.ndarray:
-        """Chains that start at the given visible rows, each with a label drawn from the RBM's p(label | row)."""
+        """Chains that start at the given rows, each with a label drawn from the RBM's p(label | row)."""
         states = np.pad(rows.astype(np.float32), ((0, 0), (0, self.labels)))
         if self.labels:
-            field = self._field(states)
-            scores = [softplus(field + weights).sum(axis=1) for weights in self.weights[-self.labels :]]
-            states[:, -self.labels :] = self._one_hot(
-                np.transpose(scores) + self.visible_bias[-self.labels :]
-            )
+            last = slice(-self.labels, None)
+            inputs = self._field(states) + self.hidden_base
+            scores = [softplus(inputs + weights).sum(axis=1) for weights in self.weights[last]]
+            states[:, last] = self._one_hot(np.transpose(scores) + self.visible_shift[last])
         return states
 
     def run(self, states: np.ndarray, betas: np.ndarray) -> np.ndarray:
-        """The hidden states after one Gibbs step at each beta, of which the last should be 1."""
+        """The RBM's hidden states, drawn after one Gibbs step at each beta."""
         for beta in betas.astype(np.float32):
-            states = self._step(self._field(states), beta)
-        return self._bits(self._field(states))
+            states = self._step(beta * self._field(states) + self.hidden_base, beta)
+        return self._bits(self._field(states) + self.hidden_base)
 
     def log_weights(self, states: np.ndarray, betas: np.ndarray) -> np.ndarray:
         """Each chain's importance weight, an estimate of Z(last beta) / Z(first beta) (Neal, 2001).
@@ -69,22 +71,23 @@ class Annealer:
         `betas` has a row for each step and a column for each chain.
         """
         total = np.zeros(len(states))
-        shift = self.visible_bias - self.base_bias
-        for old, new in pairwise(betas.astype(np.float32)[:, :, None]):
+        for old, new in pairwise(betas[:, :, None]):
             field = self._field(states)
-            total += (softplus(new * field) - softplus(old * field)).sum(axis=1)
-            total += (new - old)[:, 0] * (states @ shift)
-            states = self._step(field, new)
+            inputs = new * field + self.hidden_base
+            total += (softplus(inputs) - softplus(old * field + self.hidden_base)).sum(axis=1)
+            total += (new - old)[:, 0] * (states @ self.visible_shift)
+            states = self._step(inputs, new)
         return total
 
     def _field(self, states: np.ndarray) -> np.ndarray:
-        return states @ self.weights + self.hidden_bias
+        """The part of the hidden units' input that beta scales."""
+        return states @ self.weights + self.hidden_shift
 
-    def _step(self, field: np.ndarray, beta: Beta) -> np.ndarray:
-        logits = self._bits(beta * field) @ self.weights.T
-        logits += self.visible_bias - self.base_bias
+    def _step(self, hidden_inputs: np.ndarray, beta: Beta) -> np.ndarray:
+        logits = self._bits(hidden_inputs) @ self.transposed
+        logits += self.visible_shift
         logits *= beta
-        logits += self.base_bias
+        logits += self.visible_base
         return self._visible(logits)
 
     def _visible(self, logits: np.ndarray) -> np.ndarray:
@@ -105,3 +108,7 @@ class Annealer:
     def _one_hot(self, logits: np.ndarray) -> np.ndarray:
         chosen = np.argmax(logits + self.rng.gumbel(size=logits.shape), axis=1)
         return (chosen[:, None] == np.arange(self.labels)).astype(np.float32)
+
+
+def _logit_of_mean(rows: np.ndarray) -> np.ndarray:
+    return logit(np.clip(rows.mean(axis=0), 1e-3, 1 - 1e-3)).astype(np.float32)

@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 
 from ratexp.contracts import Samples
 from ratexp.errors import InputError
-from ratexp.models.annealing import Annealer
+from ratexp.models.annealing import Annealer, schedule
 from ratexp.models.rbm import RBM, softplus
 
 MAX_EXACT_TERMS = 2**26  # states of one side times units of the other: about a second
@@ -25,8 +25,8 @@ class LogLikelihood:
     """The mean of log2 p(row), in bits.
 
     AIS errs upwards when its chains miss a mode, and `error`, the standard error between chains, cannot show
-    that. `reverse` comes from chains annealed backwards from the rows, and errs downwards (Burda, Grosse and
-    Salakhutdinov, 2015). A wide gap between the two asks for more steps. Exact results have no error or gap.
+    that. `reverse` comes from chains annealed backwards from the rows, and tends to err downwards. A gap
+    between the two, either way, asks for more steps. Exact results have no error or gap.
     """
 
     value: float
@@ -36,7 +36,7 @@ class LogLikelihood:
 
 
 def log_likelihood(
-    rbm: RBM, samples: ArrayLike | Samples, seed: int = 0, *, chains: int = 50, steps: int = 3000
+    rbm: RBM, samples: ArrayLike | Samples, seed: int = 0, *, chains: int = 20, steps: int = 3000
 ) -> LogLikelihood:
     """The likelihood of binary rows, with any labels summed out. AIS runs `chains` chains each way."""
     rows = Samples.of(samples)
@@ -58,9 +58,9 @@ def annealed_log_partition(
 ) -> tuple[float, float, float]:
     """ln Z by forward chains, its jackknife standard error, and ln Z by chains that start at the rows."""
     rng = np.random.default_rng(seed)
-    annealer = Annealer.of(rbm, rows.mean(), rng)
+    annealer = Annealer(rbm, rows, rng)
     starts = [annealer.from_base(chains), annealer.from_rows(rows.take(rng.integers(len(rows), size=chains)))]
-    path = np.linspace(0, 1, steps + 1, dtype=np.float32)
+    path = schedule(steps)
     betas = np.repeat(np.column_stack([path, path[::-1]]), chains, axis=1)
     forward, backward = np.split(annealer.log_weights(np.vstack(starts), betas), 2)
     leave_one_out = [logsumexp(np.delete(forward, chain)) for chain in range(chains)]
@@ -75,8 +75,8 @@ def exact_log_partition(rbm: RBM) -> float | None:
     """ln Z by summing over the states of one side, or None where both have too many."""
     visible, hidden = rbm.weights.shape
     labels = 1 if rbm.label_bias is None else len(rbm.label_bias)
-    scores = hidden_log_scores(rbm) if hidden <= visible else None
-    if scores is None:
+    scores = None
+    if visible < hidden:
         scores = _score_all_states(lambda rows: -rbm.free_energy(rows), visible, hidden * labels)
     if scores is None:
         scores = hidden_log_scores(rbm)

@@ -51,7 +51,7 @@ def test_ais_finds_the_exact_value_within_its_error(labels, monkeypatch):
     misses = np.array([(result.value - exact) / result.error for result in results])
     assert abs(misses.mean()) < 0.8
     assert 0.5 < misses.std() < 1.6
-    assert exact - 0.5 < np.mean([result.reverse for result in results]) < exact
+    assert np.mean([result.reverse for result in results]) == pytest.approx(exact, abs=0.05)
 
 
 def test_too_short_an_annealing_shows_as_a_gap():
