@@ -1,4 +1,4 @@
-"""How much relevance H[k] a sample of size M can have at a given resolution H[s], and how much chance gives."""
+"""How much relevance H[k] M samples can have at a given resolution H[s], and how much chance gives them."""
 
 from __future__ import annotations
 

@@ -1,0 +1,200 @@
+"""Did the network learn? What it generates from each layer, and how likely it finds held-out rows."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from ratexp.analyses import generated_labels
+from ratexp.analyses.generated_labels import MAX_LABELS, Judge
+from ratexp.analyses.relevance import nearest_to_zipf, power_law_table
+from ratexp.contracts import Dataset, Layer, Report, Run, Samples
+from ratexp.contracts.samples import CHUNK_ROWS
+from ratexp.models.dbn import DBN
+from ratexp.models.equilibrium import Draw, draw_hidden
+from ratexp.models.likelihood import log_likelihood
+from ratexp.models.rbm import RBM
+from ratexp.plots.generation import plot_generation, plot_samples
+
+SHOWN = 12
+STUCK = 0.2  # about three standard errors of `chain_memory` for chains that mix
+UNSETTLED_BITS = 1.0
+Steps = Annotated[int, Field(ge=2, le=1_000_000)]
+COLUMNS = [
+    *("layer", "sampler"),
+    *("label_distance", "label_distance_error", "label_noise_floor", "label_divergence"),
+    *("clamped_distance", "confidence", "chain_memory"),
+    *("likelihood_method", "log_likelihood", "log_likelihood_error", "log_likelihood_reverse"),
+    "log_likelihood_independent",
+]
+
+
+def generation(
+    run: Run,
+    samples: Annotated[int, Field(ge=10, le=100_000)] = 1000,
+    gibbs_steps: Steps = 400,
+    ais_chains: Annotated[int, Field(ge=2, le=1000)] = 20,
+    ais_steps: Steps = 3000,
+) -> Report:
+    """Draw states from each layer's RBM, pass them down, and label the result with a separate classifier."""
+    network, dataset = run.model, run.dataset
+    if not isinstance(network, DBN):
+        return Report(findings=["Only a deep belief network generates samples, and this model is not one."])
+    rng = np.random.default_rng(run.seed)
+    judge, no_judge = _judge(dataset, rng)
+    floor = generated_labels.noise_floor(judge.real, samples, rng) if judge else None
+    shown = {}
+    rows, frequencies = [], {"data": judge.real} if judge else {}
+
+    inputs = dataset.train_samples, dataset.test_samples
+    for layer, rbm in zip(run.layers, network.rbms, strict=True):
+        draw = draw_hidden(rbm, inputs[0], samples, gibbs_steps, rng)
+        shown[f"layer {layer.number}"] = network.decode(layer.number, draw.states[:SHOWN])
+        row: dict[str, Any] = {"layer": layer.number, "sampler": "gibbs" if draw.probes else "exact"}
+        if judge:
+            frequencies[f"layer {layer.number}"], scores = _judged(network, dataset, layer, draw, judge, rng)
+            row |= scores | {"label_noise_floor": floor}
+        rows.append(row | _likelihood(rbm, *inputs, run.seed, ais_chains, ais_steps))
+        inputs = Samples(layer.codes[layer.train], layer.width), Samples(layer.codes[layer.test], layer.width)
+
+    table = pd.DataFrame(rows, columns=COLUMNS)
+    figures = {
+        "generated_samples": plot_samples(shown, dataset.image_shape),
+        "generation_scores": plot_generation(table, _stuck(table)),
+    }
+    if judge is None:
+        return Report({}, {"generation": table}, figures, [_likelihood_finding(table), no_judge])
+    return Report(
+        metrics={"classifier_accuracy": judge.accuracy, "best_generating_layer": _best(table).layer},
+        tables={"generation": table, "generated_labels": _frequency_table(frequencies, dataset)},
+        figures=figures,
+        findings=[*_label_findings(table, judge, run), _likelihood_finding(table)],
+    )
+
+
+def _judge(dataset: Dataset, rng: np.random.Generator) -> tuple[Judge | None, str]:
+    """A classifier, or the reason why there is none."""
+    start = "The generated samples' label frequencies are not compared with the data's, because"
+    if dataset.train_labels is None or not 2 <= len(np.unique(dataset.train_labels)) <= MAX_LABELS:
+        return None, f"{start} that needs training rows with 2 to {MAX_LABELS} different labels."
+    judge = Judge(dataset, rng)
+    if judge.beats_guessing:
+        return judge, ""
+    return None, (
+        f"{start} a classifier gets {judge.accuracy:.0%} of {judge.real.sum():,} held-out rows right, "
+        f"which is not clearly better than the commonest label ({judge.majority:.0%})."
+    )
+
+
+def _judged(
+    network: DBN, dataset: Dataset, layer: Layer, draw: Draw, judge: Judge, rng: np.random.Generator
+) -> tuple[np.ndarray, dict[str, float]]:
+    def label(states: np.ndarray) -> tuple[np.ndarray, ...]:
+        answers = []
+        for start in range(0, len(states), CHUNK_ROWS):
+            rows = network.decode(layer.number, states[start : start + CHUNK_ROWS])
+            # The classifier knows binary data as bits, not as their probabilities.
+            answers.append(
+                judge.label(rng.random(rows.shape) < rows if dataset.train_samples.is_binary else rows)
+            )
+        return tuple(map(np.concatenate, zip(*answers, strict=True)))
+
+    labels, confidence = label(draw.states)
+    clamped, _ = label(layer.patterns(rng.choice(layer.train, len(labels))))
+    scores = generated_labels.compare(judge.count(labels), judge.real, rng)
+    scores["clamped_distance"] = float(generated_labels.total_variation(judge.count(clamped), judge.real))
+    scores["confidence"] = float(confidence.mean())
+    if draw.probes:
+        scores["chain_memory"] = generated_labels.memory(*(label(states)[0] for states in draw.probes))
+    return judge.count(labels), scores
+
+
+def _likelihood(
+    rbm: RBM, train: Samples, test: Samples, seed: int, chains: int, steps: int
+) -> dict[str, Any]:
+    """Of the held-out rows as this RBM receives them, beside that of independent bits."""
+    if not (train.is_binary and test.is_binary):
+        return {"likelihood_method": "not_binary"}
+    result = log_likelihood(rbm, test, seed, chains=chains, steps=steps)
+    rates, seen = (train.mean() * len(train) + 0.5) / (len(train) + 1), test.mean()
+    return {
+        "likelihood_method": result.method,
+        "log_likelihood": result.value,
+        "log_likelihood_error": result.error,
+        "log_likelihood_reverse": result.reverse,
+        "log_likelihood_independent": float(seen @ np.log2(rates) + (1 - seen) @ np.log2(1 - rates)),
+    }
+
+
+def _frequency_table(counts: dict[str, np.ndarray], dataset: Dataset) -> pd.DataFrame:
+    shares = {source: each / each.sum() for source, each in counts.items()}
+    return pd.DataFrame({"label": dataset.label_names, **shares})
+
+
+def _best(table: pd.DataFrame) -> Any:
+    return table.loc[table["label_distance"].idxmin()]
+
+
+def _stuck(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["chain_memory"] > STUCK]
+
+
+def _label_findings(table: pd.DataFrame, judge: Judge, run: Run) -> list[str]:
+    best = _best(table)
+    margin = 2 * np.hypot(table["label_distance_error"], best.label_distance_error)
+    close = table["label_distance"] <= np.maximum(best.label_distance + margin, best.label_noise_floor)
+    tied = table[close & (table["layer"] != best.layer)]
+    finding = (
+        f"Samples from layer {best.layer} come nearest to the data's label frequencies, at a distance of "
+        f"{best.label_distance:.3f} ± {best.label_distance_error:.3f}; sampling noise alone gives up to "
+        f"{best.label_noise_floor:.3f}."
+    )
+    if len(tied):
+        finding += f" It cannot be told from {_named(tied)}."
+    if zipf := nearest_to_zipf(power_law_table(run.layers)):
+        distance = table["label_distance"][table["layer"] == zipf].item()
+        finding += f" The layer nearest to Zipf's law is {zipf}, at {distance:.3f}."
+    findings = [
+        finding,
+        f"The classifier that labels the samples is right on {judge.accuracy:.1%} of held-out rows. Its mean "
+        f"confidence is {judge.confidence:.2f} there, and {best.confidence:.2f} "
+        f"on layer {best.layer}'s samples.",
+    ]
+    if len(stuck := _stuck(table)):
+        findings.append(
+            f"In {_named(stuck)} Gibbs chains keep the label that they start with, so those frequencies need "
+            "not be the RBM's at equilibrium. Raise analysis.generation.gibbs_steps."
+        )
+    return findings
+
+
+def _likelihood_finding(table: pd.DataFrame) -> str:
+    known = table.dropna(subset="log_likelihood")
+    if known.empty:
+        return "No likelihood is given, because an RBM defines one for binary rows only."
+    cautious = np.minimum(
+        known["log_likelihood"] - 2 * known["log_likelihood_error"], known["log_likelihood_reverse"]
+    )
+    better = cautious > known["log_likelihood_independent"]
+    first = known.iloc[0]
+    value = f"{first.log_likelihood:.1f} bits a row"
+    if first.likelihood_method == "ais":
+        value = f"about {value} (annealed in reverse: {first.log_likelihood_reverse:.1f})"
+    finding = (
+        f"{better.sum()} of {len(known)} RBMs clearly beat independent bits on their held-out input. "
+        f"Layer {first.layer}'s log-likelihood is {value}, against {first.log_likelihood_independent:.1f}."
+    )
+    gaps = (known["log_likelihood"] - known["log_likelihood_reverse"]).abs()
+    if len(unsettled := known[gaps > UNSETTLED_BITS]):
+        finding += (
+            f" In {_named(unsettled)} the two directions differ by up to {gaps.max():.1f} bits, so the "
+            "standard error understates the doubt. Raise analysis.generation.ais_steps."
+        )
+    return finding
+
+
+def _named(rows: pd.DataFrame) -> str:
+    return f"layer{'s' * (len(rows) > 1)} " + ", ".join(map(str, rows["layer"]))

@@ -1,0 +1,121 @@
+"""How much do a layer's counts say, for the bits that its states cost?"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from pydantic import PositiveInt
+
+from ratexp.contracts import Layer, Report, Run
+from ratexp.plots.relevance import plot_relevance, plot_spectra
+from ratexp.theory import counts
+from ratexp.theory.power_law import MIN_SIZES, MIN_STATES, fit_power_law, power_sum
+from ratexp.theory.relevance_bounds import random_baseline, relevance_bound
+
+ZIPF = 2
+NEAR_ZIPF = 0.25
+_FIT_COLUMNS = {
+    "alpha": "alpha",
+    "error": "alpha_error",
+    "k_min": "k_min",
+    "states": "tail_states",
+    "distance": "ks_distance",
+}
+
+
+def relevance(run: Run, k_min: PositiveInt | None = None, k_max: PositiveInt | None = None) -> Report:
+    """H[k] against its upper bound and against chance, and a power law fitted to each layer's counts."""
+    samples = len(run.layers[0].train)
+    if samples < 2:
+        return Report(findings=["Resolution and relevance need at least two training rows."])
+    baseline = random_baseline(samples, run.seed)
+    fits = power_law_table(run.layers, k_min, k_max)
+    table = pd.DataFrame([_entropies(layer, baseline) for layer in run.layers]).merge(fits, on="layer")
+    grid = np.linspace(0, math.log2(samples), 100)
+    bound = np.array([relevance_bound(bits, samples) for bits in grid])
+    curves = {"upper bound": (grid, bound), "random": baseline}
+    spectra = [_spectrum(layer, fit, k_max) for layer, fit in zip(run.layers, fits.iloc, strict=True)]
+
+    zipf, peak = nearest_to_zipf(fits), table.loc[table["relevance"].idxmax()]
+    return Report(
+        metrics={"most_relevant_layer": peak["layer"]} | ({"zipf_layer": zipf} if zipf else {}),
+        tables={"relevance": table},
+        figures={
+            "relevance_plane": plot_relevance(table, curves, samples),
+            "relevance_spectra": plot_spectra(pd.concat(spectra, ignore_index=True), fits),
+        },
+        findings=[_peak_finding(peak), _zipf_finding(fits, zipf)],
+    )
+
+
+def power_law_table(
+    layers: Sequence[Layer], k_min: int | None = None, k_max: int | None = None
+) -> pd.DataFrame:
+    fits = pd.DataFrame([vars(fit_power_law(layer.counts, k_min, k_max)) for layer in layers])
+    table = pd.DataFrame({"layer": [layer.number for layer in layers], "power_law": fits["status"]})
+    return table.join(fits[list(_FIT_COLUMNS)].astype(float).rename(columns=_FIT_COLUMNS))
+
+
+def nearest_to_zipf(fits: pd.DataFrame) -> int | None:
+    """The layer whose alpha is nearest to 2, if any has one."""
+    gaps = (fits["alpha"] - ZIPF).abs().dropna()
+    return int(fits["layer"][gaps.idxmin()]) if len(gaps) else None
+
+
+def _entropies(layer: Layer, baseline: tuple[np.ndarray, np.ndarray]) -> dict[str, float]:
+    bits = counts.resolution(layer.counts)
+    return {
+        "layer": layer.number,
+        "resolution": bits,
+        "relevance": counts.relevance(layer.counts),
+        "relevance_bound": relevance_bound(bits, len(layer.train)),
+        "relevance_random": float(np.interp(bits, *baseline)),
+    }
+
+
+def _spectrum(layer: Layer, fit: pd.Series, k_max: int | None) -> pd.DataFrame:
+    """Mean m_k in bins that double, since a large k is met once or never, and the fit binned alike."""
+    edges = 2 ** np.arange(int(layer.counts[0]).bit_length() + 1)
+    first, last, sizes = edges[:-1], edges[1:] - 1, np.diff(edges)
+    fitted = np.full(len(sizes), math.nan)
+    if fit["power_law"] == "ok":
+        alpha, k_min, end = fit["alpha"], int(fit["k_min"]), k_max or math.inf
+        covered = (first >= k_min) & (last <= end)
+        shares = [power_sum(alpha, k, 2 * k - 1) * (k / k_min) ** -alpha for k in first[covered]]
+        fitted[covered] = fit["tail_states"] * np.array(shares) / power_sum(alpha, k_min, end)
+    seen = np.histogram(layer.counts, edges)[0]
+    return pd.DataFrame(
+        {"layer": layer.number, "k_from": first, "k_to": last, "m_k": seen / sizes, "fitted": fitted / sizes}
+    )
+
+
+def _peak_finding(peak: pd.Series) -> str:
+    if not peak["relevance"]:
+        return "No layer has any relevance: within each, all states are equally common."
+    return (
+        f"Layer {peak['layer']} has the most relevance, H[k] = {peak['relevance']:.2f} bits at a resolution "
+        f"of {peak['resolution']:.2f}. There the upper bound is {peak['relevance_bound']:.2f} bits, and "
+        f"equally likely states give {peak['relevance_random']:.2f}."
+    )
+
+
+def _zipf_finding(fits: pd.DataFrame, zipf: int | None) -> str:
+    if zipf is None:
+        return (
+            f"No layer can be compared with Zipf's law: a fit needs {MIN_STATES} states of {MIN_SIZES} "
+            "different sizes, with fewer states at the larger sizes."
+        )
+    by_layer = fits.set_index("layer")
+    gaps, errors, best = (by_layer["alpha"] - ZIPF).abs(), by_layer["alpha_error"], by_layer.loc[zipf]
+    fit = (
+        f"alpha = {best['alpha']:.2f} ± {best['alpha_error']:.2f} "
+        f"on the {best['tail_states']:,.0f} states with k ≥ {best['k_min']:.0f}"
+    )
+    if gaps[zipf] > NEAR_ZIPF:
+        return f"No layer's exponent is near Zipf's, alpha = 2. Layer {zipf} comes nearest, with {fit}."
+    tied = gaps.index[gaps - gaps[zipf] < 2 * np.hypot(errors, errors[zipf])].drop(zipf, errors="ignore")
+    rivals = f" Within the errors, layer {' or '.join(map(str, tied))} is as near." if len(tied) else ""
+    return f"Layer {zipf} is nearest to Zipf's law (alpha = 2), with {fit}.{rivals}"

@@ -1,0 +1,79 @@
+"""Relevance against resolution, and each layer's spectrum of counts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import NullLocator
+from numpy.typing import ArrayLike
+
+from ratexp.contracts import Plot
+from ratexp.plots.layers import layer_colours, layer_key
+from ratexp.plots.style import BLACK, BLUE, GREY, MARKERS, panels
+
+_CROWDED = 0.03  # of an axis: layers nearer than this share a label
+
+
+def plot_relevance(
+    table: pd.DataFrame, curves: Mapping[str, tuple[ArrayLike, ArrayLike]], samples: int
+) -> Plot:
+    parts = [
+        pd.DataFrame({"series": name, "resolution": x, "relevance": y}) for name, (x, y) in curves.items()
+    ]
+    parts.append(table[["layer", "resolution", "relevance"]].assign(series="layers"))
+    data = pd.concat(parts, ignore_index=True).astype({"layer": "Int64"})
+    data["x"], data["y"] = (data[column] / math.log2(samples) for column in ("resolution", "relevance"))
+
+    figure, (axes,) = panels(size=(4.8, 3.3))
+    styles = {"upper bound": (BLACK, "-"), "random": (GREY, "--"), "layers": (BLUE, "o-")}
+    for name, (colour, line) in styles.items():
+        axes.plot("x", "y", line, data=data[data["series"] == name], color=colour, label=name, linewidth=1.1)
+    layers = data[data["series"] == "layers"]
+    apart = np.hypot(layers["x"].diff(), layers["y"].diff()) > _CROWDED
+    for _, group in layers.groupby(apart.cumsum()):
+        name = "–".join(map(str, sorted({group["layer"].min(), group["layer"].max()})))
+        x, y = group[["x", "y"]].mean()
+        offset = (6, 1) if x > 0.5 else (3, -9)
+        axes.annotate(name, (x, y), offset, textcoords="offset points", color=BLUE, size=8)
+    axes.set(xlabel="resolution H[s] / log M", ylabel="relevance H[k] / log M", xlim=(-0.03, 1.1))
+    axes.legend()
+    return Plot(
+        figure,
+        data,
+        f"The layers, by number, for M = {samples:,} samples. No sample can lie above the upper bound. "
+        "The random curve is that of samples from equally likely states.",
+    )
+
+
+def plot_spectra(spectra: pd.DataFrame, fits: pd.DataFrame) -> Plot:
+    figure, (axes,) = panels(size=(5.6, 3.3))
+    numbers = fits["layer"].tolist()
+    colours = layer_colours(numbers)
+    for (layer, rows), alpha in zip(spectra.groupby("layer"), fits["alpha"], strict=True):
+        k, seen = np.sqrt(rows["k_from"] * rows["k_to"]), rows["m_k"] > 0
+        label = f"layer {layer}" + ("" if math.isnan(alpha) else f", α = {alpha:.2f}")
+        axes.plot(
+            k[seen],
+            rows["m_k"][seen],
+            MARKERS[layer % len(MARKERS)],
+            color=colours[layer],
+            markersize=3,
+            label=label,
+        )
+        axes.plot(k, rows["fitted"], color=colours[layer], linewidth=1)
+    low, high = spectra["m_k"][spectra["m_k"] > 0].min() / 3, spectra["m_k"].max() * 3
+    k = np.array([1, max(2, spectra["k_to"].max())], dtype=float)
+    axes.plot(k, high / k**2, "--", color=GREY, linewidth=1, label="Zipf, α = 2")
+    axes.set(xscale="log", yscale="log", ylim=(low, high))
+    axes.set(xlabel="k (samples in a state)", ylabel="$m_k$ (states)")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_minor_locator(NullLocator())
+    layer_key(figure, numbers)
+    return Plot(
+        figure,
+        spectra,
+        "How many states are seen k times, averaged in bins that double. Lines are the fitted power laws.",
+    )
