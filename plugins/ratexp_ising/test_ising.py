@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from ratexp_ising import ising
 from scipy.stats import chisquare
+
+from ratexp_ising import ising
 
 
 def energy(rows, size):

@@ -1,0 +1,34 @@
+import io
+
+import numpy as np
+import pytest
+
+from ratexp.contracts import Dataset, Run
+from ratexp_prototypes import prototypes
+
+ROWS = np.repeat([[1, 0, 1, 0], [1, 0, 0, 0], [0, 1, 0, 0]], [30, 10, 5], axis=0)
+
+
+class FirstBit:
+    def fit(self, dataset, training):
+        pass
+
+    def encode(self, samples):
+        return [samples[:, 0] > 0]
+
+
+@pytest.mark.parametrize("image_shape", [None, (2, 2)])
+def test_a_prototype_is_the_mean_of_its_rows(image_shape):
+    data = Dataset(ROWS, ROWS, feature_names=["a", "b", "c", "$x^$"], image_shape=image_shape)
+    report = prototypes(Run.fit(FirstBit, data), min_count=5)
+    plot, table = report.plots["prototype_means"], report.tables["prototypes"]
+    assert plot.data[list(data.feature_names)].to_numpy().tolist() == [[1, 0, 0.75, 0], [0, 1, 0, 0]]
+    assert table["share"].tolist() == pytest.approx([40 / 45, 5 / 45])
+    assert "b: 1.00 (all rows: 0.11)" in table["distinctive_features"][1]
+    plot.figure.savefig(io.BytesIO())
+
+
+def test_states_of_a_few_rows_are_not_shown():
+    run = Run.fit(FirstBit, Dataset(ROWS, ROWS))
+    assert prototypes(run).tables["prototypes"]["state"].tolist() == [0]
+    assert prototypes(run, min_count=41).findings[0].startswith("No state holds 41")
