@@ -108,9 +108,12 @@ def above_curve(p: ArrayLike, q: ArrayLike) -> float:
     distortion = kl_divergence(p, q)
     if math.isinf(distortion):
         return distortion
-    bits = entropy(p)
-    best = rationalize(q, bits) if bits <= entropy(q) else rationalize(q, min_entropy=bits)
-    return max(0.0, distortion - best.distortion)
+    return max(0.0, distortion - best_at_entropy(q, entropy(p)).distortion)
+
+
+def best_at_entropy(q: ArrayLike, bits: float) -> Rationalization:
+    """The point of the curve with exactly this entropy, on whichever side of q that is."""
+    return rationalize(q, bits) if bits <= entropy(q) else rationalize(q, min_entropy=bits)
 
 
 def _price(mu: float) -> float:

@@ -25,6 +25,7 @@ CORRECTION_ERROR = 1 / 3  # the correction for sorting is trusted to this share 
 class MuFit:
     """A fit on the `resolved` ranks. The fields from `mu` on are None unless `status` is "ok".
 
+    samples                  the size of the smaller sample
     shallow_mass, deep_mass  each layer's share of samples on the resolved ranks
     bits_saved               H[s] of the shallow layer less that of the deep one, over all states
     mu, interval             maximum likelihood, corrected for the sorting of noisy counts; its 95% interval
@@ -34,12 +35,13 @@ class MuFit:
     divergence, residual     D(p||q) and D(p||escort)
     explained                1 - residual / divergence
     above_curve              D(p||q) less the least distortion possible at p's entropy
-    escort_mass              what deep_mass would be if the escort held over all ranks
+    excess_mass              the part of deep_mass beyond what the escort, taken over all ranks, puts there
     explained_with_tail      as `explained`, with the unresolved ranks added as one more outcome
     """
 
     status: Status
     resolved: int
+    samples: int
     shallow_mass: float
     deep_mass: float
     bits_saved: float
@@ -53,7 +55,7 @@ class MuFit:
     residual: float | None = None
     explained: float | None = None
     above_curve: float | None = None
-    escort_mass: float | None = None
+    excess_mass: float | None = None
     explained_with_tail: float | None = None
 
 
@@ -96,9 +98,9 @@ def point_fit(shallow_counts: ArrayLike, deep_counts: ArrayLike, *, min_count: i
 
 
 def _estimate(ranks: MatchedRanks) -> MuFit:
-    fit = MuFit(
-        ranks.status, ranks.resolved, *ranks.masses, resolution(ranks.shallow) - resolution(ranks.deep)
-    )
+    samples = int(min(ranks.shallow.sum(), ranks.deep.sum()))
+    bits_saved = resolution(ranks.shallow) - resolution(ranks.deep)
+    fit = MuFit(ranks.status, ranks.resolved, samples, *ranks.masses, bits_saved)
     if fit.status != "ok":
         return fit
     q, p = ranks.distributions
@@ -106,9 +108,13 @@ def _estimate(ranks: MatchedRanks) -> MuFit:
     mu, _ = _fit_one(*(population.top(ranks.resolved) for population in ranks.populations))
     divergence = kl_divergence(p, q)
 
-    escort_mass = min(1.0, 1 / ranks.populations[0].escort(mu, ranks.resolved, mass=1).total)
+    shallow, deep = ranks.populations
+    shallow_mass, deep_mass, escort_mass = (
+        population.head_mass(ranks.resolved)
+        for population in (shallow, deep, shallow.escort(mu, ranks.resolved, mass=1))
+    )
     tail_residual, tail_divergence = (
-        _split_divergence(ranks, mass) for mass in (escort_mass, fit.shallow_mass)
+        _split_divergence(deep_mass, mass, samples) for mass in (escort_mass, shallow_mass)
     )
     return replace(
         fit,
@@ -120,16 +126,16 @@ def _estimate(ranks: MatchedRanks) -> MuFit:
         residual=residual,
         explained=_explained(residual, divergence),
         above_curve=above_curve(p, q),
-        escort_mass=escort_mass,
+        excess_mass=deep_mass - escort_mass,
         explained_with_tail=_explained(
-            fit.deep_mass * residual + tail_residual, fit.deep_mass * divergence + tail_divergence
+            deep_mass * residual + tail_residual, deep_mass * divergence + tail_divergence
         ),
     )
 
 
 def _with_uncertainty(ranks: MatchedRanks, resample: bootstrap.Resampler, seed: int, resamples: int) -> MuFit:
     rng = np.random.default_rng(as_whole(seed, "seed", 0, 2**64 - 1))
-    resamples = as_whole(resamples, "resamples", 39, 100_000)
+    resamples = as_whole(resamples, "resamples", 100, 100_000)
     fit = _estimate(ranks)
     if fit.mu is None or fit.mu_uncorrected is None:
         return fit
@@ -156,10 +162,9 @@ def _slope(ranks: MatchedRanks) -> float | None:
     return float(np.polyfit(log_q, log_p, 1)[0]) if np.ptp(log_q) else None
 
 
-def _split_divergence(ranks: MatchedRanks, predicted_mass: float) -> float:
-    """How far a predicted split between resolved and unresolved ranks is from the deep layer's own."""
-    mass = ranks.masses[1]
-    predicted = min(predicted_mass, 1 - 0.5 / ranks.deep.sum())  # a tail never seen need not be impossible
+def _split_divergence(mass: float, predicted: float, samples: int) -> float:
+    """D between two splits into resolved and unresolved ranks. A tail never seen need not be impossible."""
+    mass, predicted = (min(share, 1 - 0.5 / samples) for share in (mass, predicted))
     return kl_divergence([mass, 1 - mass], [predicted, 1 - predicted])
 
 

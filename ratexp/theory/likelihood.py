@@ -17,7 +17,7 @@ def best_tilt(feature: np.ndarray, allowed: np.ndarray, counts: np.ndarray, star
     tilt = np.full(len(counts), start)
     low, high = np.zeros_like(tilt), np.full_like(tilt, np.inf)
     for _ in range(100):
-        model = tilted(feature, allowed, tilt)
+        model = _tilted(feature, allowed, tilt)
         mean = (model * feature).sum(axis=1)
         variance = (model * (feature - mean[:, None]) ** 2).sum(axis=1)
         low, high = np.where(mean < target, tilt, low), np.where(mean > target, tilt, high)
@@ -29,7 +29,7 @@ def best_tilt(feature: np.ndarray, allowed: np.ndarray, counts: np.ndarray, star
     return tilt
 
 
-def tilted(feature: np.ndarray, allowed: np.ndarray, tilt: np.ndarray) -> np.ndarray:
+def _tilted(feature: np.ndarray, allowed: np.ndarray, tilt: np.ndarray) -> np.ndarray:
     weights = np.exp(tilt[:, None] * feature) * allowed
     return weights / weights.sum(axis=1, keepdims=True)
 

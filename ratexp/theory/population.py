@@ -44,15 +44,15 @@ class Population:
             seen = np.bincount(near.ravel(), shares.ravel())
         return cls(rates[::-1], (seen / chance_seen)[::-1])
 
-    @property
-    def total(self) -> float:
-        return float(self.rates @ self.numbers)
-
     def top(self, ranks: int) -> np.ndarray:
         """The rate at each of the first ranks, which is zero past the last state."""
         states = np.concatenate([[0], np.cumsum(self.numbers)])
         mass = np.concatenate([[0], np.cumsum(self.numbers * self.rates)])
         return np.maximum(np.diff(np.interp(np.arange(ranks + 1), states, mass)), 0)
+
+    def head_mass(self, ranks: int) -> float:
+        """The share of all samples that the first ranks expect."""
+        return min(1.0, float(self.top(ranks).sum() / (self.rates @ self.numbers)))
 
     def escort(self, mu: float, ranks: int, mass: float) -> Population:
         """Every rate to the power mu, scaled so that the first ranks expect `mass` samples."""

@@ -44,7 +44,7 @@ class MatchedRanks:
 
     @cached_property
     def heads(self) -> tuple[np.ndarray, np.ndarray]:
-        """Both layers' counts on the resolved ranks, with zeros where the deep layer has run out of states."""
+        """Both layers' counts on the resolved ranks, with zeros where the deep layer has no more states."""
         deep = self.deep[: self.resolved]
         return self.shallow[: self.resolved], np.pad(deep, (0, self.resolved - len(deep)))
 

@@ -1,0 +1,84 @@
+"""How near is each layer to the best possible compression of the one below it?"""
+
+from __future__ import annotations
+
+import math
+from itertools import zip_longest
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, PositiveInt
+
+from ratexp.contracts import Layer, Report, Run
+from ratexp.plots.tradeoff import plot_tradeoff
+from ratexp.theory import escort
+from ratexp.theory.information import entropy, kl_divergence
+from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
+
+ESTIMATES = ["q_entropy", "p_entropy", "distortion", "least_distortion", "above_curve", "price"]
+
+
+def tradeoff(
+    run: Run, min_count: PositiveInt = MIN_COUNT, points: Annotated[int, Field(ge=3, le=10_000)] = 60
+) -> Report:
+    """Each layer's curve of least distortion against entropy, and where the next layer lies."""
+    curves, places = [], []
+    for shallow, deep in zip_longest(run.layers, run.layers[1:]):
+        q = shallow.counts / len(shallow.train)
+        if deep is not None:
+            q, place = _place(shallow, deep, min_count)
+            places.append(place)
+        curves.append(pd.DataFrame({"layer": shallow.number, **vars(escort.tradeoff(q, points))}))
+
+    columns = ["shallow", "deep", "status", *ESTIMATES]
+    drawn = pd.DataFrame(places, columns=columns).astype(dict.fromkeys(ESTIMATES, float))
+    table = drawn.copy()
+    table.loc[table["status"] != "ok", ESTIMATES] = math.nan
+    fitted = table[table["status"] == "ok"]
+    return Report(
+        metrics={"mean_above_curve": fitted["above_curve"].mean()} if len(fitted) else {},
+        tables={"tradeoff": table},
+        figures={"tradeoff": plot_tradeoff(pd.concat(curves, ignore_index=True), drawn)},
+        findings=[_finding(fitted)],
+    )
+
+
+def _place(shallow: Layer, deep: Layer, min_count: int) -> tuple[np.ndarray, dict[str, Any]]:
+    """q, and the deep layer's place over q's curve: on the resolved ranks if they allow it, else on all."""
+    ranks = MatchedRanks.of(shallow.counts, deep.counts, min_count)
+    if ranks.status == "ok":
+        q, p = ranks.distributions
+    else:
+        size = max(len(ranks.shallow), len(ranks.deep))
+        q, p = (
+            np.pad(counts / counts.sum(), (0, size - len(counts))) for counts in (ranks.shallow, ranks.deep)
+        )
+    place = {"shallow": shallow.number, "deep": deep.number, "status": ranks.status}
+    place |= {"q_entropy": entropy(q), "p_entropy": entropy(p), "distortion": kl_divergence(p, q)}
+    if ranks.status == "ok":
+        best = escort.best_at_entropy(q, entropy(p))
+        place |= {
+            "least_distortion": best.distortion,
+            "above_curve": escort.above_curve(p, q),
+            "price": best.price,
+        }
+    return q, place
+
+
+def _finding(fitted: pd.DataFrame) -> str:
+    if fitted.empty:
+        return "No pair of layers has the status ok, so no distance above the trade-off curve is given."
+    nearest, farthest = (
+        fitted.loc[index] for index in (fitted["above_curve"].idxmin(), fitted["above_curve"].idxmax())
+    )
+    finding = (
+        f"Layer {nearest.deep} distorts layer {nearest.shallow} by {nearest.distortion:.3f} bits, which is "
+        f"{nearest.above_curve:.3f} more than the best explanation of the same entropy would"
+    )
+    if len(fitted) > 1:
+        finding += (
+            f". It is the nearest to its trade-off curve, and layer {farthest.deep} is the farthest, "
+            f"{farthest.above_curve:.3f} bits above"
+        )
+    return finding + "."

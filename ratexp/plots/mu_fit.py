@@ -1,0 +1,105 @@
+"""Each pair of layers by rank, with the fitted escort."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import NullLocator
+
+from ratexp.contracts import Layer, Plot
+from ratexp.plots.style import BLACK, BLUE, GREY, VERMILION, panels
+from ratexp.theory.escort import escort
+
+RANKS_DRAWN = 120
+SHADE = "#F0F0F0"
+LOOKS: dict[str, dict[str, Any]] = {
+    "q": {"color": BLUE, "linewidth": 1.6, "label": "q, the shallower layer"},
+    "p": {
+        "color": VERMILION,
+        "marker": "o",
+        "markersize": 3,
+        "markeredgewidth": 0,
+        "linestyle": "",
+        "label": "p, the next layer",
+    },
+    "escort": {"color": BLACK, "linewidth": 1.1, "label": "fitted escort of q"},
+}
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def plot_mu_fit(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame) -> Plot:
+    columns = 2 if len(layers) == 4 else 3 if len(layers) <= 9 else 4
+    figure, axes = panels(len(layers), columns, size=(2.9, 2.15) if len(layers) > 2 else (3.8, 3.0))
+    curves = [_curves(*both, pair) for both, pair in zip(layers, pairs.itertuples(), strict=True)]
+    data = pd.concat(curves, ignore_index=True)
+    last_rank, least_share = max(10, data["rank"].max()), 1 / len(layers[0][0].train)
+
+    for panel, both, pair, curve in zip(axes, layers, pairs.itertuples(), curves, strict=True):
+        panel.set(xscale="log", yscale="log", xlim=(0.8, 1.3 * last_rank), ylim=(0.5 * least_share, 1.5))
+        _mark_decades(panel.xaxis, 1, last_rank)
+        _mark_decades(panel.yaxis, least_share, 1)
+        panel.axvspan(max(0.8, pair.resolved + 0.5), 1.3 * last_rank, color=SHADE, linewidth=0)
+        for name, look in LOOKS.items():
+            panel.plot(curve["rank"], curve[name], **look)
+        _caption(panel, *both, pair)
+    for panel in axes[::columns]:
+        panel.set_ylabel("share of samples")
+    for panel in axes[-columns:]:
+        panel.set_xlabel("rank of the state")
+
+    keys = [
+        *(Line2D([], [], **look) for look in LOOKS.values()),
+        Patch(color=SHADE, label="unresolved ranks"),
+    ]
+    figure.legend(handles=keys, loc="outside upper center", ncols=4 if len(layers) > 1 else 2)
+    return Plot(
+        figure,
+        data,
+        "Each layer's states by rank, with the escort p = q^mu / Z fitted on the resolved ranks. The margin "
+        "is a 95% interval over samples, for this one trained model.",
+    )
+
+
+def _curves(shallow: Layer, deep: Layer, pair: Any) -> pd.DataFrame:
+    """The three curves at ranks spread evenly in their logarithm, each curve's last rank among them."""
+    q, p = (layer.counts / len(layer.train) for layer in (shallow, deep))
+    head = q[: pair.resolved]
+    fitted = pair.deep_mass * escort(head / head.sum(), pair.mu) if pair.status == "ok" else q[:0]
+    ends = [len(q), len(p), max(1, len(fitted))]
+    ranks = np.unique(np.concatenate([np.geomspace(1, max(ends), RANKS_DRAWN).round().astype(int), ends]))
+    table = pd.DataFrame({"shallow": shallow.number, "deep": deep.number, "rank": ranks})
+    for name, values in zip(LOOKS, (q, p, fitted), strict=True):
+        table[name] = pd.Series(values).reindex(ranks - 1).to_numpy()
+    return table
+
+
+def _caption(panel: Axes, shallow: Layer, deep: Layer, pair: Any) -> None:
+    unit = "units" if shallow.is_binary and deep.is_binary else "wide"
+    title = f"Layers {shallow.number} → {deep.number}  ({shallow.width} → {deep.width} {unit})"
+    panel.set_title(title, loc="left", y=1)  # a given height spares a costly search for one
+    corner: dict[str, Any] = {"transform": panel.transAxes, "ha": "right", "va": "top"}
+    if pair.status != "ok":
+        panel.text(0.97, 0.96, pair.status.replace("_", " "), color=GREY, style="italic", **corner)
+        return
+    margin = pair.mu_high - pair.mu
+    digits = 3 if margin < 0.0095 else 2
+    panel.text(0.97, 0.96, f"μ = {pair.mu:.{digits}f} ± {margin:.{digits}f}", weight="bold", **corner)
+    panel.text(0.97, 0.85, pair.verdict, fontsize=8, **corner)
+
+
+def _mark_decades(axis: Axis, low: float, high: float) -> None:
+    """Powers of ten as plain text, which draws many times faster than the default mathematics."""
+    powers = range(math.ceil(math.log10(low)), math.floor(math.log10(high)) + 1)
+    labels = [
+        str(10**power) if power in (0, 1) else "10" + str(power).translate(_SUPERSCRIPTS) for power in powers
+    ]
+    axis.set_minor_locator(NullLocator())
+    axis.set_ticks([10.0**power for power in powers], labels)

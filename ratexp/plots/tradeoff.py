@@ -1,0 +1,69 @@
+"""Each layer's trade-off between entropy and distortion, with the next layer's place."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from ratexp.contracts import Plot
+from ratexp.plots.style import BLACK, BLUE, GREY, VERMILION, panels
+
+LOOKS: dict[str, dict[str, Any]] = {
+    "curve": {"color": BLUE, "label": "least distortion"},
+    "tangent": {"color": BLACK, "linewidth": 0.8, "linestyle": "--", "label": "tangent, slope −λ"},
+    "q": {"color": BLUE, "marker": "s", "linestyle": "", "label": "the layer itself"},
+    "p": {"color": VERMILION, "marker": "o", "markersize": 5, "linestyle": "", "label": "the next layer"},
+}
+
+
+def plot_tradeoff(curves: pd.DataFrame, places: pd.DataFrame) -> Plot:
+    count = curves["layer"].nunique()
+    columns = 2 if count == 4 else 3 if count <= 6 else 4 if count <= 8 else 5
+    figure, axes = panels(count, columns, size=(2.3, 2.1) if count > 2 else (3.6, 3.0))
+    place_of = {place.shallow: place for place in places.itertuples()}
+    for panel, (layer, curve) in zip(axes, curves.groupby("layer"), strict=True):
+        panel.plot(curve["entropy"], curve["distortion"], **LOOKS["curve"])
+        panel.plot(curve.loc[curve["mu"] == 1, "entropy"].iloc[0], 0, **LOOKS["q"])
+        panel.set_title(f"Layer {layer}", loc="left", y=1)
+        for axis in (panel.xaxis, panel.yaxis):
+            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        if layer in place_of:
+            _draw_next_layer(panel, place_of[layer])
+    for panel in axes[::columns]:
+        panel.set_ylabel("distortion D(p‖q) (bits)")
+    for panel in axes[-columns:]:
+        panel.set_xlabel("entropy H[p] (bits)")
+    keys = [Line2D([], [], **look) for look in LOOKS.values()]
+    figure.legend(handles=keys, loc="outside upper center", ncols=4 if count > 1 else 2)
+
+    next_layers = places[["shallow", "p_entropy", "distortion"]].set_axis(
+        ["layer", "entropy", "distortion"], axis=1
+    )
+    return Plot(
+        figure,
+        pd.concat(
+            [curves.assign(series="curve"), next_layers.assign(series="next layer")], ignore_index=True
+        ),
+        "The least distortion that an explanation of each layer can have at each entropy. Panels with a "
+        "filled point use the resolved ranks. The others use all ranks, so a hollow point only illustrates.",
+    )
+
+
+def _draw_next_layer(panel: Axes, place: Any) -> None:
+    corner: dict[str, Any] = {"transform": panel.transAxes, "ha": "right", "va": "top", "fontsize": 8}
+    if place.status != "ok":
+        if math.isfinite(place.distortion):
+            panel.plot(place.p_entropy, place.distortion, markerfacecolor="white", **LOOKS["p"])
+        panel.text(1, 1, place.status.replace("_", " "), color=GREY, style="italic", **corner)
+        return
+    if math.isfinite(place.price):
+        steps = np.array([-0.25, 0.25]) * place.q_entropy / max(1, abs(place.price))
+        panel.plot(place.p_entropy + steps, place.least_distortion - place.price * steps, **LOOKS["tangent"])
+    panel.plot(place.p_entropy, place.distortion, **LOOKS["p"])
+    panel.text(1, 1, f"{place.above_curve:.3f} bits above\nλ = {place.price:.2f}", **corner)
