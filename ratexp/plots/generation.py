@@ -52,7 +52,7 @@ def _draw_distances(axes: Axes, table: pd.DataFrame, stuck: pd.DataFrame) -> Non
         label="drawn from the RBM",
     )
     if len(stuck):
-        label = "the same, from chains that do not mix"
+        label = "chains that do not mix"
         axes.plot(
             stuck["layer"], stuck["label_distance"], "o", color=BLUE, mfc="white", zorder=3, label=label
         )
