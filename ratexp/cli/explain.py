@@ -54,7 +54,6 @@ def _parser() -> argparse.ArgumentParser:
         prog="ratexp explain",
         description="Write as CSV each row's reason, the decision that it implies, and how often that "
         "was right on held-out rows. Reasons approximate a model, and are no claim of legal compliance.",
-        epilog="By default it uses the briefest rules that reach the run's target, or else the most faithful.",
     )
     parser.add_argument("run", type=Path, metavar="RUN", help="the folder of a run with data=table")
     add_table_arguments(parser, "the rows to explain")

@@ -1,2 +1,4 @@
 # @package model
-widths: [64, 32, 24, 16, 12, 8, 4]
+# The supervised network's widths. The epochs were chosen on a validation part of the training rows.
+widths: [64, 32, 24, 20, 16, 12, 8, 4]
+epochs: 30

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ratexp.data.table.delimited import read_delimited
 from ratexp.data.table.grid import read_grid, unique_names
@@ -131,7 +132,9 @@ def _plain(column: pd.Series) -> pd.Series:
         return column
     if column.dtype.kind == "f" and column.dtype.itemsize < 8:
         # Widening 0.1 in binary would put it above the 0.1 of a text file.
-        column = column.astype("float32[pyarrow]").astype("string[pyarrow]").astype("float64[pyarrow]")
+        column = (
+            pa.array(column.to_numpy(np.float32, na_value=np.nan)).cast("string").cast("float64").to_pandas()
+        )
     if column.dtype.kind in "iuf":
         return pd.Series(column.to_numpy(np.float64, na_value=np.nan))
     return tidy_cells(column)

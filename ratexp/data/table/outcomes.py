@@ -39,8 +39,7 @@ class Outcomes:
     @classmethod
     def of(cls, weights: pd.Series, origin: str) -> Outcomes:
         ranked = weights.sort_index().sort_values(ascending=False, kind="stable")
-        scaled = ranked.to_numpy(float) / ranked.max()
-        return cls(ranked.index.to_numpy(object), scaled / scaled.sum(), origin)
+        return cls(ranked.index.to_numpy(object), ranked.to_numpy(float) / ranked.sum(), origin)
 
 
 def read_outcomes(source: Source, column: str | None, weights: tuple[Kind, str] | None) -> Outcomes:

@@ -1,0 +1,92 @@
+import io
+
+import numpy as np
+import pytest
+from ratexp_tree import Tree
+from sklearn.metrics import mutual_info_score
+
+from ratexp.analyses.adequacy import adequacy
+from ratexp.analyses.answers import held_out_information, majorities
+from ratexp.contracts import Dataset, Run
+from ratexp.data.table.example import loans
+
+
+class Prefixes:
+    """Layer n keeps the first 4 - n bits."""
+
+    def fit(self, dataset, training):
+        pass
+
+    def encode(self, samples):
+        return [samples[:, :width] > 0.5 for width in (3, 2, 1)]
+
+    def decode(self, layer, states):
+        return np.pad(states.astype(float), ((0, 0), (0, layer - 1)), constant_values=0.5)
+
+
+TRAIN = np.array([[0, 0, 0], [0, 1, 0], [1, 0, 0], [1, 1, 0]])
+TEST = np.array([[0, 0, 0], [1, 1, 0], [1, 1, 1], [1, 0, 0]])
+
+
+def test_a_case_small_enough_to_count():
+    run = Run.fit(Prefixes, Dataset(TRAIN, TEST, list("aaab"), list("abba")))
+    report = adequacy(run, target=0.9)
+    table = report.tables["adequacy"]
+    assert table["bits"].tolist() == [2, 2, 1]
+    assert table["unseen"].tolist() == [0.25, 0, 0]
+    assert table["fidelity"].tolist() == [0.75, 1, 0.5]
+    assert table["fidelity_se"].tolist() == pytest.approx([3**0.5 / 8, 0, 0.25])
+    assert table["reconstruction"].tolist() == pytest.approx([0, 1 / 12, 1 / 6])
+    assert table["label_information"][2] == pytest.approx(
+        mutual_info_score(TRAIN[:, 0], list("aaab")) / np.log(2)
+    )
+    assert table["rule_fidelity"].isna().all() and "rules" not in report.tables
+    assert report.findings[0].startswith("Layer 2 is the most compressed")
+    assert report.metrics == {"guess_fidelity": 0.5, "adequate_layer": 2}
+
+
+def test_says_when_no_layer_is_adequate_or_labels_are_absent():
+    report = adequacy(Run.fit(Prefixes, Dataset(TRAIN, TEST, list("aaab"), list("cccc"))))
+    assert report.findings[0].startswith("No layer reaches the target of 80%")
+    report = adequacy(Run.fit(Prefixes, Dataset(TRAIN * 0.9, TEST * 0.9)))
+    assert "no labels" in report.findings[0]
+    assert report.tables["adequacy"]["fidelity"].isna().all()
+
+
+def test_named_flags_get_rules():
+    rows = np.tile(TRAIN, (20, 1))
+    dataset = Dataset(rows, rows, rows[:, 0], rows[:, 0], feature_names=["rain", "wind", "snow"])
+    rules = adequacy(Run.fit(Prefixes, dataset)).tables["rules"].head(2)
+    assert rules[["layer", "reason", "decision"]].to_numpy().tolist() == [
+        [3, "if not (rain)", "0"],
+        [3, "if rain", "1"],
+    ]
+
+
+def test_ties_and_unseen_groups_take_the_commoner_label():
+    assert majorities(np.array([0, 0, 1, 1, 1]), np.array([0, 1, 1, 2, 2]), 3).tolist() == [1, 2, 1]
+
+
+def test_held_out_information_is_not_fooled_by_tiny_groups():
+    labels = np.random.default_rng(0).integers(4, size=4000)
+    train, test = np.split(labels, 2)
+    assert held_out_information(np.arange(2000), train, np.arange(2000, 4000), test) == 0
+    assert held_out_information(train // 2, train, test // 2, test) == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("decision", [None, "approve"])
+def test_ten_rows_and_one_label(decision, write, load):
+    frame = loans(10).assign(**({"decision": decision} if decision else {}))
+    report = adequacy(Run.fit(Tree, load(write(frame.to_csv(index=False)))[0]))
+    table = report.tables["adequacy"]
+    assert table["rule_fidelity"].tolist() == table["fidelity"].tolist()
+    report.plots["adequacy_by_bits"].figure.savefig(io.BytesIO())
+
+
+def test_the_tree_on_the_credit_table(data_root, load):
+    dataset, notices = load(data_root / "credit" / "decisions.csv")
+    report = adequacy(Run.fit(lambda: Tree([32, 16, 8]), dataset))
+    table = report.tables["adequacy"]
+    assert '"ID"' in notices and "PAY_0 > 1" in dataset.feature_names
+    assert table["rule_fidelity"].tolist() == pytest.approx([0.757, 0.711, 0.659], abs=0.025)
+    assert table["rule_bits"].tolist() == pytest.approx(table["bits"].tolist())

@@ -1,0 +1,97 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ratexp.data.table import Encoding
+from ratexp.data.table.component import split_rows
+from ratexp.data.table.example import loans
+from ratexp.errors import InputError
+
+
+def test_every_bit_means_what_its_name_says(messy_loans, load):
+    dataset, _ = load(messy_loans)
+    frame = pd.read_csv(messy_loans)
+    train, test = split_rows(len(frame), 0.2, 0)
+    for bit, name in enumerate(dataset.feature_names):
+        column, verb, value = name.split(" ", 2)
+        if verb == ">":
+            truth = frame[column] > float(value)
+        else:
+            truth = frame[column].isna() if value == "missing" else frame[column] == json.loads(value)
+        assert np.array_equal(dataset.train[:, bit], truth[train]), name
+        assert np.array_equal(dataset.test[:, bit], truth[test]), name
+    assert [dataset.label_names[label] for label in dataset.test_labels] == list(frame["decision"][test])
+    assert {"home is missing", "years_employed is missing"} <= set(dataset.feature_names)
+    stored = Encoding.from_json(json.loads(json.dumps(dataset.encoding)))
+    assert tuple(stored.bit_names) == dataset.feature_names
+
+
+def test_thresholds_are_short_quantiles(messy_loans, load):
+    dataset, _ = load(messy_loans)
+    bits = [bit for bit, name in enumerate(dataset.feature_names) if name.startswith("debt_ratio")]
+    assert dataset.train[:, bits].mean(axis=0) == pytest.approx(np.arange(15, 0, -1) / 16, abs=0.03)
+    assert max(len(dataset.feature_names[bit].split()[-1]) for bit in bits) <= len("-0.034")
+
+
+def test_held_out_rows_shape_no_bit(write, load):
+    frame = loans(200)
+    before, _ = load(write(frame.to_csv(index=False)))
+    frame.loc[split_rows(200, 0.2, 0)[1], ["income", "debt_ratio", "home"]] = [10**7, np.nan, "boat"]
+    after, _ = load(write(frame.to_csv(index=False)))
+    assert after.feature_names == before.feature_names
+    assert np.array_equal(after.train, before.train)
+
+
+def test_useless_columns_are_left_out_with_a_notice(write, load):
+    rng = np.random.default_rng(0)
+    frame = loans(100).assign(
+        n=rng.permutation(100),
+        customerId=rng.integers(10**9, size=100),
+        email=[f"p{row}@example.org" for row in range(100)],
+        bank="one",
+        day=pd.date_range("2024-01-01", periods=100),
+        paid=rng.permutation(10**6)[:100],
+    )
+    dataset, notices = load(write(frame.to_csv(index=False)), ignore=["HOME"], categories=["late payments"])
+    kept = {name.split()[0] for name in dataset.feature_names}
+    assert kept == {"income", "debt_ratio", "late_payments", "years_employed", "paid"}
+    assert 'late_payments is "1"' in dataset.feature_names
+    assert 'identify rows: "applicant_id", "n", "customerId", "email"' in notices
+    assert '"bank"' in notices and '"day"' in notices
+    assert "example.org" not in json.dumps(dataset.encoding)
+
+
+def test_ten_rows_run_with_a_warning(write, load):
+    dataset, notices = load(write(loans(10).to_csv(index=False)))
+    assert (len(dataset.train), len(dataset.test)) == (8, 2)
+    assert "only 10 rows" in notices
+    assert any(name.startswith("income") for name in dataset.feature_names)
+
+
+def test_notices_of_unlabelled_rows_rare_values_and_near_twins(write, load):
+    frame = loans(100).assign(town=[f"t{row % 20}" for row in range(100)])
+    frame.loc[3:4, "decision"] = ["?", "Review"]
+    dataset, notices = load(write(frame.to_csv(index=False)), max_categories=5)
+    assert len(dataset.train) + len(dataset.test) == 99
+    assert "left out 1 of 100 rows" in notices and "line 5" in notices
+    assert '"town" has 20 values, and the 5 commonest' in notices
+    assert '"Review", "review" differ only in case' in notices
+
+
+def test_a_table_without_labels(messy_loans, load):
+    dataset, _ = load(messy_loans, None)
+    assert dataset.train_labels is None
+    assert 'decision is "review"' in dataset.feature_names
+
+
+def test_refusals(messy_loans, write, load):
+    with pytest.raises(InputError, match="cut a score into bands"):
+        load(messy_loans, "income")
+    with pytest.raises(InputError, match="no column is left"):
+        load(write("id,decision\n" + "".join(f"{row},{row % 2}\n" for row in range(20))))
+    with pytest.raises(InputError, match=r"data\.path=FILE"):
+        load(None)
+    with pytest.raises(InputError, match="There is no file"):
+        load(messy_loans.with_name("absent.csv"))
