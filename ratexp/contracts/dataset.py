@@ -60,7 +60,12 @@ class Dataset:
     def digest(self) -> str:
         """SHA-256 of every row and label."""
         digest = hashlib.sha256(f"{self.width},{len(self.train_samples)},{len(self.test_samples)}".encode())
-        for array in (self.train_samples.stored, self.test_samples.stored, self.train_labels, self.test_labels):
+        for array in (
+            self.train_samples.stored,
+            self.test_samples.stored,
+            self.train_labels,
+            self.test_labels,
+        ):
             if array is not None:
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
@@ -87,6 +92,8 @@ class Dataset:
             values, labels = np.unique(labels, return_inverse=True)
             names = values.tolist()
         elif labels.dtype.kind not in "biu" or labels.min() < 0 or labels.max() >= len(names):
-            raise InputError(f"With {len(names)} label_names, labels must be whole numbers below {len(names)}.")
+            raise InputError(
+                f"With {len(names)} label_names, labels must be whole numbers below {len(names)}."
+            )
         self.label_names = tuple(map(str, names))
         self.train_labels, self.test_labels = np.split(labels.astype(np.int32), [len(train)])

@@ -35,7 +35,9 @@ class Samples:
         if np.isnan(low):
             raise InputError(f"{what} hold NaN. Fill or drop the missing values.")
         if low < 0 or high > 1:
-            raise InputError(f"{what} must lie in [0, 1] but span [{low:g}, {high:g}]. Scale or threshold them.")
+            raise InputError(
+                f"{what} must lie in [0, 1] but span [{low:g}, {high:g}]. Scale or threshold them."
+            )
         blocks = [array[start : start + CHUNK_ROWS] for start in range(0, max(len(array), 1), CHUNK_ROWS)]
         if array.dtype.kind == "f" and not all(((block == 0) | (block == 1)).all() for block in blocks):
             return cls(np.ascontiguousarray(array, dtype=np.float32), array.shape[1])
@@ -60,7 +62,9 @@ class Samples:
     def take(self, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """The chosen rows, all by default, as a plain uint8 or float32 array."""
         chosen = self.stored[rows]
-        return np.unpackbits(chosen, axis=1, count=self.width, bitorder="little") if self.is_binary else chosen
+        return (
+            np.unpackbits(chosen, axis=1, count=self.width, bitorder="little") if self.is_binary else chosen
+        )
 
     def chunks(self) -> Iterator[np.ndarray]:
         for start in range(0, len(self), CHUNK_ROWS):

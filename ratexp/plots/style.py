@@ -43,7 +43,9 @@ def paper_style() -> AbstractContextManager[None]:
     return mpl.rc_context(_SETTINGS)
 
 
-def panels(count: int = 1, columns: int = 3, size: tuple[float, float] = (3.2, 2.6)) -> tuple[Figure, list[Axes]]:
+def panels(
+    count: int = 1, columns: int = 3, size: tuple[float, float] = (3.2, 2.6)
+) -> tuple[Figure, list[Axes]]:
     """A figure of `count` panels, each `size` inches, made without pyplot's global state."""
     columns = min(columns, count)
     rows = math.ceil(count / columns)

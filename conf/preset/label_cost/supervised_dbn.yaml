@@ -1,0 +1,3 @@
+# @package model
+defaults:
+  - /preset/mnist/dbn@_here_

@@ -1,0 +1,4 @@
+# @package model
+widths: [500, 250, 120, 60, 30, 25, 20, 15, 10, 5]
+epochs: 10
+batch_size: 100

@@ -1,0 +1,66 @@
+"""What every run records, whichever analyses follow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from ratexp.contracts import Layer, Report, Run
+from ratexp.plots.layers import distributions_plot, training_plot
+from ratexp.theory.counts import relevance, resolution, spectrum
+from ratexp.theory.fit import point_fit
+
+
+def describe_layers(run: Run, curves: Sequence[Mapping[str, float]]) -> Report:
+    layers = pd.DataFrame(
+        {
+            "layer": layer.number,
+            "width": layer.width,
+            "states": len(layer.counts),
+            "resolution": resolution(layer.counts),
+            "relevance": relevance(layer.counts),
+        }
+        for layer in run.layers
+    )
+    distributions = pd.concat(map(_distribution, run.layers), ignore_index=True)
+    tables = {"layers": layers, "distributions": distributions}
+    figures = {"distributions": distributions_plot(distributions, layers)}
+    if "pairs" not in run.tables:
+        tables["pairs"] = _bare_pairs(run)
+    if curves:
+        tables["training"] = pd.DataFrame(curves)
+        figures["training"] = training_plot(tables["training"])
+    return Report(tables=tables, figures=figures, findings=[_compression(layers, len(run.layers[0].train))])
+
+
+def _distribution(layer: Layer) -> pd.DataFrame:
+    """One row for each count, since a wide layer has as many states as samples but few distinct counts."""
+    count, states = (column[::-1] for column in spectrum(layer.counts))
+    last_rank = np.cumsum(states)
+    return pd.DataFrame(
+        {
+            "layer": layer.number,
+            "first_rank": last_rank - states + 1,
+            "last_rank": last_rank,
+            "count": count,
+            "probability": count / len(layer.train),
+        }
+    )
+
+
+def _bare_pairs(run: Run) -> pd.DataFrame:
+    fits = [
+        (shallow.number, deep.number, point_fit(shallow.counts, deep.counts)) for shallow, deep in run.pairs
+    ]
+    rows = [(shallow, deep, fit.status, fit.mu) for shallow, deep, fit in fits]
+    return pd.DataFrame(rows, columns=["shallow", "deep", "status", "mu"]).astype({"mu": float})
+
+
+def _compression(layers: pd.DataFrame, samples: int) -> str:
+    ends = [
+        f"{row.states:,} state{'s' * (row.states != 1)} ({row.resolution:.2f} bits) in layer {row.layer}"
+        for row in layers.iloc[sorted({0, len(layers) - 1})].itertuples()
+    ]
+    return f"The {samples:,} training samples fall on {' and on '.join(ends)}."

@@ -1,0 +1,36 @@
+"""The flags and help of the two commands that take Hydra overrides."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+
+from ratexp.plugins.discovery import all_options, find_plugins
+
+
+def parse_arguments(
+    argv: list[str], program: str, description: str, groups: Sequence[str]
+) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        program,
+        usage=f"{program} [-m] [key=value ...]",
+        description=description,
+        epilog=_group_options(groups) if {"-h", "--help"} & set(argv) else None,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
+    parser.add_argument("-m", "--multirun", action="store_true", help="sweep over comma-separated values")
+    parser.add_argument(
+        "-c", "--cfg", choices=["job", "hydra", "all"], help="print the config, with every key"
+    )
+    parser.add_argument("--resolve", action="store_true", help="with --cfg, fill in the interpolations")
+    parser.add_argument("-p", "--package", help="with --cfg, print this part alone")
+    parser.add_argument("-i", "--info", nargs="?", const="all", help="print how Hydra composed the config")
+    parser.add_argument("-cd", "--config-dir", metavar="DIR", help="a further folder of config groups")
+    return parser.parse_intermixed_args(argv)
+
+
+def _group_options(groups: Sequence[str]) -> str:
+    offered = [option.split("=") for option in sorted(all_options(find_plugins()))]
+    lines = [f"  {group:11} {', '.join(name for g, name in offered if g == group)}" for group in groups]
+    return "\n".join(["config groups, plugins included (choose with group=option):", *lines])

@@ -1,0 +1,78 @@
+"""How a command ends: a compact table, where things are, and what to type next."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from ratexp.jobs.mirroring import short, upload_advice
+from ratexp.jobs.notices import warn
+from ratexp.report.cells import overview, terminal_table
+from ratexp.store import RunFolder, SweepFolder
+from ratexp.store.results import by_layer, tables_of
+from ratexp.tracking.connection import DEFAULT_EXPERIMENT, Store
+
+_SWEEP_COLUMNS = (
+    "setting",
+    "layer",
+    "jobs",
+    "resolution",
+    "mu",
+    "mu_sd",
+    "mu_jobs",
+    "fidelity",
+    "rule_fidelity",
+)
+_SWEEP_ROWS = 40
+
+
+def close_run(folder: RunFolder, store: Store | None, program: str) -> None:
+    print("\n" + terminal_table(overview(by_layer(tables_of(folder.results())))))
+    _next_steps(folder, [folder], store, program)
+
+
+def close_sweep(
+    sweep: SweepFolder, tables: Mapping[str, pd.DataFrame], store: Store | None, program: str
+) -> None:
+    if "means" in tables:
+        means = tables["means"].filter(_SWEEP_COLUMNS).dropna(axis="columns", how="all")
+        print("\n" + terminal_table(means.head(_SWEEP_ROWS)))
+        if len(means) > _SWEEP_ROWS:
+            print(f"... and {len(means) - _SWEEP_ROWS} more rows in means.csv")
+    if (best := sweep.path / "optimization_results.yaml").exists():
+        print("\n" + best.read_text(encoding="utf-8").strip())
+    jobs = tables["jobs"]
+    finished = jobs[jobs["outcome"] == "finished"]
+    print(f"\n{len(finished)} of {len(jobs)} jobs finished.")
+    _next_steps(
+        sweep, [sweep, *(RunFolder(sweep.path / name) for name in finished["folder"])], store, program
+    )
+
+
+def _next_steps(
+    folder: RunFolder | SweepFolder,
+    mirrored: list[RunFolder | SweepFolder],
+    store: Store | None,
+    program: str,
+) -> None:
+    print(f"\nReport:  {short(folder.path / 'report.html')}")
+    if store:
+        print(f"Browse:  {store if store.is_server else _ui_command(store)}")
+    if "controls" not in mirrored[-1].manifest.get("analyses", ()):
+        run = shlex.quote(f"run={short(folder.path)}")
+        print(f"Next:    {program.replace('train', 'analyze')} {run} analysis=controls", flush=True)
+    problems = (each.manifest.get("tracking", {}).get("problem") for each in mirrored)
+    if store and (problem := next(filter(None, problems), None)):
+        warn(upload_advice(folder, store, problem))
+
+
+def _ui_command(store: Store) -> str:
+    command = ["ratexp", "ui"]
+    if store.file != Path("mlflow.db").resolve():
+        command += ["--uri", short(store.file) if store.file else str(store)]
+    if store.experiment != DEFAULT_EXPERIMENT:
+        command += ["--experiment", store.experiment]
+    return shlex.join(command)

@@ -1,0 +1,1 @@
+"""The work behind the commands: training, analysing and summarising, given plain configs."""

@@ -1,0 +1,29 @@
+"""The number that a job hands to a sweeper."""
+
+from __future__ import annotations
+
+import math
+
+from ratexp.errors import InputError
+from ratexp.jobs.recipe import Objective
+from ratexp.store import RunFolder
+from ratexp.store.results import by_layer, tables_of
+
+
+def objective_value(folder: RunFolder, objective: Objective) -> float:
+    """NaN where this job has no such value, as for the mu of a pair that cannot be fitted."""
+    results = folder.results()
+    metrics = {name: value for result in results for name, value in result.metrics.items()}
+    layers = by_layer(tables_of(results)).set_index("layer")
+    columns = [
+        str(name) for name, column in layers.items() if column.dtype.kind in "iuf" or column.isna().all()
+    ]
+    if objective.metric in columns:
+        values = layers[objective.metric].dropna()
+        if objective.layer is not None:
+            values = values[values.index == objective.layer]
+        return float(values.iloc[-1]) if len(values) else math.nan
+    if objective.metric in metrics:
+        return metrics[objective.metric]
+    known = ", ".join([*columns, *metrics])
+    raise InputError(f"objective.metric={objective.metric} is not among this run's results: {known}.")

@@ -1,0 +1,76 @@
+"""Each layer's distribution, and the training curves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from ratexp.contracts import Plot
+from ratexp.plots.style import as_text, panels
+
+_LEGEND_LIMIT = 12
+_LABELS = {
+    "reconstruction_error": "reconstruction error",
+    "pseudo_likelihood": "log pseudo-likelihood",
+}
+
+
+def layer_colours(layers: Sequence[int]) -> dict[int, Any]:
+    """Dark for shallow, light for deep, on a scale that survives colour blindness and grey print."""
+    return {layer: colormaps["viridis"](_layer_scale(layers)(layer)) for layer in layers}
+
+
+def layer_key(figure: Figure, layers: Sequence[int]) -> None:
+    """A legend from the first panel's labels, or a colour bar where there are too many layers for one."""
+    if len(layers) <= _LEGEND_LIMIT:
+        figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center")
+    else:
+        bar = figure.colorbar(ScalarMappable(_layer_scale(layers), "viridis"), ax=figure.axes, label="layer")
+        bar.ax.set_ylim(min(layers), max(layers))
+
+
+def _layer_scale(layers: Sequence[int]) -> Normalize:
+    first, last = min(layers), max(layers)
+    return Normalize(first, last + 0.15 * max(last - first, 1))  # the palest yellow vanishes on white
+
+
+def distributions_plot(distributions: pd.DataFrame, layers: pd.DataFrame) -> Plot:
+    figure, (axes,) = panels(size=(5.6, 3.3))
+    numbers = layers["layer"].tolist()
+    colours = layer_colours(numbers)
+    for (layer, rows), width in zip(distributions.groupby("layer"), layers["width"], strict=True):
+        axes.plot(
+            rows[["first_rank", "last_rank"]].to_numpy().ravel(),
+            np.repeat(rows["probability"].to_numpy(), 2),
+            color=colours[layer],
+            marker="o" if rows["last_rank"].iloc[-1] <= 30 else "",
+            markersize=2.5,
+            label=f"layer {layer}, width {width}",
+        )
+    axes.set(xscale="log", yscale="log", xlabel="rank of the state", ylabel="share of the samples")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_minor_locator(NullLocator())
+    layer_key(figure, numbers)
+    return Plot(figure, distributions, "Each layer's distribution over its states, commonest first.")
+
+
+def training_plot(training: pd.DataFrame) -> Plot:
+    metrics = [column for column in training if column not in ("layer", "epoch")]
+    figure, all_axes = panels(max(len(metrics), 1), size=(3.6, 2.8))
+    numbers = sorted(set(training["layer"]))
+    colours = layer_colours(numbers)
+    for metric, axes in zip(metrics, all_axes, strict=False):
+        for layer, rows in training.groupby("layer"):
+            axes.plot(rows["epoch"], rows[metric], ".-", color=colours[layer], label=f"layer {layer}")
+        axes.set(xlabel="epoch", ylabel=_LABELS.get(metric, as_text(metric)))
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    layer_key(figure, numbers)
+    return Plot(figure, training, "Training curves of each layer.")

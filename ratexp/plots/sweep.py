@@ -1,0 +1,132 @@
+"""Figures that compare a sweep's jobs."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from ratexp.contracts import Plot
+from ratexp.plots.layers import layer_colours, layer_key
+from ratexp.plots.style import COLOURS, GREY, MARKERS, as_text, panels
+
+_SPREAD = "Points are means over seeds, and bars one standard deviation."
+_LABELS = {
+    "layer": "layer",
+    "mu": "μ from the layer below",
+    "resolution": "resolution H[s] (bits)",
+    "bits": "H[s] (bits)",
+    "fidelity": "held-out fidelity",
+    "rule_bits": "entropy of the reasons (bits)",
+    "rule_fidelity": "held-out rule fidelity",
+    "conditions": "conditions per decision",
+    "reconstruction": "reconstruction error",
+    "above_curve": "height above the curve (bits)",
+}
+
+
+def by_layer_plot(means: pd.DataFrame) -> Plot:
+    caption = f"μ and resolution by layer. {_SPREAD} Only pairs with status ok have a μ."
+    return Plot(_by_setting(means, [("layer", "mu"), ("layer", "resolution")]), means, caption)
+
+
+def fidelity_plot(means: pd.DataFrame) -> Plot:
+    caption = f"Held-out agreement with the label when each state answers with its majority. {_SPREAD}"
+    return Plot(_by_setting(means, [("bits", "fidelity"), ("layer", "fidelity")]), means, caption)
+
+
+def rule_fidelity_plot(means: pd.DataFrame) -> Plot:
+    caption = f"Held-out agreement with the label when only the printed rules are applied. {_SPREAD}"
+    figure = _by_setting(means, [("rule_bits", "rule_fidelity"), ("conditions", "rule_fidelity")])
+    return Plot(figure, means, caption)
+
+
+def label_cost_plot(cost: pd.DataFrame, measures: Sequence[str]) -> Plot:
+    figure = _by_setting(cost, [("layer", measure) for measure in measures])
+    for axes, measure in zip(figure.axes, measures, strict=True):
+        axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
+        axes.set_ylabel(f"Δ {_LABELS[measure]}")
+    caption = (
+        f"What labels cost: the supervised network minus the unsupervised one of the same seed. {_SPREAD}"
+    )
+    return Plot(figure, cost, caption)
+
+
+def mu_by_key_plot(by_key: pd.DataFrame) -> Plot:
+    figure, all_axes = panels(by_key["key"].nunique(), size=(4.0, 3.1))
+    layers = sorted(set(by_key["layer"]))
+    colours = layer_colours(layers)
+    for axes, (key, rows) in zip(all_axes, by_key.groupby("key", sort=False), strict=True):
+        numeric = pd.to_numeric(rows["value"], errors="coerce")
+        ordered = bool(numeric.notna().all())
+        positions, values = pd.factorize(rows["value"])
+        for layer, points in (
+            rows.assign(x=numeric if ordered else positions).sort_values("x").groupby("layer")
+        ):
+            beside = 0 if ordered else 0.4 * (layers.index(layer) - (len(layers) - 1) / 2) / len(layers)
+            style = "o-" if ordered and key != "seed" else "o"
+            axes.errorbar(
+                points["x"] + beside,
+                points["mu"],
+                points["mu_sd"].fillna(0),
+                fmt=style,
+                color=colours[layer],
+                label=f"layer {layer}",
+            )
+        if not ordered:
+            shown = np.arange(0, len(values), 1 + len(values) // 12)
+            labels = [as_text(textwrap.shorten(str(values[i]).replace(",", ", "), 40)) for i in shown]
+            axes.set_xticks(shown, labels, rotation=25, ha="right")
+            axes.set_xlim(-0.5, len(values) - 0.5)
+        elif (numeric % 1 == 0).all():
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.set(xlabel=as_text(key), ylabel=_LABELS["mu"])
+    layer_key(figure, layers)
+    caption = "μ by each swept key: mean and standard deviation over all the jobs that share the key's value."
+    return Plot(figure, by_key, caption)
+
+
+def _by_setting(means: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> Figure:
+    """A panel for each (x, y), and in each a line for each setting."""
+    settings = list(means.groupby("setting", sort=False))
+    named = 1 < len(settings) <= 2 * len(COLOURS)
+    figure, all_axes = panels(len(pairs), size=(3.7, 2.9))
+    for axes, (x, y) in zip(all_axes, pairs, strict=True):
+        for index, (setting, rows) in enumerate(settings):
+            if named or len(settings) == 1:
+                _draw_setting(axes, rows, x, y, index, setting)
+            else:
+                axes.plot(rows[x], rows[y], ".-", color=COLOURS[0], alpha=0.35, linewidth=0.8)
+        axes.set(xlabel=_LABELS[x], ylabel=_LABELS[y])
+        if x == "layer":
+            axes.set_xlim(0.5, means["layer"].max() + 0.5)
+            axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
+        if means[y].isna().all():
+            axes.text(0.5, 0.5, "no pair can be fitted", ha="center", color=GREY, transform=axes.transAxes)
+            axes.set_yticks([])
+    if named:
+        columns = min(len(settings), max(1, 100 // (8 + max(len(name) for name, _ in settings))))
+        figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(settings) // columns))
+        figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=columns)
+    elif len(settings) > 1:
+        figure.suptitle(f"A line for each of {len(settings)} settings", fontsize=9)
+    return figure
+
+
+def _draw_setting(axes: Axes, rows: pd.DataFrame, x: str, y: str, index: int, setting: str) -> None:
+    turn, place = divmod(index, len(COLOURS))
+    axes.errorbar(
+        rows[x],
+        rows[y],
+        rows[f"{y}_sd"].fillna(0),
+        color=COLOURS[place],
+        marker=MARKERS[place],
+        linestyle="--" if turn else "-",
+        elinewidth=0.8,
+        label=as_text(textwrap.fill(setting, 90)),
+    )

@@ -1,0 +1,1 @@
+"""Results as people read them: the HTML page and the terminal's table."""

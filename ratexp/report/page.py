@@ -1,0 +1,78 @@
+"""The parts of a self-contained HTML page. Everything is escaped, and pictures are inlined."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from ratexp.files import write_text
+from ratexp.report.cells import is_numeric, text_rows
+from ratexp.store.folder import DamagedFile
+from ratexp.store.results import Result
+
+_ROW_LIMIT = 300
+_OPEN_TABLES = ("adequacy", "rules", "label_cost")
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    note: str = ""
+    pictures: Sequence[dict[str, Any]] = field(default_factory=list)
+    tables: Sequence[dict[str, Any]] = field(default_factory=list)
+
+
+def grid(table: pd.DataFrame, name: str = "", *, opened: bool = False) -> dict[str, Any]:
+    """A table for a Section. One with a name folds away behind it."""
+    return {
+        "name": name,
+        "open": opened,
+        "columns": list(table.columns),
+        "numeric": is_numeric(table),
+        "rows": text_rows(table.head(_ROW_LIMIT)),
+        "total": len(table),
+    }
+
+
+def result_section(folder: Path, result: Result, title: str, skip: Sequence[str] = ()) -> Section:
+    tables = [
+        grid(table, f"{name}.csv", opened=name in _OPEN_TABLES)
+        for name, table in result.tables.items()
+        if name not in skip and not table.empty
+    ]
+    if result.metrics:
+        tables.insert(0, grid(pd.DataFrame(result.metrics.items(), columns=["metric", "value"])))
+    pictures = [_picture(folder, name, caption) for name, caption in result.captions.items()]
+    return Section(title, pictures=pictures, tables=tables)
+
+
+def write_page(folder: Path, sections: Sequence[Section], **fields: Any) -> None:
+    filled = [section for section in sections if section.pictures or section.tables]
+    write_text(folder / "report.html", _template().render(sections=filled, **fields))
+
+
+def _picture(folder: Path, name: str, caption: str) -> dict[str, Any]:
+    file = folder / "figures" / f"{name}.png"
+    if not file.is_file():
+        raise DamagedFile(file, "run its analysis again")
+    png = file.read_bytes()
+    pixels = int.from_bytes(png[16:20])  # the width, in the PNG's header
+    return {
+        "name": name,
+        "caption": caption,
+        "png": base64.b64encode(png).decode(),
+        "width": round(pixels * 0.75),
+    }
+
+
+@cache
+def _template() -> jinja2.Template:
+    source = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    return jinja2.Environment(autoescape=True).from_string(source)
