@@ -22,6 +22,8 @@ def plot_mu_checks(sensitivity: pd.DataFrame, rivals: pd.DataFrame) -> Plot:
     pairs = pd.concat([sensitivity, rivals])[["shallow", "deep"]].drop_duplicates().to_numpy()
     offsets = np.linspace(-0.4, 0.4, len(pairs) + 2)[1:-1]
     keys = []
+    held_out.set_yscale("symlog", linthresh=0.01)
+    held_out.axhline(0, color=GREY, linewidth=0.8)
 
     for (shallow, deep), offset, colour, marker in zip(pairs, offsets, cycle(COLOURS), cycle(MARKERS[:6])):
         for panel, varied in zip((by_samples, by_threshold), AXIS_LABELS, strict=True):
@@ -42,10 +44,8 @@ def plot_mu_checks(sensitivity: pd.DataFrame, rivals: pd.DataFrame) -> Plot:
 
     for panel, varied in zip((by_samples, by_threshold), AXIS_LABELS, strict=True):
         _label_sensitivity(panel, sensitivity[sensitivity["varied"] == varied], varied)
-    held_out.axhline(0, color=GREY, linewidth=0.8)
-    held_out.set_yscale("symlog", linthresh=0.01)
     held_out.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    held_out.set_xticks(range(len(accounts)), [account.replace(" ", "\n") for account in accounts])
+    held_out.set_xticks(range(len(accounts)), [account.replace(" ", "\n") for account in accounts], size=8)
     held_out.set(xlabel="account of the deeper layer", ylabel="held-out loss − escort's (bits)")
     if keys:
         figure.legend(handles=keys, title="layers", loc="outside right upper")

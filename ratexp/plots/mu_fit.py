@@ -82,7 +82,7 @@ def _curves(shallow: Layer, deep: Layer, pair: Any) -> pd.DataFrame:
 
 
 def _caption(panel: Axes, shallow: Layer, deep: Layer, pair: Any) -> None:
-    unit = "units" if shallow.is_binary and deep.is_binary else "wide"
+    unit = "units" if deep.is_binary else "states"
     title = f"Layers {shallow.number} → {deep.number}  ({shallow.width} → {deep.width} {unit})"
     panel.set_title(title, loc="left", y=1)  # a given height spares a costly search for one
     corner: dict[str, Any] = {"transform": panel.transAxes, "ha": "right", "va": "top"}

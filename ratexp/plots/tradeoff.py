@@ -32,7 +32,7 @@ def plot_tradeoff(curves: pd.DataFrame, places: pd.DataFrame) -> Plot:
         panel.plot(curve.loc[curve["mu"] == 1, "entropy"].iloc[0], 0, **LOOKS["q"])
         panel.set_title(f"Layer {layer}", loc="left", y=1)
         for axis in (panel.xaxis, panel.yaxis):
-            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         if layer in place_of:
             _draw_next_layer(panel, place_of[layer])
     for panel in axes[::columns]:
@@ -56,14 +56,14 @@ def plot_tradeoff(curves: pd.DataFrame, places: pd.DataFrame) -> Plot:
 
 
 def _draw_next_layer(panel: Axes, place: Any) -> None:
-    corner: dict[str, Any] = {"transform": panel.transAxes, "ha": "right", "va": "top", "fontsize": 8}
+    top: dict[str, Any] = {"transform": panel.transAxes, "ha": "center", "va": "top", "fontsize": 8}
     if place.status != "ok":
         if math.isfinite(place.distortion):
             panel.plot(place.p_entropy, place.distortion, markerfacecolor="white", **LOOKS["p"])
-        panel.text(1, 1, place.status.replace("_", " "), color=GREY, style="italic", **corner)
+        panel.text(0.55, 1, place.status.replace("_", " "), color=GREY, style="italic", **top)
         return
     if math.isfinite(place.price):
         steps = np.array([-0.25, 0.25]) * place.q_entropy / max(1, abs(place.price))
         panel.plot(place.p_entropy + steps, place.least_distortion - place.price * steps, **LOOKS["tangent"])
     panel.plot(place.p_entropy, place.distortion, **LOOKS["p"])
-    panel.text(1, 1, f"{place.above_curve:.3f} bits above\nλ = {place.price:.2f}", **corner)
+    panel.text(0.55, 1, f"{place.above_curve:.3f} bits above\nλ = {place.price:.2f}", **top)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +17,6 @@ from ratexp.theory.likelihood import fit_rows
 from ratexp.theory.ranks import MIN_COUNT, MatchedRanks, Status
 
 RESAMPLES = 199
-CORRECTION_ERROR = 1 / 3  # the correction for sorting is trusted to this share of itself
 
 
 @dataclass(frozen=True)
@@ -140,7 +138,8 @@ def _with_uncertainty(ranks: MatchedRanks, resample: bootstrap.Resampler, seed: 
     if fit.mu is None or fit.mu_uncorrected is None:
         return fit
     mus, _ = bootstrap.refit(resample, rng, resamples, ranks.min_count, fit.mu)
-    margin = 1.96 * math.hypot(mus.std(ddof=1), CORRECTION_ERROR * (fit.mu - fit.mu_uncorrected))
+    # The correction is an estimate too, so the interval is wide enough to hold with it or without it.
+    margin = 1.96 * float(mus.std(ddof=1)) + abs(fit.mu - fit.mu_uncorrected)
 
     shallow = ranks.populations[0]
     true_escort = shallow.escort(fit.mu, ranks.resolved, mass=ranks.heads[1].sum())

@@ -1,0 +1,109 @@
+"""mu_fit and tradeoff, on layers whose relation is planted."""
+
+import io
+
+import numpy as np
+import pytest
+
+from benchmarks import planted
+from ratexp.analyses.mu_fit import ESTIMATES, mu_fit, pair_table
+from ratexp.analyses.tradeoff import tradeoff
+from ratexp.contracts import Dataset, Run
+from ratexp.plots.style import paper_style
+from ratexp.theory.escort import escort
+
+
+class Given:
+    """A model whose states are given. A row's bits spell its number."""
+
+    def __init__(self, states):
+        self.states = states
+
+    def fit(self, dataset, training):
+        pass
+
+    def encode(self, samples):
+        rows = samples @ 2 ** np.arange(samples.shape[1])
+        return [layer[rows] for layer in self.states]
+
+
+def run_of(*states, held_out):
+    bits = np.arange(len(states[0]))[:, None] >> np.arange(17) & 1
+    return Run.fit(lambda: Given(states), Dataset(bits[held_out:], bits[:held_out]))
+
+
+@pytest.fixture(scope="module")
+def run():
+    """Each row on its own, then Zipf, its escort at 1.3, a geometric layer, and a collapsed one."""
+    rng = np.random.default_rng(0)
+    q = planted.zipf(5000)
+    to_escort = planted.map_onto(q, escort(q, 1.3))
+    to_geometric = planted.map_onto(np.bincount(to_escort, q), planted.geometric(40, 0.85))
+    zipf = rng.permutation(planted.sampler(q, 50_000)(rng))
+    layers = np.arange(50_000), zipf, to_escort[zipf], to_geometric[to_escort[zipf]], 0 * zipf
+    return run_of(*layers, held_out=10_000)
+
+
+@pytest.fixture(scope="module")
+def report(run):
+    return mu_fit(run)
+
+
+def test_pairs_recover_what_was_planted(run, report):
+    pairs = report.tables["pairs"]
+    assert pairs["status"].tolist() == ["undersampled", "ok", "ok", "too_few_states"]
+    assert pairs["verdict"].tolist() == ["cannot tell", "holds", "fails", "cannot tell"]
+    assert pairs.loc[1, "mu_low"] < 1.3 < pairs.loc[1, "mu_high"]
+    assert pairs.loc[[0, 3], ESTIMATES].isna().all(axis=None)
+    assert pairs.equals(pair_table(run.layers, run.seed))
+    assert "holds for layers 2→3 (mu = 1.30)" in report.findings[0]
+
+
+def test_rivals_lose_to_a_true_escort_and_beat_a_false_one(report):
+    excess = report.tables["mu_rivals"].pivot(index="deep", columns="account", values="excess")
+    assert (excess.loc[3, ["no change", "cut-off", "geometric"]] > 0).all()
+    assert excess.loc[4, "cut-off"] < 0
+    assert "in 1 of 2 fitted pairs" in report.findings[2]
+
+
+def test_a_true_escort_keeps_its_mu_at_any_size_and_threshold(report):
+    rows = report.tables["mu_sensitivity"].query("deep == 3")
+    assert rows.query("varied == 'samples'")["samples"].tolist() == [5000, 10_000, 20_000, 40_000]
+    assert rows.query("varied == 'min_count'")["min_count"].tolist() == [3, 5, 10, 20, 50]
+    assert (abs(rows["mu"] - 1.3) < 4.5 / np.sqrt(rows["samples"])).all()  # three standard errors
+
+
+def test_the_figure_draws_the_escort_only_where_it_was_fitted(report):
+    plot = report.plots["mu_fit"]
+    assert len(plot.figure.axes) == 4
+    assert set(plot.data.dropna(subset="escort")["deep"]) == {3, 4}
+    top = plot.data.query("deep == 3 and rank <= 5")
+    assert top["escort"].to_numpy() == pytest.approx(top["p"].to_numpy(), rel=0.1)
+
+
+def test_a_true_escort_lies_on_the_curve(run):
+    table = tradeoff(run).tables["tradeoff"]
+    assert table["above_curve"].isna().tolist() == [True, False, False, True]
+    assert table.loc[1, "above_curve"] < 0.005 < 0.05 < table.loc[2, "above_curve"]
+    assert table.loc[1, "price"] == pytest.approx(1 - 1 / 1.3, abs=0.01)
+
+
+@pytest.mark.parametrize("analysis", [mu_fit, tradeoff])
+@pytest.mark.parametrize(
+    "states",
+    [
+        [np.arange(10)],
+        [np.zeros(40, dtype=int)] * 2,
+        [np.arange(10) % 2, np.arange(10)],
+        [np.repeat(np.arange(40), np.arange(40) * 5)] * 2,
+    ],
+    ids=["one layer", "collapsed", "finer above", "a copy, with one test row"],
+)
+def test_odd_runs_are_reported_and_drawn(analysis, states):
+    with paper_style():
+        report = analysis(run_of(*states, held_out=1))
+        for plot in report.plots.values():
+            plot.figure.savefig(io.BytesIO(), format="png", dpi=30)
+    assert report.findings
+    assert len(report.tables["pairs" if analysis is mu_fit else "tradeoff"]) == len(states) - 1
+    assert not report.metrics.get("pairs_holding")
