@@ -75,8 +75,10 @@ def _mu_finding(summary: pd.DataFrame, means: pd.DataFrame) -> str:
     pairs, mu = summary["status"].dropna(), summary["mu"].dropna()
     if mu.empty:
         return f"None of the {len(pairs)} pairs of layers can be fitted, so the sweep gives no mu."
-    finding = f"{len(mu)} of {len(pairs)} pairs of layers can be fitted, "
+    finding = (
+        f"{len(mu)} of {len(pairs)} pairs of layers can be fitted, "
         f"with mu from {mu.min():.2f} to {mu.max():.2f}."
+    )
     if means["mu_sd"].notna().any():
         finding += (
             f" Between seeds, a pair's mu has a median standard deviation of {means['mu_sd'].median():.2f}."
