@@ -57,7 +57,7 @@ def mu_fit(
         metrics=metrics,
         tables={"pairs": pairs, "mu_rivals": rivals, "mu_sensitivity": sensitivity},
         figures=figures,
-        findings=_findings(pairs, rivals),
+        findings=_findings(pairs, rivals, sensitivity),
     )
 
 
@@ -106,7 +106,7 @@ def _sensitivity_table(
     return pd.DataFrame(rows, columns=columns).astype({"mu": float, "explained": float})
 
 
-def _findings(pairs: pd.DataFrame, rivals: pd.DataFrame) -> list[str]:
+def _findings(pairs: pd.DataFrame, rivals: pd.DataFrame, sensitivity: pd.DataFrame) -> list[str]:
     fitted, unfitted = pairs[pairs["status"] == "ok"], pairs[pairs["status"] != "ok"]
     findings = []
     if len(fitted):
@@ -125,8 +125,10 @@ def _findings(pairs: pd.DataFrame, rivals: pd.DataFrame) -> list[str]:
         findings.append(f"No mu can be fitted for {causes}.")
     if len(rivals):
         findings.append(_rival_finding(rivals))
-    if pairs["verdict"].str.startswith("holds").any():
-        findings.append("A good fit alone is no evidence of learning: compare it with analysis=controls.")
+    if len(fitted):
+        shift = (sensitivity["mu"] - sensitivity["deep"].map(fitted.set_index("deep")["mu"])).abs().max()
+        moved = f"Fewer rows or another threshold move mu by up to {shift:.2f}. " if pd.notna(shift) else ""
+        findings.append(moved + "A good fit alone is no evidence of learning: see analysis=controls.")
     return findings
 
 

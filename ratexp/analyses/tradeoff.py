@@ -54,7 +54,7 @@ def _place(shallow: Layer, deep: Layer, min_count: int) -> tuple[np.ndarray, dic
         q, p = (
             np.pad(counts / counts.sum(), (0, size - len(counts))) for counts in (ranks.shallow, ranks.deep)
         )
-    place = {"shallow": shallow.number, "deep": deep.number, "status": ranks.status}
+    place: dict[str, Any] = {"shallow": shallow.number, "deep": deep.number, "status": ranks.status}
     place |= {"q_entropy": entropy(q), "p_entropy": entropy(p), "distortion": kl_divergence(p, q)}
     if ranks.status == "ok":
         best = escort.best_at_entropy(q, entropy(p))

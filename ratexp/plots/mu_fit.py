@@ -50,6 +50,7 @@ def plot_mu_fit(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame) -> P
         for name, look in LOOKS.items():
             panel.plot(curve["rank"], curve[name], **look)
         _caption(panel, *both, pair)
+        panel.tick_params(labelleft=panel in axes[::columns], labelbottom=panel in axes[-columns:])
     for panel in axes[::columns]:
         panel.set_ylabel("share of samples")
     for panel in axes[-columns:]:
@@ -64,7 +65,8 @@ def plot_mu_fit(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame) -> P
         figure,
         data,
         "Each layer's states by rank, with the escort p = q^mu / Z fitted on the resolved ranks. The margin "
-        "is a 95% interval over samples, for this one trained model.",
+        "is a 95% interval over samples, for this one trained model. Explained is the share of D(p||q) that "
+        "the escort accounts for.",
     )
 
 
@@ -90,9 +92,9 @@ def _caption(panel: Axes, shallow: Layer, deep: Layer, pair: Any) -> None:
         panel.text(0.97, 0.96, pair.status.replace("_", " "), color=GREY, style="italic", **corner)
         return
     margin = pair.mu_high - pair.mu
-    digits = 3 if margin < 0.0095 else 2
+    digits = 3 if margin < 0.0075 else 2
     panel.text(0.97, 0.96, f"μ = {pair.mu:.{digits}f} ± {margin:.{digits}f}", weight="bold", **corner)
-    panel.text(0.97, 0.85, pair.verdict, fontsize=8, **corner)
+    panel.text(0.97, 0.86, f"{pair.verdict}\n{pair.explained:.0%} explained", fontsize=8, **corner)
 
 
 def _mark_decades(axis: Axis, low: float, high: float) -> None:

@@ -27,7 +27,7 @@ def huffman_code(p: ArrayLike) -> Code:
     p = as_distribution(p, "p")
     heap = [(float(p[outcome]), outcome) for outcome in np.flatnonzero(p).tolist()]
     heapq.heapify(heap)
-    branches = []  # node len(p) + i joins the two nodes in branches[i]
+    branches: list[tuple[int, int]] = []  # node len(p) + i joins the two nodes in branches[i]
     mean_length = 0.0
     while len(heap) > 1:
         (lighter, one), (heavier, zero) = heapq.heappop(heap), heapq.heappop(heap)

@@ -168,7 +168,8 @@ def _even_in_entropy(family: EscortFamily, points: int) -> list[float]:
     """Falling values of mu, with inf, 1 and 0 among them. A uniform q is its only escort."""
     if len(family.gaps) == 1:
         return [1.0]
-    log_mus = np.linspace(*np.log(family.mu_range())[::-1], 96)
+    low, high = family.mu_range()
+    log_mus = np.linspace(math.log(high), math.log(low), 96)
     entropies = np.maximum.accumulate([family.entropy(mu) for mu in np.exp(log_mus).tolist()])
     wanted = np.linspace(entropies[0], entropies[-1], points - 1)[1:-1]
     return sorted({math.inf, 1.0, 0.0, *np.exp(np.interp(wanted, entropies, log_mus)).tolist()}, reverse=True)

@@ -37,7 +37,7 @@ class Population:
         # Each row may be off by a factor. This one keeps the exponent small for any count.
         excess = rates[near] / k[:, None] - 1
         likelihood = np.exp(k[:, None] * (np.log1p(excess) - excess)) / chance_seen[near] * (steps >= 1)
-        seen = np.ones(len(grid))
+        seen: np.ndarray = np.ones(len(grid))
         for _ in range(EM_STEPS):
             shares = likelihood * seen[near]
             shares *= (m_k / shares.sum(axis=1))[:, None]

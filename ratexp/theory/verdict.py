@@ -73,7 +73,7 @@ def verdict(fit: MuFit) -> Verdict:
 
 def _why_no_fit(fit: MuFit) -> str:
     if fit.status == "undersampled":
-        return f"the resolved states hold only {math.floor(100 * fit.shallow_mass)}% of the samples"
+        return f"the resolved states hold {fit.shallow_mass:.1%} of the samples, under half"
     if fit.status == "too_few_states":
         return f"a layer has under {MIN_STATES} resolved states, and so few fit anything"
     return "the shallow layer's common states are about equally likely, so all its escorts look alike"
