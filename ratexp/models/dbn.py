@@ -127,7 +127,7 @@ class DBN:
         return None
 
     def _train(self, dataset: Dataset, trainings: Sequence[Training]) -> list[tuple[RBM, ...]]:
-        options.check_size(dataset.width, self.widths)
+        options.check_size(dataset.width, self.widths, self.recipe.batch(len(dataset.train_samples)))
         label_counts = self._label_counts(dataset)
         from ratexp.models.greedy import Stack
 

@@ -16,13 +16,14 @@ MAX_INPUTS = 65_000  # the fast engine numbers inputs and labels with 16 bits
 MAX_LABELS = 256
 MAX_DEPTH = 100
 MAX_WEIGHTS = 100_000_000
+MAX_BATCH_VALUES = 100_000_000
 
 Width = Annotated[int, Field(ge=1, le=MAX_WIDTH)]
 Widths = Annotated[Sequence[Width], Field(min_length=1, max_length=MAX_DEPTH)]
 Depth = Annotated[int, Field(ge=1, le=MAX_DEPTH)]
 Epochs = Annotated[int, Field(ge=1, le=100_000)]
 BatchSize = Annotated[int, Field(ge=1, le=30_000)]  # rows and chains are numbered with 16 bits too
-LearningRate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+LearningRate = Annotated[float, Field(gt=0, le=1e30)]
 GibbsSteps = Annotated[int, Field(ge=1, le=1000)]
 WeightDecay = Annotated[float, Field(ge=0, le=1)]
 LabelWeight = Annotated[float, Field(ge=0, le=1000)]
@@ -49,9 +50,13 @@ def checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
     return call
 
 
-def check_size(inputs: int, widths: Sequence[int]) -> None:
+def check_size(inputs: int, widths: Sequence[int], batch: int) -> None:
     if inputs > MAX_INPUTS:
         raise InputError(f"A network takes up to {MAX_INPUTS:,} features, not {inputs:,}. Leave some out.")
+    if batch * (widest := max(inputs, *widths)) > MAX_BATCH_VALUES:
+        raise InputError(
+            f"With {widest:,} units in a layer, model.batch_size can be {MAX_BATCH_VALUES // widest:,} at most."
+        )
     weights = sum(visible * hidden for visible, hidden in zip((inputs, *widths), widths, strict=False))
     if weights > MAX_WEIGHTS:
         raise InputError(

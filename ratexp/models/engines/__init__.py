@@ -99,7 +99,7 @@ def thread_count(training: Training) -> int:
 
 @contextmanager
 def limited_threads(training: Training) -> Iterator[None]:
-    """NumPy's BLAS gets one thread: after a product its idle threads spin on the cores that training needs."""
+    """NumPy's BLAS gets one thread, since its idle threads would spin on the cores that training needs."""
     import torch
 
     before = torch.get_num_threads()

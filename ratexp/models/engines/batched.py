@@ -92,11 +92,13 @@ class BatchedEngine:
                 self.weights.mul_(1 - self.decaying * (self.feed.rates[step] * self.recipe.weight_decay))
 
     def _thresholds(self) -> tuple[Tensor, Tensor]:
-        """Turn uniform noise into what a unit's input must exceed: -inf for a bias unit, inf for padding."""
+        """Turn uniform noise into what a unit's input must exceed: -inf for a bias unit, inf for padding.
+
+        The labels' noise stays uniform.
+        """
         layout = self.layout
         visible, hidden = self.noise.split([layout.rows, layout.columns], dim=-1)
         visible[..., : layout.features].logit_()
-        visible[..., layout.label_rows].log_().neg_().log_()  # minus Gumbel noise
         hidden.logit_()
         for noise, bias_unit in ((visible, layout.bias_row), (hidden, layout.hidden)):
             noise[..., bias_unit].fill_(-torch.inf)
@@ -114,8 +116,8 @@ class BatchedEngine:
             inputs, noise = state @ self.weights.mT, visible_noise[:, draw]
             torch.gt(inputs, noise, out=dreamt)
             if self.layout.labels:
-                chosen = (inputs[..., labels] - noise[..., labels]).argmax(2, keepdim=True)
-                torch.eq(chosen, self.label_numbers, out=dreamt[..., labels])
+                passed = inputs[..., labels].softmax(2).cumsum(2)[..., :-1] < noise[..., labels][..., :1]
+                dreamt[..., labels].copy_(passed.sum(2, keepdim=True) == self.label_numbers)
             inputs = (visible if draw == self.draws - 1 else dreamt) @ self.weights
             state = torch.gt(inputs[:, -batch:], hidden_noise[:, draw], out=sampled)
         return inputs, state

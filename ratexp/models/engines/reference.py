@@ -45,8 +45,8 @@ class Machine:
         scores = hidden @ self.label_weights.T + self.label_bias
         if not len(self.label_bias):
             return visible, scores
-        gumbel = -torch.log(-torch.log(uniform(scores.shape)))
-        return visible, one_hot((scores + gumbel).argmax(1), len(self.label_bias)).to(scores.dtype)
+        passed = torch.softmax(scores, 1).cumsum(1)[:, :-1] < uniform(scores[:, :1].shape)
+        return visible, one_hot(passed.sum(1), len(self.label_bias)).to(scores.dtype)
 
     def statistics(self, visible: Tensor, labels: Tensor, hidden: Tensor) -> list[Tensor]:
         """The gradient of -E, summed over the rows, in the order of the fields."""

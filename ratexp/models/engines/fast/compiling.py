@@ -22,7 +22,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """A kernel that is pasted into its caller. LLVM optimises all that a function calls again at each level."""
+    """A kernel that is pasted into its caller, since each level of calls optimises those below it again."""
     return numba.njit(function, inline="always")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import time
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,7 +16,9 @@ from ratexp.models.recipe import Recipe, Shuffle
 
 _PRODUCTS_AT_ONCE = 10**10  # rows times weights in one call, which cannot be interrupted: about 0.1 s
 _PRODUCTS_PER_THREAD = 10**6  # in one step; with fewer, a thread would mostly wait
-_NAP_SECONDS = 5e-5
+# A thread that runs out of patience shares its core with the one that it waits for, or with another program.
+# It stays away for a whole time slice, while the others do its share.
+_NAP_SECONDS = 0.004
 
 
 class FastEngine:
@@ -31,6 +33,7 @@ class FastEngine:
         self.tasks = schedule.plan(space, recipe, self.threads)
         self.counters = workspace.aligned(((1 + len(self.tasks)) * schedule.COUNTER_SPACING,), np.int64)
         self.work = compiled(schedule.work, space, self.labels, self.tasks, self.counters, 0, 0, 0, 0)
+        self.finished = threading.Event()
         self.helpers = ThreadPoolExecutor(self.threads)
 
     def start_epoch(self, shuffles: Sequence[Shuffle], rates: np.ndarray) -> None:
@@ -40,6 +43,7 @@ class FastEngine:
         workspace.round_weights(self.space)
 
     def run(self, steps: range) -> None:
+        self.finished.clear()
         helping = [self.helpers.submit(self._work, steps.stop, thread) for thread in range(1, self.threads)]
         self._work(steps.stop, 0)
         for helper in helping:
@@ -55,4 +59,5 @@ class FastEngine:
         while not self.work(
             self.space, self.labels, self.tasks, self.counters, self.key, stop, thread, self.threads
         ):
-            time.sleep(_NAP_SECONDS)
+            self.finished.wait(_NAP_SECONDS)
+        self.finished.set()

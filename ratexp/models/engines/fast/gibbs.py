@@ -3,7 +3,6 @@
 `size` is the number of rows in the minibatch, and `draw` the first counter of a task's random numbers.
 """
 
-
 from typing import Any
 
 from numpy import float32
@@ -65,7 +64,7 @@ def sample_features(space: Workspace, step: int, size: int, tile: int, key: int,
 def hidden_activity(
     space: Workspace, step: int, size: int, tile: int, first: int, key: int, draw: int
 ) -> None:
-    """P(h | v) for the data's rows or the chains'. Unless `draw` is negative, the chains take a sample of it."""
+    """P(h | v) for the data's rows or the chains'. The chains take a sample, unless `draw` is negative."""
     bias, grid = load(space.hidden_bias, tile), space.grids[step]
     levels = float32(-LEVELS if first else LEVELS)
     keep_inputs = first == 0 and space.extra_label_weight != 0

@@ -24,7 +24,7 @@ DREAM, LIST_ROWS = 16, 32
 DATA_UP, START_CHAINS, SCORE_LABELS, CHAINS_UP, FOLLOW_LABELS, LEARN = 64, 128, 256, 512, 1024, 2048
 
 COUNTER_SPACING = 8  # int64s, so that each counter has a cache line to itself
-_PATIENCE = 400_000  # looks at the counter, about 0.1 ms, before a waiting thread goes to sleep
+_LEAST_PATIENCE = 500_000  # looks at the counter, about 0.2 ms
 
 
 def plan(space: Workspace, recipe: Recipe, threads: int) -> np.ndarray:
@@ -70,6 +70,7 @@ def work(
 
     `counters` holds the number of tasks finished, then for each task the number of steps that claimed it.
     """
+    patience = _LEAST_PATIENCE + space.batch * space.weights.shape[1] * 8  # longer than a task takes
     while True:
         finished = atomic_load(counters, 0)
         step, place = finished // len(tasks), finished % len(tasks)
@@ -84,7 +85,7 @@ def work(
         looks = 0
         while atomic_load(counters, 0) < step * len(tasks) + first + count:
             looks += 1
-            if looks > _PATIENCE:
+            if looks > patience:
                 return False
 
 

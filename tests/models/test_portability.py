@@ -1,0 +1,100 @@
+"""Other CPUs, a cache that cannot be written, and the GPU."""
+
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from ratexp.contracts import Training, encode_layers
+from ratexp.errors import InputError
+from ratexp.models.dbn import DBN, SupervisedDBN
+from ratexp.theory.information import mutual_information
+from tests.models.machines import clusters, same_weights
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+ONE_EPOCH = """
+import hashlib
+import numpy as np
+from ratexp.contracts import Samples, Training
+from ratexp.models.engines.fast.engine import FastEngine
+from ratexp.models.learner import Learner, untrained
+from ratexp.models.recipe import Recipe
+
+inputs, recipe = Samples.of(np.random.default_rng(0).random((530, 150)) < 0.3), Recipe()
+learner = Learner(1, inputs, None, Training(), "", *untrained(inputs, 70, None, recipe, 0, 1))
+engine = FastEngine(learner, recipe, 2)
+engine.start_epoch([learner.next_shuffle()], recipe.rates(530, 1))
+engine.run(range(6))
+digest = hashlib.sha256(engine.space.weights.tobytes()).hexdigest()
+"""
+
+
+def test_a_cpu_without_extensions_and_without_a_cache_gives_the_same_bits(tmp_path):
+    (tmp_path / "file").touch()
+    plain = {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache"),
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+    }
+    there = subprocess.run(
+        [sys.executable, "-c", ONE_EPOCH + "print(digest)"],
+        env=os.environ | plain,
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+    )
+    here = {}
+    exec(ONE_EPOCH, here)
+    assert (there.stdout.strip(), there.stderr) == (here["digest"], "")
+
+
+def test_encoding_needs_numpy_only(tmp_path):
+    model = DBN([8])
+    model.fit(clusters(), Training())
+    model.save(tmp_path)
+    script = """
+import pathlib, sys
+from ratexp.models.dbn import DBN
+model = DBN([8])
+model.load(pathlib.Path(sys.argv[1]))
+model.decode(1, model.encode([[0] * 40])[0])
+assert not {"torch", "numba", "pytorch_lightning"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path], cwd=Path(__file__).parents[2], check=True)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_asking_for_a_missing_gpu_is_an_error():
+    with pytest.raises(InputError, match=r"no CUDA GPU.*trainer=cpu"):
+        DBN([8]).fit(clusters(), Training(accelerator="gpu", engine="batched"))
+
+
+@needs_gpu
+@pytest.mark.parametrize("engine", ["batched", "reference"])
+@pytest.mark.parametrize("make", [DBN, lambda *options: SupervisedDBN(*options, method="cd", label_weight=2)])
+def test_the_gpu_learns_and_repeats_itself(engine, make):
+    data, models = clusters(rows=4030), [make([16, 8], 3, 20) for _ in range(2)]
+    for model in models:
+        model.fit(data, Training(accelerator="gpu", engine=engine))
+    assert same_weights(*models)
+    assert mutual_information(encode_layers(models[0], data)[1].train, data.train_labels) > 1.9
+
+
+@needs_gpu
+def test_seeds_train_together_on_the_gpu(tmp_path):
+    data, training = clusters(rows=4030), Training(accelerator="gpu", engine="batched")
+    trainings = [replace(training, seed=seed, checkpoints=tmp_path / str(seed)) for seed in range(3)]
+    DBN([16, 8], 3, 20).fit_together(data, trainings)
+    first_weights = []
+    for one in trainings:
+        model = DBN([16, 8], 3, 20)
+        model.fit(data, one)
+        first_weights.append(model.rbms[0].weights)
+        assert mutual_information(encode_layers(model, data)[1].train, data.train_labels) > 1.9
+    assert len(np.unique(first_weights, axis=0)) == 3

@@ -1,0 +1,115 @@
+"""Checkpoints, signals, and several seeds at once."""
+
+import signal
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ratexp.contracts import Training
+from ratexp.errors import InputError, Interrupted
+from ratexp.models.dbn import DBN, SupervisedDBN
+from tests.models.machines import ENGINES, clusters, same_weights
+
+DATA = clusters()
+
+
+def network():
+    return DBN([12, 6], epochs=3, batch_size=20)
+
+
+def finished(training, make=network, dataset=DATA):
+    points, model = [], make()
+    model.fit(dataset, replace(training, log=lambda *point: points.append(point)))
+    return model, points
+
+
+def stop_after(place, training, make=network):
+    def log(layer, epoch, scores):
+        if (layer, epoch) == place:
+            raise Interrupted(signal.SIGTERM)
+
+    with pytest.raises(Interrupted):
+        make().fit(DATA, replace(training, log=log))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(
+    "make",
+    [network, lambda: SupervisedDBN([12, 6], 3, 20, states="sample", label_weight=2)],
+    ids=["dbn", "labels"],
+)
+def test_a_broken_run_ends_like_an_unbroken_one(engine, make, tmp_path):
+    whole, curves = finished(Training(engine=engine, threads=1), make)
+    training = Training(checkpoints=tmp_path, engine=engine, threads=1)
+    for place in [(1, 1), (1, 3), (2, 2), (2, 3)]:
+        stop_after(place, training, make)
+    model, points = finished(training, make)
+    assert same_weights(model, whole) and points == curves
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    training, path = Training(checkpoints=tmp_path), tmp_path / "layer-1.npz"
+    whole, _ = finished(training)
+    sound = path.read_bytes()
+    for damaged in (b"", sound[:-30], sound[:900] + bytes([sound[900] ^ 1]) + sound[901:]):
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match=r"layer-1.npz is missing or damaged.*Delete it"):
+            finished(training)
+    path.unlink()
+    assert same_weights(finished(training)[0], whole)
+
+
+def test_a_checkpoint_of_another_run_is_refused(tmp_path):
+    training = Training(checkpoints=tmp_path)
+    finished(training)
+    for other in [
+        (replace(training, seed=1),),
+        (training, lambda: DBN([12, 6], epochs=4, batch_size=20)),
+        (training, network, clusters(noise=0.1)),
+    ]:
+        with pytest.raises(InputError, match="other options, data or seed"):
+            finished(*other)
+
+
+@pytest.mark.parametrize("engine", ["batched", "fast"])
+def test_seeds_train_together_from_different_points(engine, tmp_path):
+    alone = [Training(seed, engine=engine, threads=1) for seed in range(4)]
+    together = [replace(training, checkpoints=tmp_path / str(training.seed)) for training in alone]
+    stop_after((1, 2), together[1])
+    stop_after((2, 1), together[2])
+    network().fit_together(DATA, together)
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/*")}
+    for one, other in zip(alone, together, strict=True):
+        (expected, _), (model, points) = finished(one), finished(other)
+        assert len(points) == 6
+        for ours, theirs in zip(model.rbms, expected.rbms, strict=True):
+            np.testing.assert_allclose(ours.weights, theirs.weights, atol=1e-5)
+    assert len(written) == 8 and written == {path: path.stat().st_mtime_ns for path in written}
+
+
+def test_seeds_need_their_own_folders(tmp_path):
+    with pytest.raises(InputError, match="of their own"):
+        network().fit_together(DATA, [Training(0, tmp_path), Training(1, tmp_path)])
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("error", [Interrupted(2), KeyboardInterrupt()], ids=["own", "keyboard"])
+def test_what_a_signal_handler_raises_comes_through(number, error):
+    def handler(*_):
+        raise error
+
+    before = signal.signal(number, handler)
+    try:
+        with pytest.raises(type(error)):
+            network().fit(DATA, Training(log=lambda *_: signal.raise_signal(number)))
+        assert signal.getsignal(number) is handler
+    finally:
+        signal.signal(number, before)
+
+
+def test_lightning_does_not_take_over_sigterm():
+    """Its own handler would end the process with exit code 0."""
+    seen = []
+    network().fit(DATA, Training(log=lambda *_: seen.append(signal.getsignal(signal.SIGTERM))))
+    assert set(seen) == {signal.getsignal(signal.SIGTERM)}
