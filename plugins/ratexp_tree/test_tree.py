@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from ratexp_tree import Tree
 from sklearn.tree import DecisionTreeClassifier
 
 from ratexp.contracts import Dataset, Training
 from ratexp.errors import InputError
+from ratexp_tree import Tree
 
 LEAVES = [32, 7, 2]
 

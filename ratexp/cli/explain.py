@@ -19,7 +19,7 @@ def main(argv: list[str]) -> int:
     args = _parser().parse_args(argv)
     check_outputs(args, args.output)
 
-    from ratexp.analyses.rules.reasons import give_reasons, needed_columns
+    from ratexp.analyses.rules.reasons import count_agreement, give_reasons, needed_columns
     from ratexp.data.table import Encoding, read_table
     from ratexp.files import spreadsheet_safe, write_csv
 
@@ -30,7 +30,8 @@ def main(argv: list[str]) -> int:
         )
     rules, encoding = _choose(book, args.layer, args.max_entropy), Encoding.from_json(book.encoding)
     wanted = [column.name for column in needed_columns(rules, encoding)]
-    reasons = give_reasons(rules, encoding, table := read_table(source_of(args), wanted))
+    table = read_table(source_of(args), wanted)
+    reasons = give_reasons(rules, encoding, table)
     if args.output is None:
         spreadsheet_safe(reasons).to_csv(sys.stdout, index=False, lineterminator="\n")
     else:
@@ -38,11 +39,8 @@ def main(argv: list[str]) -> int:
 
     summary = [f"Explained {len(reasons):,} rows with layer {rules.layer}: {rules}."]
     if encoding.label is not None and (label := table.find(encoding.label)) is not None:
-        actual = table.texts(label).to_numpy(object)
-        agree = (reasons["decision"].to_numpy(object) == actual)[actual != ""]
-        summary.append(
-            f"The reasons imply the file's own decision in {agree.sum():,} of {len(agree):,} rows."
-        )
+        agree, decided = count_agreement(reasons, table, label)
+        summary.append(f"The reasons imply the file's own decision in {agree:,} of {decided:,} rows.")
     if args.output is not None:
         summary.append(f"Wrote {args.output}")
     print(*summary, sep="\n", file=sys.stderr)

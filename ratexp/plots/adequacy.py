@@ -19,14 +19,14 @@ def adequacy_plot(table: pd.DataFrame, target: float, guess: float, label_bits: 
         table["bits"], table["label_information"], "o--", color=BLUE, mfc="white", label="training"
     )
     information.plot(table["bits"], table["held_out_information"], "o-", color=BLUE, label="held out")
-    information.set(xlabel="H[s] (bits)", ylabel="information about the label (bits)")
+    information.set(xlabel="H[s] (bits)", ylabel="label information (bits)")
 
-    fidelity.errorbar(table["bits"], table["fidelity"], table["fidelity_se"], fmt="o-", label="states")
+    fidelity.errorbar(table["bits"], table["fidelity"], table["fidelity_se"], fmt="o-", ms=7.5, mfc="white", label="states")
     for row in table.loc[~table["bits"].round(1).duplicated()].itertuples():
         fidelity.annotate(
             str(row.layer),
             (row.bits, row.fidelity),
-            (-7, 4),
+            (-9, 4),
             textcoords="offset points",
             fontsize=7,
             color=BLUE,

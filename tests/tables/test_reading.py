@@ -69,6 +69,7 @@ REFUSED = {
     ),
     "text among numbers": (CLEAN + "B,#DIV/0!,1,1,1,own,review\n", 'line 62: "income".*"#DIV/0!"'),
     "units": (FRAME.assign(income=FRAME["income"].map("${}".format)).to_csv(), '"income".*no unit'),
+    "mostly dashes": (FRAME.assign(x=["-"] * 40 + list(range(20))).to_csv(), 'line 2: "x".*"-"'),
     "infinity": (CLEAN + "B,1e999,1,1,1,own,review\n", 'line 62: "income" is infinite'),
     "cp1252": (CLEAN.encode("cp1252"), "not valid utf-8.*data.encoding=cp1252"),
     "empty": ("\n \n", "is empty"),
@@ -110,7 +111,9 @@ def test_decimal_marks(content, decimal, expected, write):
     ]
 
 
-@pytest.mark.parametrize("content", ["x;y\n1.234;1\n", "x;y\n1,234;1\n", 'x,y\n"1,234",1\n'])
+@pytest.mark.parametrize(
+    "content", ["x;y\n1.234;1\n", "x;y\n1,234;1\n", 'x,y\n"1,234",1\n', 'x,y\n1.234,"0,5"\n']
+)
 def test_an_ambiguous_number_is_not_guessed(content, write):
     with pytest.raises(InputError, match=r"line 2.*data\.decimal=point or data\.decimal=comma"):
         read_numbers(read_table(Source(write(content)), ["x"]), "x")
@@ -159,6 +162,11 @@ def test_workbook_sheets_and_error_cells(tmp_path, load):
             FRAME.to_excel(writer, sheet_name=sheet, index=False)
     book = openpyxl.load_workbook(path)
     book["Old"]["B4"] = "#DIV/0!"
+    book["Old"]["C9"] = "=1+1"
+    book.save(path)
+    with pytest.raises(InputError, match="row 9: a formula has no stored result"):
+        load(path, sheet="Old")
+    book["Old"]["C9"] = 2
     book.save(path)
     with pytest.raises(InputError, match=r'"Old", "New".*data\.sheet=NAME'):
         load(path)

@@ -1,4 +1,4 @@
-"""The printed rules, applied to the raw rows by a reader who knows nothing of bits, give the reported scores."""
+"""The printed rules, applied to the raw rows with no knowledge of the bits, give the reported scores."""
 
 import itertools
 import json

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +12,7 @@ from ratexp.analyses.rules.rulebook import LayerRules
 from ratexp.data.table import Encoding, Table
 from ratexp.data.table.encoding import Column, is_missing
 from ratexp.data.table.numbers import read_numbers
-from ratexp.data.table.text import fold, listing
+from ratexp.data.table.text import listing, respell
 
 
 def needed_columns(rules: LayerRules, encoding: Encoding) -> list[Column]:
@@ -53,6 +52,13 @@ def give_reasons(rules: LayerRules, encoding: Encoding, table: Table) -> pd.Data
     return pd.concat([identifiers, reasons], axis="columns").reset_index(names="line")
 
 
+def count_agreement(reasons: pd.DataFrame, table: Table, label: str) -> tuple[int, int]:
+    """Of the rows that have a decision of their own: how many the reasons imply, and how many there are."""
+    codes, values = pd.factorize(table.texts(label))
+    actual = np.array(respell(values, set(reasons["decision"])), dtype=object)[codes]
+    return int(np.sum(reasons["decision"].to_numpy(object) == actual)), int(np.sum(actual != ""))
+
+
 def _read(table: Table, column: Column) -> np.ndarray:
     name = table.require(column.name)
     values = read_numbers(table, name) if column.is_numeric else _known_spelling(table, name, column)
@@ -68,9 +74,7 @@ def _read(table: Table, column: Column) -> np.ndarray:
 def _known_spelling(table: Table, name: str, column: Column) -> np.ndarray:
     """A column of categories, in the training table's spelling where only the case differs."""
     codes, values = pd.factorize(table.texts(name))
-    spellings = Counter(map(fold, column.categories))
-    known = {fold(category): category for category in column.categories if spellings[fold(category)] == 1}
-    spelled = [known.get(fold(value), value) for value in values]
+    spelled = respell(values, column.categories)
     unknown = [value for value in spelled if value and value not in column.categories]
     if unknown:
         table.source.warn(

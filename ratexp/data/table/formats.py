@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import codecs
-import warnings
-import zipfile
 from collections.abc import Callable, Sequence
-from contextlib import closing
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from ratexp.data.table.delimited import read_delimited
-from ratexp.data.table.grid import read_grid, unique_names
+from ratexp.data.table.grid import unique_names
 from ratexp.data.table.source import Source, Table
-from ratexp.data.table.text import fold, listing, show_number, tidy, tidy_cells
+from ratexp.data.table.text import listing, tidy, tidy_cells
+from ratexp.data.table.workbook import read_workbook
 from ratexp.errors import InputError
 
 _UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".pkl", ".gz", ".zip", ".feather")
@@ -39,50 +36,6 @@ def read_table(source: Source, wanted: Sequence[str] = ()) -> Table:
         raise source.error(f"the file cannot be read ({problem}). Check it, or save it again.") from problem
 
 
-def _read_workbook(source: Source, wanted: Sequence[str]) -> Table:
-    """Through openpyxl itself, because pandas turns an error such as #DIV/0! into a missing cell."""
-    import openpyxl
-
-    def text(value: Any) -> str:
-        if isinstance(value, float):
-            return show_number(value).replace(".", "," if source.decimal == "comma" else ".")
-        return "" if value is None else str(value)
-
-    def cells(values: Sequence[Any]) -> list[str]:
-        texts = [text(value) for value in values]
-        while texts and not texts[-1].strip():
-            texts.pop()
-        return texts
-
-    _check_unpacked_size(source)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which do not matter here
-        with closing(openpyxl.load_workbook(source.path, read_only=True, data_only=True)) as book:
-            sheet = _choose_sheet(source, book.worksheets)
-            sheet.reset_dimensions()  # some writers state too few rows
-            rows = enumerate(map(cells, sheet.iter_rows(values_only=True)), start=1)
-            return Table(source, read_grid(source, rows, wanted, pad=True))
-
-
-def _choose_sheet(source: Source, sheets: list[Any]) -> Any:
-    if source.sheet is not None:
-        chosen = [sheet for sheet in sheets if fold(sheet.title) == fold(source.sheet)]
-    else:
-        visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
-        chosen = [sheet for sheet in visible if any(map(any, sheet.values))] or sheets[:1]
-    if len(chosen) != 1:
-        raise source.error(
-            f"the sheets are {listing(sheet.title for sheet in sheets)}. "
-            f"Choose one with {source.option('sheet', 'NAME')}."
-        )
-    return chosen[0]
-
-
-def _check_unpacked_size(source: Source) -> None:
-    with zipfile.ZipFile(source.path) as archive:
-        source.check_size(size=sum(member.file_size for member in archive.infolist()))
-
-
 def _read_parquet(source: Source, wanted: Sequence[str]) -> Table:
     from pyarrow import parquet
 
@@ -98,7 +51,7 @@ def _read_npy(source: Source, wanted: Sequence[str]) -> Table:
 
 
 def _read_npz(source: Source, wanted: Sequence[str]) -> Table:
-    _check_unpacked_size(source)
+    source.check_unpacked_size()
     with np.load(source.path) as arrays:
         columns = [column for name in arrays for column in _array_columns(source, name, arrays[name])]
         if len({len(column) for _, column in columns}) > 1:
@@ -141,8 +94,8 @@ def _plain(column: pd.Series) -> pd.Series:
 
 
 _READERS: dict[str, Callable[[Source, Sequence[str]], Table]] = {
-    ".xlsx": _read_workbook,
-    ".xlsm": _read_workbook,
+    ".xlsx": read_workbook,
+    ".xlsm": read_workbook,
     ".parquet": _read_parquet,
     ".npy": _read_npy,
     ".npz": _read_npz,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 import pandas as pd
 
@@ -16,6 +18,7 @@ _PATTERNS = {
 }
 _DRESSED = r"[(+\-−]?([$€£¥₹] ?|[A-Z]{3} )?[+\-−]?\d[\d., ']*([)\-%]|[^\d]{1,8})?"
 _MOST_DRESSED_CATEGORIES = 12  # "36 months" and "60 months" are fine as categories
+_SHOWN: WeakKeyDictionary[Table, frozenset[Mark]] = WeakKeyDictionary()
 
 
 def holds_numbers(table: Table, name: str) -> bool:
@@ -25,8 +28,8 @@ def holds_numbers(table: Table, name: str) -> bool:
     cells = _filled(table, name)
     if 2 * cells.str.fullmatch("|".join(f"({one})" for one in _PATTERNS.values())).sum() > len(cells):
         return True
-    dressed = cells[cells.str.fullmatch(_DRESSED)]
-    return 2 * len(dressed) > len(cells) and dressed.nunique() > _MOST_DRESSED_CATEGORIES
+    dressed = cells.drop_duplicates().str.fullmatch(_DRESSED)
+    return bool(dressed.sum() > max(_MOST_DRESSED_CATEGORIES, len(dressed) / 2))
 
 
 def read_numbers(table: Table, name: str, remedy: str = "Correct the cell.") -> np.ndarray:
@@ -61,10 +64,14 @@ def _mark(table: Table, name: str, cells: pd.Series, remedy: str) -> Mark:
             f"column's decimal mark (no unit, brackets or text). {remedy}",
             line,
         )
-    unclear = cells[cells.str.contains("," if table.point_is_decimal else "[.,]")]
+    unclear = cells[cells.str.contains("[.,]")]
     if len(marks) == 1 or unclear.empty:
         return marks[0]
-    shown = {mark for other in table.names for mark in _marks_shown(table, other)}
+    if table not in _SHOWN:
+        _SHOWN[table] = _marks_shown(table)
+    shown = set(_SHOWN[table])
+    if table.point_is_decimal and not unclear.str.contains(",").any():
+        shown.add("point")
     if len(shown) == 1:
         return shown.pop()
     raise source.error(
@@ -74,10 +81,11 @@ def _mark(table: Table, name: str, cells: pd.Series, remedy: str) -> Mark:
     )
 
 
-def _marks_shown(table: Table, name: str) -> list[Mark]:
-    """The decimal mark that the top of a column proves, if it proves one."""
-    if table.cells[name].dtype.kind in "iuf":
-        return []
-    cells = _filled(table.take(np.arange(min(len(table), 1000))), name)
-    marks = [mark for mark in _SIGNS if cells.str.fullmatch(_PATTERNS[mark]).all()]
-    return marks if len(marks) == 1 else []
+def _marks_shown(table: Table) -> frozenset[Mark]:
+    """The decimal marks that the tops of the columns prove."""
+    top, shown = table.take(np.arange(min(len(table), 1000))), set()
+    for name in top.names:
+        if top.cells[name].dtype.kind not in "iuf":
+            marks = [mark for mark in _SIGNS if _filled(top, name).str.fullmatch(_PATTERNS[mark]).all()]
+            shown.update(marks if len(marks) == 1 else ())
+    return frozenset(shown)

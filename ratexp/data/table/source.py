@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+import zipfile
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -51,12 +52,16 @@ class Source:
                 "Use a sample of its rows."
             )
 
+    def check_unpacked_size(self) -> None:
+        with zipfile.ZipFile(self.path) as archive:
+            self.check_size(size=sum(member.file_size for member in archive.infolist()))
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
     """`cells` holds tidy text, or numbers where the format stores them, indexed by line in the file.
 
-    `point_is_decimal` says that the format gives 1.234 only one meaning.
+    `point_is_decimal` says that in this format 1.234 is a decimal, unless other cells say otherwise.
     """
 
     source: Source

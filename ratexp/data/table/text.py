@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
 
 import pandas as pd
 
@@ -32,6 +33,13 @@ def tidy_cells(cells: pd.Series) -> pd.Series:
 def fold(text: str) -> str:
     """What is left of a name when case, spacing and underscores do not count."""
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", tidy(text)).casefold()).strip()
+
+
+def respell(values: Iterable[str], known: Collection[str]) -> list[str]:
+    """Each value in its known spelling, where exactly one folds to the same."""
+    spellings = Counter(map(fold, known))
+    proper = {fold(text): text for text in known if spellings[fold(text)] == 1}
+    return [proper.get(fold(value), value) for value in values]
 
 
 def show_number(value: float) -> str:
