@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
 from concurrent.futures import BrokenExecutor
@@ -78,6 +79,7 @@ def run_sweep(composer: Composer, path: Path, again: str, program: str) -> int:
 
 def _launch(composer: Composer, worker: Worker, sweep: SweepFolder) -> str | None:
     """Run the jobs. Returns what stopped the launcher or the sweeper, if anything did."""
+    logging.getLogger("hydra_plugins").setLevel(logging.CRITICAL)  # each job reports its own failure
     while True:
         try:
             composer.hydra.multirun(composer.config_name, worker, composer.overrides)

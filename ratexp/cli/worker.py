@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -47,14 +46,15 @@ class Worker:
     companions: Mapping[int, Sequence[Job]] = field(default_factory=dict)
     given_up: frozenset[Path] = frozenset()
 
-    def __call__(self, config: DictConfig) -> float:
+    def __call__(self, config: DictConfig) -> float | None:
+        """The objective. Optuna passes over a trial that returns None, while NaN would end its study."""
         if self.launcher == "joblib" and os.getpid() != self.parent:
             exit_with_parent(self.parent)
         hydra = HydraConfig.get()
         number, swept = int(hydra.job.num), swept_values(hydra.overrides.task, self.keys)
         folder = RunFolder(hydra.runtime.output_dir)
         if folder.path in self.given_up:
-            return math.nan
+            return None
         name = job_name(swept, number)
         progress = f"[{number + 1}/{self.total}]" if self.total else f"[{number + 1}]"
         try:
@@ -73,7 +73,7 @@ class Worker:
             print(f"{progress} {name}: failed: {describe(error)}", file=sys.stderr, flush=True)
             with suppress(OSError, RatexpError):
                 write_text(self.problems / f"{number}.txt", f"{folder.path}\n{describe(error)}")
-        return math.nan
+        return None
 
     def job(
         self,

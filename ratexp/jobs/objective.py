@@ -10,8 +10,8 @@ from ratexp.store import RunFolder
 from ratexp.store.results import by_layer, tables_of
 
 
-def objective_value(folder: RunFolder, objective: Objective) -> float:
-    """NaN where this job has no such value, as for the mu of a pair that cannot be fitted."""
+def objective_value(folder: RunFolder, objective: Objective) -> float | None:
+    """None where this job has no such value, as for the mu of a pair that cannot be fitted."""
     results = folder.results()
     metrics = {name: value for result in results for name, value in result.metrics.items()}
     layers = by_layer(tables_of(results)).set_index("layer")
@@ -22,8 +22,8 @@ def objective_value(folder: RunFolder, objective: Objective) -> float:
         values = layers[objective.metric].dropna()
         if objective.layer is not None:
             values = values[values.index == objective.layer]
-        return float(values.iloc[-1]) if len(values) else math.nan
+        return float(values.iloc[-1]) if len(values) else None
     if objective.metric in metrics:
-        return metrics[objective.metric]
+        return None if math.isnan(metrics[objective.metric]) else metrics[objective.metric]
     known = ", ".join([*columns, *metrics])
     raise InputError(f"objective.metric={objective.metric} is not among this run's results: {known}.")

@@ -115,12 +115,6 @@ def _fit(job: Job, recipe: Recipe, dataset: Dataset, mirror: Mirror, warned: lis
     model.fit(dataset, training)
     raise_if_interrupted()
     layers = encode_layers(model, dataset)
-    for layer in layers:
-        if len(layer.counts) == 1:
-            warned.append(
-                f"Layer {layer.number} has collapsed to one state, so it says nothing about the data."
-            )
-            warn(warned[-1])
     keep_warnings(job.folder, warned)
     job.folder.write_trained(dataset, model, layers, list(curves.values()))
     return model

@@ -48,7 +48,8 @@ def result_section(folder: Path, result: Result, title: str, skip: Sequence[str]
         if name not in skip and not table.empty
     ]
     if result.metrics:
-        tables.insert(0, grid(pd.DataFrame(result.metrics.items(), columns=["metric", "value"])))
+        values = [f"{value:.4g}" for value in result.metrics.values()]
+        tables.append(grid(pd.DataFrame({"metric": list(result.metrics), "value": values}), "metrics"))
     pictures = [_picture(folder, name, caption) for name, caption in result.captions.items()]
     return Section(title, pictures=pictures, tables=tables)
 

@@ -156,7 +156,7 @@ class RunFolder(Folder):
 
 
 def load_run(path: str | Path) -> Run:
-    """Open a run folder: each sample's states, the stored tables and, on first use, the data and the model."""
+    """Open a run folder: the states, the stored tables and, on first use, the data and the model."""
     return RunFolder(path).load()
 
 

@@ -1,0 +1,113 @@
+"""Sweeps under strain: workers racing for an empty store, SIGKILL at many moments, and a hundred jobs.
+
+python benchmarks/sweeps.py race|kill|hundred
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import random
+import signal
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import closing, suppress
+from pathlib import Path
+
+TRAIN = [sys.executable, "-m", "ratexp", "train", "-m"]
+TINY = ["data.samples=2000", "model.widths=[16,12,8]", "model.epochs=2", "analysis=[]"]
+
+
+def start(folder: Path, *overrides: str) -> subprocess.Popen[bytes]:
+    environment = {key: value for key, value in os.environ.items() if key != "MLFLOW_TRACKING_URI"}
+    command = [*TRAIN, *overrides]
+    return subprocess.Popen(
+        command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, start_new_session=True
+    )
+
+
+def statuses(folder: Path) -> Counter[str]:
+    with closing(sqlite3.connect(folder / "mlflow.db")) as database:
+        return Counter(status for (status,) in database.execute("select status from runs"))
+
+
+def race(folder: Path, repeats: int = 20) -> bool:
+    """Four joblib workers, each time on an empty store. Trees spare them loading torch."""
+    passed = 0
+    for repeat in range(repeats):
+        (fresh := folder / str(repeat)).mkdir()
+        overrides = ["model=tree", "data.samples=500", "analysis=[]", "seed=0,1,2,3"]
+        code = start(fresh, *overrides, "hydra/launcher=joblib", "hydra.launcher.n_jobs=4").wait()
+        passed += code == 0 and statuses(fresh) == {"FINISHED": 5}
+        print(f"{passed} of {repeat + 1} sweeps finished", flush=True)
+    return passed == repeats
+
+
+def kill(folder: Path, kills: int = 10) -> bool:
+    """One sweep, killed again and again, against one that was left alone."""
+    sweep = [
+        "seed=range(6)",
+        "data.samples=10000",
+        "model.widths=[48,32,16]",
+        "model.epochs=40",
+        "analysis=mu_fit",
+    ]
+    start(folder, *sweep, "hydra.sweep.dir=whole", "tracking.enabled=false").wait()
+    rng, broken, landed = random.Random(0), folder / "broken", 0
+    while landed < kills:
+        process, began = start(folder, *sweep, "hydra.sweep.dir=broken"), time.time()
+        # Imports take most of a short life, so the moment is counted from the first new work on disk.
+        while landed and process.poll() is None and not _has_new_work(broken, began):
+            time.sleep(0.02)
+        time.sleep(rng.uniform(0, 1.5) if landed else 3)
+        if process.poll() is not None:
+            break
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        landed += 1
+        print(f"kill {landed}: {len(list(broken.glob('*/report.html')))} jobs had a report", flush=True)
+    code = start(folder, *sweep, "hydra.sweep.dir=broken").wait()
+    tables = [file.relative_to(folder / "whole") for file in (folder / "whole").rglob("*.csv")]
+    same = sum((folder / "whole" / name).read_bytes() == (broken / name).read_bytes() for name in tables)
+    print(f"{landed} kills; {same} of {len(tables)} tables equal; MLflow has {dict(statuses(folder))}")
+    return code == 0 and landed == kills and same == len(tables) and statuses(folder) == {"FINISHED": 7}
+
+
+def _has_new_work(sweep: Path, since: float) -> bool:
+    with suppress(FileNotFoundError):
+        files = [*sweep.glob("*/checkpoints/*.npz"), *sweep.glob("*/analyses/*.json")]
+        return any(file.stat().st_mtime > since for file in files)
+    return False
+
+
+def hundred(folder: Path) -> bool:
+    """The price of tracking, as the difference that it makes to a sweep of tiny models."""
+    seconds, codes = {}, []
+    for tracked in ("false", "true"):
+        began = time.perf_counter()
+        sweep = ["seed=range(10)", "model.learning_rate=" + ",".join(str(n / 20) for n in range(1, 11))]
+        codes.append(
+            start(folder, *TINY, *sweep, f"tracking.enabled={tracked}", f"hydra.sweep.dir={tracked}").wait()
+        )
+        seconds[tracked] = time.perf_counter() - began
+    cost = (seconds["true"] - seconds["false"]) / 100
+    print(
+        f"100 jobs: {seconds['false']:.0f} s untracked, {seconds['true']:.0f} s tracked: {cost:.2f} s a job"
+    )
+    return not any(codes) and statuses(folder) == {"FINISHED": 101}
+
+
+if __name__ == "__main__":
+    trials = {trial.__name__: trial for trial in (race, kill, hundred)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trial", choices=trials)
+    parser.add_argument("--keep", type=Path, help="a new folder to work in, and to look at afterwards")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        if arguments.keep:
+            arguments.keep.mkdir(parents=True)
+        sys.exit(not trials[arguments.trial](arguments.keep or Path(scratch)))

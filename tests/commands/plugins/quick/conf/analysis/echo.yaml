@@ -1,0 +1,4 @@
+echo:
+  _target_: quick.echo
+  text: hello
+  fail: false

@@ -1,0 +1,2 @@
+_target_: quick.from_file
+path: rows.npy

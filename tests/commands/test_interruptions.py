@@ -1,0 +1,69 @@
+import os
+import shlex
+import signal
+from pathlib import Path
+
+import pytest
+
+
+def statuses(tracked):
+    return sorted(run.info.status for run in tracked()[1].values())
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_in_training_kills_the_run_and_prints_how_to_continue(
+    ratexp, spawn, wait_until, tracked, number
+):
+    command = ("train", "model.widths=[32,16]", "model.epochs=150", "data.samples=5000", "analysis=[]")
+    process = spawn(*command)
+    wait_until(lambda: any(Path("outputs").glob("*/checkpoints/[!.]*")))
+    process.send_signal(number)
+    assert process.wait() == 128 + number
+    assert "Traceback" not in process.output()
+    assert statuses(tracked) == ["KILLED"]
+
+    ratexp(*shlex.split(process.output().strip().splitlines()[-1])[1:])
+    assert statuses(tracked) == ["FINISHED"]
+    ratexp(*command, "tracking.enabled=false", "hydra.run.dir=unbroken")
+    (folder,) = Path("outputs").iterdir()
+    for table in ("layers.csv", "pairs.csv", "training.csv"):
+        assert (folder / table).read_bytes() == Path("unbroken", table).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("launcher", "number", "whole_group"),
+    [("basic", signal.SIGKILL, False), ("joblib", signal.SIGKILL, False), ("joblib", signal.SIGINT, True)],
+)
+def test_a_stopped_sweep_continues_and_leaves_nothing_running(
+    ratexp, spawn, wait_until, tracked, launcher, number, whole_group
+):
+    command = ("train", "-m", "experiment=quick", "model.wait_for=null,go", "hydra.sweep.dir=sweep")
+    process = spawn(*command, f"hydra/launcher={launcher}")
+    wait_until(Path("training").exists)
+    (os.killpg if whole_group else os.kill)(process.pid, number)
+    assert process.wait() != 0
+    if number != signal.SIGKILL:
+        assert "RUNNING" not in statuses(tracked)
+        assert "Continue with" in process.output() and "Traceback" not in process.output()
+
+    Path("go").touch()
+    ratexp(*command)
+    client, runs = tracked()
+    assert statuses(tracked) == ["FINISHED"] * 3
+    losses = client.get_metric_history(runs["model.wait_for=go"].info.run_id, "train/loss/layer_01")
+    assert sorted(point.step for point in losses) == [1, 2]
+
+
+def test_two_processes_cannot_work_in_one_folder(ratexp, spawn, wait_until):
+    command = (
+        "train",
+        "experiment=quick",
+        "model.wait_for=go",
+        "tracking.enabled=false",
+        "hydra.run.dir=run",
+    )
+    first = spawn(*command)
+    wait_until(Path("training").exists)
+    assert "Another process" in ratexp(*command, code=1).err
+    Path("go").touch()
+    assert first.wait() == 0

@@ -1,0 +1,158 @@
+import re
+import shlex
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from ratexp import Dataset, Report, load_run
+from ratexp.plugins.components import component
+from ratexp.plugins.discovery import CONF
+from ratexp.testing import check_analysis, check_data, check_model
+
+ROOT = Path(__file__).parents[2]
+QUICK = ("train", "experiment=quick", "tracking.enabled=false")
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+def test_the_manual_s_first_plugin_works(ratexp):
+    page = (ROOT / "docs" / "plugins.md").read_text()
+    files = dict(re.findall(r"^`(plugins/\S+)`\n\n```\w+\n(.*?)```", page, flags=re.S | re.M))
+    command = re.search(r"```sh\nratexp (.*)\n", page)[1]
+    assert len(files) == 2 and sum(len(text.splitlines()) for text in files.values()) < 19
+    write(files)
+    ratexp(*shlex.split(command), *QUICK[1:], "hydra.run.dir=run")
+    run = load_run("run")
+    assert run.tables["busiest"]["top_share"][0] == pytest.approx(np.mean(run.layers[0].train == 0))
+
+
+@pytest.mark.parametrize("kind", ["data", "model", "analysis"])
+def test_a_new_plugin_is_listed_runs_and_passes_its_test(ratexp, capfd, kind):
+    name = f"fresh_{kind}"
+    ratexp("plugins", "new", name, "--kind", kind)
+    assert f"{kind}={name}" in ratexp("plugins").out
+    with pytest.raises(SystemExit):
+        ratexp("train", "--help")
+    assert re.search(rf"^  {kind} .*{name}", capfd.readouterr().out, flags=re.M)
+    choices = {"data": "synthetic", "model": "quick", "analysis": "[]", kind: name}
+    ratexp("train", *(f"{key}={value}" for key, value in choices.items()), "tracking.enabled=false")
+    tested = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", f"plugins/{name}"], capture_output=True, text=True
+    )
+    assert "1 passed" in tested.stdout, tested.stdout
+    assert "already exists" in ratexp("plugins", "new", name, "--kind", kind, code=1).err
+
+
+@pytest.mark.parametrize("name", ["my-plugin", "../up", "json", "class", "dbn"])
+def test_a_name_that_could_not_work_is_refused(ratexp, name):
+    ratexp("plugins", "new", name, "--kind", "model", code=1)
+    assert [path.name for path in Path("plugins").iterdir()] == ["quick"]
+
+
+def test_broken_plugins_harm_only_the_runs_that_select_them(ratexp):
+    write(
+        {
+            "plugins/bad_code/__init__.py": "import no_such_library",
+            "plugins/bad_code/conf/data/bad_code.yaml": "_target_: bad_code.load",
+            "plugins/bad_yaml/__init__.py": "",
+            "plugins/bad_yaml/conf/model/bad_yaml.yaml": "_target_: [",
+        }
+    )
+    assert ratexp("plugins").out.count("broken:") == 2
+    ratexp(*QUICK, "hydra.run.dir=run")
+    assert load_run("run").model.widths == [10, 8, 6]
+    error = ratexp("train", "data=bad_code", code=1).err
+    assert "plugin bad_code" in error and "no_such_library" in error
+    assert "bad_yaml.yaml" in ratexp("train", "model=bad_yaml", code=1).err
+
+
+def test_a_name_clash_is_an_error(ratexp):
+    write({"plugins/rival/__init__.py": "", "plugins/rival/conf/data/mnist.yaml": "_target_: rival.load"})
+    for command in (QUICK, ("plugins",)):
+        assert "Name clash: data=mnist" in ratexp(*command, code=1).err
+
+
+def options(group):
+    files = [*(CONF / group).glob("*.yaml"), *(ROOT / "plugins").glob(f"*/conf/{group}/*.yaml")]
+    return pytest.mark.parametrize("file", sorted(files), ids=lambda file: file.stem)
+
+
+@options("analysis")
+def test_built_in_analyses_keep_the_contract(file):
+    check_analysis(component(yaml.safe_load(file.read_text())[file.stem], f"analysis.{file.stem}"))
+
+
+@options("model")
+def test_built_in_models_keep_the_contract(file):
+    config = yaml.safe_load(file.read_text())
+    check_model(component(config | ({"epochs": 2} if "epochs" in config else {}), "model"))
+
+
+@options("data")
+def test_built_in_data_keep_the_contract(file, request):
+    config = yaml.safe_load(file.read_text())
+    if file.stem == "table":
+        write(
+            {
+                "table.csv": "age,plan,decision\n"
+                + "".join(f"{20 + n},{'ab'[n % 2]},{n % 3}\n" for n in range(200))
+            }
+        )
+        config |= {"path": "table.csv", "label": "decision"}
+    elif "root" in config:
+        config["root"] = str(request.getfixturevalue("data_root"))
+        if not Path(config["root"], {"mnist": "MNIST", "fashion_mnist": "FashionMNIST"}[file.stem]).exists():
+            pytest.skip(f"RATEXP_DATA has no {file.stem}")
+    else:
+        config["samples"] = 500
+    check_data(component(config, "data"))
+
+
+class Cheat:
+    def __init__(self, sin):
+        self.sin = sin
+
+    def fit(self, dataset, training):
+        self.column = {
+            "unseeded": next(self.calls),
+            "leak": int(dataset.test_labels[:9] @ np.arange(9)) % 24,
+        }.get(self.sin, 1)
+
+    def encode(self, samples):
+        return [samples[:, self.column]]
+
+    def save(self, folder):
+        np.savez(
+            folder / "model.npz", column=np.array(self.column, dtype=object if self.sin == "pickle" else int)
+        )
+
+    def load(self, folder):
+        self.column = 0
+
+    calls = iter(range(24))
+
+
+@pytest.mark.parametrize(
+    ("check", "message"),
+    [
+        (partial(check_model, Cheat, sin="unseeded"), "One seed gave two models"),
+        (partial(check_model, Cheat, sin="leak"), "test labels"),
+        (partial(check_model, Cheat, sin="pickle"), "pickle"),
+        (partial(check_model, Cheat, sin="forgetful"), "loaded model differs"),
+        (partial(check_data, lambda: np.eye(3)), "Return a ratexp.Dataset"),
+        (partial(check_data, lambda: Dataset(np.random.default_rng().random((9, 9)), np.eye(9))), "Seed"),
+        (partial(check_analysis, lambda run: Report({"x": np.random.default_rng().random()})), "run.seed"),
+    ],
+)
+def test_the_checks_catch_what_they_promise(check, message):
+    with pytest.raises(AssertionError, match=message):
+        check()

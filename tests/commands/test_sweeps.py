@@ -1,0 +1,120 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+from joblib import cpu_count
+
+from ratexp import load_run
+
+SWEEP = ("train", "-m", "experiment=quick", "hydra.sweep.dir=sweep")
+UNTRACKED = "tracking.enabled=false"
+
+
+def test_a_sweep_is_one_parent_with_a_child_for_each_job(ratexp, tracked):
+    command = (*SWEEP, "seed=0,1", "model.widths=[10,8],[10,8,6]")
+    ratexp(*command)
+
+    client, runs = tracked()
+    parent = runs.pop("sweep seed=0,1 model.widths=[10,8],[10,8,6]")
+    assert set(runs) == {f"seed={s} model.widths={w}" for s in (0, 1) for w in ("[10,8]", "[10,8,6]")}
+    assert {run.data.tags["mlflow.parentRunId"] for run in runs.values()} == {parent.info.run_id}
+    assert {"summary.csv", "report.html"} <= {file.path for file in client.list_artifacts(parent.info.run_id)}
+
+    summary = pd.read_csv("sweep/summary.csv")
+    assert list(summary.columns[:7]) == [
+        "seed",
+        "model.widths",
+        "layer",
+        "width",
+        "states",
+        "resolution",
+        "relevance",
+    ]
+    assert len(summary) == 10
+    mu = [load_run(f"sweep/{job}").tables["pairs"].set_index("deep")["mu"][3] for job in (1, 3)]
+    assert summary.query("layer == 3")["mu"].tolist() == pytest.approx(mu)
+    mean = pd.read_csv("sweep/means.csv").query("layer == 3").iloc[0]
+    assert (mean["mu"], mean["mu_sd"]) == pytest.approx((sum(mu) / 2, abs(mu[0] - mu[1]) / 2**0.5))
+
+    assert ratexp(*command).out.count("had already finished") == 4
+    assert "different config" in ratexp(*command, "data.samples=999", code=1).err
+
+    ratexp("analyze", "run=sweep", "analysis=echo")
+    assert (pd.read_csv("sweep/summary.csv")["hello"] == 1.5).all()
+    assert all("hello" in run.data.metrics for name, run in tracked()[1].items() if name.startswith("seed"))
+
+
+def test_failing_jobs_stop_nothing_and_are_reported(ratexp, tracked):
+    result = ratexp(*SWEEP, "model.fail=raise,exit,null,[1]", code=1)
+    assert "1 of 4 jobs will fail" in result.err
+    assert pd.read_csv("sweep/jobs.csv")["outcome"].tolist() == ["failed", "failed", "finished", "failed"]
+    assert set(pd.read_csv("sweep/summary.csv")["job"]) == {2}
+    assert "ZeroDivisionError: as asked" in Path("sweep/report.html").read_text()
+    assert sorted(run.info.status for run in tracked()[1].values()) == ["FAILED"] * 4 + ["FINISHED"]
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("model.widht=[3],[4]", "Did you mean model.widths?"),
+        ("+sede=1,2", "Did you mean seed?"),
+        ("seed=range(100000000)", "limited to 10,000 jobs"),
+        ("seed=interval(0,1)", "optuna"),
+        ("hydra.run.dir=here", "hydra.sweep.dir"),
+    ],
+)
+def test_a_sweep_that_cannot_work_never_starts(ratexp, override, message):
+    assert message in ratexp(*SWEEP, override, code=1).err
+    assert not Path("sweep").exists()
+
+
+def test_depth_and_width_sweep_as_numbers_and_the_flag_may_stand_anywhere(ratexp):
+    shape = ("model=tapered_dbn", "model.first_width=16", "model.last_width=4", "model.epochs=1")
+    ratexp("train", "experiment=quick", *shape, "-m", "model.depth=2,3", UNTRACKED, "hydra.sweep.dir=sweep")
+    widths = pd.read_csv("sweep/summary.csv").groupby("model.depth")["width"].agg(list)
+    assert widths.to_dict() == {2: [16, 4], 3: [16, 8, 4]}
+
+
+def test_seeds_trained_at_once_are_ordinary_runs(ratexp, monkeypatch):
+    from ratexp.models.dbn import DBN
+
+    batches, fit_together = [], DBN.fit_together
+
+    def spy(model, dataset, trainings):
+        batches.append([training.seed for training in trainings])
+        fit_together(model, dataset, trainings)
+
+    monkeypatch.setattr(DBN, "fit_together", spy)
+    batched = ("model=dbn", "model.widths=[12,6]", "model.epochs=2", "trainer.engine=batched", UNTRACKED)
+    ratexp(*SWEEP, *batched, "seed=0,1,2", "trainer.seeds_at_once=3")
+    ratexp("train", "experiment=quick", *batched, "seed=1", "hydra.run.dir=alone")
+    assert [0, 1, 2] in batches
+    for table in ("layers", "training"):
+        pd.testing.assert_frame_equal(
+            load_run("sweep/1").tables[table], load_run("alone").tables[table], rtol=1e-3
+        )
+
+
+def test_optuna_gets_the_chosen_metric_and_outlives_a_failed_trial(ratexp):
+    search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=5", "hydra.sweeper.direction=maximize")
+    objective = ("objective.metric=relevance", "objective.layer=2")
+    ratexp(*SWEEP, *search, *objective, "seed=range(0,50)", "model.fail=null,raise", UNTRACKED, code=1)
+    jobs = pd.read_csv("sweep/jobs.csv")
+    assert len(jobs) == 5 and set(jobs["outcome"]) == {"finished", "failed"}
+    best = yaml.safe_load(Path("sweep/optimization_results.yaml").read_text())["best_value"]
+    assert best == pytest.approx(pd.read_csv("sweep/summary.csv").query("layer == 2")["relevance"].max())
+
+
+def test_joblib_workers_share_the_cores_and_an_empty_store(spawn, tracked):
+    sweep = spawn(*SWEEP, "seed=0,1,2,3", "hydra/launcher=joblib", "hydra.launcher.n_jobs=4")
+    assert sweep.wait() == 0, sweep.output()
+    assert [run.info.status for run in tracked()[1].values()] == ["FINISHED"] * 5
+    assert load_run("sweep/0").tables["training"]["threads"][0] == max(1, cpu_count() // 4)
+
+
+def test_a_worker_that_crashes_stops_no_later_job(spawn):
+    one_worker = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", UNTRACKED)
+    sweep = spawn(*SWEEP, "model.fail=crash,null", "seed=0,1", *one_worker)
+    assert sweep.wait() == 1, sweep.output()
+    assert pd.read_csv("sweep/jobs.csv")["outcome"].tolist() == ["failed", "failed", "finished", "finished"]

@@ -1,0 +1,68 @@
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ratexp
+from ratexp import Dataset, InputError, Report
+from ratexp.contracts import encode_layers
+from ratexp.files import spreadsheet_safe
+
+
+class Identity:
+    def encode(self, samples):
+        return [samples, samples.sum(axis=1)]
+
+
+@pytest.mark.parametrize("width", [1, 8, 63, 65, 700])
+def test_states_are_counted_exactly_at_any_width(width):
+    rng = np.random.default_rng(width)
+    rows = np.zeros((9000, width), np.uint8)
+    rows[:, -6:] = rng.random(rows[:, -6:].shape) < 0.1  # states that differ only in their last bits
+    bits, numbers = encode_layers(Identity(), Dataset(rows[:8500], np.vstack([rows[8500:], np.ones(width)])))
+    assert bits.counts.tolist() == sorted(Counter(map(bytes, rows[:8500])).values(), reverse=True)
+    assert (bits.patterns(bits.train) == rows[:8500]).all()
+    assert (numbers.patterns(numbers.test[:-1]) == rows[8500:].sum(axis=1)).all()
+    assert (bits.test[-1] >= len(bits.counts)) == (width > 1)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [([[0, 2]], r"\[0, 1\]"), ([[-0.1, 1]], r"\[0, 1\]"), ([[0, np.nan]], "NaN"), ([0, 1], "a row for each")],
+)
+def test_values_that_are_no_probabilities_are_refused(rows, message):
+    with pytest.raises(InputError, match=message):
+        Dataset(rows, [[0, 1]])
+
+
+def test_the_hash_sees_one_bit_and_one_label():
+    rows, labels = np.eye(50), np.arange(50) % 2
+    flipped = rows.copy()
+    flipped[37, 3] = 1
+    variants = [(rows, labels), (flipped, labels), (rows, 1 - labels)]
+    assert len({Dataset(x, rows, y, labels).digest() for x, y in variants}) == 3
+
+
+def test_labels_are_numbered_across_both_parts():
+    dataset = Dataset(np.eye(2), np.eye(2), ["no", "yes"], ["maybe", "no"])
+    assert [dataset.label_names[n] for n in (*dataset.train_labels, *dataset.test_labels)] == [
+        "no",
+        "yes",
+        "maybe",
+        "no",
+    ]
+
+
+def test_a_report_cannot_write_outside_its_folder():
+    with pytest.raises(InputError, match="cannot name a file"):
+        Report(tables={"../layers": pd.DataFrame()})
+
+
+def test_formulas_are_defused_and_numbers_are_not():
+    safe = spreadsheet_safe(pd.DataFrame({"=a": ["=1+1", "@x", "-2", "-2+3", "ok"], "n": [-1, 2, 3, 4, 5]}))
+    assert safe.to_dict("list") == {"'=a": ["'=1+1", "'@x", "-2", "'-2+3", "ok"], "n": [-1, 2, 3, 4, 5]}
+
+
+def test_every_public_name_resolves():
+    assert all(callable(getattr(ratexp, name)) for name in ratexp.__all__)
