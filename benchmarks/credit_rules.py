@@ -11,12 +11,14 @@ from __future__ import annotations
 import argparse
 import sys
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 import yaml
 
 from ratexp.analyses.adequacy import adequacy
+from ratexp.analyses.rules.writer import Subject
 from ratexp.contracts import Run
 from ratexp.data.table import table
 from ratexp.models.dbn import SupervisedDBN
@@ -25,7 +27,7 @@ ROOT = Path(__file__).resolve().parents[1]
 TREE_SIZES = (256, 192, 128, 96, 64, 48, 40, 32, 28, 24, 20, *range(16, 1, -1))
 
 
-def compare(path: Path, label: str, seed: int) -> pd.DataFrame:
+def compare(path: Path, label: str, seed: int, subjects: list[str]) -> pd.DataFrame:
     from ratexp_tree import Tree
 
     dataset = table(path, label, seed=seed)
@@ -33,7 +35,7 @@ def compare(path: Path, label: str, seed: int) -> pd.DataFrame:
     network = Run.fit(lambda: SupervisedDBN(**preset), dataset, seed)
     tree = adequacy(Run.fit(lambda: Tree(TREE_SIZES), dataset, seed)).tables["adequacy"][::-1]
     rows = []
-    for subject in ("decisions", "states", "labels"):
+    for subject in subjects:
         rules = adequacy(network, rules_for=subject).tables["adequacy"].assign(rules_for=subject, seed=seed)
         for cost in ("rule_bits", "conditions"):
             rules[f"gain_at_{cost}"] = rules["rule_fidelity"] - np.interp(
@@ -48,10 +50,11 @@ def main() -> None:
     parser.add_argument("file", type=Path)
     parser.add_argument("--label", default="decision")
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--rules-for", nargs="+", default=["decisions", "labels"], choices=get_args(Subject))
     args = parser.parse_args()
     sys.path.insert(0, str(ROOT / "plugins"))
 
-    results = pd.concat(compare(args.file, args.label, seed) for seed in range(args.seeds))
+    results = pd.concat(compare(args.file, args.label, seed, args.rules_for) for seed in range(args.seeds))
     gains = ["gain_at_rule_bits", "gain_at_conditions"]
     shown = ["bits", "fidelity", "rules", "rule_bits", "conditions", "rule_fidelity", *gains]
     print("Means over seeds:")

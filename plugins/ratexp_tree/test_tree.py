@@ -4,6 +4,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from ratexp.contracts import Dataset, Training
 from ratexp.errors import InputError
+from ratexp.testing import check_model
 from ratexp_tree import Tree
 
 LEAVES = [32, 7, 2]
@@ -39,6 +40,10 @@ def test_paths_are_the_leaves():
             for path in tree.paths(layer)
         ]
         assert sorted(map(tuple, covered)) == sorted(tuple(states == leaf) for leaf in set(states))
+
+
+def test_passes_the_contract_check():
+    check_model(Tree, leaves=LEAVES)
 
 
 def test_refusals():

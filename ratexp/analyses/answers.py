@@ -19,6 +19,16 @@ def majorities(groups: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray
     return answers
 
 
+def cross_fitted_answers(groups: np.ndarray, labels: np.ndarray, folds: int = 10) -> np.ndarray:
+    """What each row's group would answer if the row were new, so that no row is told its own label."""
+    fold, answers = np.arange(len(groups)) % folds, np.zeros_like(labels)
+    for left_out in (fold == number for number in range(folds) if len(groups) > 1):
+        answers[left_out] = majorities(groups[~left_out], labels[~left_out], groups.max() + 1)[
+            groups[left_out]
+        ]
+    return answers
+
+
 def agreement(answers: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     """The share of answers that equal the label, and its binomial standard error."""
     share = float(np.mean(answers == labels))

@@ -21,7 +21,9 @@ def adequacy_plot(table: pd.DataFrame, target: float, guess: float, label_bits: 
     information.plot(table["bits"], table["held_out_information"], "o-", color=BLUE, label="held out")
     information.set(xlabel="H[s] (bits)", ylabel="label information (bits)")
 
-    fidelity.errorbar(table["bits"], table["fidelity"], table["fidelity_se"], fmt="o-", ms=7.5, mfc="white", label="states")
+    fidelity.errorbar(
+        table["bits"], table["fidelity"], table["fidelity_se"], fmt="o-", ms=7.5, mfc="white", label="states"
+    )
     for row in table.loc[~table["bits"].round(1).duplicated()].itertuples():
         fidelity.annotate(
             str(row.layer),

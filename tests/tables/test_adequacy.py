@@ -8,7 +8,10 @@ from sklearn.metrics import mutual_info_score
 from ratexp.analyses.adequacy import adequacy
 from ratexp.analyses.answers import held_out_information, majorities
 from ratexp.contracts import Dataset, Run
+from ratexp.data.table import table
 from ratexp.data.table.example import loans
+from ratexp.errors import RatexpWarning
+from ratexp.testing import check_analysis, check_data
 
 
 class Prefixes:
@@ -61,6 +64,26 @@ def test_named_flags_get_rules():
         [3, "if not (rain)", "0"],
         [3, "if rain", "1"],
     ]
+
+
+def test_a_layer_that_only_memorises_gets_no_credit_for_rules():
+    """With a state for each row, the states' majorities are the labels themselves."""
+
+    class Memory(Prefixes):
+        def encode(self, samples):
+            return [samples]
+
+    rows = np.random.default_rng(0).random((600, 40)) < 0.5
+    dataset = Dataset(rows[:400], rows[400:], rows[:400, 0], rows[400:, 0], feature_names=range(40))
+    run = Run.fit(Memory, dataset)
+    assert adequacy(run).tables["adequacy"]["rule_fidelity"][0] < 0.7
+    assert adequacy(run, rules_for="labels").tables["adequacy"]["rule_fidelity"][0] == 1
+
+
+def test_passes_the_contract_checks(messy_loans):
+    check_analysis(adequacy)
+    with pytest.warns(RatexpWarning, match="applicant_id"):
+        check_data(table, path=messy_loans, label="decision")
 
 
 def test_ties_and_unseen_groups_take_the_commoner_label():

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from ratexp.analyses.answers import agreement, majorities
+from ratexp.analyses.answers import agreement, cross_fitted_answers, majorities
 from ratexp.analyses.rules.conditions import Path, Vocabulary, match
 from ratexp.analyses.rules.rulebook import LayerRules, Rule
 from ratexp.analyses.rules.search import MAX_ROWS, find_rules
@@ -69,7 +69,7 @@ class RuleWriter:
         """What the rules must tell apart. Rare states are pooled by the decision that they imply."""
         if subject == "labels":
             return self.labels
-        decisions = majorities(layer.train, self.labels, len(layer.counts))[layer.train]
+        decisions = cross_fitted_answers(layer.train, self.labels)
         if subject == "decisions":
             return decisions
         return np.where(layer.train < COMMON_STATES, layer.train, COMMON_STATES + decisions)
