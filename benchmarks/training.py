@@ -5,6 +5,7 @@
 
 Every trainer takes its turn in each round. ratexp is timed through `DBN.fit`, with Lightning, scores,
 checkpoints and the passing of the data up to each next layer. The others get each layer's input ready made.
+Quality is the first layer's, on the test set. Run it on an idle machine: PyTorch's threads crawl otherwise.
 """
 
 from __future__ import annotations
@@ -107,9 +108,8 @@ def contenders(dataset: Dataset, training: Training) -> list[Contender]:
 
 def print_table(results: list[Contender], dataset: Dataset) -> None:
     best = min((one for one in results if one.is_peer), key=lambda one: statistics.median(one.seconds))
-    print(
-        f"| trainer | seconds | range | speed against {best.name} | log-likelihood, bits | reconstruction error |"
-    )
+    columns = f"seconds | range | speed against {best.name} | log-likelihood, bits | reconstruction error"
+    print(f"| trainer | {columns} |")
     print("| --- | --- | --- | --- | --- | --- |")
     for one in results:
         median, quality = statistics.median(one.seconds), " | "
@@ -142,9 +142,7 @@ def main() -> None:
             for one in results:
                 one.take_turn()
     hardware = torch.cuda.get_device_name() if options.gpu else torch.backends.cpu.get_cpu_capability()
-    print(
-        f"{hardware}, {threads} threads, median of {options.rounds} rounds. Quality is layer 1's on the test set.\n"
-    )
+    print(f"{hardware}, {threads} threads, median of {options.rounds} rounds\n")
     print_table(results, dataset)
 
 

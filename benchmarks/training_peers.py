@@ -1,4 +1,4 @@
-"""Other trainers, each doing one epoch on one layer. Each is given float32 data that is ready on its device."""
+"""Other trainers, each doing one epoch on one layer. Each gets float32 data, ready on its device."""
 
 from __future__ import annotations
 

@@ -8,4 +8,4 @@ method: pcd  # pcd keeps its Gibbs chains between batches; cd starts them from t
 gibbs_steps: 1  # the k of PCD-k or CD-k
 weight_decay: 0.0  # L2 penalty on the weights
 states: threshold  # threshold each unit at 1/2, or sample it
-label_weight: 1.0  # w in log P(input) + w log P(label | input); 1 is the joint likelihood
+label_weight: 10.0  # w in log P(input) + w log P(label | input); 1 is the joint likelihood

@@ -150,7 +150,7 @@ class SupervisedDBN(DBN):
         gibbs_steps: options.GibbsSteps = 1,
         weight_decay: options.WeightDecay = 0.0,
         states: Literal["threshold", "sample"] = "threshold",
-        label_weight: options.LabelWeight = 1.0,
+        label_weight: options.LabelWeight = 10.0,
     ) -> None:
         super().__init__(widths, epochs, batch_size, learning_rate, method, gibbs_steps, weight_decay, states)
         self.recipe = dataclasses.replace(self.recipe, label_weight=label_weight)

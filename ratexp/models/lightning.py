@@ -8,7 +8,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
@@ -25,17 +25,19 @@ class RBMModule(LightningModule):
     Lightning spends more on a step than a narrow RBM's whole update takes, so each step covers many.
     """
 
-    def __init__(
-        self, learners: Sequence[Learner], engine: engines.Engine, recipe: Recipe, bar: tqdm
-    ) -> None:
+    def __init__(self, learners: Sequence[Learner], recipe: Recipe, bar: tqdm, cleanup: ExitStack) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.learners, self.engine, self.recipe, self.bar = learners, engine, recipe, bar
+        self.learners, self.recipe, self.bar, self.cleanup = learners, recipe, bar, cleanup
         self.rows = len(learners[0].inputs)
         self.on_sigterm = signal.getsignal(signal.SIGTERM)
 
     def configure_optimizers(self) -> None:
         """The engine updates the weights itself."""
+
+    def on_fit_start(self) -> None:
+        # No earlier: Lightning's set-up frees the cuBLAS workspaces that a recorded graph points to.
+        self.engine = self.cleanup.enter_context(closing(engines.create(self.learners, self.recipe)))
 
     def train_dataloader(self) -> range:
         return range(0, self.recipe.steps(self.rows), self.engine.steps_at_once)
@@ -78,7 +80,7 @@ def train_layer(learners: Sequence[Learner], recipe: Recipe, title: str) -> None
         leave=False,
         disable=not training.progress,
     )
-    with bar, _quiet(), _interrupts_kept(), closing(engines.create(learners, recipe)) as engine:
+    with bar, _quiet(), _interrupts_kept(), ExitStack() as cleanup:
         trainer = Trainer(
             accelerator=training.accelerator,
             devices=1,
@@ -89,7 +91,7 @@ def train_layer(learners: Sequence[Learner], recipe: Recipe, title: str) -> None
             enable_progress_bar=False,
             enable_model_summary=False,
         )
-        trainer.fit(RBMModule(learners, engine, recipe, bar))
+        trainer.fit(RBMModule(learners, recipe, bar, cleanup))
 
 
 @contextmanager

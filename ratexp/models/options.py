@@ -55,7 +55,8 @@ def check_size(inputs: int, widths: Sequence[int], batch: int) -> None:
         raise InputError(f"A network takes up to {MAX_INPUTS:,} features, not {inputs:,}. Leave some out.")
     if batch * (widest := max(inputs, *widths)) > MAX_BATCH_VALUES:
         raise InputError(
-            f"With {widest:,} units in a layer, model.batch_size can be {MAX_BATCH_VALUES // widest:,} at most."
+            f"With {widest:,} units in a layer, model.batch_size can be "
+            f"{MAX_BATCH_VALUES // widest:,} at most."
         )
     weights = sum(visible * hidden for visible, hidden in zip((inputs, *widths), widths, strict=False))
     if weights > MAX_WEIGHTS:

@@ -97,7 +97,7 @@ class RBM:
 
     def _label_scores(self, inputs: np.ndarray) -> np.ndarray:
         """log P(y | v) for each row and label, up to a constant in each row."""
-        assert self.label_weights is not None
+        assert self.label_weights is not None and self.label_bias is not None
         sums = [softplus(inputs + weights).sum(axis=1) for weights in self.label_weights]
         return np.stack(sums, axis=1).astype(np.float64) + self.label_bias
 

@@ -20,8 +20,6 @@ def next_states(rbm: RBM, below: np.ndarray, seed: int | None = None) -> np.ndar
     probabilities = rbm.hidden_probabilities(below)
     if seed is None:
         return (probabilities > 0.5).view(np.uint8)
-    key = [
-        zlib.crc32(np.ascontiguousarray(array, dtype=np.float32).ravel()) for array in (rbm.weights, below)
-    ]
+    key = [zlib.crc32(np.asarray(array, dtype=np.float32).tobytes()) for array in (rbm.weights, below)]
     random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
     return (random.random(probabilities.shape, dtype=np.float32) < probabilities).view(np.uint8)

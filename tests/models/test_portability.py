@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from ratexp.contracts import Training, encode_layers
 from ratexp.errors import InputError
 from ratexp.models.dbn import DBN, SupervisedDBN
+from ratexp.models.engines import batched, graphs
 from ratexp.theory.information import mutual_information
 from tests.models.machines import clusters, same_weights
 
@@ -73,6 +75,26 @@ assert not {"torch", "numba", "pytorch_lightning"} & set(sys.modules)
 def test_asking_for_a_missing_gpu_is_an_error():
     with pytest.raises(InputError, match=r"no CUDA GPU.*trainer=cpu"):
         DBN([8]).fit(clusters(), Training(accelerator="gpu", engine="batched"))
+
+
+def test_a_recorded_block_replays_like_the_code(monkeypatch):
+    """As a CUDA graph does, a trace freezes every Python value and refuses to read a tensor's."""
+
+    def traced(work, state):
+        before = [tensor.clone() for tensor in state]
+        with graphs._tensor_cores():
+            trace = make_fx(lambda: work())()
+        for tensor, saved in zip(state, before, strict=True):
+            tensor.copy_(saved)
+        return trace
+
+    monkeypatch.setattr(batched, "_MOST_STEPS_AT_ONCE", 2)
+    eager, replayed = (SupervisedDBN([9], 2, weight_decay=0.1, label_weight=2) for _ in range(2))
+    eager.fit(clusters(), Training(engine="batched"))
+    monkeypatch.setattr(batched, "replayed", traced)
+    replayed.fit(clusters(), Training(engine="batched"))
+    assert same_weights(eager, replayed)
+    assert torch.get_float32_matmul_precision() == "highest"
 
 
 @needs_gpu

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Protocol
 
 import numpy as np
+from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from ratexp.contracts import Samples, Training
@@ -83,18 +83,16 @@ def states(learner: Learner, sampled: bool) -> Samples:
 
             return batched_layout.thresholded(rbm, below, "cuda")
     seed = training.seed if sampled else None
+
+    def chunk_states(start: int) -> np.ndarray:
+        return next_states(rbm, below.take(slice(start, start + CHUNK_ROWS)), seed)
+
     with ThreadPoolExecutor(thread_count(training)) as pool:
-        return Samples.from_bits(
-            pool.map(
-                lambda start: next_states(rbm, below.take(slice(start, start + CHUNK_ROWS)), seed),
-                range(0, len(below), CHUNK_ROWS),
-            )
-        )
+        return Samples.from_bits(pool.map(chunk_states, range(0, len(below), CHUNK_ROWS)))
 
 
 def thread_count(training: Training) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(training.threads or cores, cores)
+    return min(training.threads, cpu_count()) if training.threads else cpu_count()
 
 
 @contextmanager

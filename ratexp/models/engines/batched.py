@@ -24,7 +24,7 @@ from ratexp.models.rbm import RBM
 from ratexp.models.recipe import Recipe, Shuffle
 
 _NOISE_AT_ONCE = 4_000_000  # numbers for each learner
-_MOST_STEPS_AT_ONCE = 100
+_MOST_STEPS_AT_ONCE = 30  # longer graphs take longer to record, and save little
 
 
 class BatchedEngine:

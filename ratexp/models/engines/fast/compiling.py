@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,12 @@ import numba
 from numba.core.registry import cpu_target
 
 # Kernels allocate nothing, so they need no reference counts, which would be atomic operations in every loop.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_njit: Any = partial(numba.njit, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """A function that only compiled code calls."""
-    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    return _njit(function, no_cpython_wrapper=True, forceinline=True)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
@@ -51,6 +51,6 @@ def _load_or_compile(function: Callable[..., Any], signature: tuple[Any, ...]) -
     )
     function.__qualname__ = f"{function.__name__}_{hashlib.sha256(repr(built_for).encode()).hexdigest()[:12]}"
     try:
-        return numba.njit(signature, cache=True, **_OPTIONS)(function)
+        return _njit(signature, cache=True)(function)
     except Exception:  # no folder to write to, a full disk or a damaged cache; any other error comes again
-        return numba.njit(signature, **_OPTIONS)(function)
+        return _njit(signature)(function)

@@ -15,7 +15,8 @@ from ratexp.models.rbm import RBM
 from ratexp.models.recipe import Recipe, Shuffle
 
 _PRODUCTS_AT_ONCE = 10**10  # rows times weights in one call, which cannot be interrupted: about 0.1 s
-_PRODUCTS_PER_THREAD = 10**6  # in one step; with fewer, a thread would mostly wait
+_PRODUCTS_PER_THREAD = 1_500_000  # in one step; with fewer, a thread would mostly wait
+_MOST_THREADS = 8  # threads exchange weights in every step, and few CPUs share a cache among more
 # A thread that runs out of patience shares its core with the one that it waits for, or with another program.
 # It stays away for a whole time slice, while the others do its share.
 _NAP_SECONDS = 0.004
@@ -23,13 +24,13 @@ _NAP_SECONDS = 0.004
 
 class FastEngine:
     def __init__(self, learner: Learner, recipe: Recipe, threads: int) -> None:
-        self.shape = learner.rbm.weights.shape
+        self.features, self.hidden = learner.rbm.weights.shape
         self.space = space = workspace.lay_out(learner, recipe)
         self.labels = workspace.lay_out_labels(learner, space)
         products = space.batch * space.weights.size
         self.steps_at_once = max(1, _PRODUCTS_AT_ONCE // (products * recipe.gibbs_steps))
         most_tiles = max(len(space.hidden), len(space.visible))
-        self.threads = max(1, min(threads, most_tiles, products // _PRODUCTS_PER_THREAD))
+        self.threads = max(1, min(threads, most_tiles, _MOST_THREADS, products // _PRODUCTS_PER_THREAD))
         self.tasks = schedule.plan(space, recipe, self.threads)
         self.counters = workspace.aligned(((1 + len(self.tasks)) * schedule.COUNTER_SPACING,), np.int64)
         self.work = compiled(schedule.work, space, self.labels, self.tasks, self.counters, 0, 0, 0, 0)
@@ -50,7 +51,8 @@ class FastEngine:
             helper.result()
 
     def results(self) -> list[tuple[RBM, np.ndarray]]:
-        return [workspace.read_back(self.space, *self.shape, self.labels.size if self.labels else 0)]
+        labels = self.labels.size if self.labels else 0
+        return [workspace.read_back(self.space, self.features, self.hidden, labels)]
 
     def close(self) -> None:
         self.helpers.shutdown()

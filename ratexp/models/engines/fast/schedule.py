@@ -28,27 +28,24 @@ _LEAST_PATIENCE = 500_000  # looks at the counter, about 0.2 ms
 
 
 def plan(space: Workspace, recipe: Recipe, threads: int) -> np.ndarray:
-    """For each task of one update: its actions, its phase's first task and its phase's number of tasks."""
+    """For each task of one update: its actions, and its phase's first task, number of tasks and own number."""
     blocks, hidden = threads, len(space.hidden)
     visible = min(space.inputs.shape[1] + 1, len(space.visible))  # one task takes all label tiles
     weighs = space.extra_label_weight != 0
     data_up = DATA_UP | (SCORE_LABELS if weighs else 0)
+    learn = CHAINS_UP | LEARN | (FOLLOW_LABELS if weighs else 0)
     if recipe.method == "cd":
         phases = [(LOAD_DATA, blocks), (data_up | START_CHAINS, hidden), (LIST_HIDDEN, blocks)]
-    else:
-        phases = [(LOAD_DATA | LIST_HIDDEN, blocks), *[(data_up, hidden)] * weighs]
+    elif weighs:
+        phases = [(LOAD_DATA | LIST_HIDDEN, blocks), (data_up, hidden)]
+    else:  # nothing needs the data's activity before the end, so it saves a phase to wait until then
+        phases, learn = [(LOAD_DATA | LIST_HIDDEN, blocks)], learn | DATA_UP
     for _ in range(recipe.gibbs_steps - 1):
         phases += [(DREAM, visible), (LIST_DREAMT, blocks), (CHAINS_UP, hidden), (LIST_HIDDEN, blocks)]
     phases += [
         (DREAM | LIST_ROWS, visible),
         (LIST_DREAMT | (WEIGH_LABELS if weighs else 0), blocks),
-        (
-            CHAINS_UP
-            | LEARN
-            | (FOLLOW_LABELS if weighs else 0)
-            | (DATA_UP if recipe.method == "pcd" and not weighs else 0),
-            hidden,
-        ),
+        (learn, hidden),
     ]
     tasks: list[tuple[int, int, int, int]] = []
     for phase, (actions, count) in enumerate(phases):

@@ -1,6 +1,7 @@
 """A vector of 64 numbers as a Numba value. LLVM maps it onto whatever SIMD registers the CPU has.
 
 An array whose last axis has 64 entries is an array of vectors: `load(table, i, j)` is `table[i, j, :]`.
+In any other array, `load(array, 0, k)` or `load(array, k)` is the k-th 64 numbers of its memory.
 Operators work lane by lane, and a scalar on the right stands for 64 copies. A comparison gives one uint64
 with a bit for each lane. Nothing is reordered or fused, so every CPU computes the same bits.
 Indices are not checked.

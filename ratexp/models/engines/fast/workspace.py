@@ -47,7 +47,7 @@ class Workspace(NamedTuple):
     data_counts: np.ndarray  # how many of those rows are data
     activity: np.ndarray  # (hidden tiles, rows, 64) int16: LEVELS * P(h | row), negated for chains
     excess: np.ndarray  # (visible tiles, 64): times on in the data, less times on in the chains
-    data_inputs: np.ndarray  # (hidden tiles, batch, 64): pre-activations, kept if the label has extra weight
+    data_inputs: np.ndarray  # (hidden tiles, batch, 64): pre-activations, kept if `extra_label_weight`
 
     batch: int
     first_chain: int
@@ -74,7 +74,7 @@ def aligned(shape: tuple[int, ...], dtype: type, fill: float = 0) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
-    array = memory[start : start + size].view(dtype).reshape(shape)
+    array: np.ndarray = memory[start : start + size].view(dtype).reshape(shape)
     if fill:
         array[...] = fill
     return array
