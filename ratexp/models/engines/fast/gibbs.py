@@ -9,7 +9,13 @@ from numpy import float32
 
 from ratexp.models.engines.fast.arithmetic import LEVELS, magnitude, rounded, sigmoid, sum_rows, uniform
 from ratexp.models.engines.fast.compiling import kernel
-from ratexp.models.engines.fast.intrinsics import SQUARE, append_set_bits, transpose
+from ratexp.models.engines.fast.intrinsics import (
+    SQUARE,
+    append_set_bits,
+    prefetch,
+    prefetch_to_write,
+    transpose,
+)
 from ratexp.models.engines.fast.simd import LANES, convert, filled, larger, load, store
 from ratexp.models.engines.fast.workspace import Workspace
 
@@ -55,6 +61,8 @@ def list_rows(space: Workspace, tile: int) -> None:
 @kernel
 def sample_features(space: Workspace, step: int, size: int, tile: int, key: int, draw: int) -> None:
     bias, grid = load(space.visible_bias, tile), space.grids[step]
+    for unit in range(space.down.shape[1]):  # other cores wrote much of it, and the sums jump about
+        prefetch(space.down, tile, unit)
     for chain in range(size):
         inputs = sum_rows(space.down, tile, space.hidden_on, space.hidden_counts, chain) * grid + bias
         space.visible[tile, space.first_chain + chain] = uniform(key, draw + chain) < sigmoid(inputs)
@@ -96,17 +104,19 @@ def update_weights(space: Workspace, step: int, tile: int) -> None:
     rate = space.rates[step]
     kept, scale = float32(1 - rate * space.weight_decay), float32(rate / space.batch / LEVELS)
     inverse_grid, peak = float32(1) / space.grids[step + 1], filled(float32(0))
-    for first in range(0, space.weights.shape[1], SQUARE):
-        for unit in range(first, first + SQUARE):
+    for block in range(len(space.down)):
+        for lane in range(LANES):
+            unit = block * LANES + lane
+            prefetch_to_write(space.down, block, tile * LANES + lane)
+            prefetch_to_write(space.weights, tile, unit + 4)
             gradient = sum_rows(space.activity, tile, space.rows_on, space.row_counts, unit)
             weights = (load(space.weights, tile, unit) + gradient * scale) * kept
             store(weights, space.weights, tile, unit)
             store(rounded(weights * inverse_grid), space.up, tile, unit)
             peak = larger(peak, magnitude(weights))
-        for lane in range(0, LANES, SQUARE):
-            transpose(
-                space.up, tile, first, lane, space.down, first // LANES, tile * LANES + lane, first % LANES
-            )
+        for square in range(4):
+            row, lane = square // 2 * SQUARE, square % 2 * SQUARE
+            transpose(space.up, tile, block * LANES + row, lane, space.down, block, tile * LANES + lane, row)
     store(peak, space.peaks, tile)
 
 

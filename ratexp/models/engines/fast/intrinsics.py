@@ -1,4 +1,4 @@
-"""The few operations that Numba cannot say well: listing set bits, transposing, and atomic counters."""
+"""What Numba cannot say well: listing set bits, transposing, prefetching, and atomic counters."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from numba.core import cgutils
 
 from ratexp.models.engines.fast.simd import LANES, pointer, primitive, repeat, shuffle
 
+CACHE_LINE = 64
 SQUARE = 32  # the side of the blocks that `transpose` turns
 LIST_SLACK = 8  # `append_set_bits` writes this many entries past the end of a list
 
@@ -63,6 +64,24 @@ def transpose(context: Any, builder: Any, signature: Any, values: Any) -> None:
         ]
     for value, row in zip(block, rows(slice(4, 8)), strict=True):
         builder.store(value, row, align=1)
+
+
+def _prefetch(to_write: bool) -> Any:
+    @primitive(lambda table, tile, row: types.none)
+    def fetch(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        start = builder.bitcast(pointer(context, builder, signature.args, values), cgutils.voidptr_t)
+        number = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [start.type, number, number, number])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        write_locality_data = [number(value) for value in ((1, 3, 1) if to_write else (0, 2, 1))]
+        for line in range(0, signature.args[0].dtype.bitwidth * LANES // 8, CACHE_LINE):
+            builder.call(hint, [builder.gep(start, [number(line)]), *write_locality_data])
+
+    return fetch
+
+
+prefetch = _prefetch(to_write=False)  # (table, tile, row): a hint, harmless beyond the table's end
+prefetch_to_write = _prefetch(to_write=True)
 
 
 def _atomic(operation: str) -> Any:

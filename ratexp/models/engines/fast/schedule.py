@@ -28,7 +28,7 @@ _LEAST_PATIENCE = 500_000  # looks at the counter, about 0.2 ms
 
 
 def plan(space: Workspace, recipe: Recipe, threads: int) -> np.ndarray:
-    """For each task of one update: its actions, and its phase's first task, number of tasks and own number."""
+    """A row for each task of one update: its actions, and its phase's first task, size and number."""
     blocks, hidden = threads, len(space.hidden)
     visible = min(space.inputs.shape[1] + 1, len(space.visible))  # one task takes all label tiles
     weighs = space.extra_label_weight != 0

@@ -13,14 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ratexp.models.engines.fast.arithmetic import LEVELS
-from ratexp.models.engines.fast.intrinsics import LIST_SLACK
+from ratexp.models.engines.fast.intrinsics import CACHE_LINE, LIST_SLACK
 from ratexp.models.engines.fast.simd import LANES
 from ratexp.models.learner import Learner
 from ratexp.models.rbm import RBM
 from ratexp.models.recipe import Recipe
 
 _NEVER = -1e4
-_CACHE_LINE = 64
 
 
 class Workspace(NamedTuple):
@@ -72,8 +71,8 @@ def tiles(units: int) -> int:
 def aligned(shape: tuple[int, ...], dtype: type, fill: float = 0) -> np.ndarray:
     """An array that starts on a cache line, so that no vector straddles more lines than it must."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
     array: np.ndarray = memory[start : start + size].view(dtype).reshape(shape)
     if fill:
         array[...] = fill
@@ -104,8 +103,8 @@ def tiled_bias(bias: np.ndarray) -> np.ndarray:
 
 def lists(count: int, longest: int) -> tuple[np.ndarray, np.ndarray]:
     """Room for lists and their lengths. An odd number of cache lines each spreads them over the cache."""
-    lines = -(-2 * (longest + LIST_SLACK) // _CACHE_LINE) | 1
-    return aligned((count, lines * _CACHE_LINE // 2), np.uint16), aligned((count,), np.int32)
+    lines = -(-2 * (longest + LIST_SLACK) // CACHE_LINE) | 1
+    return aligned((count, lines * CACHE_LINE // 2), np.uint16), aligned((count,), np.int32)
 
 
 def lay_out(learner: Learner, recipe: Recipe) -> Workspace:
