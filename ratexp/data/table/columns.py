@@ -13,19 +13,22 @@ from ratexp.data.table.encoding import Column, is_missing
 from ratexp.data.table.source import Table
 from ratexp.data.table.text import listing
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|row|unnamed: 0|column 1)$)|[a-z]I[dD]$")
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|key|no|nr)$|^id[\W_]|^(index|row|unnamed: 0|column 1)$)|[a-z]I[dD]$"
+)
 _DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?)([ T].*)?"
 
 
 def is_named_identifier(table: Table, name: str) -> bool:
-    return bool(_ID_NAME.search(name)) and 2 * table.cells[name].nunique() > len(table)
+    """A `branch_id` with a few values is a feature; a `customer_id` is not, even where customers return."""
+    return bool(_ID_NAME.search(name)) and table.cells[name].nunique() > min(len(table) / 2, 100)
 
 
 def identifies_rows(values: np.ndarray) -> bool:
-    """Texts that hardly repeat, or whole numbers that count the rows."""
+    """Texts that hardly repeat, or whole numbers that count the rows, with few gaps."""
     if values.dtype.kind != "f":
         return len(pd.unique(values)) > 0.9 * len(values)
-    counts_rows = np.ptp(values) == len(values) - 1 and (values % 1 == 0).all()
+    counts_rows = np.ptp(values) < 1.05 * len(values) - 1 and (values % 1 == 0).all()
     return bool(counts_rows) and len(np.unique(values)) == len(values)
 
 

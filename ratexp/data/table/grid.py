@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -53,6 +54,8 @@ def read_grid(
     source.check_size(columns=len(header))
     if start:
         source.warn(f"took line {line} as the header, and skipped what is above it.")
+    if all(re.fullmatch(r"[-+\d.,eE ]*\d", name) for name in header):
+        source.warn(f"took the numbers on line {line} as the header. If they are data, add a row of names.")
     body = chain(head[start + 1 :], rows)
     blocks: list[pd.DataFrame] = []
     while chunk := list(islice(body, _CHUNK_CELLS // min(len(header), 100))):
