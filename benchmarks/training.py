@@ -1,7 +1,7 @@
 """Time ratexp and its peers on one epoch of each of ten layers on MNIST, and print the docs' table.
 
     pip install -e '.[benchmark]'
-    python benchmarks/training.py [--gpu] [--rounds 5]
+    python benchmarks/training.py [--gpu] [--rounds 3]
 
 Every trainer takes its turn in each round. ratexp is timed through `DBN.fit`, with Lightning, scores,
 checkpoints and the passing of the data up to each next layer. The others get each layer's input ready made.
@@ -127,7 +127,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--gpu", action="store_true", help="compare on a CUDA GPU")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, help="default: every core")
     options = parser.parse_args()
     training = Training(accelerator="gpu", engine="batched") if options.gpu else Training()

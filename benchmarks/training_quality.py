@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import warnings
 from typing import Literal
 
 import numpy as np
@@ -41,6 +42,7 @@ def main() -> None:
 
     names = ["test log-likelihood, 500 units", *(f"H[s], {width} units" for width in WIDTHS)]
     print("| bits, mean ± s.d. over seeds | fast | reference | p (Welch) |\n| --- | --- | --- | --- |")
+    warnings.filterwarnings("ignore", "Precision loss")  # in the widest layer, H[s] is log M for every seed
     for name, *both in zip(names, fast.T, reference.T, strict=True):
         cells = " | ".join(f"{values.mean():.3f} ± {values.std(ddof=1):.3f}" for values in both)
         print(f"| {name} | {cells} | {ttest_ind(*both, equal_var=False).pvalue:.2f} |")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,8 +46,7 @@ class Stack:
         start = untrained(
             inputs, self.widths[layer - 1], self.label_counts, self.recipe, training.seed, layer
         )
-        fingerprint = f"{self._digest} {training.seed} {layer}" if training.checkpoints else ""
-        learner = Learner(layer, inputs, self._labels, training, fingerprint, *start)
+        learner = Learner(layer, inputs, self._labels, training, repr(self.recipe), *start)
         learner.resume()
         return learner
 
@@ -66,11 +64,6 @@ class Stack:
         if self.label_counts is None or self.dataset.train_labels is None:
             return None
         return np.unique(self.dataset.train_labels, return_inverse=True)[1].astype(np.int64)
-
-    @cached_property
-    def _digest(self) -> str:
-        described = (self.widths, self.recipe, self.sampled, self.label_counts is None, self.dataset.digest())
-        return hashlib.sha256(repr(described).encode()).hexdigest()
 
 
 def _check(trainings: Sequence[Training]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -25,14 +26,14 @@ _MEAN_ROWS = 4096
 class Learner:
     """`chains` holds the hidden state of each persistent chain, and `history` each finished epoch's scores.
 
-    `fingerprint` stands for the options, the data and the seed, which a checkpoint must share.
+    `options` describes the recipe, which a checkpoint must share.
     """
 
     layer: int
     inputs: Samples
     labels: np.ndarray | None
     training: Training
-    fingerprint: str
+    options: str
     rbm: RBM
     chains: np.ndarray
     history: list[tuple[float, ...]] = field(default_factory=list)
@@ -65,7 +66,7 @@ class Learner:
             return
         remedy = f"Delete it and any later layer's checkpoint to train again from layer {self.layer}."
         saved = read_arrays(self._checkpoint, remedy)
-        if saved.keys() != self._arrays().keys() or str(saved["fingerprint"]) != self.fingerprint:
+        if saved.keys() != self._arrays().keys() or str(saved["fingerprint"]) != self._fingerprint:
             raise InputError(f"{self._checkpoint} was written with other options, data or seed. {remedy}")
         self.rbm = RBM(**{name: saved[name] for name in self.rbm.arrays()})
         self.chains = saved["chains"]
@@ -78,9 +79,16 @@ class Learner:
         folder = self.training.checkpoints
         return None if folder is None else folder / f"layer-{self.layer}.npz"
 
+    @cached_property
+    def _fingerprint(self) -> str:
+        """It covers the layer's own inputs, so a checkpoint cannot outlive a change in a layer below."""
+        arrays = (self.inputs.stored, self.labels)
+        sums = [zlib.crc32(np.ascontiguousarray(array).data) for array in arrays if array is not None]
+        return f"{self.options} {self.training.seed} {self.layer} {self.rbm.weights.shape} {sums}"
+
     def _arrays(self) -> dict[str, np.ndarray]:
         progress = {"chains": self.chains, "history": np.array(self.history)}
-        return {**self.rbm.arrays(), **progress, "fingerprint": np.array(self.fingerprint)}
+        return {**self.rbm.arrays(), **progress, "fingerprint": np.array(self._fingerprint)}
 
     @cached_property
     def _probe(self) -> tuple[np.ndarray, np.ndarray]:

@@ -70,6 +70,9 @@ def test_a_checkpoint_of_another_run_is_refused(tmp_path):
     ]:
         with pytest.raises(InputError, match="other options, data or seed"):
             finished(*other)
+    (tmp_path / "layer-1.npz").unlink()
+    with pytest.raises(InputError, match=r"layer-2.npz was written with other"):
+        finished(replace(training, engine="reference"))
 
 
 @pytest.mark.parametrize("engine", ["batched", "fast"])
