@@ -14,7 +14,10 @@ AVERAGED = (
     "resolution",
     "relevance",
     "mu",
+    "explained",
     "above_curve",
+    "alpha",
+    "label_distance",
     "bits",
     "fidelity",
     "rule_bits",
@@ -22,10 +25,11 @@ AVERAGED = (
     "conditions",
     "reconstruction",
 )
+CONTROLLED = ("mu", "explained", "above_curve", "label_information")
 LABEL_COSTS = ("resolution", "fidelity", "reconstruction", "mu", "above_curve")
 
 
-def compare_jobs(summary: pd.DataFrame, keys: Sequence[str]) -> Report:
+def compare_jobs(summary: pd.DataFrame, keys: Sequence[str], controls: pd.DataFrame | None = None) -> Report:
     """`keys` are the swept keys. Jobs that differ only in `seed` share a setting and are averaged."""
     varied = [key for key in keys if key != "seed"]
     summary = summary.assign(setting=_settings(summary, varied))
@@ -42,6 +46,13 @@ def compare_jobs(summary: pd.DataFrame, keys: Sequence[str]) -> Report:
             for key in keys
         ]
         figures["mu_by_key"] = plots.mu_by_key_plot(pd.concat(by_key, ignore_index=True))
+    if controls is not None:
+        controls = controls.assign(setting=_settings(controls, varied), layer=controls["deep"])
+        tables["controls"] = _mean_and_spread(controls, ["setting", "control", "layer"], CONTROLLED)
+        if tables["controls"]["setting"].nunique() <= plots.MAX_CONTROL_ROWS:
+            figures["controls"] = plots.controls_plot(tables["controls"])
+    if "label_distance" in means:
+        figures["generation"] = plots.generation_plot(means)
     if "fidelity" in means:
         figures = {"fidelity": plots.fidelity_plot(means)} | figures
     if "rule_fidelity" in means:
@@ -58,7 +69,10 @@ def _settings(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
 
 
 def _mean_and_spread(table: pd.DataFrame, by: list[str], columns: Sequence[str]) -> pd.DataFrame:
-    """Mean and standard deviation of the jobs that have a value. `mu_jobs` counts those that have a mu."""
+    """Mean and standard deviation of the jobs that have a value.
+
+    `mu_jobs` counts those that have a mu, and `holding` those where the escort holds at least approximately.
+    """
     present = [name for name in columns if name in table and (name == "mu" or table[name].notna().any())]
     groups = table.astype(dict.fromkeys(present, float)).groupby(by, sort=False)
     statistics = {"jobs": groups.size()}
@@ -68,6 +82,10 @@ def _mean_and_spread(table: pd.DataFrame, by: list[str], columns: Sequence[str])
             statistics[f"{name}_sd"] = groups[name].std()
         if name == "mu":
             statistics["mu_jobs"] = groups[name].count()
+    if "verdict" in table:
+        statistics["holding"] = groups["verdict"].agg(
+            lambda words: sum(str(w).startswith("holds") for w in words)
+        )
     return pd.DataFrame(statistics).reset_index()
 
 

@@ -46,13 +46,15 @@ def summarise(sweep: SweepFolder, problems: Mapping[str, str] | None = None) -> 
 
     planned = sweep.manifest["planned"]
     keys = list(planned[0]) if planned else []
-    jobs, layers, rules = [], [], {}
+    jobs, layers, controls, rules = [], [], [], {}
     for run in sweep.runs():
         job, tables = _read_job(sweep, run, (problems or {}).get(str(run.path)))
         jobs.append(job)
         keys = keys or list(job["swept"])
         if tables:
             layers.append(by_layer(tables).assign(**job["swept"], job=job["job"]))
+        if len(tables.get("controls", ())):
+            controls.append(tables["controls"].assign(**job["swept"]))
         if len(tables.get("rules", ())):
             setting = " ".join(f"{key}={value}" for key, value in job["swept"].items() if key != "seed")
             rules.setdefault(setting or "rules", tables["rules"])
@@ -71,7 +73,7 @@ def summarise(sweep: SweepFolder, problems: Mapping[str, str] | None = None) -> 
         summary = pd.concat(layers).sort_values(["job", "layer"], ignore_index=True)
         tables["summary"] = summary[[*keys, *(column for column in summary if column not in keys)]]
         with paper_style():
-            comparison = compare_jobs(tables["summary"], keys)
+            comparison = compare_jobs(tables["summary"], keys, pd.concat(controls) if controls else None)
     tables = {**comparison.tables, **tables}
     findings = [_outcomes(job_table), *comparison.findings]
     write_result(sweep.path, "sweep", Report({}, tables, comparison.figures, findings), {})

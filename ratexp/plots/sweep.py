@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -15,11 +16,16 @@ from ratexp.contracts import Plot
 from ratexp.plots.layers import layer_colours, layer_key
 from ratexp.plots.style import COLOURS, GREY, MARKERS, as_text, panels
 
+MAX_CONTROL_ROWS = 4
 _SPREAD = "Points are means over seeds, and bars one standard deviation."
 _LABELS = {
     "layer": "layer",
     "mu": "μ from the layer below",
     "resolution": "resolution H[s] (bits)",
+    "explained": "share of D(p‖q) explained",
+    "label_information": "label information (bits)",
+    "label_distance": "label distance (total variation)",
+    "alpha": "power-law exponent α",
     "bits": "H[s] (bits)",
     "fidelity": "held-out fidelity",
     "rule_bits": "entropy of the reasons (bits)",
@@ -57,19 +63,45 @@ def label_cost_plot(cost: pd.DataFrame, measures: Sequence[str]) -> Plot:
     return Plot(figure, cost, caption)
 
 
+def generation_plot(means: pd.DataFrame) -> Plot:
+    measures = [measure for measure in ("label_distance", "alpha") if measure in means]
+    figure = _by_setting(means, [("layer", measure) for measure in measures])
+    if "alpha" in measures:
+        figure.axes[1].axhline(2, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
+    caption = f"How far each layer's samples are from the data's labels. Zipf's law is α = 2. {_SPREAD}"
+    return Plot(figure, means, caption)
+
+
+def controls_plot(controls: pd.DataFrame) -> Plot:
+    """A row of panels for each setting, and in each panel a line for each control."""
+    measures = [measure for measure in ("mu", "explained", "label_information") if measure in controls]
+    settings, kinds = list(controls.groupby("setting", sort=False)), list(controls["control"].unique())
+    figure, all_axes = panels(len(settings) * len(measures), len(measures), size=(3.0, 2.8))
+    for axes, ((setting, rows), measure) in zip(all_axes, product(settings, measures), strict=True):
+        for kind, points in rows.groupby("control", sort=False):
+            _draw_setting(axes, points, "layer", measure, kinds.index(kind), kind.replace("_", " "))
+        axes.set(xlabel="deeper layer of the pair", ylabel=_LABELS[measure])
+        axes.set_title(as_text(setting) if len(settings) > 1 else "")
+        axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
+    figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(kinds))
+    return Plot(
+        figure, controls, f"The trained model beside its controls, where each can be fitted. {_SPREAD}"
+    )
+
+
 def mu_by_key_plot(by_key: pd.DataFrame) -> Plot:
     figure, all_axes = panels(by_key["key"].nunique(), size=(4.0, 3.1))
     layers = sorted(set(by_key["layer"]))
     colours = layer_colours(layers)
     for axes, (key, rows) in zip(all_axes, by_key.groupby("key", sort=False), strict=True):
         numeric = pd.to_numeric(rows["value"], errors="coerce")
-        ordered = bool(numeric.notna().all())
+        ordered = bool(numeric.notna().all()) and key != "seed"
         positions, values = pd.factorize(rows["value"])
         for layer, points in (
             rows.assign(x=numeric if ordered else positions).sort_values("x").groupby("layer")
         ):
             beside = 0 if ordered else 0.4 * (layers.index(layer) - (len(layers) - 1) / 2) / len(layers)
-            style = "o-" if ordered and key != "seed" else "o"
+            style = "o-" if ordered else "o"
             axes.errorbar(
                 points["x"] + beside,
                 points["mu"],
@@ -81,7 +113,9 @@ def mu_by_key_plot(by_key: pd.DataFrame) -> Plot:
         if not ordered:
             shown = np.arange(0, len(values), 1 + len(values) // 12)
             labels = [as_text(textwrap.shorten(str(values[i]).replace(",", ", "), 40)) for i in shown]
-            axes.set_xticks(shown, labels, rotation=25, ha="right")
+            axes.set_xticks(
+                shown, labels, **({"rotation": 25, "ha": "right"} if len("".join(labels)) > 30 else {})
+            )
             axes.set_xlim(-0.5, len(values) - 0.5)
         elif (numeric % 1 == 0).all():
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))

@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
+from pathlib import Path
 
 from ratexp.errors import InputError, RatexpError
 from ratexp.tracking.connection import Store, connect, without_password
@@ -45,6 +46,7 @@ def serving(store: Store, port: int | None) -> Iterator[tuple[str, subprocess.Po
     ]
     environment = os.environ | {
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "PATH": str(Path(sys.executable).parent),  # with docker on it, MLflow would contact that daemon
         "MLFLOW_BACKEND_STORE_URI": store.uri,
     }
     with tempfile.TemporaryFile() as log:

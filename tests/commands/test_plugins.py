@@ -67,7 +67,7 @@ def test_broken_plugins_harm_only_the_runs_that_select_them(ratexp):
             "plugins/bad_yaml/conf/model/bad_yaml.yaml": "_target_: [",
         }
     )
-    assert ratexp("plugins").out.count("broken:") == 2
+    assert ratexp("plugins").out.count("  broken:") == 2
     ratexp(*QUICK, "hydra.run.dir=run")
     assert load_run("run").model.widths == [10, 8, 6]
     error = ratexp("train", "data=bad_code", code=1).err

@@ -88,7 +88,7 @@ def test_the_ui_shows_a_sweep_its_children_and_its_report(ratexp, spawn, wait_un
         page.goto(link)
         parent = page.get_by_role("link", name="sweep seed=0,1")
         expect(parent).to_be_visible()
-        page.locator("[id^=expand-]").first.click()
+        page.get_by_role("gridcell").filter(has=parent).get_by_role("button").click()
         for child in ("seed=0", "seed=1"):
             expect(page.get_by_role("link", name=child, exact=True)).to_be_visible()
         parent.click()
