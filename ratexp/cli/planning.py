@@ -81,7 +81,7 @@ def plan_sweep(composer: Composer) -> Plan:
     with composer.plain_errors():
         if math.prod(_size(override) for override in swept.values()) > MAX_JOBS:
             raise InputError(f"A sweep is limited to {MAX_JOBS:,} jobs. Split it.")
-    jobs = []
+    jobs: list[PlannedJob] = []
     for overrides in composer.expand([*from_config, *composer.overrides]):
         accepted = composer.accept_new_keys(overrides) if not jobs else overrides
         if accepted != overrides:

@@ -46,7 +46,8 @@ def summarise(sweep: SweepFolder, problems: Mapping[str, str] | None = None) -> 
 
     planned = sweep.manifest["planned"]
     keys = list(planned[0]) if planned else []
-    jobs, layers, controls, rules = [], [], [], {}
+    jobs, layers, controls = [], [], []
+    rules: dict[str, pd.DataFrame] = {}
     for run in sweep.runs():
         job, tables = _read_job(sweep, run, (problems or {}).get(str(run.path)))
         jobs.append(job)

@@ -113,9 +113,8 @@ def mu_by_key_plot(by_key: pd.DataFrame) -> Plot:
         if not ordered:
             shown = np.arange(0, len(values), 1 + len(values) // 12)
             labels = [as_text(textwrap.shorten(str(values[i]).replace(",", ", "), 40)) for i in shown]
-            axes.set_xticks(
-                shown, labels, **({"rotation": 25, "ha": "right"} if len("".join(labels)) > 30 else {})
-            )
+            crowded = len("".join(labels)) > 30
+            axes.set_xticks(shown, labels, rotation=25 * crowded, ha="right" if crowded else "center")
             axes.set_xlim(-0.5, len(values) - 0.5)
         elif (numeric % 1 == 0).all():
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))

@@ -16,7 +16,7 @@ def cell(value: Any) -> str:
     if value is None or value is pd.NA or (isinstance(value, float | np.floating) and math.isnan(value)):
         return ""
     if isinstance(value, float | np.floating):
-        return f"{value:.1e}" if 0 < abs(value) < 0.0005 else f"{value + 0.0:.3f}"
+        return f"{value:.1e}" if 0 < math.fabs(value) < 0.0005 else f"{value + 0.0:.3f}"
     return str(value)
 
 
