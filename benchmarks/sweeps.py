@@ -47,41 +47,28 @@ def race(folder: Path, repeats: int = 20) -> bool:
     return passed == repeats
 
 
-def kill(folder: Path, kills: int = 10) -> bool:
-    """One sweep, killed again and again, against one that was left alone."""
-    sweep = [
-        "seed=range(6)",
-        "data.samples=10000",
-        "model.widths=[48,32,16]",
-        "model.epochs=40",
-        "analysis=mu_fit",
-    ]
+def kill(folder: Path) -> bool:
+    """One sweep, killed at ten moments that cover every stage of a job, against one that was left alone."""
+    sweep = ["seed=range(6)", "data.samples=10000", "model.widths=[48,32,16]", "model.epochs=40"]
+    sweep.append("analysis=mu_fit")
     start(folder, *sweep, "hydra.sweep.dir=whole", "tracking.enabled=false").wait()
+    stages = ("manifest.json", "checkpoints/*2.npz", "states.npz", "analyses/layers.json", "report.html")
+    milestones = [f"{job}/{stage}" for job in range(6) for stage in stages]
     rng, broken, landed = random.Random(0), folder / "broken", 0
-    while landed < kills:
-        process, began = start(folder, *sweep, "hydra.sweep.dir=broken"), time.time()
-        # Imports take most of a short life, so the moment is counted from the first new work on disk.
-        while landed and process.poll() is None and not _has_new_work(broken, began):
+    for first in range(0, len(milestones), 3):
+        process = start(folder, *sweep, "hydra.sweep.dir=broken")
+        while process.poll() is None and not any(any(broken.glob(later)) for later in milestones[first:]):
             time.sleep(0.02)
-        time.sleep(rng.uniform(0, 1.5) if landed else 3)
-        if process.poll() is not None:
-            break
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-        landed += 1
-        print(f"kill {landed}: {len(list(broken.glob('*/report.html')))} jobs had a report", flush=True)
+        time.sleep(rng.uniform(0, 0.1))
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        landed += process.wait() == -signal.SIGKILL
+        print(f"kill {landed}: just after {milestones[first]}", flush=True)
     code = start(folder, *sweep, "hydra.sweep.dir=broken").wait()
     tables = [file.relative_to(folder / "whole") for file in (folder / "whole").rglob("*.csv")]
     same = sum((folder / "whole" / name).read_bytes() == (broken / name).read_bytes() for name in tables)
     print(f"{landed} kills; {same} of {len(tables)} tables equal; MLflow has {dict(statuses(folder))}")
-    return code == 0 and landed == kills and same == len(tables) and statuses(folder) == {"FINISHED": 7}
-
-
-def _has_new_work(sweep: Path, since: float) -> bool:
-    with suppress(FileNotFoundError):
-        files = [*sweep.glob("*/checkpoints/*.npz"), *sweep.glob("*/analyses/*.json")]
-        return any(file.stat().st_mtime > since for file in files)
-    return False
+    return code == 0 and landed == 10 and same == len(tables) and statuses(folder) == {"FINISHED": 7}
 
 
 def hundred(folder: Path) -> bool:
