@@ -1,11 +1,12 @@
 """Time ratexp and its peers on one epoch of each of ten layers on MNIST, and print the docs' table.
 
     pip install -e '.[benchmark]'
-    python benchmarks/training.py [--gpu] [--rounds 3]
+    python benchmarks/training.py [--gpu | --cpu-time] [--rounds 3]
 
 Every trainer takes its turn in each round. ratexp is timed through `DBN.fit`, with Lightning, scores,
 checkpoints and the passing of the data up to each next layer. The others get each layer's input ready made.
-Quality is the first layer's, on the test set. Run it on an idle machine: PyTorch's threads crawl otherwise.
+Quality is the first layer's, on the test set.
+On a machine that is not idle, use --cpu-time: the peers' threads crawl when they must share their cores.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from __future__ import annotations
 import argparse
 import os
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -48,13 +50,14 @@ class Contender:
     seconds: list[float] = field(default_factory=list)
     first_layer: RBM | None = None
 
-    def take_turn(self) -> None:
+    def take_turn(self, clock: Callable[[], float]) -> None:
         time.sleep(SETTLE_SECONDS)
-        start = time.perf_counter()
+        start = clock()
         self.first_layer = self.train()
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
-        self.seconds.append((time.perf_counter() - start) / self.models)
+        self.seconds.append((clock() - start) / self.models)
+        print(f"{self.name}: {self.seconds[-1]:.2f} s", file=sys.stderr)
 
 
 def product(name: str, dataset: Dataset, training: Training, seeds: int = 1) -> Contender:
@@ -90,7 +93,6 @@ def contenders(dataset: Dataset, training: Training) -> list[Contender]:
         ours = [product(f"ratexp, each of {SEEDS_AT_ONCE} seeds", dataset, training, SEEDS_AT_ONCE)]
     else:
         ours = [
-            product("ratexp, one thread", dataset, replace(training, threads=1)),
             product("ratexp, `engine=batched`", dataset, replace(training, engine="batched")),
             product("ratexp, `engine=reference`", dataset, replace(training, engine="reference")),
             other("scikit-learn", peers.scikit_learn, is_peer=True),
@@ -126,12 +128,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--gpu", action="store_true", help="compare on a CUDA GPU")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--gpu", action="store_true", help="compare on a CUDA GPU")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--threads", type=int, help="default: every core")
+    mode.add_argument("--cpu-time", action="store_true", help="one thread, timed by the CPU time it gets")
     options = parser.parse_args()
     training = Training(accelerator="gpu", engine="batched") if options.gpu else Training()
-    training = replace(training, threads=options.threads)
+    training = replace(training, threads=1 if options.cpu_time else None)
     threads = engines.thread_count(training)
     dataset = mnist(os.environ.get("RATEXP_DATA"))
     torch.manual_seed(0)
@@ -140,9 +143,9 @@ def main() -> None:
     with threadpool_limits(threads):
         for _ in range(options.rounds):
             for one in results:
-                one.take_turn()
+                one.take_turn(time.process_time if options.cpu_time else time.perf_counter)
     hardware = torch.cuda.get_device_name() if options.gpu else torch.backends.cpu.get_cpu_capability()
-    print(f"{hardware}, {threads} threads, median of {options.rounds} rounds\n")
+    print(f"{hardware}, threads: {threads}, median of {options.rounds} rounds\n")
     print_table(results, dataset)
 
 
