@@ -27,7 +27,7 @@ ROOT = Path(__file__).resolve().parents[1]
 TREE_SIZES = (256, 192, 128, 96, 64, 48, 40, 32, 28, 24, 20, *range(16, 1, -1))
 
 
-def compare(path: Path, label: str, seed: int, subjects: list[str]) -> pd.DataFrame:
+def compare(path: Path, label: str, seed: int, subjects: list[Subject]) -> pd.DataFrame:
     from ratexp_tree import Tree
 
     dataset = table(path, label, seed=seed)

@@ -87,7 +87,7 @@ def test_a_table_without_labels(messy_loans, load):
 
 
 def test_a_file_without_a_header_is_pointed_out(write, load):
-    assert "add a row of names" in load(write("1,2.5\n3,4\n" * 10), None)[1]
+    assert "add a row of names" in load(write("0,1.5\n" + "1,2.5\n3,4\n" * 10), None)[1]
 
 
 def test_refusals(messy_loans, write, load):

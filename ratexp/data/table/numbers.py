@@ -83,7 +83,8 @@ def _mark(table: Table, name: str, cells: pd.Series, remedy: str) -> Mark:
 
 def _marks_shown(table: Table) -> frozenset[Mark]:
     """The decimal marks that the tops of the columns prove."""
-    top, shown = table.take(np.arange(min(len(table), 1000))), set()
+    top = table.take(np.arange(min(len(table), 1000)))
+    shown: set[Mark] = set()
     for name in top.names:
         if top.cells[name].dtype.kind not in "iuf":
             marks = [mark for mark in _SIGNS if _filled(top, name).str.fullmatch(_PATTERNS[mark]).all()]
