@@ -113,18 +113,18 @@ def _small_dbn(widths: list[int]) -> Model:
 
 
 def _holds_pickle(file: Path) -> bool:
-    if not file.is_file():
-        return False
-    if zipfile.is_zipfile(file) and file.suffix == ".npz":
-        try:
-            with np.load(file) as arrays:
-                dict(arrays)
-        except ValueError:
-            return True
-        return False
+    """Alone, as an array of objects, or inside an archive such as torch.save writes."""
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            return any(_is_pickle(archive.read(name)) for name in archive.namelist())
+    return file.is_file() and _is_pickle(file.read_bytes())
+
+
+def _is_pickle(content: bytes) -> bool:
+    if content.startswith(b"\x93NUMPY"):
+        return b"'|O'" in content[:4096].partition(b"\n")[0]
     try:
-        with file.open("rb") as stream:
-            return next(pickletools.genops(stream))[0].name == "PROTO"
+        return next(pickletools.genops(content))[0].name == "PROTO"
     except ValueError:
         return False
 

@@ -32,6 +32,8 @@ LABEL_COSTS = ("resolution", "fidelity", "reconstruction", "mu", "above_curve")
 def compare_jobs(summary: pd.DataFrame, keys: Sequence[str], controls: pd.DataFrame | None = None) -> Report:
     """`keys` are the swept keys. Jobs that differ only in `seed` share a setting and are averaged."""
     varied = [key for key in keys if key != "seed"]
+    # A sweeper may repeat a trial, which is no further evidence.
+    summary = summary.drop_duplicates([*keys, "layer"])
     summary = summary.assign(setting=_settings(summary, varied))
     means = _mean_and_spread(summary, ["setting", "layer"], AVERAGED)
     tables, figures = {"means": means}, {"by_layer": plots.by_layer_plot(means)}
@@ -47,15 +49,16 @@ def compare_jobs(summary: pd.DataFrame, keys: Sequence[str], controls: pd.DataFr
         ]
         figures["mu_by_key"] = plots.mu_by_key_plot(pd.concat(by_key, ignore_index=True))
     if controls is not None:
+        controls = controls.drop_duplicates([*keys, "control", "deep"])
         controls = controls.assign(setting=_settings(controls, varied), layer=controls["deep"])
         tables["controls"] = _mean_and_spread(controls, ["setting", "control", "layer"], CONTROLLED)
         if tables["controls"]["setting"].nunique() <= plots.MAX_CONTROL_ROWS:
             figures["controls"] = plots.controls_plot(tables["controls"])
     if "label_distance" in means:
         figures["generation"] = plots.generation_plot(means)
-    if "fidelity" in means:
+    if {"bits", "fidelity"} <= set(means):
         figures = {"fidelity": plots.fidelity_plot(means)} | figures
-    if "rule_fidelity" in means:
+    if {"rule_bits", "conditions", "rule_fidelity"} <= set(means):
         figures = {"rule_fidelity": plots.rule_fidelity_plot(means)} | figures
     if "model" in keys and not (cost := _label_cost(summary, keys)).empty:
         tables["label_cost"] = cost
@@ -73,7 +76,9 @@ def _mean_and_spread(table: pd.DataFrame, by: list[str], columns: Sequence[str])
 
     `mu_jobs` counts those that have a mu, and `holding` those where the escort holds at least approximately.
     """
-    present = [name for name in columns if name in table and (name == "mu" or table[name].notna().any())]
+    numbers = table.filter(columns).apply(pd.to_numeric, errors="coerce")
+    present = [str(name) for name, column in numbers.items() if name == "mu" or column.notna().any()]
+    table = table.assign(**{name: numbers[name] for name in present})
     groups = table.astype(dict.fromkeys(present, float)).groupby(by, sort=False)
     statistics = {"jobs": groups.size()}
     for name in present:
@@ -112,8 +117,6 @@ def _label_cost(summary: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
         summary[summary["model"] == model].set_index([*others, "layer", "width"])[measures].astype(float)
         for model in ("supervised_dbn", "dbn")
     )
-    if not (with_labels.index.is_unique and without.index.is_unique):  # a sweeper that repeats a trial
-        return pd.DataFrame()
     difference = (with_labels - without).dropna(subset="resolution").reset_index()
     if difference.empty:
         return difference

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -26,6 +27,8 @@ _TAKE_OVERRIDES = ("train", "analyze")
 def main(argv: list[str] | None = None, program: str | None = None) -> int:
     """Run a subcommand and return its exit code. `program` is how the user started it, for messages."""
     command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with interruptible(), notices():
             try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,16 +37,22 @@ def main(argv: list[str], program: str) -> int:
     composer = Composer("analyze", arguments)
     if composer.show_if_asked():
         return 0
-    if any(override.startswith("hydra/") for override in composer.overrides):
-        raise InputError(
-            "analyze works through its runs one by one, in their own folders. Leave out the launcher."
-        )
+    for override in composer.parse(composer.overrides):
+        if override.key_or_group.startswith("hydra"):
+            raise InputError(
+                f"analyze works in each run's own folder, in turn. Leave out {override.input_line}."
+            )
+        if override.is_sweep_override() and override.key_or_group.startswith("analysis."):
+            raise InputError("A run keeps one result of each analysis. To sweep its options, use train -m.")
+    typed = [override.key_or_group for override in composer.parse(composer.overrides)]
     requests = []
     for overrides in composer.expand(composer.overrides) if arguments.multirun else [composer.overrides]:
         config = plain_config(composer.compose(composer.accept_new_keys(overrides)))
         config = checked_options(_top_level, config, "")
         tracking = section(TrackingOptions, config["tracking"], "tracking")
-        requests.append((analyses_of(config.get("analysis")), _locate(config["run"], tracking), tracking))
+        requests.append(
+            (analyses_of(config.get("analysis"), typed), _locate(config["run"], tracking), tracking)
+        )
     return max(_analyze(*request, program) for request in requests)
 
 
@@ -74,13 +81,18 @@ def _analyze(
     from ratexp.cli.closing import close_run
     from ratexp.jobs.analyze import analyze
     from ratexp.jobs.mirroring import store_for
+    from ratexp.jobs.sweep import refresh
     from ratexp.store import SweepFolder
+    from ratexp.store.folder import FolderInUse
     from ratexp.tracking.mirror import Mirror
 
     store = store_for(folder, tracking)
     if isinstance(folder, SweepFolder):
         return _analyze_sweep(analyses, folder, store, program)
     analyze(folder, analyses, Mirror(store, folder))
+    if sweep := SweepFolder.around(folder):
+        with suppress(FolderInUse), sweep.locked(patience=0):  # a sweep still running will summarise itself
+            refresh(sweep, store)
     close_run(folder, store, program)
     return 0
 
@@ -91,13 +103,12 @@ def _analyze_sweep(
     from ratexp.cli.closing import close_sweep
     from ratexp.jobs.analyze import analyze
     from ratexp.jobs.mirroring import short, sync
-    from ratexp.jobs.sweep import summarise
+    from ratexp.jobs.sweep import refresh
     from ratexp.tracking.mirror import Mirror
 
     failures = 0
     with sweep.locked():
-        mirror = Mirror(store, sweep)
-        sync(mirror, files=False)  # the parent first, for its children to join
+        sync(Mirror(store, sweep), files=False)  # the parent first, for its children to join
         for run in sweep.runs():
             try:
                 if run.is_trained:
@@ -108,7 +119,6 @@ def _analyze_sweep(
             except RatexpError as error:
                 failures += 1
                 print(f"error: {short(run.path)}: {error}", file=sys.stderr)
-        tables = summarise(sweep)
-        sync(mirror)
+        tables = refresh(sweep, store)
     close_sweep(sweep, tables, store, program)
     return int(failures > 0)

@@ -75,6 +75,11 @@ class Composer:
         with self.plain_errors():
             return self.hydra.compose_config(self.config_name, list(overrides), mode)
 
+    def hydra_settings(self) -> DictConfig:
+        """Hydra's own section, which can be read before the other keys are known to be right."""
+        deciding = [text for text in self.overrides if text.lstrip("+").startswith(("hydra", "experiment="))]
+        return self.compose(deciding, RunMode.MULTIRUN).hydra
+
     def accept_new_keys(self, overrides: Sequence[str]) -> list[str]:
         """Add the + that Hydra asks for. The key is then checked against the signature that receives it."""
         while True:

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 import json
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.types import RunMode
-from omegaconf import DictConfig
 
 from ratexp.cli.composer import Composer, plain_config
 from ratexp.errors import InputError, RatexpError, describe
 from ratexp.jobs.notices import warn
 from ratexp.jobs.recipe import Recipe, identity
+from ratexp.plugins.components import import_target
+from ratexp.plugins.discovery import GROUPS
 
 MAX_JOBS = 10_000
 
@@ -38,6 +39,7 @@ class Plan:
     jobs: Sequence[PlannedJob]
     first: Mapping[str, Any]
     fingerprint: str
+    optional_keys: Sequence[str] = ()
 
     def seed_groups(self) -> dict[int, list[int]]:
         """For each job that leads a batch of seeds, the numbers of the others in the batch."""
@@ -61,39 +63,74 @@ class Plan:
 
 def plan_sweep(composer: Composer) -> Plan:
     """Check every job's config. Adds to the composer's overrides what the sweep needs."""
-    sweeper = composer.compose(composer.overrides, RunMode.MULTIRUN).hydra.sweeper
+    sweeper = composer.hydra_settings().sweeper
     from_config = [f"{key}={value}" for key, value in (sweeper.get("params") or {}).items()]
-    parsed = {
-        override.key_or_group: override for override in composer.parse([*from_config, *composer.overrides])
-    }
+    parsed = {each.key_or_group: each for each in composer.parse([*from_config, *composer.overrides])}
     swept = {key: override for key, override in parsed.items() if override.is_sweep_override()}
-    name = "sweep " + " ".join(str(override.input_line).lstrip("+") for override in swept.values())
-    fixed = [str(override.input_line) for key, override in parsed.items() if key not in swept]
+    if any(key.startswith("tracking.") for key in swept):
+        raise InputError("A sweep has one MLflow parent, so it cannot vary tracking keys. Run one for each.")
+    name = " ".join(["sweep", *(str(override.input_line).lstrip("+") for override in swept.values())])
 
     if not sweeper._target_.endswith("BasicSweeper"):
         if "sampler" in sweeper and sweeper.sampler.get("seed", 0) is None:
             composer.overrides.append("hydra.sweeper.sampler.seed=0")  # continuing must meet the same trials
-        first = plain_config(composer.compose(fixed))
-        if not any(key in first and isinstance(first[key], dict) for key in swept):  # no group is swept
+        fixed = [str(override.input_line) for key, override in parsed.items() if key not in swept]
+        first = plain_config(composer.compose(composer.accept_new_keys(fixed)))
+        if not swept.keys() & set(GROUPS):
             Recipe.of(first)
-        return Plan(name.strip(), list(swept), [], first, _digest([name, identity(first)]))
+        search = {key: str(value) for key, value in sweeper.items() if key != "n_trials"}
+        return Plan(
+            name, list(swept), [], first, _digest([name, identity(first), first["objective"], search])
+        )
 
     with composer.plain_errors():
         if math.prod(_size(override) for override in swept.values()) > MAX_JOBS:
             raise InputError(f"A sweep is limited to {MAX_JOBS:,} jobs. Split it.")
-    jobs: list[PlannedJob] = []
-    for overrides in composer.expand([*from_config, *composer.overrides]):
-        accepted = composer.accept_new_keys(overrides) if not jobs else overrides
-        if accepted != overrides:
-            Recipe.of(plain_config(composer.compose(accepted)))  # names a mistyped key
-        config = composer.compose(overrides)
-        jobs.append(
-            PlannedJob(swept_values(overrides, list(swept)), plain_config(config), choices_of(config))
-        )
+    # As in `model=dbn,tree model.epochs=5`, a key may belong to only some of a swept group's options.
+    shared = [
+        key for key in parsed if key.count(".") == 1 and key.split(".")[0] in swept.keys() & {"data", "model"}
+    ]
+    composer.overrides = [_forced(text, shared) for text in composer.overrides]
+    jobs = _compose_jobs(composer, [*from_config, *composer.overrides], list(swept))
+    optional = [key for key in shared if any(_takes(job.config, key) for job in jobs)]
+    jobs = [replace(job, config=without_foreign_keys(job.config, optional)) for job in jobs]
     _check(jobs)
     return Plan(
-        name.strip(), list(swept), jobs, jobs[0].config, _digest([identity(job.config) for job in jobs])
+        name, list(swept), jobs, jobs[0].config, _digest([identity(job.config) for job in jobs]), optional
     )
+
+
+def without_foreign_keys(config: Mapping[str, Any], optional: Sequence[str]) -> dict[str, Any]:
+    """The config less those of the optional keys that its data set or model does not have."""
+    kept = dict(config)
+    for group, option in (key.split(".") for key in optional if not _takes(config, key)):
+        kept[group] = {name: value for name, value in kept[group].items() if name != option}
+    return kept
+
+
+def _takes(config: Mapping[str, Any], key: str) -> bool:
+    group, option = key.split(".")
+    try:
+        parameters = inspect.signature(import_target(config[group]["_target_"])).parameters
+    except (RatexpError, KeyError):  # that job reports its own error
+        return False
+    return option in parameters or any(each.kind == each.VAR_KEYWORD for each in parameters.values())
+
+
+def _forced(override: str, keys: Sequence[str]) -> str:
+    bare = override.lstrip("+")
+    return f"++{bare}" if bare.partition("=")[0] in keys else override
+
+
+def _compose_jobs(composer: Composer, overrides: Sequence[str], keys: Sequence[str]) -> list[PlannedJob]:
+    expanded = composer.expand(overrides)
+    if (accepted := composer.accept_new_keys(expanded[0])) != expanded[0]:
+        Recipe.of(plain_config(composer.compose(accepted)))  # names a mistyped key
+    configs = map(composer.compose, expanded)
+    return [
+        PlannedJob(swept_values(each, keys), plain_config(config), choices_of(config.hydra))
+        for each, config in zip(expanded, configs, strict=True)
+    ]
 
 
 def swept_values(overrides: Sequence[str], keys: Sequence[str]) -> dict[str, str]:
@@ -110,8 +147,8 @@ def job_name(swept: Mapping[str, str], number: int) -> str:
     return " ".join(f"{key}={value}" for key, value in swept.items()) or f"job {number}"
 
 
-def choices_of(config: DictConfig) -> dict[str, str]:
-    return {group: str(config.hydra.runtime.choices.get(group)) for group in ("data", "model", "experiment")}
+def choices_of(hydra: Any) -> dict[str, str]:
+    return {group: str(hydra.runtime.choices.get(group)) for group in ("data", "model", "experiment")}
 
 
 def _check(jobs: Sequence[PlannedJob]) -> None:

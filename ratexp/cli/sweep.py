@@ -16,7 +16,7 @@ from omegaconf import DictConfig
 
 from ratexp.cli.closing import close_sweep
 from ratexp.cli.composer import Composer
-from ratexp.cli.planning import Plan, plan_sweep
+from ratexp.cli.planning import Plan
 from ratexp.cli.worker import Launcher, Worker
 from ratexp.errors import InputError, Interrupted, RatexpError, describe
 from ratexp.files import remove
@@ -31,13 +31,11 @@ from ratexp.tracking.mirror import Mirror
 _DIED = "A worker crashed or ran out of memory, which ended every running job. Continue with fewer workers."
 
 
-def run_sweep(composer: Composer, path: Path, again: str, program: str) -> int:
+def run_sweep(composer: Composer, plan: Plan, path: Path, again: str, program: str) -> int:
     """`again` is the command that continues this sweep."""
-    plan, sweep = plan_sweep(composer), SweepFolder(path)
-    if any(key.startswith("tracking.") for key in plan.keys):
-        raise InputError(
-            "A sweep has one MLflow parent, so it cannot vary the tracking keys. Run one sweep for each."
-        )
+    sweep = SweepFolder(path)
+    # Jobs are handed their store, and Hydra would write a password in the URI to multirun.yaml.
+    composer.overrides = [text for text in composer.overrides if not text.lstrip("+").startswith("tracking.")]
     sweep.refuse_foreign_files()
     store = store_for(sweep, section(TrackingOptions, plan.first["tracking"], "tracking"))
     with sweep.locked():
@@ -85,6 +83,8 @@ def _launch(composer: Composer, worker: Worker, sweep: SweepFolder) -> str | Non
             composer.hydra.multirun(composer.config_name, worker, composer.overrides)
         except Exception as error:
             raise_if_interrupted()
+            if worker.stopped():
+                return worker.stopped()
             pool_died = isinstance(error, BrokenExecutor)
             lost = settle(sweep, worker.store, "failed", _DIED if pool_died else "Its process died.")
             if not (pool_died and lost):
@@ -93,7 +93,7 @@ def _launch(composer: Composer, worker: Worker, sweep: SweepFolder) -> str | Non
             worker = replace(worker, given_up=worker.given_up | {run.path for run in lost})
         else:
             raise_if_interrupted()
-            return None
+            return worker.stopped()
 
 
 def _worker(hydra: DictConfig, plan: Plan, sweep: SweepFolder, store: Store | None) -> Worker:
@@ -102,20 +102,13 @@ def _worker(hydra: DictConfig, plan: Plan, sweep: SweepFolder, store: Store | No
     core_share = None
     if target.endswith("JoblibLauncher"):
         launcher, jobs_at_once = "joblib", min(jobs_at_once, effective_n_jobs(hydra.launcher.n_jobs))
-    if launcher == "joblib" or target.endswith(
-        "LocalLauncher"
-    ):  # submitit's local mode starts all jobs at once
+    # submitit's local mode starts all jobs at once.
+    if launcher == "joblib" or target.endswith("LocalLauncher"):
         core_share = max(1, cpu_count() // jobs_at_once)
         os.environ.setdefault("OMP_NUM_THREADS", str(core_share))
-    worker = Worker(
-        sweep.manifest["id"], plan.keys, len(plan.jobs), store, launcher, core_share, sweep.path / ".problems"
-    )
+    worker = Worker(sweep, plan.keys, plan.optional_keys, len(plan.jobs), store, launcher, core_share)
     if launcher != "serial" or hydra.sweep._get_node("subdir")._value() != "${hydra.job.num}":
         return worker
-    jobs = [
-        worker.job(RunFolder(sweep.path / str(n)), n, j.swept, j.config, j.choices)
-        for n, j in enumerate(plan.jobs)
-    ]
-    return replace(
-        worker, companions={lead: [jobs[n] for n in rest] for lead, rest in plan.seed_groups().items()}
-    )
+    jobs = [worker.job(RunFolder(sweep.path / str(n)), n, job) for n, job in enumerate(plan.jobs)]
+    companions = {leader: [jobs[n] for n in rest] for leader, rest in plan.seed_groups().items()}
+    return replace(worker, companions=companions)

@@ -38,12 +38,15 @@ def main(argv: list[str], program: str) -> int:
     composer = Composer("config", arguments)
     if composer.show_if_asked():
         return 0
-    is_sweep = arguments.multirun
-    if not is_sweep:
-        composer.overrides = composer.accept_new_keys(composer.overrides)
-        is_sweep = composer.compose(composer.overrides).hydra.mode == RunMode.MULTIRUN
-    config = composer.compose(composer.overrides, RunMode.MULTIRUN if is_sweep else RunMode.RUN)
+    is_sweep = arguments.multirun or composer.hydra_settings().mode == RunMode.MULTIRUN
     _refuse_ignored_overrides(composer.overrides, is_sweep)
+    if is_sweep:
+        from ratexp.cli.planning import plan_sweep
+
+        plan = plan_sweep(composer)
+    else:
+        composer.overrides = composer.accept_new_keys(composer.overrides)
+    config = composer.compose(composer.overrides, RunMode.MULTIRUN if is_sweep else RunMode.RUN)
 
     # The default folder is named after the clock, so it is read once and then fixed.
     key = "hydra.sweep.dir" if is_sweep else "hydra.run.dir"
@@ -55,7 +58,7 @@ def main(argv: list[str], program: str) -> int:
         if is_sweep:
             from ratexp.cli.sweep import run_sweep
 
-            return run_sweep(composer, folder, again, program)
+            return run_sweep(composer, plan, folder, again, program)
         return _run_alone(composer, config, folder, program)
     except Interrupted as interruption:
         interruption.add_note(f"Continue with:\n  {again}")
@@ -72,10 +75,11 @@ def _run_alone(composer: Composer, config: DictConfig, path: Path, program: str)
     from ratexp.cli.closing import close_run
     from ratexp.cli.planning import choices_of
     from ratexp.jobs.mirroring import store_for
+    from ratexp.jobs.objective import objective_value
     from ratexp.jobs.train import Job, train
     from ratexp.store import RunFolder
 
-    folder, choices = RunFolder(path), choices_of(config)
+    folder, choices = RunFolder(path), choices_of(config.hydra)
     folder.refuse_foreign_files()
     store = store_for(folder, section(TrackingOptions, plain["tracking"], "tracking"))
     job = Job(folder, f"{choices['model']} on {choices['data']}, seed {recipe.seed}", plain, choices, store)
@@ -88,6 +92,7 @@ def _run_alone(composer: Composer, config: DictConfig, path: Path, program: str)
         with suppress(OSError):
             folder.path.rmdir()  # Hydra made it, and bad input left it empty
     close_run(folder, store, program)
+    objective_value(folder, recipe.objective)  # a mistyped metric shows only once the results exist
     return 0
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 
 from ratexp.errors import RatexpError
 
@@ -26,17 +27,20 @@ def main(argv: list[str]) -> int:
     top = open_folder(arguments.folder)
     store = store_for(top, TrackingOptions(True, arguments.uri, arguments.experiment))
     folders: list[RunFolder | SweepFolder] = [top, *(top.runs() if isinstance(top, SweepFolder) else ())]
+    skipped = 0
     for folder in folders:
-        with folder.locked():
-            if folder.manifest["status"] == "running":  # yet nobody holds the lock
-                folder.mark("killed", "its process died")
-            if isinstance(folder, RunFolder):
-                folder.verify()
-            mirror = Mirror(store, folder)
-            sync(mirror)
+        mirror = Mirror(store, folder)
+        try:
+            with folder.locked():
+                if folder.manifest["status"] == "running":  # yet nobody holds the lock
+                    folder.mark("killed", "its process died")
+                if isinstance(folder, RunFolder):
+                    folder.verify()
+                sync(mirror)
+        except RatexpError as error:
+            skipped += 1
+            print(f"error: {error}", file=sys.stderr)
         if mirror.problem:
-            raise RatexpError(
-                f"Cannot upload to {store}: {mirror.problem}. Try again, or give another --uri."
-            )
-    print(f"Uploaded {len(folders)} run{'s' * (len(folders) > 1)} to {store}.")
-    return 0
+            raise RatexpError(f"Cannot upload to {store}: {mirror.problem}. Try again, or check --uri.")
+    print(f"Uploaded {len(folders) - skipped} of {len(folders)} folders to {store}.")
+    return int(skipped > 0)

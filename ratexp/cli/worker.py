@@ -14,14 +14,14 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from ratexp.cli.composer import plain_config
-from ratexp.cli.planning import job_name, swept_values
-from ratexp.errors import Interrupted, RatexpError, describe
+from ratexp.cli.planning import PlannedJob, choices_of, job_name, swept_values, without_foreign_keys
+from ratexp.errors import Interrupted, describe
 from ratexp.files import write_text
 from ratexp.jobs.interrupts import exit_with_parent, interruptible
-from ratexp.jobs.objective import objective_value
+from ratexp.jobs.objective import UnknownObjective, objective_value
 from ratexp.jobs.recipe import Objective, section
 from ratexp.jobs.train import Job, train
-from ratexp.store import RunFolder
+from ratexp.store import RunFolder, SweepFolder
 from ratexp.tracking.connection import Store
 
 Launcher = Literal["serial", "joblib", "remote"]
@@ -34,17 +34,21 @@ class Worker:
     A job's error is left in a file under `problems`, because its manifest may be damaged or another's.
     """
 
-    sweep_id: str
+    sweep: SweepFolder
     keys: Sequence[str]
+    optional_keys: Sequence[str]
     total: int
     store: Store | None
     launcher: Launcher
     core_share: int | None
-    problems: Path
     working_folder: Path = field(default_factory=Path.cwd)
     parent: int = field(default_factory=os.getpid)
     companions: Mapping[int, Sequence[Job]] = field(default_factory=dict)
     given_up: frozenset[Path] = frozenset()
+
+    @property
+    def problems(self) -> Path:
+        return self.sweep.path / ".problems"
 
     def __call__(self, config: DictConfig) -> float | None:
         """The objective. Optuna passes over a trial that returns None, while NaN would end its study."""
@@ -53,51 +57,44 @@ class Worker:
         hydra = HydraConfig.get()
         number, swept = int(hydra.job.num), swept_values(hydra.overrides.task, self.keys)
         folder = RunFolder(hydra.runtime.output_dir)
-        if folder.path in self.given_up:
+        if folder.path in self.given_up or self.stopped():
             return None
-        name = job_name(swept, number)
-        progress = f"[{number + 1}/{self.total}]" if self.total else f"[{number + 1}]"
+        title = f"[{number + 1}/{self.total or '?'}] {job_name(swept, number)}"
         try:
             with interruptible(), chdir(self.working_folder):
-                choices = {
-                    group: str(hydra.runtime.choices.get(group)) for group in ("data", "model", "experiment")
-                }
-                job = self.job(folder, number, swept, plain_config(config), choices)
+                plain = without_foreign_keys(plain_config(config), self.optional_keys)
+                job = self.job(folder, number, PlannedJob(swept, plain, choices_of(hydra)))
                 is_new = train(replace(job, companions=self.companions.get(number, ())))
-                print(f"{progress} {name}: {'finished' if is_new else 'had already finished'}", flush=True)
-                return objective_value(folder, section(Objective, job.config["objective"], "objective"))
+                print(f"{title}: {'finished' if is_new else 'had already finished'}", flush=True)
+                return objective_value(folder, section(Objective, plain["objective"], "objective"))
         except Interrupted:
             if self.launcher != "remote":
                 raise
+        except UnknownObjective as error:
+            write_text(self.problems / "stop.txt", str(error))
         except (Exception, SystemExit) as error:
-            print(f"{progress} {name}: failed: {describe(error)}", file=sys.stderr, flush=True)
-            with suppress(OSError, RatexpError):
+            print(f"{title}: failed: {describe(error)}", file=sys.stderr, flush=True)
+            with suppress(OSError):
                 write_text(self.problems / f"{number}.txt", f"{folder.path}\n{describe(error)}")
         return None
 
-    def job(
-        self,
-        folder: RunFolder,
-        number: int,
-        swept: Mapping[str, str],
-        config: Mapping,
-        choices: Mapping[str, str],
-    ) -> Job:
-        place = {"id": self.sweep_id, "job": number, "swept": swept}
-        show_progress = self.launcher == "serial" and sys.stderr.isatty()
+    def job(self, folder: RunFolder, number: int, planned: PlannedJob) -> Job:
         return Job(
             folder,
-            job_name(swept, number),
-            config,
-            choices,
+            job_name(planned.swept, number),
+            planned.config,
+            planned.choices,
             self.store,
-            place,
-            self.core_share,
-            show_progress,
+            sweep={"id": self.sweep.manifest["id"], "job": number, "swept": planned.swept},
+            core_share=self.core_share,
+            show_progress=self.launcher == "serial" and sys.stderr.isatty(),
         )
 
+    def stopped(self) -> str | None:
+        """Why no further job should start."""
+        note = self.problems / "stop.txt"
+        return note.read_text(encoding="utf-8") if note.exists() else None
+
     def reported_problems(self) -> dict[str, str]:
-        notes = (
-            file.read_text(encoding="utf-8").partition("\n") for file in self.problems.glob("[0-9]*.txt")
-        )
-        return {folder: problem for folder, _, problem in notes}
+        notes = [file.read_text(encoding="utf-8") for file in self.problems.glob("[0-9]*.txt")]
+        return {folder: problem for folder, _, problem in (note.partition("\n") for note in notes)}

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ratexp.contracts import Dataset, Model, Report, Run, encode_layers
-from ratexp.errors import RatexpError, describe
+from ratexp.errors import InputError, RatexpError, describe
 from ratexp.files import write_text
 from ratexp.jobs.interrupts import raise_if_interrupted
 from ratexp.jobs.mirroring import short, sync
@@ -25,10 +25,22 @@ from ratexp.tracking.mirror import Mirror
 def analyze(folder: RunFolder, analyses: Mapping[str, Analysis], mirror: Mirror) -> None:
     """Add analyses to a stored run, or repeat them."""
     with folder.locked(), notices() as warned:
+        swept = (folder.manifest["sweep"] or {}).get("swept", {})
+        for key in (f"analysis.{name}.{option}" for name, each in analyses.items() for option in each.typed):
+            if key in swept:
+                raise InputError(
+                    f"{key} was swept, and changing it would mislabel the jobs. Run a new sweep."
+                )
+        analyses = {name: each.after(folder.options_of(name), name) for name, each in analyses.items()}
         folder.forget_damaged([CORE, *analyses])
         run = folder.load()
         try:
             run_analyses(folder, run, analyses, warned)
+            manifest = folder.manifest
+            if manifest["status"] != "finished" and set(manifest["config"].get("analysis") or ()) <= set(
+                manifest["analyses"]
+            ):
+                folder.mark("finished")
         finally:
             sync(mirror)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import uuid
 from pathlib import Path
 
 from ratexp.jobs.recipe import TrackingOptions
@@ -26,12 +27,24 @@ def store_for(folder: RunFolder | SweepFolder, options: TrackingOptions) -> Stor
 
 def sync(mirror: Mirror, *, files: bool = True) -> None:
     """Sync, and note in the manifest where to and whether it worked. Passwords are left out."""
+    if mirror.store and _is_copy(mirror.folder):
+        mirror.folder.update(mirror_id=uuid.uuid4().hex)
     mirror.sync(files=files)
     if mirror.store:
         place = {"location": str(mirror.store), "experiment": mirror.store.experiment}
-        tracking = place | {"run_id": mirror.run_id, "problem": mirror.problem}
+        tracking = place | {
+            "folder": str(mirror.folder.path),
+            "run_id": mirror.run_id,
+            "problem": mirror.problem,
+        }
         if tracking != mirror.folder.manifest.get("tracking"):
             mirror.folder.update(tracking=tracking)
+
+
+def _is_copy(folder: RunFolder | SweepFolder) -> bool:
+    """A moved folder keeps its MLflow run. A copy must not write over the original's."""
+    original = type(folder)(folder.manifest.get("tracking", {}).get("folder", folder.path))
+    return original.path != folder.path and original.exists and original.mirror_id == folder.mirror_id
 
 
 def upload_advice(folder: RunFolder | SweepFolder, store: Store, problem: str) -> str:

@@ -10,6 +10,10 @@ from ratexp.store import RunFolder
 from ratexp.store.results import by_layer, tables_of
 
 
+class UnknownObjective(InputError):
+    """No job of the sweep will have it either."""
+
+
 def objective_value(folder: RunFolder, objective: Objective) -> float | None:
     """None where this job has no such value, as for the mu of a pair that cannot be fitted."""
     results = folder.results()
@@ -26,4 +30,4 @@ def objective_value(folder: RunFolder, objective: Objective) -> float | None:
     if objective.metric in metrics:
         return None if math.isnan(metrics[objective.metric]) else metrics[objective.metric]
     known = ", ".join([*columns, *metrics])
-    raise InputError(f"objective.metric={objective.metric} is not among this run's results: {known}.")
+    raise UnknownObjective(f"objective.metric={objective.metric} is not among this run's results: {known}.")

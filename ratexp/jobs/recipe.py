@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -54,6 +54,14 @@ class Objective:
 class Analysis:
     run: Callable[..., Report]
     options: Mapping[str, Any]
+    typed: frozenset[str] = frozenset()  # the options given on the command line
+
+    def after(self, earlier: Mapping[str, Any], name: str) -> Analysis:
+        """Repeated on a run, an analysis keeps the options that it had there, except those just typed."""
+        if earlier.get("_target_") != self.options["_target_"]:
+            return self
+        options = {**self.options, **{key: value for key, value in earlier.items() if key not in self.typed}}
+        return Analysis(component(options, f"analysis.{name}"), options)
 
 
 @dataclass(frozen=True)
@@ -100,7 +108,7 @@ def section(kind: type[T], options: Mapping[str, Any], key: str) -> T:
     return kind(**checked_options(kind, options, f"{key}."))
 
 
-def analyses_of(config: Mapping[str, Any] | None) -> dict[str, Analysis]:
+def analyses_of(config: Mapping[str, Any] | None, typed_keys: Sequence[str] = ()) -> dict[str, Analysis]:
     if config and "_target_" in config:
         raise InputError(
             f"The config of {config['_target_']} must nest under the analysis's name, as in `NAME:`."
@@ -113,7 +121,8 @@ def analyses_of(config: Mapping[str, Any] | None) -> dict[str, Analysis]:
             )
         if name in _RESERVED_ANALYSES or not name.replace("-", "_").isidentifier():
             raise InputError(f"An analysis cannot be called {name!r}. Rename it.")
-        analyses[name] = Analysis(component(options, f"analysis.{name}"), options)
+        typed = frozenset(key.split(".")[2] for key in typed_keys if key.startswith(f"analysis.{name}."))
+        analyses[name] = Analysis(component(options, f"analysis.{name}"), options, typed)
     return analyses
 
 

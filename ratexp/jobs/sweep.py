@@ -10,6 +10,7 @@ import pandas as pd
 
 from ratexp.contracts import Report
 from ratexp.errors import RatexpError
+from ratexp.jobs.mirroring import sync
 from ratexp.report.sweep_page import write_sweep_page
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.results import by_layer, read_result, tables_of, write_result
@@ -23,9 +24,8 @@ def settle(sweep: SweepFolder, store: Store | None, status: str, reason: str) ->
     """Give this status to the jobs that claim to be running but whose process is gone."""
     settled = []
     for run in sweep.runs():
-        with suppress(
-            RatexpError, OSError
-        ):  # locked, so truly running; or damaged, which the summary reports
+        # A locked job is truly running, and the summary reports a damaged one.
+        with suppress(RatexpError, OSError):
             if run.manifest["status"] == "running":
                 with run.locked(patience=1):
                     if run.manifest["status"] == "running":
@@ -34,6 +34,15 @@ def settle(sweep: SweepFolder, store: Store | None, status: str, reason: str) ->
             if run in settled or run.manifest["status"] == "killed":
                 Mirror(store, run).sync(files=False)
     return settled
+
+
+def refresh(sweep: SweepFolder, store: Store | None) -> dict[str, pd.DataFrame]:
+    """Bring the summary, the status and MLflow up to date with jobs that were analysed since."""
+    tables = summarise(sweep)
+    if sweep.manifest["status"] != "finished" and (tables["jobs"]["outcome"] == "finished").all():
+        sweep.mark("finished")
+    sync(Mirror(store, sweep))
+    return tables
 
 
 def summarise(sweep: SweepFolder, problems: Mapping[str, str] | None = None) -> dict[str, pd.DataFrame]:
@@ -52,9 +61,9 @@ def summarise(sweep: SweepFolder, problems: Mapping[str, str] | None = None) -> 
         job, tables = _read_job(sweep, run, (problems or {}).get(str(run.path)))
         jobs.append(job)
         keys = keys or list(job["swept"])
-        if tables:
+        if "layers" in tables:
             layers.append(by_layer(tables).assign(**job["swept"], job=job["job"]))
-        if len(tables.get("controls", ())):
+        if len(tables.get("controls", ())) and {"control", "deep", "mu"} <= set(tables["controls"]):
             controls.append(tables["controls"].assign(**job["swept"]))
         if len(tables.get("rules", ())):
             setting = " ".join(f"{key}={value}" for key, value in job["swept"].items() if key != "seed")
@@ -85,15 +94,15 @@ def summarise(sweep: SweepFolder, problems: Mapping[str, str] | None = None) -> 
 def _read_job(
     sweep: SweepFolder, run: RunFolder, problem: str | None
 ) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
-    """A row of jobs.csv, and the job's tables if it finished."""
+    """A row of jobs.csv, and the job's tables if it finished, or failed only in an analysis."""
     folder = run.path.relative_to(sweep.path).as_posix()
     job: dict[str, Any] = {"job": int(folder) if folder.isdecimal() else -1, "swept": {}, "folder": folder}
     try:
         manifest = run.manifest
         job |= {key: manifest["sweep"][key] for key in ("job", "swept") if manifest["sweep"]}
-        if problem:
+        if problem and problem != manifest.get("reason"):
             return job | {"outcome": "failed", "reason": problem}, {}
-        tables = tables_of(run.results()) if manifest["status"] == "finished" else {}
+        tables = tables_of(run.results()) if manifest["status"] in ("finished", "failed") else {}
         return job | {"outcome": manifest["status"], "reason": manifest.get("reason")}, tables
     except RatexpError as error:
         return job | {"outcome": "failed", "reason": str(error)}, {}

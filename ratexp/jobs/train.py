@@ -17,6 +17,7 @@ from ratexp.jobs.mirroring import short, sync
 from ratexp.jobs.notices import notices, warn
 from ratexp.jobs.recipe import Recipe, identity
 from ratexp.store import RunFolder
+from ratexp.store.run_folder import CORE
 from ratexp.tracking.connection import Store
 from ratexp.tracking.mirror import Mirror
 
@@ -49,8 +50,9 @@ def train(job: Job) -> bool:
             mirror = Mirror(job.store, folder)
             if folder.manifest["status"] == "finished":
                 _check_finished(job)
-                sync(mirror)
-                return False
+                if not _lacks_outputs(job):
+                    sync(mirror)
+                    return False
             _run(job, dataset, mirror, warned)
     return True
 
@@ -63,6 +65,7 @@ def _run(job: Job, dataset: Dataset | None, mirror: Mirror, warned: list[str]) -
         recipe = Recipe.of(job.config)
         with threadpool_limits(recipe.trainer.threads or job.core_share):
             if folder.is_trained:
+                folder.forget_damaged([CORE, *recipe.analyses])
                 run = folder.load()
             else:
                 dataset = dataset or _dataset(recipe)
@@ -187,9 +190,15 @@ def _check_finished(job: Job) -> None:
     job.folder.verify()
     try:
         dataset = _dataset(Recipe.of(job.config))
-    except RatexpError:
+    except (RatexpError, OSError):
         return  # the source is gone, and the folder has its own copy
     _pin_data(job.folder, dataset)
+
+
+def _lacks_outputs(job: Job) -> bool:
+    """Whether a result or the report is damaged or gone. Such a result is unlisted, to be made again."""
+    forgot = job.folder.forget_damaged([CORE, *(job.config.get("analysis") or ())])
+    return forgot or not (job.folder.path / "report.html").exists()
 
 
 def _end_badly(mirror: Mirror, status: str, reason: str) -> None:

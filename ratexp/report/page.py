@@ -14,7 +14,6 @@ import pandas as pd
 
 from ratexp.files import write_text
 from ratexp.report.cells import is_numeric, text_rows
-from ratexp.store.folder import DamagedFile
 from ratexp.store.results import Result
 
 _ROW_LIMIT = 300
@@ -50,8 +49,13 @@ def result_section(folder: Path, result: Result, title: str, skip: Sequence[str]
     if result.metrics:
         values = [f"{value:.4g}" for value in result.metrics.values()]
         tables.append(grid(pd.DataFrame({"metric": list(result.metrics), "value": values}), "metrics"))
-    pictures = [_picture(folder, name, caption) for name, caption in result.captions.items()]
-    return Section(title, pictures=pictures, tables=tables)
+    files = {name: folder / "figures" / f"{name}.png" for name in result.captions}
+    pictures = [_picture(file, result.captions[name]) for name, file in files.items() if file.is_file()]
+    notes = [f"{key}={value}" for key, value in result.options.items() if key != "_target_"]
+    notes += [
+        f"{file.name} is missing: run the analysis again" for file in files.values() if not file.is_file()
+    ]
+    return Section(title, " · ".join(notes), pictures, tables)
 
 
 def write_page(folder: Path, sections: Sequence[Section], **fields: Any) -> None:
@@ -59,14 +63,11 @@ def write_page(folder: Path, sections: Sequence[Section], **fields: Any) -> None
     write_text(folder / "report.html", _template().render(sections=filled, **fields))
 
 
-def _picture(folder: Path, name: str, caption: str) -> dict[str, Any]:
-    file = folder / "figures" / f"{name}.png"
-    if not file.is_file():
-        raise DamagedFile(file, "run its analysis again")
+def _picture(file: Path, caption: str) -> dict[str, Any]:
     png = file.read_bytes()
     pixels = int.from_bytes(png[16:20])  # the width, in the PNG's header
     return {
-        "name": name,
+        "name": file.stem,
         "caption": caption,
         "png": base64.b64encode(png).decode(),
         "width": round(pixels * 0.75),

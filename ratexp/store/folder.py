@@ -62,6 +62,12 @@ class Folder:
             )
         return read_json(file, ("id", "name", "status", "created"))
 
+    @property
+    def mirror_id(self) -> str:
+        """Names this folder's MLflow run. A copy gets its own."""
+        manifest = self.manifest
+        return manifest.get("mirror_id", manifest["id"])
+
     def update(self, **fields: Any) -> None:
         write_json(self.path / self.MANIFEST, self.manifest | fields)
 

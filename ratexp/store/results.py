@@ -17,7 +17,7 @@ import pandas as pd
 
 from ratexp.contracts import Report
 from ratexp.files import atomic, write_csv
-from ratexp.store.folder import read_json
+from ratexp.store.folder import DamagedFile, read_json
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,12 @@ def write_result(folder: Path, name: str, report: Report, options: Mapping[str, 
     """Nothing replaces an earlier file until every new one is written."""
     from ratexp.plots.style import paper_style
 
+    tables = {key: _flat(table) for key, table in report.tables.items()}
     content = {
         "options": options,
         "metrics": {key: float(value) for key, value in report.metrics.items()},
         "findings": [str(finding) for finding in report.findings],
-        "tables": {key: _columns_of(table) for key, table in report.tables.items()},
+        "tables": {key: _columns_of(table) for key, table in tables.items()},
         "captions": {key: plot.caption for key, plot in report.plots.items()},
         "records": report.records,
     }
@@ -51,14 +52,14 @@ def write_result(folder: Path, name: str, report: Report, options: Mapping[str, 
             return staged.enter_context(atomic(folder / file))
 
         stage(f"analyses/{name}.json").write_text(json.dumps(content, default=_plain))  # renamed last
-        for key, table in report.tables.items():
+        for key, table in tables.items():
             write_csv(stage(f"{key}.csv"), table)
         for key, plot in report.plots.items():
             plot.figure.savefig(stage(f"figures/{key}.png"))
             plot.figure.set_layout_engine("none")  # laid out once; doing it again would double the time
             plot.figure.savefig(stage(f"figures/{key}.pdf"), metadata={"CreationDate": None})
             if plot.data is not None:
-                write_csv(stage(f"figures/{key}.csv"), plot.data)
+                write_csv(stage(f"figures/{key}.csv"), _flat(plot.data))
 
 
 def read_result(folder: Path, name: str) -> Result:
@@ -66,6 +67,15 @@ def read_result(folder: Path, name: str) -> Result:
     content = read_json(folder / "analyses" / f"{name}.json", keys, "run that analysis again")
     content["tables"] = {key: _table_of(columns) for key, columns in content["tables"].items()}
     return Result(name, **{key: content[key] for key in keys})
+
+
+def is_whole(folder: Path, name: str) -> bool:
+    try:
+        result = read_result(folder, name)
+    except DamagedFile:
+        return False
+    figures = [f"figures/{figure}.{kind}" for figure in result.captions for kind in ("png", "pdf")]
+    return all((folder / file).is_file() for file in [*figures, *(f"{table}.csv" for table in result.tables)])
 
 
 def tables_of(results: Iterable[Result]) -> dict[str, pd.DataFrame]:
@@ -88,6 +98,12 @@ def by_layer(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
             elif column != key and not _same(joined[column], aligned[column]):
                 joined = joined.assign(**{f"{name}_{column}": aligned[column]})
     return joined.astype({column: "Int64" for column in ("shallow", "deep") if column in joined})
+
+
+def _flat(table: pd.DataFrame) -> pd.DataFrame:
+    """A named index, as groupby leaves it, is data."""
+    named = [name for name in table.index.names if name is not None and name not in table]
+    return table.reset_index(named) if named else table
 
 
 def _same(left: pd.Series, right: pd.Series) -> bool:

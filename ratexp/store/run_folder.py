@@ -20,7 +20,7 @@ from ratexp.files import write_json, write_text
 from ratexp.plugins.components import stored_component
 from ratexp.store import arrays
 from ratexp.store.folder import DamagedFile, Folder, read_json
-from ratexp.store.results import Result, read_result, tables_of, write_result
+from ratexp.store.results import Result, is_whole, read_result, tables_of, write_result
 
 CORE = "layers"  # the result that every run has, whatever its analyses
 DATA, STATES, WEIGHTS, CURVES = "data.npz", "states.npz", "weights", "curves.json"
@@ -94,13 +94,20 @@ class RunFolder(Folder):
     def results(self, but: str | None = None) -> list[Result]:
         return [read_result(self.path, name) for name in self.manifest["analyses"] if name != but]
 
-    def forget_damaged(self, names: Collection[str]) -> None:
-        """Unlist those of these results that cannot be read, before they are computed anew."""
-        for name in set(names).intersection(self.manifest["analyses"]):
-            try:
-                read_result(self.path, name)
-            except DamagedFile:
-                self.update(analyses=[other for other in self.manifest["analyses"] if other != name])
+    def options_of(self, analysis: str) -> Mapping[str, Any]:
+        """The options that an analysis last had here, if any."""
+        try:
+            return read_result(self.path, analysis).options
+        except DamagedFile:
+            return (self.manifest["config"].get("analysis") or {}).get(analysis, {})
+
+    def forget_damaged(self, names: Collection[str]) -> bool:
+        """Unlist those of these results that are unreadable or lack a file, and say if there were any."""
+        listed = self.manifest["analyses"]
+        kept = [name for name in listed if name not in names or is_whole(self.path, name)]
+        if kept != listed:
+            self.update(analyses=kept)
+        return kept != listed
 
     def curves(self) -> list[dict[str, float]]:
         """A `layer`, an `epoch` and its metrics for each point that the model logged."""
@@ -123,8 +130,7 @@ class RunFolder(Folder):
         model.load(self.path / WEIGHTS)
         return model
 
-    def load(self, but: str | None = None) -> Run:
-        """The run, with every stored result except the analysis `but`."""
+    def load(self) -> Run:
         if not self.exists:
             raise InputError(
                 f"{self.path} is not a run folder: it has no {self.MANIFEST}. Give one run's folder."
@@ -134,7 +140,7 @@ class RunFolder(Folder):
                 f"{self.path} has not finished training. Give the train command that folder again."
             )
         self.verify(STATES)
-        manifest, results = self.manifest, self.results(but)
+        manifest, results = self.manifest, self.results()
         return Run(
             arrays.read_layers(self.path / STATES),
             manifest["seed"],

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ratexp.errors import RatexpError
 from ratexp.store.folder import Folder
 from ratexp.store.run_folder import RunFolder
 
@@ -17,10 +18,21 @@ class SweepFolder(Folder):
         self._create(name, fingerprint=fingerprint, planned=list(planned))
 
     def runs(self) -> list[RunFolder]:
-        """The jobs that have started, in the order of their folders' names."""
-        folders = [file.parent for file in self.path.rglob(RunFolder.MANIFEST)]
-        outermost = [f for f in folders if not set(f.parents).intersection(folders)]
-        return [RunFolder(f) for f in sorted(outermost, key=lambda f: (len(str(f)), str(f)))]
+        """The jobs that have started. Copies of a job, and other sweeps' runs, are passed over."""
+        folders = {file.parent for file in self.path.rglob(RunFolder.MANIFEST)}
+        outermost = sorted(
+            (f for f in folders if folders.isdisjoint(f.parents)), key=lambda f: (len(str(f)), f)
+        )
+        own_id = self.manifest["id"]
+        jobs: dict[object, RunFolder] = {}
+        for run in map(RunFolder, outermost):
+            try:
+                place = run.manifest["sweep"]
+            except RatexpError:  # kept, for its reader to report
+                place = {"id": own_id, "job": run.path}
+            if place and place["id"] == own_id:
+                jobs.setdefault(place["job"], run)
+        return list(jobs.values())
 
     @classmethod
     def around(cls, run: RunFolder) -> SweepFolder | None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+import sqlite3
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 DEFAULT_EXPERIMENT = "ratexp"
+_ARTIFACTS = "mlartifacts"
 _SCHEMES = ("sqlite", "http", "https", "postgresql", "mysql", "mssql", "databricks")
 
 
@@ -80,8 +83,29 @@ def connect(store: Store) -> tuple[MlflowClient, str]:
             # Migrations that race, or that Ctrl-C cuts short, leave a store that never opens again.
             with atomic(store.file) as partial:
                 MlflowClient(_sqlite_uri(partial)).search_experiments(max_results=1)
+        _follow_move(store.file)
         client = MlflowClient(store.uri)
         return client, _experiment_id(client, store)
+
+
+def _follow_move(file: Path) -> None:
+    """MLflow stores where artifacts are as absolute paths, and has no call to change them."""
+    here = file.with_name(_ARTIFACTS)
+    if not here.is_dir():
+        return
+    with closing(sqlite3.connect(file, timeout=60)) as database, database:
+        query = "select distinct artifact_location from experiments where artifact_location like ?"
+        for (before,) in database.execute(query, [f"file:%/{_ARTIFACTS}"]).fetchall():
+            if before != here.as_uri() and _has_run_of(database, before, here):
+                for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+                    change = f"update {table} set {column} = replace({column}, ?, ?)"
+                    database.execute(change, [before, here.as_uri()])
+
+
+def _has_run_of(database: sqlite3.Connection, location: str, folder: Path) -> bool:
+    """Whether the artifacts came along, or only the database moved."""
+    runs = database.execute("select run_uuid from runs where instr(artifact_uri, ?) = 1", [location])
+    return any((folder / run_id).is_dir() for (run_id,) in runs.fetchall())
 
 
 def _experiment_id(client: MlflowClient, store: Store) -> str:
@@ -89,10 +113,10 @@ def _experiment_id(client: MlflowClient, store: Store) -> str:
 
     experiment = client.get_experiment_by_name(store.experiment)
     if experiment is None:
-        artifacts = str(store.file.with_name("mlartifacts")) if store.file else None
+        artifacts = store.file.with_name(_ARTIFACTS).as_uri() if store.file else None
         try:
             kind = {"mlflow.experimentKind": "custom_model_development"}
-            return client.create_experiment(store.experiment, artifacts and Path(artifacts).as_uri(), kind)
+            return client.create_experiment(store.experiment, artifacts, kind)
         except MlflowException:
             experiment = client.get_experiment_by_name(store.experiment)  # another worker was quicker
             if experiment is None:

@@ -26,7 +26,7 @@ def fetch_folder(store: Store, run_id: str, downloads: Path) -> RunFolder | Swee
         raise InputError(f"The MLflow run {run_id} was not made by ratexp. Give one that was.")
     copy = RunFolder(downloads / run_id)
     for folder in (RunFolder(tags[FOLDER_TAG]), SweepFolder(tags[FOLDER_TAG]), copy):
-        if folder.exists and folder.manifest["id"] == tags[ID_TAG]:
+        if folder.exists and folder.mirror_id == tags[ID_TAG]:
             return folder
     if "weights" not in {artifact.path for artifact in client.list_artifacts(run_id)}:
         raise InputError(

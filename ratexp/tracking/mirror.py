@@ -96,9 +96,9 @@ class Mirror:
     def _open(self, store: Store, manifest: Mapping[str, Any]) -> set[str]:
         """Find or create the run, and learn what it already has. Returns its params' keys."""
         client, experiment = connect(store)
-        run = _find(store, manifest["id"])
+        run = _find(store, self.folder.mirror_id)
         if run is None:
-            tags = {ID_TAG: manifest["id"], "mlflow.source.name": "ratexp"}
+            tags = {ID_TAG: self.folder.mirror_id, "mlflow.source.name": "ratexp"}
             run = client.create_run(experiment, manifest.get("started_ms"), tags, manifest["name"][:240])
         if run.info.run_id != self.run_id:
             self.run_id, self._sent = run.info.run_id, {}
@@ -109,7 +109,7 @@ class Mirror:
 
     def _parent(self, store: Store) -> str | None:
         sweep = SweepFolder.around(self.folder) if isinstance(self.folder, RunFolder) else None
-        parent = _find(store, sweep.manifest["id"]) if sweep else None
+        parent = _find(store, sweep.mirror_id) if sweep else None
         return parent.info.run_id if parent else None
 
     def _send(self, points: Iterable[Point]) -> None:

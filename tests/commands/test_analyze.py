@@ -108,3 +108,11 @@ def test_a_newer_format_asks_for_an_upgrade(run):
     edit_manifest(run, lambda manifest: manifest.update(format_version=99))
     with pytest.raises(RatexpError, match="Upgrade ratexp"):
         load_run(run)
+
+
+def test_training_again_restores_deleted_outputs(ratexp, run):
+    before = contents(run).keys()
+    shutil.rmtree(run / "figures")
+    (run / "report.html").unlink()
+    ratexp("train", "experiment=quick", "analysis=tradeoff", UNTRACKED, "hydra.run.dir=run")
+    assert contents(run).keys() == before

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -118,3 +119,37 @@ def test_a_worker_that_crashes_stops_no_later_job(spawn):
     sweep = spawn(*SWEEP, "model.fail=crash,null", "seed=0,1", *one_worker)
     assert sweep.wait() == 1, sweep.output()
     assert pd.read_csv("sweep/jobs.csv")["outcome"].tolist() == ["failed", "failed", "finished", "finished"]
+
+
+def test_a_key_reaches_the_options_that_have_it(ratexp):
+    ratexp(*SWEEP, "model=quick,tree", "model.widths=[5,3]", "model.leaves=[4,2]", UNTRACKED)
+    widths = pd.read_csv("sweep/summary.csv").groupby("model")["width"].agg(list)
+    assert widths.to_dict() == {"quick": [5, 3], "tree": [4, 2]}
+    assert "Did you mean" in ratexp(*SWEEP, "model=quick,tree", "model.widht=[3]", code=1).err
+
+
+def test_analysing_again_keeps_each_job_s_own_options(ratexp):
+    ratexp(*SWEEP, "analysis=echo", "analysis.echo.text=a,b", UNTRACKED)
+    ratexp("analyze", "run=sweep", "analysis=echo", UNTRACKED)
+    summary = pd.read_csv("sweep/summary.csv")
+    assert (summary["note"] == summary["analysis.echo.text"]).all()
+    assert (
+        "was swept"
+        in ratexp("analyze", "run=sweep", "analysis=echo", "analysis.echo.text=c", UNTRACKED, code=1).err
+    )
+
+
+def test_a_repaired_job_rejoins_the_summary_and_a_copied_one_does_not(ratexp):
+    ratexp(*SWEEP, "seed=0,1", "analysis=echo", "analysis.echo.fail=true", UNTRACKED, code=1)
+    assert len(pd.read_csv("sweep/summary.csv")) == 6
+    shutil.copytree("sweep/0", "sweep/0_backup")
+    ratexp("analyze", "run=sweep/1", "analysis=echo", "analysis.echo.fail=false", UNTRACKED)
+    assert pd.read_csv("sweep/jobs.csv")["outcome"].tolist() == ["failed", "finished"]
+    assert pd.read_csv("sweep/summary.csv")["hello"].count() == 3
+
+
+def test_a_mistyped_objective_stops_the_sweep_and_costs_no_result(ratexp):
+    command = (*SWEEP, "seed=0,1", UNTRACKED)
+    assert "resolution" in ratexp(*command, "objective.metric=resolutoin", code=1).err
+    assert pd.read_csv("sweep/jobs.csv")["outcome"].tolist() == ["finished", "not started"]
+    assert ratexp(*command).out.count("had already finished") == 1

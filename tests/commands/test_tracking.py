@@ -55,9 +55,11 @@ def test_submitit_logs_to_a_server_and_a_run_outlives_that_server(
 
 def test_a_password_is_written_nowhere(ratexp, free_port):
     uri = f"tracking.uri=http://me:hunter2@127.0.0.1:{free_port}"
-    result = ratexp("train", "experiment=quick", uri, "hydra.run.dir=run")
+    result = ratexp("train", "-m", "experiment=quick", uri, "hydra.sweep.dir=run")
     assert "ratexp upload run" in result.err and "hunter2" not in result.out + result.err
-    assert not [file for file in Path("run").rglob("*.*") if b"hunter2" in file.read_bytes()]
+    assert not [
+        file for file in Path("run").rglob("*.*") if file.is_file() and b"hunter2" in file.read_bytes()
+    ]
 
 
 def test_a_deleted_experiment_is_explained(ratexp):
@@ -101,3 +103,19 @@ def test_the_ui_shows_a_sweep_its_children_and_its_report(ratexp, spawn, wait_un
 
     ui.send_signal(signal.SIGINT)
     assert ui.wait() == 0
+
+
+def test_a_moved_project_keeps_its_artifacts_and_a_copied_run_leaves_the_original_alone(
+    ratexp, spawn, tracked, workspace
+):
+    ratexp("train", "experiment=quick", "hydra.run.dir=run")
+    os.chdir(workspace.rename(workspace.with_name("moved")))
+    assert spawn("upload", "run").wait() == 0  # this process's MLflow remembers the old place
+    client, runs = tracked()
+    (original,) = runs.values()
+    assert not workspace.exists() and "/moved/" in original.info.artifact_uri
+
+    shutil.copytree("run", "copy")
+    ratexp("analyze", "run=copy", "analysis=echo")
+    assert "hello" not in client.get_run(original.info.run_id).data.metrics
+    assert len(client.search_runs([original.info.experiment_id])) == 2
