@@ -77,7 +77,7 @@ def _check(trainings: Sequence[Training]) -> None:
 def _warn_of_collapse(layer: int) -> None:
     warnings.warn(
         f"Layer {layer} collapsed: every training row has the same state there, so it and any deeper layer "
-        "say nothing about the data. More epochs, wider layers or another learning rate may help.",
+        "say nothing about the data. Try a lower model.learning_rate, or more epochs.",
         RatexpWarning,
         stacklevel=2,
     )
