@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 import shlex
 import sys
 from pathlib import Path
@@ -90,6 +91,6 @@ def _choose(book: Rulebook, layer: int | None, max_entropy: float | None) -> Lay
         return book.chosen
     within = [rules for rules in book.layers if rules.bits <= max_entropy + 1e-9]
     if not within:
-        least = min(rules.bits for rules in book.layers)
+        least = math.ceil(1e4 * (min(rules.bits for rules in book.layers) - 1e-9)) / 1e4  # so that it fits
         raise InputError(f"No layer's rules fit in {max_entropy:g} bits. The briefest take {least:.4f}.")
     return most_faithful(within)

@@ -145,7 +145,7 @@ def _flatten(family: EscortFamily, bits: float) -> Rationalization:
 
 
 def _spend(family: EscortFamily, distortion: float) -> Rationalization:
-    if distortion == 0:
+    if distortion == 0 or len(family.support) == 1:
         return _at(family, 1.0)
     if len(family.likeliest) > 1 and distortion > family.distortion(math.inf):
         return _split_ties(family, max(0.0, family.least_surprise - distortion))

@@ -102,3 +102,8 @@ def test_refusals(explain, tmp_path):
     assert 'need the columns "=1+1"' in explain(FRAME.drop(columns="=1+1").to_csv(), code=1)[1]
     assert "line 602: this row has 2 cells" in explain(FRAME.to_csv() + "a,1\n", code=1)[1]
     assert "is the input file" in explain("x", "--force", "-o", str(tmp_path / "table.csv"), code=1)[1]
+
+
+def test_the_least_budget_that_is_named_is_accepted(explain):
+    least = re.search(r"take (\d\.\d+)", explain(FRAME.to_csv(), "--max-entropy", "0.1", code=1)[1])[1]
+    assert "with layer 2" in explain(FRAME.to_csv(), "--max-entropy", least)[1]

@@ -99,3 +99,26 @@ def test_refusals(messy_loans, write, load):
         load(None)
     with pytest.raises(InputError, match="There is no file"):
         load(messy_loans.with_name("absent.csv"))
+
+
+def test_a_saved_index_is_no_feature_but_a_price_index_is(write, load):
+    rng = np.random.default_rng(0)
+    frame = loans(300).set_axis(np.arange(300) % 100)
+    for name in ("Unnamed: 0.1", "level_0"):
+        frame[name] = rng.permutation(900)[:300]
+    dataset, notices = load(write(frame.assign(Index=rng.random(300)).to_csv()))
+    assert '"column 1", "applicant_id", "Unnamed: 0.1", "level_0".' in notices
+    assert any(name.startswith("Index > ") for name in dataset.feature_names)
+
+
+@pytest.mark.parametrize("style", ["%m.%Y", "%d-%b-%y", "%d %B %Y", "%b %d, %Y"])
+def test_other_ways_to_write_a_date(style, write, load):
+    days = pd.date_range("2024-01-01", periods=20, freq="MS").repeat(5).strftime(style)
+    assert 'as an age: "day"' in load(write(loans(100).assign(day=days).to_csv(index=False)))[1]
+
+
+@pytest.mark.parametrize(("rows", "style"), [(10, "{}%"), (100, "R$ {}"), (100, "kr {}")])
+def test_amounts_with_units_are_not_taken_for_identifiers(rows, style, write, load):
+    frame = loans(rows).assign(amount=[style.format(7 * row) for row in range(rows)])
+    with pytest.raises(InputError, match=r'"amount".*no unit'):
+        load(write(frame.to_csv(index=False)))

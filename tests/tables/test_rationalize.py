@@ -78,6 +78,8 @@ def test_says_when_a_count_column_is_not_used(rationalize):
         ("x,count\na,0\n", "sum to 0"),
         ("x,count\na,2\nb,1\n,3\n", "line 4: this outcome has no name"),
         ("x,count\nTotal,3\na,2\nb,1\n", "line 2: this row is a total"),
+        ("x,count\na,2\nb,1\nAll,3\n", "line 4: this row is a total"),
+        ("x,count\na,2\nb,1\nTotal decisions,3\n", "line 4: this row is a total"),
         ("x,probability\na,0.5\nb,0.4\n", r"sum to 0\.9, not 1"),
         ("x,utility\na,1\na,2\n", "line 3: this outcome is listed again"),
         ("x,y,count\na,b,1\n", 'which of "x", "y"'),
@@ -112,3 +114,14 @@ def test_the_curve_is_written_and_no_torch_is_loaded(write, tmp_path):
     curve = pd.read_csv(tmp_path / "curve.csv")
     assert np.interp(0.8, curve["entropy"], curve["distortion"]) == pytest.approx(0.067185, abs=1e-4)
     assert (tmp_path / "curve.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_an_outcome_may_be_named_like_a_total_or_a_header(rationalize):
+    table, _ = rationalize("x,count\nall clear,4\ntotal loss,2\nb,1\n", "--max-entropy", "1")
+    assert len(table) == 3
+    with pytest.raises(InputError, match='It has "n", "purpose"'):
+        rationalize("n,purpose\n7,rent\n2,utilities\n1,food\n", "--column", "purpos", "--max-entropy", "1")
+
+
+def test_a_single_outcome_has_no_price(rationalize):
+    assert "0.0000 bits of distortion" in rationalize("x,count\na,3\n", "--max-distortion", "1")[1]

@@ -112,7 +112,8 @@ def test_decimal_marks(content, decimal, expected, write):
 
 
 @pytest.mark.parametrize(
-    "content", ["x;y\n1.234;1\n", "x;y\n1,234;1\n", 'x,y\n"1,234",1\n', 'x,y\n1.234,"0,5"\n']
+    "content",
+    ["x;y\n1.234;01.2024\n", "x;y\n1.234;1\n", "x;y\n1,234;1\n", 'x,y\n"1,234",1\n', 'x,y\n1.234,"0,5"\n'],
 )
 def test_an_ambiguous_number_is_not_guessed(content, write):
     with pytest.raises(InputError, match=r"line 2.*data\.decimal=point or data\.decimal=comma"):
@@ -134,6 +135,7 @@ def save_npz(path):
     ("suffix", "save"),
     [
         (".parquet", FRAME.astype({"home": "category", "debt_ratio": "float32"}).to_parquet),
+        (".parquet", FRAME.set_index("applicant_id", drop=False).to_parquet),
         (".xlsx", lambda path: FRAME.to_excel(path, index=False, startrow=2, startcol=1)),
         (".npz", save_npz),
     ],
@@ -152,7 +154,7 @@ def test_npy_columns_are_numbered(tmp_path, load):
 
 def test_a_pickled_array_is_refused(tmp_path, load):
     np.savez(tmp_path / "a.npz", decision=np.array([{}] * 20))
-    with pytest.raises(InputError, match="cannot be read"):
+    with pytest.raises(InputError, match=r"cannot be read.*astype\(str\)"):
         load(tmp_path / "a.npz")
 
 
@@ -187,3 +189,17 @@ def test_limits(write, load, monkeypatch):
     monkeypatch.setattr(limits, "MAX_CELLS", 100)
     with pytest.raises(InputError, match="limit of 100 cells"):
         load(write(CLEAN))
+
+
+def test_plain_utf_8_drops_a_byte_order_mark_too(write):
+    assert read_table(Source(write('\ufeff"x","y"\n1,2\n'), encoding="UTF8")).names == ["x", "y"]
+
+
+def test_big_endian_arrays(tmp_path, load):
+    np.save(tmp_path / "a.npy", np.array([[row % 3, row % 2] for row in range(30)], ">i4"))
+    assert load(tmp_path / "a.npy", "x1")[0].label_names == ("0", "1")
+
+
+def test_a_folder_is_called_one(tmp_path, load):
+    with pytest.raises(InputError, match="is a folder"):
+        load(tmp_path)

@@ -13,15 +13,23 @@ from ratexp.data.table.encoding import Column, is_missing
 from ratexp.data.table.source import Table
 from ratexp.data.table.text import listing
 
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid|key|no|nr)$|^id[\W_]|^(index|row|unnamed: 0|column 1)$)|[a-z]I[dD]$"
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|no|nr)$|^id[\W_]|^(index|row|column 1)$)|[a-z]I[dD]$")
+_SAVED_INDEX = re.compile(r"column 1|Unnamed: 0(\.\d+)?|level_0")  # what pandas' row numbers end up as
+_FRACTION = r"-?(0?[.,]\d+|\d+[.,](\d\d?|\d{4,}))"  # not 1,234, which may be a whole number
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = (
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|(0[1-9]|1[0-2])[-/.](19|20)\d\d"
+    rf"|(\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?, )\d\d(\d\d)?)([ T].*)?"
 )
-_DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?)([ T].*)?"
 
 
 def is_named_identifier(table: Table, name: str) -> bool:
     """A `branch_id` with a few values is a feature; a `customer_id` is not, even where customers return."""
-    return bool(_ID_NAME.search(name)) and table.cells[name].nunique() > min(len(table) / 2, 100)
+    if _SAVED_INDEX.fullmatch(name) and table.texts(name).str.fullmatch(r"\d+").all():
+        return True  # even with repeats, as after joining tables end to end
+    if not _ID_NAME.search(name) or table.cells[name].nunique() <= min(len(table) / 2, 100):
+        return False
+    return bool(2 * table.texts(name).str.fullmatch(_FRACTION).sum() < len(table))  # a price `index`
 
 
 def identifies_rows(values: np.ndarray) -> bool:

@@ -121,7 +121,7 @@ def _read_features(
         elif rows.cells[name].dtype.kind not in "iuf" and columns.holds_dates(rows, name):
             left_out["they hold dates; to use one, turn it into a number such as an age"].append(name)
         else:
-            is_numeric = holds_numbers(rows, name)
+            is_numeric = holds_numbers(rows, name, most_categories=0.9 * len(rows))
             column = (
                 read_numbers(rows, name, _NOT_NUMBERS) if is_numeric else rows.texts(name).to_numpy(object)
             )

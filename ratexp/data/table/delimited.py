@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -15,8 +16,9 @@ _SEPARATORS = ",;\t|"
 
 
 def read_delimited(source: Source, wanted: Sequence[str]) -> Table:
+    encoding = "utf-8-sig" if codecs.lookup(source.encoding).name == "utf-8" else source.encoding
     try:
-        with source.path.open(encoding=source.encoding, newline="") as file:
+        with source.path.open(encoding=encoding, newline="") as file:
             top = list(islice(file, 4 * HEAD_ROWS))
             separator = max(_SEPARATORS, key=lambda candidate: _merit(source, top, candidate, wanted))
             cells = read_grid(source, _rows(source, chain(top, file), separator), wanted)

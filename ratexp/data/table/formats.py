@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -22,7 +23,9 @@ _UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".pkl", 
 def read_table(source: Source, wanted: Sequence[str] = ()) -> Table:
     """Read a file by its suffix. The `wanted` column names help to tell the header from a title above it."""
     suffix = source.path.suffix.lower()
-    if not source.path.exists() or source.path.is_dir():
+    if source.path.is_dir():
+        raise source.error("this is a folder. Name one file, or join its parts into one first.")
+    if not source.path.exists():
         raise InputError(f"There is no file {source.path.absolute()}. Check the path.")
     if suffix in _UNSUPPORTED:
         raise source.error(f"{suffix} files are not read. Save it as CSV, TSV, Parquet, xlsx, .npy or .npz.")
@@ -33,6 +36,11 @@ def read_table(source: Source, wanted: Sequence[str] = ()) -> Table:
     except (InputError, MemoryError, Warning):
         raise
     except Exception as problem:  # each format's library has errors of its own for a damaged file
+        if re.search("Object arrays|Python objects", str(problem)):
+            raise source.error(
+                "an array of Python objects cannot be read safely. Convert it with .astype(str) or "
+                ".astype(float) before saving."
+            ) from problem
         raise source.error(f"the file cannot be read ({problem}). Check it, or save it again.") from problem
 
 
@@ -42,7 +50,7 @@ def _read_parquet(source: Source, wanted: Sequence[str]) -> Table:
     shape = parquet.read_metadata(source.path)
     source.check_size(shape.num_rows, shape.num_columns)
     frame = pd.read_parquet(source.path)
-    frame = frame.reset_index(drop=not any(frame.index.names))
+    frame = frame.reset_index(drop=all(not name or name in frame.columns for name in frame.index.names))
     return _typed(source, [(str(name), column) for name, column in frame.items()])
 
 
@@ -63,6 +71,7 @@ def _array_columns(source: Source, name: str, array: np.ndarray) -> list[tuple[s
     if array.ndim not in (1, 2):
         raise source.error(f"{listing([name])} has the shape {array.shape}. Reshape it to rows and columns.")
     source.check_size(len(array), array.shape[1] if array.ndim == 2 else 1)
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
     if array.dtype.names:
         return [(field, pd.Series(array[field])) for field in array.dtype.names]
     if array.ndim == 1:

@@ -93,7 +93,11 @@ def _checked(source: Source, cells: pd.DataFrame, header: list[str]) -> pd.DataF
         raise source.error("the file is empty.")
     again = np.all([cells[index] == header[index] for index in used], axis=0)
     if again.any():
-        raise source.error("the header appears again. Keep one table in the file.", cells.index[again][0])
+        raise source.error(
+            "the header appears again. Keep one table in the file, or if this row is data, give the "
+            "columns other names.",
+            cells.index[again][0],
+        )
     last = cells.iloc[-1]
     first_words = cells[(last != "").idxmax()]
     totals = first_words[first_words.str.fullmatch(TOTAL)]

@@ -7,29 +7,35 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from ratexp.data.table.columns import holds_dates
 from ratexp.data.table.source import Mark, Table
 from ratexp.data.table.text import MISSING, listing
 
 _SIGNS: dict[Mark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
-_PATTERNS = {
+_PATTERNS: dict[Mark, str] = {
     mark: rf"[+\-−]?((\d+[{decimal}]?\d*|[{decimal}]\d+)([eE][+-]?\d+)?"
     rf"|[1-9]\d{{0,2}}([{group} '’]\d{{3}})+([{decimal}]\d+)?)"
     for mark, (decimal, group) in _SIGNS.items()
 }
-_DRESSED = r"[(+\-−]?([$€£¥₹] ?|[A-Z]{3} )?[+\-−]?\d[\d., ']*([)\-%]|[^\d]{1,8})?"
+_DRESSED = (
+    r"[(+\-−]?([A-Z]{0,2}[$€£¥₹₩₽₺₦] ?|[A-Z]{3} |(kr|Rs|Fr)\.? )?[+\-−]?\d[\d., ']*([)\-%]|[^\d]{1,8})?"
+)
 _MOST_DRESSED_CATEGORIES = 12  # "36 months" and "60 months" are fine as categories
 _SHOWN: WeakKeyDictionary[Table, frozenset[Mark]] = WeakKeyDictionary()
 
 
-def holds_numbers(table: Table, name: str) -> bool:
-    """Whether a column is meant as numbers, even if `read_numbers` will refuse some of its cells."""
+def holds_numbers(table: Table, name: str, most_categories: float = np.inf) -> bool:
+    """Whether a column is meant as numbers, even if `read_numbers` will refuse some of its cells.
+
+    A few numbers with units pass as categories, but never more than `most_categories`.
+    """
     if table.cells[name].dtype.kind in "iuf":
         return True
     cells = _filled(table, name)
     if 2 * cells.str.fullmatch("|".join(f"({one})" for one in _PATTERNS.values())).sum() > len(cells):
         return True
     dressed = cells.drop_duplicates().str.fullmatch(_DRESSED)
-    return bool(dressed.sum() > max(_MOST_DRESSED_CATEGORIES, len(dressed) / 2))
+    return bool(dressed.sum() > max(min(_MOST_DRESSED_CATEGORIES, most_categories), len(dressed) / 2))
 
 
 def read_numbers(table: Table, name: str, remedy: str = "Correct the cell.") -> np.ndarray:
@@ -86,7 +92,8 @@ def _marks_shown(table: Table) -> frozenset[Mark]:
     top = table.take(np.arange(min(len(table), 1000)))
     shown: set[Mark] = set()
     for name in top.names:
-        if top.cells[name].dtype.kind not in "iuf":
+        if top.cells[name].dtype.kind not in "iuf" and not holds_dates(top, name):  # 01.2024 proves nothing
             marks = [mark for mark in _SIGNS if _filled(top, name).str.fullmatch(_PATTERNS[mark]).all()]
-            shown.update(marks if len(marks) == 1 else ())
+            if len(marks) == 1:
+                shown.add(marks[0])
     return frozenset(shown)

@@ -25,6 +25,8 @@ HEADERS: dict[str, Kind] = {
     "utility": "utilities",
     "utilities": "utilities",
 }
+# Looser than TOTAL, since the row must also add up. pandas calls its margin "All".
+_TOTAL_NAME = rf"{TOTAL}|all( .*)?|overall|ensemble|insgesamt|gesamt.*|(.* )?(totals?|sum)\b.*"
 _ROUNDING = 0.005  # how far probabilities may sum from 1, as they do when rounded for print
 
 
@@ -44,7 +46,8 @@ class Outcomes:
 
 def read_outcomes(source: Source, column: str | None, weights: tuple[Kind, str] | None) -> Outcomes:
     """`column` names the outcomes. Without `weights`, a header such as "count" is taken at its word."""
-    table = read_table(source, [*([column] if column else []), *([weights[1]] if weights else HEADERS)])
+    named = [*([column] if column else []), *([weights[1]] if weights else [])]
+    table = read_table(source, named or list(HEADERS))
     column = None if column is None else table.require(column)
     if weights is not None:
         return _weighted(table, column, weights[0], table.require(weights[1]))
@@ -89,7 +92,10 @@ def _weighted(table: Table, column: str | None, kind: Kind, weights: str) -> Out
         values = choice_probabilities(values)
     else:
         sums = np.isclose(values, np.cumsum(values) - values) | np.isclose(2 * values, values.sum())
-        refuse(names.str.fullmatch(TOTAL) & sums, "this row is a total of others. Remove it.")
+        refuse(
+            names.str.fullmatch(_TOTAL_NAME) & sums,
+            "this row is a total of others. Remove it, or rename it if it is an outcome.",
+        )
         refuse(values < 0, f"{kind} cannot be negative. For scores, use --utilities.")
         _check_sum(source, kind, values.sum())
     table.warn_of_near_twins(str(names.name), list(names.unique()))
