@@ -11,8 +11,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from ratexp.analyses.rules.rulebook import LayerRules, Rulebook
 from ratexp.cli import main
+from ratexp.cli.explain import _choose
 from ratexp.data.table import example
+from ratexp.errors import InputError
 
 GUIDE = Path(__file__).parents[2] / "docs" / "guide.md"
 NAMES = {"income": "<script>", "debt_ratio": "=1+1", "late_payments": "$x^$", "home": "a[0] (b)"}
@@ -104,6 +107,7 @@ def test_refusals(explain, tmp_path):
     assert "is the input file" in explain("x", "--force", "-o", str(tmp_path / "table.csv"), code=1)[1]
 
 
-def test_the_least_budget_that_is_named_is_accepted(explain):
-    least = re.search(r"take (\d\.\d+)", explain(FRAME.to_csv(), "--max-entropy", "0.1", code=1)[1])[1]
-    assert "with layer 2" in explain(FRAME.to_csv(), "--max-entropy", least)[1]
+def test_the_least_budget_is_rounded_up_so_that_it_fits():
+    book = Rulebook([LayerRules(1, [], 0.97094, 1.0, 0.0, 1.0)], 0.8, None)
+    with pytest.raises(InputError, match=r"take 0\.9710"):
+        _choose(book, None, 0.9709)
