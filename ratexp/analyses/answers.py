@@ -30,9 +30,13 @@ def cross_fitted_answers(groups: np.ndarray, labels: np.ndarray, folds: int = 10
 
 
 def agreement(answers: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """The share of answers that equal the label, and its binomial standard error."""
+    """The share of answers that equal the label, and its binomial standard error.
+
+    The error counts two more hits and two more misses, so that a few rows, all right, claim no certainty.
+    """
     share = float(np.mean(answers == labels))
-    return share, math.sqrt(share * (1 - share) / len(labels))
+    padded = (share * len(labels) + 2) / (len(labels) + 4)
+    return share, math.sqrt(padded * (1 - padded) / (len(labels) + 4))
 
 
 def held_out_information(

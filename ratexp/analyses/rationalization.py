@@ -64,7 +64,7 @@ def _remarks(table: pd.DataFrame, best: Rationalization) -> list[str]:
         return ["Within this budget the explanation is the decision process itself, so nothing changes."]
     remarks = []
     if np.isinf(best.mu) and np.sum(table["q"] == table["q"].max()) > 1:
-        remarks.append("The likeliest outcomes tie. Favouring the first is arbitrary: any of them would do.")
+        remarks.append("The likeliest outcomes tie. Any preference among them is arbitrary.")
     dropped = table[table["dropped"]]
     if dropped.empty:
         return [*remarks, f"Every outcome keeps at least {DROPPED_BELOW:.0%} of its probability."]

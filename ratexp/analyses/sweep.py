@@ -60,6 +60,7 @@ def compare_jobs(summary: pd.DataFrame, keys: Sequence[str], controls: pd.DataFr
         figures = {"fidelity": plots.fidelity_plot(means)} | figures
     if {"rule_bits", "conditions", "rule_fidelity"} <= set(means):
         figures = {"rule_fidelity": plots.rule_fidelity_plot(means)} | figures
+        findings = [*_rule_findings(means), *findings]
     if "model" in keys and not (cost := _label_cost(summary, keys)).empty:
         tables["label_cost"] = cost
         figures["label_cost"] = plots.label_cost_plot(cost, [name for name in LABEL_COSTS if name in cost])
@@ -109,6 +110,15 @@ def _mu_finding(summary: pd.DataFrame, means: pd.DataFrame) -> str:
     return finding
 
 
+def _rule_findings(means: pd.DataFrame) -> list[str]:
+    scored = means.dropna(subset="rule_fidelity").sort_values("rule_fidelity", ascending=False)
+    return [
+        f"The most faithful rules of {best.setting} agree with {best.rule_fidelity:.1%} of held-out labels, "
+        f"at {best.rule_bits:.2f} bits and {best.conditions:.1f} conditions a decision (layer {best.layer})."
+        for best in scored.drop_duplicates("setting").head(5).itertuples()
+    ]
+
+
 def _label_cost(summary: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
     """Supervised minus unsupervised, paired by seed, at layers of the same number and width."""
     others = [key for key in keys if key != "model"]
@@ -126,7 +136,8 @@ def _label_cost(summary: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
 
 def _label_cost_finding(cost: pd.DataFrame) -> str:
     finding = (
-        f"Labels change a layer's bits by {cost['resolution'].min():+.2f} to {cost['resolution'].max():+.2f}"
+        "From dbn to supervised_dbn, each with its own options, a layer's bits change by "
+        f"{cost['resolution'].min():+.2f} to {cost['resolution'].max():+.2f}"
     )
     if "fidelity" in cost:
         finding += (

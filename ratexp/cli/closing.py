@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -30,7 +31,10 @@ _SWEEP_ROWS = 40
 
 
 def close_run(folder: RunFolder, store: Store | None, program: str) -> None:
-    print("\n" + terminal_table(overview(by_layer(tables_of(folder.results())))))
+    results = folder.results()
+    for finding in (line for result in results if result.name == "adequacy" for line in result.findings):
+        print("\n" + textwrap.fill(finding, 100))  # it names the layer to use, which the table cannot
+    print("\n" + terminal_table(overview(by_layer(tables_of(results)))))
     _next_steps(folder, [folder], store, program)
 
 
@@ -39,6 +43,8 @@ def close_sweep(
 ) -> None:
     if "means" in tables:
         means = tables["means"].filter(_SWEEP_COLUMNS).dropna(axis="columns", how="all")
+        if means["setting"].nunique() == 1:
+            means = means.drop(columns="setting")
         print("\n" + terminal_table(means.head(_SWEEP_ROWS)))
         if len(means) > _SWEEP_ROWS:
             print(f"... and {len(means) - _SWEEP_ROWS} more rows in means.csv")

@@ -136,8 +136,11 @@ def _plain_value(node: Any) -> Any:
 
 
 def quoted(key: str, text: object) -> str:
-    literal = str(text).replace("${", r"\${")
-    return f"{key}={QuotedString(literal, Quote.single).with_quotes()}"
+    return f"{key}={_quoted(str(text))}"
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes()
 
 
 def _as_meant(override: str, multirun: bool) -> str:
@@ -148,6 +151,8 @@ def _as_meant(override: str, multirun: bool) -> str:
     try:
         parsed = OverridesParser.create().parse_override(override)
     except HydraException:
+        if names := re.fullmatch(r"\[([^][{}'\"]+)\]", value):  # as in data.ignore=[région,net income (€)]
+            return f"{key}=[{','.join(_quoted(name.strip()) for name in names[1].split(','))}]"
         if value.startswith(("[", "{")) and key not in _ALWAYS_TEXT:
             raise InputError(
                 f"Cannot read {override!r}. Close the bracket, and quote a list that has spaces."

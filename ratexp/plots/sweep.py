@@ -47,7 +47,11 @@ def fidelity_plot(means: pd.DataFrame) -> Plot:
 
 
 def rule_fidelity_plot(means: pd.DataFrame) -> Plot:
-    caption = f"Held-out agreement with the label when only the printed rules are applied. {_SPREAD}"
+    caption = (
+        "Held-out agreement with the label when only the printed rules are applied. Lines join each model's "
+        "best layers. A tree's rules are its paths, and a network's come from a search, so a gap may be the "
+        f"search's doing: each job's report has that control. {_SPREAD}"
+    )
     figure = _by_setting(means, [("rule_bits", "rule_fidelity"), ("conditions", "rule_fidelity")])
     return Plot(figure, means, caption)
 
@@ -153,13 +157,19 @@ def _by_setting(means: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> Figure
 
 def _draw_setting(axes: Axes, rows: pd.DataFrame, x: str, y: str, index: int, setting: str) -> None:
     turn, place = divmod(index, len(COLOURS))
+    line = "--" if turn else "-"
+    if y == "rule_fidelity":  # layers do not come in order of cost, so a line through all would loop
+        frontier = rows.sort_values(x)
+        frontier = frontier[frontier[y] >= frontier[y].cummax()]
+        axes.plot(frontier[x], frontier[y], color=COLOURS[place], linestyle=line)
+        line = "none"
     axes.errorbar(
         rows[x],
         rows[y],
         rows[f"{y}_sd"].fillna(0),
         color=COLOURS[place],
         marker=MARKERS[place],
-        linestyle="--" if turn else "-",
+        linestyle=line,
         elinewidth=0.8,
         label=as_text(textwrap.fill(setting, 90)),
     )

@@ -1,3 +1,4 @@
+import io
 import json
 import subprocess
 import sys
@@ -160,3 +161,21 @@ def test_text_stays_text(ratexp, tracked, text):
 def test_theory_and_config_errors_load_neither_torch_nor_mlflow(code):
     check = "; import sys; assert not {'torch', 'mlflow'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code + check], check=False).returncode == 0
+
+
+def test_a_table_typed_as_it_is_reaches_reasons_with_its_identifiers(ratexp):
+    rows = [f"c{n},{'ab'[n % 2]},{n % 3 == 0},{'yes' if n % 3 == 0 else 'no'}\n" for n in range(90)]
+    Path("données.csv").write_text("client_id,région,flag,décision (x)\n" + "".join(rows), encoding="utf-8")
+    table = (
+        "data=table",
+        "data.path=données.csv",
+        "data.label=décision (x)",
+        "data.ignore=[région, client_id]",
+    )
+    result = ratexp(
+        "train", *table, "model=tree", "analysis=adequacy", "tracking.enabled=false", "hydra.run.dir=run"
+    )
+    assert "most compressed" in result.out and "± 0.0%" not in result.out
+    Path("new.csv").write_text("client_id,flag\nx,0\ny,1\n")
+    reasons = pd.read_csv(io.StringIO(ratexp("explain", "run", "new.csv").out))
+    assert reasons[["client_id", "decision"]].to_numpy().tolist() == [["x", "no"], ["y", "yes"]]

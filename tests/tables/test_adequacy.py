@@ -38,7 +38,7 @@ def test_a_case_small_enough_to_count():
     assert table["bits"].tolist() == [2, 2, 1]
     assert table["unseen"].tolist() == [0.25, 0, 0]
     assert table["fidelity"].tolist() == [0.75, 1, 0.5]
-    assert table["fidelity_se"].tolist() == pytest.approx([3**0.5 / 8, 0, 0.25])
+    assert table["fidelity_se"].tolist() == pytest.approx(np.sqrt([5 * 3, 6 * 2, 4 * 4]) / 8**1.5)
     assert table["reconstruction"].tolist() == pytest.approx([0, 1 / 12, 1 / 6])
     assert table["label_information"][2] == pytest.approx(
         mutual_info_score(TRAIN[:, 0], list("aaab")) / np.log(2)

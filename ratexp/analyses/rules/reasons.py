@@ -14,6 +14,8 @@ from ratexp.data.table.encoding import Column, is_missing
 from ratexp.data.table.numbers import read_numbers
 from ratexp.data.table.text import listing, respell
 
+_TRUTH = {"0": "false", "1": "true"}  # as many programs save a column of True and False
+
 
 def needed_columns(rules: LayerRules, encoding: Encoding) -> list[Column]:
     owners = [column for column in encoding.columns for _ in column.bit_names]
@@ -74,6 +76,8 @@ def _read(table: Table, column: Column) -> np.ndarray:
 def _known_spelling(table: Table, name: str, column: Column) -> np.ndarray:
     """A column of categories, in the training table's spelling where only the case differs."""
     codes, values = pd.factorize(table.texts(name))
+    if {category.lower() for category in column.categories} <= set(_TRUTH.values()):
+        values = values.map(lambda value: _TRUTH.get(value, value))
     spelled = respell(values, column.categories)
     unknown = [value for value in spelled if value and value not in column.categories]
     if unknown:

@@ -67,7 +67,8 @@ def table(
         else columns.fit_categories(rows, name, column, train, max_categories)
         for name, column in values.items()
     ]
-    bits = Encoding(_useful(source, fitted, left_out), label, left_out[_IDENTIFIER])
+    ignored_ids = [name for name in rows.names if name in ignored and columns.is_named_identifier(rows, name)]
+    bits = Encoding(_useful(source, fitted, left_out), label, [*left_out[_IDENTIFIER], *ignored_ids])
     return Dataset(
         bits.encode(values, train),
         bits.encode(values, test),
