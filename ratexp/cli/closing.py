@@ -67,7 +67,9 @@ def _next_steps(
     print(f"\nReport:  {short(folder.path / 'report.html')}")
     if store:
         print(f"Browse:  {store if store.is_server else _ui_command(store)}")
-    if "controls" not in mirrored[-1].manifest.get("analyses", ()):
+    if (folder.path / "rules.csv").exists():
+        print(f"Next:    ratexp explain {shlex.quote(short(folder.path))} NEW_ROWS.csv", flush=True)
+    elif "controls" not in mirrored[-1].manifest.get("analyses", ()):
         run = shlex.quote(f"run={short(folder.path)}")
         print(f"Next:    {program.replace('train', 'analyze')} {run} analysis=controls", flush=True)
     problems = (each.manifest.get("tracking", {}).get("problem") for each in mirrored)
