@@ -111,6 +111,15 @@ def test_a_saved_index_is_no_feature_but_a_price_index_is(write, load):
     assert any(name.startswith("Index > ") for name in dataset.feature_names)
 
 
+def test_record_numbers_are_no_features_but_an_amount_paid_is(write, load):
+    names = ["Account Number", "customerid", "amount_paid"]
+    numbers = np.random.default_rng(0).integers(10**6, size=(3, 300))
+    frame = loans(300).assign(**dict(zip(names, numbers, strict=True)))
+    dataset, notices = load(write(frame.to_csv(index=False)))
+    assert '"Account Number", "customerid".' in notices
+    assert any(name.startswith("amount_paid > ") for name in dataset.feature_names)
+
+
 @pytest.mark.parametrize("style", ["%m.%Y", "%d-%b-%y", "%d %B %Y", "%b %d, %Y"])
 def test_other_ways_to_write_a_date(style, write, load):
     days = pd.date_range("2024-01-01", periods=20, freq="MS").repeat(5).strftime(style)

@@ -177,6 +177,20 @@ def test_workbook_sheets_and_error_cells(tmp_path, load):
     assert len(load(path, sheet="New")[0].train) == 48
 
 
+@pytest.mark.parametrize("merged", ["C5:C7", "B6:C6"])
+def test_a_merged_title_is_skipped_and_merged_data_are_refused(merged, tmp_path, write, load):
+    FRAME.to_excel(path := tmp_path / "book.xlsx", index=False, startrow=2)
+    book = openpyxl.load_workbook(path)
+    book.active["A1"] = "Loans in March"
+    book.active.merge_cells("A1:D2")
+    book.save(path)
+    assert load(path)[0].digest() == load(write(CLEAN))[0].digest()
+    book.active.merge_cells(merged)
+    book.save(path)
+    with pytest.raises(InputError, match=f"the cells {merged} are merged"):
+        load(path)
+
+
 @pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.npy", "a.npz", "a.xls"])
 def test_a_damaged_or_unknown_file_is_named(name, write, load):
     with pytest.raises(InputError, match=name):

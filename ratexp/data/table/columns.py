@@ -14,6 +14,10 @@ from ratexp.data.table.source import Table
 from ratexp.data.table.text import listing
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|no|nr)$|^id[\W_]|^(index|row|column 1)$)|[a-z]I[dD]$")
+_RECORD_NUMBER = re.compile(
+    r"(?i)(account|applicant|application|case|client|customer|invoice|loan|member|order|patient|policy|record"
+    r"|transaction|user)(id|[\W_]?number)$"
+)
 _SAVED_INDEX = re.compile(r"column 1|Unnamed: 0(\.\d+)?|level_0")  # what pandas' row numbers end up as
 _FRACTION = r"-?(0?[.,]\d+|\d+[.,](\d\d?|\d{4,}))"  # not 1,234, which may be a whole number
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -27,7 +31,8 @@ def is_named_identifier(table: Table, name: str) -> bool:
     """A `branch_id` with a few values is a feature; a `customer_id` is not, even where customers return."""
     if _SAVED_INDEX.fullmatch(name) and table.texts(name).str.fullmatch(r"\d+").all():
         return True  # even with repeats, as after joining tables end to end
-    if not _ID_NAME.search(name) or table.cells[name].nunique() <= min(len(table) / 2, 100):
+    named = _ID_NAME.search(name) or _RECORD_NUMBER.search(name)
+    if not named or table.cells[name].nunique() <= min(len(table) / 2, 100):
         return False
     return bool(2 * table.texts(name).str.fullmatch(_FRACTION).sum() < len(table))  # a price `index`
 

@@ -6,6 +6,9 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
+from xml.parsers import expat
+
+import pandas as pd
 
 from ratexp.data.table.grid import Row, read_grid
 from ratexp.data.table.source import Source, Table
@@ -25,9 +28,28 @@ def read_workbook(source: Source, wanted: Sequence[str]) -> Table:
             for sheet in (*typed.worksheets, *calculated.worksheets):
                 sheet.reset_dimensions()  # some writers state too few rows
             sheet = _choose_sheet(source, typed.worksheets)
-            return Table(
-                source, read_grid(source, _rows(source, sheet, calculated[sheet.title]), wanted, pad=True)
-            )
+            cells = read_grid(source, _rows(source, sheet, calculated[sheet.title]), wanted, pad=True)
+            _refuse_merged_cells(source, sheet, cells.index)
+            return Table(source, cells)
+
+
+def _refuse_merged_cells(source: Source, sheet: Any, lines: pd.Index) -> None:
+    """Only a range's first cell holds its value, which may be meant for each row or for all together."""
+    from openpyxl.utils import range_boundaries
+
+    def check(tag: str, attributes: dict[str, str]) -> None:
+        if tag.endswith("mergeCell"):
+            _, first, _, last = range_boundaries(attributes["ref"])
+            if lines.searchsorted(first) < lines.searchsorted(last, side="right"):
+                raise source.error(
+                    f"the cells {attributes['ref']} are merged. Unmerge them, and give each its own value.",
+                    first,
+                )
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = check
+    with sheet._get_source() as xml:  # openpyxl lists merged ranges only with the whole sheet in memory
+        parser.ParseFile(xml)
 
 
 def _choose_sheet(source: Source, sheets: list[Any]) -> Any:
