@@ -9,7 +9,7 @@ from importlib import import_module
 
 import ratexp
 from ratexp.errors import InputError, Interrupted, describe
-from ratexp.jobs.interrupts import interruptible, raise_if_interrupted
+from ratexp.interrupts import interruptible, raise_if_interrupted
 from ratexp.jobs.notices import notices
 
 COMMANDS = {

@@ -20,7 +20,7 @@ from ratexp.cli.planning import Plan
 from ratexp.cli.worker import Launcher, Worker
 from ratexp.errors import InputError, Interrupted, RatexpError, describe
 from ratexp.files import remove
-from ratexp.jobs.interrupts import raise_if_interrupted
+from ratexp.interrupts import raise_if_interrupted
 from ratexp.jobs.mirroring import short, store_for, sync
 from ratexp.jobs.recipe import TrackingOptions, section
 from ratexp.jobs.sweep import settle, summarise

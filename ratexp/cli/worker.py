@@ -17,7 +17,7 @@ from ratexp.cli.composer import plain_config
 from ratexp.cli.planning import PlannedJob, choices_of, job_name, swept_values, without_foreign_keys
 from ratexp.errors import Interrupted, describe
 from ratexp.files import write_text
-from ratexp.jobs.interrupts import exit_with_parent, interruptible
+from ratexp.interrupts import exit_with_parent, interruptible
 from ratexp.jobs.objective import UnknownObjective, objective_value
 from ratexp.jobs.recipe import Objective, section
 from ratexp.jobs.train import Job, train

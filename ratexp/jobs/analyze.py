@@ -10,7 +10,7 @@ from dataclasses import replace
 from ratexp.contracts import Dataset, Model, Report, Run, encode_layers
 from ratexp.errors import InputError, RatexpError, describe
 from ratexp.files import write_text
-from ratexp.jobs.interrupts import raise_if_interrupted
+from ratexp.interrupts import raise_if_interrupted
 from ratexp.jobs.mirroring import short, sync
 from ratexp.jobs.notices import notices
 from ratexp.jobs.recipe import Analysis

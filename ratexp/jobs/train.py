@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from ratexp.contracts import Dataset, Model, Training, encode_layers
 from ratexp.errors import InputError, Interrupted, RatexpError
+from ratexp.interrupts import raise_if_interrupted
 from ratexp.jobs.analyze import explained, keep_warnings, run_analyses
-from ratexp.jobs.interrupts import raise_if_interrupted
 from ratexp.jobs.mirroring import short, sync
 from ratexp.jobs.notices import notices, warn
 from ratexp.jobs.recipe import Recipe, identity

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 import sqlite3
@@ -74,6 +75,8 @@ def connect(store: Store) -> tuple[MlflowClient, str]:
     """A client and the experiment's id. Many processes may call this on an empty store at once."""
     from mlflow import MlflowClient
 
+    # It logs a locked or full database with a traceback, and then raises the error that ratexp reports.
+    logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
     if not store.file:
         client = MlflowClient(store.uri)
         return client, _experiment_id(client, store)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from ratexp.errors import describe
+from ratexp.interrupts import postponed_interrupts
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.tracking.connection import Store, connect, without_password
 from ratexp.tracking.contents import Contents, Point, curve_points, run_contents, sweep_contents
@@ -63,11 +64,13 @@ class Mirror:
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-            self.problem = None
-        except Exception as error:  # drivers, HTTP and MLflow each have their own
-            self.problem = _summarised(error)
+        # An SQLite write that is cut short keeps its lock, and the run could not be marked as killed.
+        with postponed_interrupts() if self.store and self.store.file else nullcontext():
+            try:
+                yield
+                self.problem = None
+            except Exception as error:  # drivers, HTTP and MLflow each have their own
+                self.problem = _summarised(error)
 
     def _sync(self, store: Store, manifest: Mapping[str, Any], contents: Contents, files: bool) -> None:
         from mlflow.entities import Param, RunTag
@@ -133,7 +136,8 @@ def _find(store: Store, folder_id: str) -> Any:
 
 
 def _summarised(error: Exception) -> str:
-    text = without_password(describe(error))
+    cause = getattr(error.__cause__, "orig", error)  # the driver's own words, under SQLAlchemy's and MLflow's
+    text = without_password(describe(cause))
     if "API request to" in text and "failed with exception" in text:
         return "the server does not answer"
     return text.splitlines()[0][:300].rstrip(".")

@@ -2,8 +2,10 @@ import os
 import shlex
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -119,3 +121,13 @@ def test_a_moved_project_keeps_its_artifacts_and_a_copied_run_leaves_the_origina
     ratexp("analyze", "run=copy", "analysis=echo")
     assert "hello" not in client.get_run(original.info.run_id).data.metrics
     assert len(client.search_runs([original.info.experiment_id])) == 2
+
+
+def test_a_database_that_refuses_writes_is_named_without_a_traceback(spawn):
+    connect(Store.at(None))
+    with closing(sqlite3.connect("mlflow.db")) as database:
+        database.execute("create trigger refuse before insert on metrics begin select * from gone; end")
+    process = spawn("train", "experiment=quick")
+    assert process.wait() == 0
+    assert "no such table" in process.output() and "ratexp upload" in process.output()
+    assert "Traceback" not in process.output()

@@ -14,6 +14,7 @@ from ratexp.errors import Interrupted
 
 _SECONDS_TO_CLEAN_UP = 10
 _received: list[tuple[int, float]] = []
+_postponing = False
 
 
 @contextmanager
@@ -22,7 +23,8 @@ def interruptible() -> Iterator[None]:
         # A launcher may pass on a signal that its workers also got. The echo must not stop the clean-up.
         if not _received or time.monotonic() - _received[-1][1] > _SECONDS_TO_CLEAN_UP:
             _received.append((number, time.monotonic()))
-            raise Interrupted(number)
+            if not _postponing or len(_received) > 1:
+                raise Interrupted(number)
 
     previous = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
@@ -30,6 +32,20 @@ def interruptible() -> Iterator[None]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def postponed_interrupts() -> Iterator[None]:
+    """The first signal waits for the end of the block. A later one gets through, should the block hang."""
+    global _postponing
+    outer, earlier = _postponing, len(_received)
+    _postponing = True
+    try:
+        yield
+    finally:
+        _postponing = outer
+    if len(_received) > earlier and not outer:
+        raise_if_interrupted()
 
 
 def raise_if_interrupted() -> None:
