@@ -1,4 +1,7 @@
-"""`python -m signal_in_write STATEMENT ARGUMENTS...` is ratexp, sent SIGTERM amid that SQL statement."""
+"""`python -m signal_in_write STATEMENT SECONDS ARGUMENTS...` is ratexp, sent SIGTERM amid that SQL statement.
+
+SECONDS between curve uploads, 0 or inf, decides whether metrics are first written in training or after it.
+"""
 
 import signal
 import sys
@@ -6,8 +9,10 @@ import sys
 from sqlalchemy import Engine, event
 
 from ratexp.cli import main
+from ratexp.tracking import mirror
 
-statement, *arguments = sys.argv[1:]
+statement, seconds, *arguments = sys.argv[1:]
+mirror._SECONDS_BETWEEN_CURVE_UPLOADS = float(seconds)
 unsent = [signal.SIGTERM]
 
 

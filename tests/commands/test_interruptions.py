@@ -31,11 +31,17 @@ def test_a_signal_in_training_kills_the_run_and_prints_how_to_continue(
 
 
 @pytest.mark.parametrize(
-    ("statement", "status"), [("INSERT INTO tags", "KILLED"), ("INSERT INTO metrics", "FINISHED")]
+    ("table", "curve_seconds", "status"),
+    [("tags", "inf", "KILLED"), ("metrics", "0", "KILLED"), ("metrics", "inf", "FINISHED")],
+    ids=["at the start", "in training", "in the last upload"],
 )
-def test_a_signal_inside_a_write_leaves_the_store_unlocked(spawn, tracked, monkeypatch, statement, status):
+def test_a_signal_inside_a_write_leaves_the_store_unlocked(
+    spawn, tracked, monkeypatch, table, curve_seconds, status
+):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
-    process = spawn(statement, "train", "experiment=quick", module="signal_in_write")
+    process = spawn(
+        f"INSERT INTO {table}", curve_seconds, "train", "experiment=quick", module="signal_in_write"
+    )
     assert process.wait() == 128 + signal.SIGTERM
     assert "Continue with" in process.output() and "Traceback" not in process.output()
     assert statuses(tracked) == [status]

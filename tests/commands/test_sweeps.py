@@ -114,9 +114,12 @@ def test_joblib_workers_share_the_cores_and_an_empty_store(spawn, tracked):
     assert load_run("sweep/0").tables["training"]["threads"][0] == max(1, cpu_count() // 4)
 
 
-def test_a_worker_that_crashes_stops_no_later_job(spawn):
-    one_worker = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", UNTRACKED)
-    sweep = spawn(*SWEEP, "model.fail=crash,null", "seed=0,1", *one_worker)
+def test_a_worker_that_crashes_stops_no_later_job(spawn, wait_until):
+    two_workers = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", UNTRACKED)
+    sweep = spawn(*SWEEP, "model.fail=crash,null", "seed=0,1", "model.wait_for=go", *two_workers)
+    # A crash ends every running job, so the two that crash must be the two that run.
+    wait_until(lambda: all(Path(f"sweep/{job}/checkpoints").exists() for job in (0, 1)))
+    Path("go").touch()
     assert sweep.wait() == 1, sweep.output()
     assert pd.read_csv("sweep/jobs.csv")["outcome"].tolist() == ["failed", "failed", "finished", "finished"]
 
