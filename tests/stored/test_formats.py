@@ -11,7 +11,9 @@ from ratexp.cli import main
 from ratexp.contracts import encode_layers
 
 
-@pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob("format_*")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "stored", sorted(Path(__file__).parent.glob("format_*/")), ids=lambda path: path.name
+)
 def test_a_released_folder_opens_whole_and_takes_new_analyses(stored, tmp_path):
     run = load_run(stored)
     assert run.dataset.train.shape == (300, 24)
