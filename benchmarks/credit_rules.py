@@ -18,7 +18,7 @@ import pandas as pd
 import yaml
 
 from ratexp.analyses.adequacy import adequacy
-from ratexp.analyses.rules.writer import Subject
+from ratexp.analyses.rule_writer import Subject
 from ratexp.contracts import Run
 from ratexp.data.table import table
 from ratexp.models.dbn import SupervisedDBN

@@ -11,6 +11,14 @@ class InputError(RatexpError, ValueError):
     """An argument, option or file that cannot be used as given."""
 
 
+class MissingData(InputError):
+    """The data's source is not there. A finished run does not need it, since its folder has a copy."""
+
+
+class MissingModel(RatexpError):
+    """A run's model cannot be rebuilt here. Its states and results are still whole."""
+
+
 class RatexpWarning(UserWarning):
     """Something that the user should know about a run that goes on. Reports repeat it."""
 

@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import PositiveInt, validate_call
+from pydantic import PositiveInt
 
 from ratexp.contracts import Dataset, Training
 from ratexp.errors import InputError
+from ratexp.options import checked, describe_call
 
 
 class Tree:
     """scikit-learn grows a tree best split first, so its first 2k - 1 nodes are the tree with k leaves."""
 
-    @validate_call
+    @checked("model")
     def __init__(
         self,
         leaves: Sequence[PositiveInt] = (256, 128, 64, 32, 16, 8, 4, 2),
@@ -29,6 +30,9 @@ class Tree:
             )
         self.leaves = tuple(leaves)
         self.criterion = criterion
+
+    def __repr__(self) -> str:
+        return describe_call(type(self), {"leaves": self.leaves, "criterion": self.criterion})
 
     def fit(self, dataset: Dataset, training: Training) -> None:
         from sklearn.tree import DecisionTreeClassifier

@@ -9,11 +9,11 @@ import pandas as pd
 from pydantic import Field
 
 from ratexp.analyses.answers import agreement, held_out_information, majorities
-from ratexp.analyses.rules.conditions import Vocabulary
-from ratexp.analyses.rules.rulebook import Rulebook
-from ratexp.analyses.rules.writer import RuleWriter, Subject
-from ratexp.contracts import Layer, Report, Run
+from ratexp.analyses.rule_writer import RuleWriter, Subject
+from ratexp.contracts import Decodes, Layer, Report, Run
 from ratexp.plots.adequacy import adequacy_plot
+from ratexp.rules.conditions import Vocabulary
+from ratexp.rules.rulebook import Rulebook
 from ratexp.theory.counts import resolution
 from ratexp.theory.information import mutual_information
 
@@ -89,13 +89,13 @@ def _measure(run: Run, layer: Layer) -> dict[str, float]:
 
 def _reconstruction(run: Run, layer: Layer) -> float:
     """The mean squared error of a held-out input that is rebuilt from its state alone."""
-    if not hasattr(run.model, "decode"):
+    if (model := run.model_with(Decodes)) is None:
         return np.nan
     samples, error = run.dataset.test_samples, 0.0
     by_state = np.argsort(layer.test)  # so that a chunk holds few states, each decoded once
     for rows in np.split(by_state, range(_DECODE_ROWS, len(by_state), _DECODE_ROWS)):
         states, which = np.unique(layer.test[rows], return_inverse=True)
-        rebuilt = run.model.decode(layer.number, layer.patterns(states))[which]
+        rebuilt = model.decode(layer.number, layer.patterns(states))[which]
         error += np.square(rebuilt - samples.take(rows).astype(np.float32)).sum(dtype=np.float64)
     return error / (len(samples) * samples.width)
 

@@ -8,8 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ratexp.contracts import Dataset, Layer, Run, Samples
-from ratexp.models.dbn import DBN
+from ratexp.contracts import Dataset, Layer, Model, Run, Samples, StacksRBMs
 from ratexp.models.rbm import RBM
 from ratexp.theory.counts import resolution
 
@@ -18,7 +17,7 @@ _BISECTIONS = 16
 _SATURATED = 12  # a pre-activation at which a sampled unit is as good as fixed
 
 
-def shuffled_network(run: Run, network: DBN, rng: np.random.Generator) -> DBN:
+def shuffled_network(run: Run, network: StacksRBMs, rng: np.random.Generator) -> Model:
     """Permute each layer's weights, and reset its biases so that every unit fires as often as before.
 
     Label weights are left out, so a supervised network's control knows nothing of the labels.

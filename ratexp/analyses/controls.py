@@ -14,9 +14,8 @@ from pydantic import Field, PositiveInt
 
 from ratexp.analyses.control_layers import random_merge, shuffled_columns, shuffled_network
 from ratexp.analyses.mu_fit import pair_table
-from ratexp.contracts import Dataset, Layer, Report, Run, encode_layers
+from ratexp.contracts import Dataset, Layer, Report, Run, StacksRBMs, encode_layers
 from ratexp.errors import RatexpWarning
-from ratexp.models.dbn import DBN
 from ratexp.plots.controls import plot_controls
 from ratexp.theory.counts import resolution
 from ratexp.theory.fit import point_fit
@@ -51,7 +50,7 @@ def controls(
         return Report(findings=["The model has one layer, so there is no fit of mu to set controls beside."])
     pairs, findings = {"trained": run.pairs}, []
     for kind in dict.fromkeys(kinds):
-        if kind == "shuffled_weights" and not isinstance(run.model, DBN):
+        if kind == "shuffled_weights" and run.model_with(StacksRBMs) is None:
             findings.append("Only a deep belief network has weights to shuffle, so that control is left out.")
         else:
             # A stream for each kind, so that its rows do not depend on which others were asked for.
@@ -67,7 +66,7 @@ def controls(
     )
 
 
-def held_out_information(layer: Layer, train_labels: np.ndarray, test_labels: np.ndarray) -> float:
+def shrunk_label_information(layer: Layer, train_labels: np.ndarray, test_labels: np.ndarray) -> float:
     """Bits that knowing the state saves in coding the held-out labels, which errs low as a measure of I.
 
     The plug-in value errs high: any layer that gives each row a state of its own seems to hold the whole
@@ -92,8 +91,9 @@ def _control_pairs(kind: Kind, run: Run, rng: np.random.Generator) -> list[tuple
     if kind == "random_merge":
         return [(shallow, random_merge(shallow, deep, rng)) for shallow, deep in run.pairs]
     if kind == "shuffled_weights":
-        assert isinstance(run.model, DBN)
-        return list(pairwise(encode_layers(shuffled_network(run, run.model, rng), run.dataset)))
+        return list(
+            pairwise(encode_layers(shuffled_network(run, run.model_with(StacksRBMs), rng), run.dataset))
+        )
     dataset = shuffled_columns(run.dataset, rng)
     with warnings.catch_warnings():
         # This model is expected to collapse, and a warning of that would seem to concern the real one.
@@ -107,7 +107,7 @@ def _row(shallow: Layer, deep: Layer, run: Run, min_count: int) -> dict[str, Any
     row["deep_states"], row["deep_resolution"] = len(deep.counts), resolution(deep.counts)
     train_labels, test_labels = run.dataset.train_labels, run.dataset.test_labels
     if train_labels is not None and test_labels is not None:
-        row["label_information"] = held_out_information(deep, train_labels, test_labels)
+        row["label_information"] = shrunk_label_information(deep, train_labels, test_labels)
         row["label_information_plug_in"] = mutual_information(deep.train, train_labels)
     return row
 

@@ -11,9 +11,8 @@ from pydantic import Field
 from ratexp.analyses import generated_labels
 from ratexp.analyses.generated_labels import MAX_LABELS, Judge
 from ratexp.analyses.relevance import nearest_to_zipf, power_law_table
-from ratexp.contracts import Dataset, Layer, Report, Run, Samples
+from ratexp.contracts import Dataset, Layer, Report, Run, Samples, StacksRBMs
 from ratexp.contracts.samples import CHUNK_ROWS
-from ratexp.models.dbn import DBN
 from ratexp.models.equilibrium import Draw, draw_hidden
 from ratexp.models.likelihood import log_likelihood
 from ratexp.models.rbm import RBM
@@ -40,8 +39,8 @@ def generation(
     ais_steps: Steps = 3000,
 ) -> Report:
     """Draw states from each layer's RBM, pass them down, and label the result with a separate classifier."""
-    network, dataset = run.model, run.dataset
-    if not isinstance(network, DBN):
+    network, dataset = run.model_with(StacksRBMs), run.dataset
+    if network is None:
         return Report(findings=["Only a deep belief network generates samples, and this model is not one."])
     rng = np.random.default_rng(run.seed)
     judge, no_judge = _judge(dataset, rng)
@@ -90,7 +89,7 @@ def _judge(dataset: Dataset, rng: np.random.Generator) -> tuple[Judge | None, st
 
 
 def _judged(
-    network: DBN, dataset: Dataset, layer: Layer, draw: Draw, judge: Judge, rng: np.random.Generator
+    network: StacksRBMs, dataset: Dataset, layer: Layer, draw: Draw, judge: Judge, rng: np.random.Generator
 ) -> tuple[np.ndarray, dict[str, float]]:
     def label(states: np.ndarray) -> tuple[np.ndarray, ...]:
         answers = []

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ratexp.data.table.outcomes import Outcomes
-from ratexp.data.table.text import listing
+from ratexp.tables.outcomes import Outcomes
+from ratexp.tables.text import listing
 from ratexp.theory.codes import huffman_code
 from ratexp.theory.escort import Rationalization
 from ratexp.theory.information import entropy

@@ -15,7 +15,7 @@ from ratexp.errors import InputError, RatexpError
 if TYPE_CHECKING:
     from ratexp.jobs.recipe import Analysis, TrackingOptions
     from ratexp.store import RunFolder, SweepFolder
-    from ratexp.tracking.connection import Store
+    from ratexp.tracking.connection import MlflowStore
 
 DESCRIPTION = """\
 Add analyses to a stored run, or to every run of a sweep, and rebuild the reports. Nothing is retrained.
@@ -32,7 +32,7 @@ def main(argv: list[str], program: str) -> int:
 
     from ratexp.cli.composer import Composer, plain_config
     from ratexp.jobs.recipe import TrackingOptions, analyses_of, section
-    from ratexp.plugins.options import checked_options
+    from ratexp.options import checked_options
 
     composer = Composer("analyze", arguments)
     if composer.show_if_asked():
@@ -64,12 +64,12 @@ def _locate(run: str, tracking: TrackingOptions) -> RunFolder | SweepFolder:
     from ratexp.jobs.analyze import restore_samples
     from ratexp.store import RunFolder, open_folder
     from ratexp.store.run_folder import STATES
-    from ratexp.tracking.connection import Store
+    from ratexp.tracking.connection import MlflowStore
     from ratexp.tracking.fetch import fetch_folder
 
     if Path(run).exists() or not re.fullmatch(r"[0-9a-f]{32}", run):
         return open_folder(run)
-    folder = fetch_folder(Store.at(tracking.uri, tracking.experiment), run, Path("outputs"))
+    folder = fetch_folder(MlflowStore.at(tracking.uri, tracking.experiment), run, Path("outputs"))
     if isinstance(folder, RunFolder) and folder.is_trained and not (folder.path / STATES).exists():
         restore_samples(folder)
     return folder
@@ -98,7 +98,7 @@ def _analyze(
 
 
 def _analyze_sweep(
-    analyses: Mapping[str, Analysis], sweep: SweepFolder, store: Store | None, program: str
+    analyses: Mapping[str, Analysis], sweep: SweepFolder, store: MlflowStore | None, program: str
 ) -> int:
     from ratexp.cli.closing import close_sweep
     from ratexp.jobs.analyze import analyze

@@ -14,7 +14,7 @@ from ratexp.jobs.notices import warn
 from ratexp.report.cells import overview, terminal_table
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.results import by_layer, tables_of
-from ratexp.tracking.connection import DEFAULT_EXPERIMENT, Store
+from ratexp.tracking.connection import DEFAULT_EXPERIMENT, MlflowStore
 
 _SWEEP_COLUMNS = (
     "setting",
@@ -30,7 +30,7 @@ _SWEEP_COLUMNS = (
 _SWEEP_ROWS = 40
 
 
-def close_run(folder: RunFolder, store: Store | None, program: str) -> None:
+def close_run(folder: RunFolder, store: MlflowStore | None, program: str) -> None:
     results = folder.results()
     for finding in (line for result in results if result.name == "adequacy" for line in result.findings):
         print("\n" + textwrap.fill(finding, 100))  # it names the layer to use, which the table cannot
@@ -39,7 +39,7 @@ def close_run(folder: RunFolder, store: Store | None, program: str) -> None:
 
 
 def close_sweep(
-    sweep: SweepFolder, tables: Mapping[str, pd.DataFrame], store: Store | None, program: str
+    sweep: SweepFolder, tables: Mapping[str, pd.DataFrame], store: MlflowStore | None, program: str
 ) -> None:
     if "means" in tables:
         means = tables["means"].filter(_SWEEP_COLUMNS).dropna(axis="columns", how="all")
@@ -61,7 +61,7 @@ def close_sweep(
 def _next_steps(
     folder: RunFolder | SweepFolder,
     mirrored: list[RunFolder | SweepFolder],
-    store: Store | None,
+    store: MlflowStore | None,
     program: str,
 ) -> None:
     print(f"\nReport:  {short(folder.path / 'report.html')}")
@@ -77,7 +77,7 @@ def _next_steps(
         warn(upload_advice(folder, store, problem))
 
 
-def _ui_command(store: Store) -> str:
+def _ui_command(store: MlflowStore) -> str:
     command = ["ratexp", "ui"]
     if store.file != Path("mlflow.db").resolve():
         command += ["--uri", short(store.file) if store.file else str(store)]

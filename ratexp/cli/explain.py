@@ -13,16 +13,16 @@ from ratexp.cli.table_options import add_table_arguments, check_outputs, source_
 from ratexp.errors import InputError
 
 if TYPE_CHECKING:
-    from ratexp.analyses.rules.rulebook import LayerRules, Rulebook
+    from ratexp.rules.rulebook import LayerRules, Rulebook
 
 
 def main(argv: list[str]) -> int:
     args = _parser().parse_args(argv)
     check_outputs(args, args.output)
 
-    from ratexp.analyses.rules.reasons import count_agreement, give_reasons, needed_columns
-    from ratexp.data.table import Encoding, read_table
     from ratexp.files import spreadsheet_safe, write_csv
+    from ratexp.rules.reasons import count_agreement, give_reasons, needed_columns
+    from ratexp.tables import Encoding, read_table
 
     book = _load_rulebook(args.run)
     if book.encoding is None:
@@ -66,7 +66,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _load_rulebook(folder: Path) -> Rulebook:
-    from ratexp.analyses.rules.rulebook import Rulebook
+    from ratexp.rules.rulebook import Rulebook
     from ratexp.store import load_run
 
     records = load_run(folder).records
@@ -79,7 +79,7 @@ def _load_rulebook(folder: Path) -> Rulebook:
 
 
 def _choose(book: Rulebook, layer: int | None, max_entropy: float | None) -> LayerRules:
-    from ratexp.analyses.rules.rulebook import most_faithful
+    from ratexp.rules.rulebook import most_faithful
 
     if layer is not None:
         if not 1 <= layer <= len(book.layers):

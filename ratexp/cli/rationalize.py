@@ -13,7 +13,7 @@ from ratexp.errors import InputError
 if TYPE_CHECKING:
     import numpy as np
 
-    from ratexp.data.table.outcomes import Kind
+    from ratexp.tables.outcomes import Kind
     from ratexp.theory.escort import Rationalization
 
 _KINDS: tuple[Kind, ...] = ("counts", "probabilities", "utilities")
@@ -27,8 +27,8 @@ def main(argv: list[str]) -> int:
         raise InputError("--output and --curve name the same file. Give each its own.")
 
     from ratexp.analyses.rationalization import describe, outcome_table
-    from ratexp.data.table.outcomes import read_outcomes
     from ratexp.files import write_csv
+    from ratexp.tables.outcomes import read_outcomes
     from ratexp.theory.escort import rationalize
 
     weights = next(((kind, getattr(args, kind)) for kind in _KINDS if getattr(args, kind) is not None), None)

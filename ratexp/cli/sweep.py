@@ -25,7 +25,7 @@ from ratexp.jobs.mirroring import short, store_for, sync
 from ratexp.jobs.recipe import TrackingOptions, section
 from ratexp.jobs.sweep import settle, summarise
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.tracking.connection import Store
+from ratexp.tracking.connection import MlflowStore
 from ratexp.tracking.mirror import Mirror
 
 _DIED = "A worker crashed or ran out of memory, which ended every running job. Continue with fewer workers."
@@ -96,7 +96,7 @@ def _launch(composer: Composer, worker: Worker, sweep: SweepFolder) -> str | Non
             return worker.stopped()
 
 
-def _worker(hydra: DictConfig, plan: Plan, sweep: SweepFolder, store: Store | None) -> Worker:
+def _worker(hydra: DictConfig, plan: Plan, sweep: SweepFolder, store: MlflowStore | None) -> Worker:
     target, jobs_at_once = hydra.launcher._target_, len(plan.jobs) or hydra.sweeper.get("n_jobs", 1)
     launcher: Launcher = "serial" if target.endswith("BasicLauncher") else "remote"
     core_share = None

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ratexp.errors import InputError
 
 if TYPE_CHECKING:
-    from ratexp.data.table import Source
+    from ratexp.tables import Source
 
 
 def add_table_arguments(parser: argparse.ArgumentParser, what: str) -> None:
@@ -26,7 +26,7 @@ def add_table_arguments(parser: argparse.ArgumentParser, what: str) -> None:
 
 
 def source_of(args: argparse.Namespace) -> Source:
-    from ratexp.data.table import Source
+    from ratexp.tables import Source
 
     return Source(args.file, args.sheet, args.encoding, args.decimal, option_style="--{} {}")
 

@@ -14,10 +14,10 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--port", type=int, help="default: 5000, or a free port if that is taken")
     arguments = parser.parse_args(argv)
 
-    from ratexp.tracking.connection import Store
+    from ratexp.tracking.connection import MlflowStore
     from ratexp.tracking.ui import runs_link, serving
 
-    store = Store.at(arguments.uri, arguments.experiment)
+    store = MlflowStore.at(arguments.uri, arguments.experiment)
     if store.is_server:
         print(f"The tracking server has its own UI: {runs_link(str(store), store)}")
         return 0

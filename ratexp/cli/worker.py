@@ -22,7 +22,7 @@ from ratexp.jobs.objective import UnknownObjective, objective_value
 from ratexp.jobs.recipe import Objective, section
 from ratexp.jobs.train import Job, train
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.tracking.connection import Store
+from ratexp.tracking.connection import MlflowStore
 
 Launcher = Literal["serial", "joblib", "remote"]
 
@@ -38,7 +38,7 @@ class Worker:
     keys: Sequence[str]
     optional_keys: Sequence[str]
     total: int
-    store: Store | None
+    store: MlflowStore | None
     launcher: Launcher
     core_share: int | None
     working_folder: Path = field(default_factory=Path.cwd)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import numbers
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ratexp.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+AnalysisFunction = TypeVar("AnalysisFunction", bound=Callable[..., "Report"])
 
 
 @dataclass(frozen=True)
@@ -52,3 +54,42 @@ class Report:
     @property
     def plots(self) -> dict[str, Plot]:
         return {name: item if isinstance(item, Plot) else Plot(item) for name, item in self.figures.items()}
+
+
+def drawn_by(draw: Callable[..., Mapping[str, Plot]]) -> Callable[[AnalysisFunction], AnalysisFunction]:
+    """Tell `Run.figure` how to draw an analysis's figures from its stored results.
+
+    Without this, `Run.figure` repeats the whole analysis, which suits one that is quick and needs no model.
+
+    Parameters
+    ----------
+    draw : callable
+        Called as ``draw(run, **options)`` with the analysis's stored options. It reads `run.tables`,
+        `run.records` or `run.layers`, and returns Plots by name. For a name that it leaves out, the analysis
+        is repeated.
+
+    Returns
+    -------
+    callable
+        A decorator for the analysis, which stays the same function.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> def draw(run, **options):
+    ...     figure = Figure()
+    ...     figure.add_subplot().plot(run.tables["sizes"]["states"])
+    ...     return {"sizes": Plot(figure)}
+    >>> @drawn_by(draw)
+    ... def sizes(run):
+    ...     tables = {"sizes": pd.DataFrame({"states": [len(layer.counts) for layer in run.layers]})}
+    ...     return Report(tables=tables, figures=draw(run.with_tables(tables)))
+    >>> list(sizes(ratexp.testing.example_run()).figures)
+    ['sizes']
+    """
+
+    def mark(analysis: AnalysisFunction) -> AnalysisFunction:
+        analysis.draw_stored = draw  # type: ignore[attr-defined]
+        return analysis
+
+    return mark

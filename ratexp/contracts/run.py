@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ratexp.contracts.dataset import Dataset
 from ratexp.contracts.layer import Layer, encode_layers
 from ratexp.contracts.model import Model, Training
+from ratexp.errors import MissingModel
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +29,7 @@ class Run:
     seed: int
     load_dataset: Callable[[], Dataset] = field(repr=False)
     load_model: Callable[[], Model] = field(repr=False)
-    train_again: Callable[[Dataset], Model] = field(repr=False)
+    train_again: Callable[..., Model] = field(repr=False)
     config: Mapping[str, Any] = field(default_factory=dict, repr=False)
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict, repr=False)
     records: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -37,7 +38,7 @@ class Run:
     def fit(cls, make_model: Callable[[], Model], dataset: Dataset, seed: int = 0) -> Run:
         """Train and encode in memory, with no run folder and no tracking."""
 
-        def train(data: Dataset) -> Model:
+        def train(data: Dataset, seed: int = seed) -> Model:
             model = make_model()
             model.fit(data, Training(seed=seed))
             return model
@@ -52,6 +53,22 @@ class Run:
     @cached_property
     def model(self) -> Model:
         return self.load_model()
+
+    def with_tables(
+        self, tables: Mapping[str, pd.DataFrame], records: Mapping[str, Any] | None = None
+    ) -> Run:
+        """Return a copy of the run that has these tables and records too."""
+        return replace(self, tables={**self.tables, **tables}, records={**self.records, **(records or {})})
+
+    def model_with(self, ability: Any) -> Any:
+        """Return the model if it has an optional ability, such as `ratexp.contracts.Decodes`, else None.
+
+        It is None too where the model cannot be rebuilt, so that an analysis can do without it.
+        """
+        try:
+            return self.model if isinstance(self.model, ability) else None
+        except MissingModel:
+            return None
 
     @property
     def pairs(self) -> list[tuple[Layer, Layer]]:

@@ -9,20 +9,20 @@ from pathlib import Path
 
 from ratexp.jobs.recipe import TrackingOptions
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.tracking.connection import Store
+from ratexp.tracking.connection import MlflowStore
 from ratexp.tracking.mirror import Mirror
 
 
-def store_for(folder: RunFolder | SweepFolder, options: TrackingOptions) -> Store | None:
+def store_for(folder: RunFolder | SweepFolder, options: TrackingOptions) -> MlflowStore | None:
     """The store that the user names, else the one that the folder went to before, else the default."""
     if not options.enabled:
         return None
     before = folder.manifest.get("tracking") if folder.exists else None
     if before and not options.uri and not os.environ.get("MLFLOW_TRACKING_URI"):
-        store = Store(before["location"], options.experiment or before["experiment"])
+        store = MlflowStore(before["location"], options.experiment or before["experiment"])
         if store.file.exists() if store.file else "***" not in store.location:
             return store
-    return Store.at(options.uri, options.experiment or (before and before["experiment"]))
+    return MlflowStore.at(options.uri, options.experiment or (before and before["experiment"]))
 
 
 def sync(mirror: Mirror, *, files: bool = True) -> None:
@@ -47,7 +47,7 @@ def _is_copy(folder: RunFolder | SweepFolder) -> bool:
     return original.path != folder.path and original.exists and original.mirror_id == folder.mirror_id
 
 
-def upload_advice(folder: RunFolder | SweepFolder, store: Store, problem: str) -> str:
+def upload_advice(folder: RunFolder | SweepFolder, store: MlflowStore, problem: str) -> str:
     return (
         f"MLflow at {store} is not up to date: {problem}. The folder has everything. Upload it later with:\n"
         f"  ratexp upload {shlex.quote(short(folder.path))} --uri {shlex.quote(str(store))}"

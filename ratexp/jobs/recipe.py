@@ -11,8 +11,8 @@ from pydantic import Field, PositiveInt
 
 from ratexp.contracts import Dataset, Model, Report
 from ratexp.errors import InputError
+from ratexp.options import checked_options
 from ratexp.plugins.components import component
-from ratexp.plugins.options import checked_options
 
 T = TypeVar("T")
 

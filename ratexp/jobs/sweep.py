@@ -14,13 +14,13 @@ from ratexp.jobs.mirroring import sync
 from ratexp.report.sweep_page import write_sweep_page
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.results import by_layer, read_result, tables_of, write_result
-from ratexp.tracking.connection import Store
+from ratexp.tracking.connection import MlflowStore
 from ratexp.tracking.mirror import Mirror
 
 _EMPTY_SUMMARY = ("layer", "width", "states", "resolution", "relevance", "shallow", "deep", "status", "mu")
 
 
-def settle(sweep: SweepFolder, store: Store | None, status: str, reason: str) -> list[RunFolder]:
+def settle(sweep: SweepFolder, store: MlflowStore | None, status: str, reason: str) -> list[RunFolder]:
     """Give this status to the jobs that claim to be running but whose process is gone."""
     settled = []
     for run in sweep.runs():
@@ -36,7 +36,7 @@ def settle(sweep: SweepFolder, store: Store | None, status: str, reason: str) ->
     return settled
 
 
-def refresh(sweep: SweepFolder, store: Store | None) -> dict[str, pd.DataFrame]:
+def refresh(sweep: SweepFolder, store: MlflowStore | None) -> dict[str, pd.DataFrame]:
     """Bring the summary, the status and MLflow up to date with jobs that were analysed since."""
     tables = summarise(sweep)
     if sweep.manifest["status"] != "finished" and (tables["jobs"]["outcome"] == "finished").all():

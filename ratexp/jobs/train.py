@@ -18,7 +18,7 @@ from ratexp.jobs.notices import notices, warn
 from ratexp.jobs.recipe import Recipe, identity
 from ratexp.store import RunFolder
 from ratexp.store.run_folder import CORE
-from ratexp.tracking.connection import Store
+from ratexp.tracking.connection import MlflowStore
 from ratexp.tracking.mirror import Mirror
 
 
@@ -30,7 +30,7 @@ class Job:
     name: str
     config: Mapping[str, Any]
     choices: Mapping[str, str]
-    store: Store | None
+    store: MlflowStore | None
     sweep: Mapping[str, Any] | None = None
     core_share: int | None = None
     show_progress: bool = True

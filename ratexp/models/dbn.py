@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import inspect
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from ratexp.models.rbm import RBM
 from ratexp.models.recipe import Recipe
 from ratexp.models.states import next_states
 from ratexp.models.storage import read_arrays, write_arrays
+from ratexp.options import checked, describe_call
 
 WEIGHTS_FILE = "weights.npz"
 
@@ -24,7 +26,7 @@ WEIGHTS_FILE = "weights.npz"
 class DBN:
     """A deep belief network with the given hidden widths. Only `fit` needs more than NumPy."""
 
-    @options.checked
+    @checked("model")
     def __init__(
         self,
         widths: options.Widths,
@@ -41,6 +43,14 @@ class DBN:
         self.states = states
         self.seed = 0
         self._rbms: tuple[RBM, ...] = ()
+
+    def get_params(self) -> dict[str, Any]:
+        """Return the arguments that would make this network again, by name."""
+        known = {**vars(self.recipe), "widths": list(self.widths), "states": self.states}
+        return {name: known[name] for name in inspect.signature(type(self)).parameters if name in known}
+
+    def __repr__(self) -> str:
+        return describe_call(type(self), self.get_params())
 
     @property
     def rbms(self) -> tuple[RBM, ...]:
@@ -139,7 +149,7 @@ class DBN:
 class SupervisedDBN(DBN):
     """A network whose every RBM learns the label too. It encodes without it, by summing over the labels."""
 
-    @options.checked
+    @checked("model")
     def __init__(
         self,
         widths: options.Widths,
@@ -176,7 +186,7 @@ class SupervisedDBN(DBN):
         return counts
 
 
-@options.checked
+@checked("model")
 def tapered_dbn(
     depth: options.Depth,
     first_width: options.Width,

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
-from collections.abc import Callable, Sequence
-from typing import Annotated, ParamSpec, TypeVar
+from collections.abc import Sequence
+from typing import Annotated
 
-from pydantic import Field, ValidationError, validate_call
+from pydantic import Field
 
 from ratexp.errors import InputError
 
@@ -27,27 +25,6 @@ LearningRate = Annotated[float, Field(gt=0, le=1e30)]
 GibbsSteps = Annotated[int, Field(ge=1, le=1000)]
 WeightDecay = Annotated[float, Field(ge=0, le=1)]
 LabelWeight = Annotated[float, Field(ge=0, le=1000)]
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
-
-def checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Check each call against the annotations, and report the first fault as an InputError."""
-    validated = validate_call(function)
-    names = list(inspect.signature(function).parameters)
-
-    @functools.wraps(function)
-    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        try:
-            return validated(*args, **kwargs)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            where = fault["loc"][0]
-            name = names[where] if isinstance(where, int) and where < len(names) else where
-            raise InputError(f"The model's option {name} cannot be used: {fault['msg']}.") from None
-
-    return call
 
 
 def check_size(inputs: int, widths: Sequence[int], batch: int) -> None:

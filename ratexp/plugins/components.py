@@ -11,9 +11,9 @@ from typing import Any
 
 import yaml
 
-from ratexp.errors import InputError, RatexpError, describe
+from ratexp.errors import InputError, MissingData, MissingModel, RatexpError, describe
+from ratexp.options import checked_options
 from ratexp.plugins.discovery import Plugin, all_options, find_plugins
-from ratexp.plugins.options import checked_options
 
 
 def component(config: Mapping[str, Any], key: str) -> Callable[..., Any]:
@@ -33,7 +33,7 @@ def stored_component(config: Mapping[str, Any], group: str) -> Callable[..., Any
             with suppress(RatexpError):  # a broken plugin harms only its own runs
                 known.update(targets_in(files[0]))
     if config.get("_target_") not in known:
-        raise RatexpError(
+        raise (MissingModel if group == "model" else MissingData)(
             f"This run's {group} is {config.get('_target_')}, which no built-in or plugin offers. "
             "Install its plugin, or work in the folder whose plugins/ holds it."
         )

@@ -155,9 +155,11 @@ class RunFolder(Folder):
     def _new_model(self) -> Model:
         return stored_component(self.manifest["config"]["model"], "model")()
 
-    def _train_again(self, dataset: Dataset) -> Model:
+    def _train_again(self, dataset: Dataset, seed: int | None = None) -> Model:
         model = self._new_model()
-        model.fit(dataset, Training(seed=self.manifest["seed"], threads=_blas_threads()))
+        model.fit(
+            dataset, Training(seed=self.manifest["seed"] if seed is None else seed, threads=_blas_threads())
+        )
         return model
 
 

@@ -26,14 +26,14 @@ _SCHEMES = ("sqlite", "http", "https", "postgresql", "mysql", "mssql", "databric
 
 
 @dataclass(frozen=True)
-class Store:
+class MlflowStore:
     """`location` is an SQLite file's absolute path, or the URI of a server or another database."""
 
     location: str
     experiment: str = DEFAULT_EXPERIMENT
 
     @classmethod
-    def at(cls, uri: str | None, experiment: str | None = None) -> Store:
+    def at(cls, uri: str | None, experiment: str | None = None) -> MlflowStore:
         """The store at `uri`, else at MLFLOW_TRACKING_URI, else mlflow.db in the working folder."""
         uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or "mlflow.db"
         scheme = re.split(r"[:+]", uri)[0]
@@ -71,7 +71,7 @@ def without_password(text: str) -> str:
 
 
 @cache
-def connect(store: Store) -> tuple[MlflowClient, str]:
+def connect(store: MlflowStore) -> tuple[MlflowClient, str]:
     """A client and the experiment's id. Many processes may call this on an empty store at once."""
     from mlflow import MlflowClient
 
@@ -111,7 +111,7 @@ def _has_run_of(database: sqlite3.Connection, location: str, folder: Path) -> bo
     return any((folder / run_id).is_dir() for (run_id,) in runs.fetchall())
 
 
-def _experiment_id(client: MlflowClient, store: Store) -> str:
+def _experiment_id(client: MlflowClient, store: MlflowStore) -> str:
     from mlflow.exceptions import MlflowException
 
     experiment = client.get_experiment_by_name(store.experiment)

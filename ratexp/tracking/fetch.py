@@ -7,11 +7,11 @@ from pathlib import Path
 from ratexp.errors import InputError
 from ratexp.files import atomic
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.tracking.connection import Store, connect
+from ratexp.tracking.connection import MlflowStore, connect
 from ratexp.tracking.mirror import FOLDER_TAG, ID_TAG
 
 
-def fetch_folder(store: Store, run_id: str, downloads: Path) -> RunFolder | SweepFolder:
+def fetch_folder(store: MlflowStore, run_id: str, downloads: Path) -> RunFolder | SweepFolder:
     """The run's own folder where this machine has it, else its artifacts, saved under `downloads`."""
     from mlflow.exceptions import MlflowException
 

@@ -11,7 +11,7 @@ from typing import Any
 from ratexp.errors import describe
 from ratexp.interrupts import postponed_interrupts
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.tracking.connection import Store, connect, without_password
+from ratexp.tracking.connection import MlflowStore, connect, without_password
 from ratexp.tracking.contents import Contents, Point, curve_points, run_contents, sweep_contents
 
 ID_TAG, FOLDER_TAG = "ratexp.id", "ratexp.folder"
@@ -31,7 +31,7 @@ class Mirror:
     The MLflow run is found by a tag that holds the folder's id, so no crash can separate the two.
     """
 
-    def __init__(self, store: Store | None, folder: RunFolder | SweepFolder) -> None:
+    def __init__(self, store: MlflowStore | None, folder: RunFolder | SweepFolder) -> None:
         self.store, self.folder = store, folder
         self.run_id: str | None = None
         self.problem: str | None = None
@@ -72,7 +72,7 @@ class Mirror:
             except Exception as error:  # drivers, HTTP and MLflow each have their own
                 self.problem = _summarised(error)
 
-    def _sync(self, store: Store, manifest: Mapping[str, Any], contents: Contents, files: bool) -> None:
+    def _sync(self, store: MlflowStore, manifest: Mapping[str, Any], contents: Contents, files: bool) -> None:
         from mlflow.entities import Param, RunTag
 
         client, _ = connect(store)
@@ -96,7 +96,7 @@ class Mirror:
         else:
             client.set_terminated(self.run_id, _STATUS[manifest["status"]], manifest.get("ended_ms"))
 
-    def _open(self, store: Store, manifest: Mapping[str, Any]) -> set[str]:
+    def _open(self, store: MlflowStore, manifest: Mapping[str, Any]) -> set[str]:
         """Find or create the run, and learn what it already has. Returns its params' keys."""
         client, experiment = connect(store)
         run = _find(store, self.folder.mirror_id)
@@ -110,7 +110,7 @@ class Mirror:
                 self._sent |= {(key, metric.step): metric.value for metric in history}
         return set(run.data.params)
 
-    def _parent(self, store: Store) -> str | None:
+    def _parent(self, store: MlflowStore) -> str | None:
         sweep = SweepFolder.around(self.folder) if isinstance(self.folder, RunFolder) else None
         parent = _find(store, sweep.mirror_id) if sweep else None
         return parent.info.run_id if parent else None
@@ -129,7 +129,7 @@ class Mirror:
             self._sent |= new
 
 
-def _find(store: Store, folder_id: str) -> Any:
+def _find(store: MlflowStore, folder_id: str) -> Any:
     client, experiment = connect(store)
     runs = client.search_runs([experiment], f"tags.`{ID_TAG}` = '{int(folder_id, 16):032x}'", max_results=1)
     return runs[0] if runs else None

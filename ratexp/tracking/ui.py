@@ -15,20 +15,20 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 from ratexp.errors import InputError, RatexpError
-from ratexp.tracking.connection import Store, connect, without_password
+from ratexp.tracking.connection import MlflowStore, connect, without_password
 
 HOST = "127.0.0.1"
 _DEFAULT_PORT = 5000
 _START_SECONDS = 180
 
 
-def runs_link(server: str, store: Store) -> str:
+def runs_link(server: str, store: MlflowStore) -> str:
     """Without the query, the UI opens on its page for generative AI."""
     return f"{server.rstrip('/')}/#/experiments/{connect(store)[1]}/runs?workflowType=machine_learning"
 
 
 @contextmanager
-def serving(store: Store, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+def serving(store: MlflowStore, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """Yield the link and the server once it answers. With one worker and no job runner it stays lean."""
     port = _free_port(port)
     link = runs_link(f"http://{HOST}:{port}", store)

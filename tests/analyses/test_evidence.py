@@ -12,7 +12,7 @@ import pytest
 
 from ratexp.analyses import generated_labels
 from ratexp.analyses.control_layers import random_merge, shuffled_columns, shuffled_network
-from ratexp.analyses.controls import controls, held_out_information
+from ratexp.analyses.controls import controls, shrunk_label_information
 from ratexp.analyses.generation import generation
 from ratexp.analyses.mu_fit import pair_table
 from ratexp.analyses.relevance import relevance
@@ -145,9 +145,11 @@ def test_held_out_information_is_right_when_sampled_well_and_not_fooled_by_uniqu
     states = rng.integers(2, size=30_000)
     run = numbered_run(states, np.arange(30_000), labels=states ^ (rng.random(30_000) < 0.1))
     labels = run.dataset.train_labels, run.dataset.test_labels
-    assert held_out_information(run.layers[0], *labels) == pytest.approx(1 - entropy([0.1, 0.9]), abs=0.04)
+    assert shrunk_label_information(run.layers[0], *labels) == pytest.approx(
+        1 - entropy([0.1, 0.9]), abs=0.04
+    )
     assert mutual_information(run.layers[1].train, labels[0]) > 0.99
-    assert held_out_information(run.layers[1], *labels) == 0
+    assert shrunk_label_information(run.layers[1], *labels) == 0
 
 
 def test_controls_repeat_the_real_fit_and_keep_less_of_the_label():

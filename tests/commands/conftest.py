@@ -12,7 +12,7 @@ from urllib.request import urlopen
 import pytest
 
 from ratexp.cli import main
-from ratexp.tracking.connection import Store, connect
+from ratexp.tracking.connection import MlflowStore, connect
 
 QUICK = Path(__file__).parent / "plugins" / "quick"
 
@@ -86,7 +86,7 @@ def tracked():
     """The client and the runs, by name, of a store."""
 
     def look(uri=None):
-        client, experiment = connect(Store.at(uri))
+        client, experiment = connect(MlflowStore.at(uri))
         runs = client.search_runs([experiment])
         assert len({run.info.run_name for run in runs}) == len(runs), "a run was logged twice"
         return client, {run.info.run_name: run for run in runs}

@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 
 from ratexp import load_run
-from ratexp.tracking.connection import Store, connect
+from ratexp.tracking.connection import MlflowStore, connect
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
 
 def test_many_processes_open_an_empty_store_at_once():
-    code = "from ratexp.tracking.connection import *; print(connect(Store.at('odd?name.db'))[1])"
+    code = "from ratexp.tracking.connection import *; print(connect(MlflowStore.at('odd?name.db'))[1])"
     processes = [subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) for _ in range(4)]
     assert {process.communicate()[0].strip() for process in processes} == {b"1"}
     assert Path("odd?name.db").exists()
@@ -65,7 +65,7 @@ def test_a_password_is_written_nowhere(ratexp, free_port):
 
 
 def test_a_deleted_experiment_is_explained(ratexp):
-    client, experiment = connect(Store.at(None))
+    client, experiment = connect(MlflowStore.at(None))
     client.delete_experiment(experiment)
     connect.cache_clear()
     assert "was deleted" in ratexp("train", "experiment=quick", "hydra.run.dir=run").err
@@ -124,7 +124,7 @@ def test_a_moved_project_keeps_its_artifacts_and_a_copied_run_leaves_the_origina
 
 
 def test_a_database_that_refuses_writes_is_named_without_a_traceback(spawn):
-    connect(Store.at(None))
+    connect(MlflowStore.at(None))
     with closing(sqlite3.connect("mlflow.db")) as database:
         database.execute("create trigger refuse before insert on metrics begin select * from gone; end")
     process = spawn("train", "experiment=quick")

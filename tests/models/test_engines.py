@@ -9,10 +9,11 @@ import pytest
 import torch
 from scipy import stats
 
+from ratexp.compiled import simd
 from ratexp.models import engines
 from ratexp.models.engines import batched_layout
 from ratexp.models.engines.batched import BatchedEngine
-from ratexp.models.engines.fast import arithmetic, schedule, simd, states, workspace
+from ratexp.models.engines.fast import arithmetic, schedule, states, workspace
 from ratexp.models.engines.fast.engine import FastEngine
 from ratexp.models.engines.reference import Machine, update
 from ratexp.models.recipe import Recipe

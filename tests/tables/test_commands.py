@@ -11,11 +11,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from ratexp.analyses.rules.rulebook import LayerRules, Rulebook
 from ratexp.cli import main
 from ratexp.cli.explain import _choose
 from ratexp.data.table import example
 from ratexp.errors import InputError
+from ratexp.rules.rulebook import LayerRules, Rulebook
 
 GUIDE = Path(__file__).parents[2] / "docs" / "guide.md"
 NAMES = {"income": "<script>", "debt_ratio": "=1+1", "late_payments": "$x^$", "home": "a[0] (b)"}

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ratexp.data.table import Encoding
-from ratexp.data.table.component import split_rows
 from ratexp.data.table.example import loans
 from ratexp.errors import InputError
+from ratexp.tables import Encoding
+from ratexp.tables.dataset import split_rows
 
 
 def test_every_bit_means_what_its_name_says(messy_loans, load):

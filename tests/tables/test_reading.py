@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ratexp.data.table import Source, Table, read_table
-from ratexp.data.table import source as limits
 from ratexp.data.table.example import loans
-from ratexp.data.table.numbers import read_numbers
-from ratexp.data.table.text import TEXT
 from ratexp.errors import InputError
+from ratexp.tables import Source, Table, read_table
+from ratexp.tables import source as limits
+from ratexp.tables.numbers import read_numbers
+from ratexp.tables.text import TEXT
 
 FRAME = loans(60).replace({"rent": "loué"})
 CLEAN = FRAME.to_csv(index=False, lineterminator="\n")

@@ -14,14 +14,14 @@ from scipy.stats import entropy
 from sklearn.cluster import KMeans
 
 from ratexp.analyses.adequacy import adequacy
-from ratexp.analyses.rules.conditions import Vocabulary, match
-from ratexp.analyses.rules.reasons import give_reasons
-from ratexp.analyses.rules.rulebook import Rulebook
-from ratexp.analyses.rules.search import find_rules
 from ratexp.contracts import Run
-from ratexp.data.table import Encoding, Source, read_table
-from ratexp.data.table.encoding import Column
 from ratexp.errors import InputError
+from ratexp.rules.conditions import Vocabulary, match
+from ratexp.rules.reasons import give_reasons
+from ratexp.rules.rulebook import Rulebook
+from ratexp.rules.search import find_rules
+from ratexp.tables import Encoding, Source, read_table
+from ratexp.tables.encoding import Column
 
 
 class Clusters:

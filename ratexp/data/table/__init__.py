@@ -1,8 +1,6 @@
-"""A user's own table: reading it, and turning its cells into named bits."""
+"""`data=table`. Run folders name it by this path, so it stays here while `ratexp.tables` does the work."""
 
-from ratexp.data.table.component import table
-from ratexp.data.table.encoding import Encoding
-from ratexp.data.table.formats import read_table
-from ratexp.data.table.source import Source, Table
+from ratexp.tables import Encoding, Source, Table, read_table
+from ratexp.tables.dataset import table
 
 __all__ = ["Encoding", "Source", "Table", "read_table", "table"]

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy import float32, int16, int32, uint64
 
-from ratexp.models.engines.fast.compiling import kernel
-from ratexp.models.engines.fast.simd import LANES, convert, filled, larger, load, smaller, view
+from ratexp.compiled.compiling import kernel
+from ratexp.compiled.simd import LANES, convert, filled, larger, load, smaller, view
 
 LEVELS = 2047  # a table's entries lie within ±LEVELS ...
 _RUN = 16  # ... so this many can be added in 16 bits

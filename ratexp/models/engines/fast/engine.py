@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from ratexp.compiled.compiling import compiled
 from ratexp.models.engines.fast import schedule, workspace
-from ratexp.models.engines.fast.compiling import compiled
 from ratexp.models.learner import Learner
 from ratexp.models.rbm import RBM
 from ratexp.models.recipe import Recipe, Shuffle

@@ -7,16 +7,16 @@ from typing import Any
 
 from numpy import float32
 
-from ratexp.models.engines.fast.arithmetic import LEVELS, magnitude, rounded, sigmoid, sum_rows, uniform
-from ratexp.models.engines.fast.compiling import kernel
-from ratexp.models.engines.fast.intrinsics import (
+from ratexp.compiled.compiling import kernel
+from ratexp.compiled.intrinsics import (
     SQUARE,
     append_set_bits,
     prefetch,
     prefetch_to_write,
     transpose,
 )
-from ratexp.models.engines.fast.simd import LANES, convert, filled, larger, load, store
+from ratexp.compiled.simd import LANES, convert, filled, larger, load, store
+from ratexp.models.engines.fast.arithmetic import LEVELS, magnitude, rounded, sigmoid, sum_rows, uniform
 from ratexp.models.engines.fast.workspace import Workspace
 
 

@@ -8,9 +8,8 @@ from typing import Any
 
 from numpy import float32
 
-from ratexp.models.engines.fast.arithmetic import LEVELS, magnitude, rounded, sigmoid, sum_rows, uniform
-from ratexp.models.engines.fast.compiling import kernel
-from ratexp.models.engines.fast.simd import (
+from ratexp.compiled.compiling import kernel
+from ratexp.compiled.simd import (
     LANES,
     convert,
     filled,
@@ -20,6 +19,7 @@ from ratexp.models.engines.fast.simd import (
     load,
     store,
 )
+from ratexp.models.engines.fast.arithmetic import LEVELS, magnitude, rounded, sigmoid, sum_rows, uniform
 from ratexp.models.engines.fast.workspace import LabelSpace, Workspace
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ratexp.compiled.compiling import inlined
+from ratexp.compiled.intrinsics import atomic_add, atomic_load, atomic_max
 from ratexp.models.engines.fast import gibbs
 from ratexp.models.engines.fast import labels as labelling
-from ratexp.models.engines.fast.compiling import inlined
-from ratexp.models.engines.fast.intrinsics import atomic_add, atomic_load, atomic_max
 from ratexp.models.engines.fast.workspace import LabelSpace, Workspace
 from ratexp.models.recipe import Recipe
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy import float32, uint64
 
+from ratexp.compiled.compiling import compiled
+from ratexp.compiled.intrinsics import append_set_bits
+from ratexp.compiled.simd import LANES, filled, load
 from ratexp.contracts import Samples
 from ratexp.models.engines.fast import workspace
-from ratexp.models.engines.fast.compiling import compiled
-from ratexp.models.engines.fast.intrinsics import append_set_bits
-from ratexp.models.engines.fast.simd import LANES, filled, load
 from ratexp.models.rbm import RBM
 
 _ROWS_AT_ONCE = 4096

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ratexp.compiled.intrinsics import CACHE_LINE, LIST_SLACK
+from ratexp.compiled.simd import LANES
 from ratexp.models.engines.fast.arithmetic import LEVELS
-from ratexp.models.engines.fast.intrinsics import CACHE_LINE, LIST_SLACK
-from ratexp.models.engines.fast.simd import LANES
 from ratexp.models.learner import Learner
 from ratexp.models.rbm import RBM
 from ratexp.models.recipe import Recipe

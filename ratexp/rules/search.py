@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ratexp.analyses.rules.conditions import Path
-from ratexp.analyses.rules.splits import Node, Split, Splitter
+from ratexp.rules.conditions import Conjunction
+from ratexp.rules.splits import Node, Split, Splitter
 
 MAX_ROWS = 32_000  # a sample of this size stands in for a larger table
 
@@ -99,7 +99,7 @@ class Search:
 
 def find_rules(
     bits: np.ndarray, classes: np.ndarray, scales: np.ndarray, max_bits: float, max_conditions: int
-) -> list[Path]:
+) -> list[Conjunction]:
     """Paths that cover the rows once, whose shares of the rows have an entropy of at most `max_bits`."""
     splitter = Splitter(bits, classes, scales, _BREADTH)
     budget = max_bits * splitter.total + 1e-6  # rounding must not refuse rules that equal the layer

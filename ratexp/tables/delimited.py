@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 
-from ratexp.data.table.grid import HEAD_ROWS, Row, count_wanted, filled_rows, find_header, read_grid
-from ratexp.data.table.source import Source, Table
 from ratexp.errors import InputError
+from ratexp.tables.grid import HEAD_ROWS, Row, count_wanted, filled_rows, find_header, read_grid
+from ratexp.tables.source import Source, Table
 
 _SEPARATORS = ",;\t|"
 
@@ -18,7 +18,7 @@ _SEPARATORS = ",;\t|"
 def read_delimited(source: Source, wanted: Sequence[str]) -> Table:
     encoding = "utf-8-sig" if codecs.lookup(source.encoding).name == "utf-8" else source.encoding
     try:
-        with source.path.open(encoding=encoding, newline="") as file:
+        with source.file.open(encoding=encoding, newline="") as file:
             top = list(islice(file, 4 * HEAD_ROWS))
             separator = max(_SEPARATORS, key=lambda candidate: _merit(source, top, candidate, wanted))
             cells = read_grid(source, _rows(source, chain(top, file), separator), wanted)

@@ -13,8 +13,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from ratexp.data.table.text import MISSING, TEXT, fold, listing, show_number, tidy
 from ratexp.errors import InputError, RatexpWarning
+from ratexp.tables.text import MISSING, TEXT, fold, listing, show_number, tidy
 
 MAX_COLUMNS = 2_000
 MAX_CELLS = 200_000_000
@@ -25,23 +25,34 @@ Mark = Literal["point", "comma"]
 
 @dataclass(frozen=True)
 class Source:
-    """A file with the options for reading it. `option_style` spells an option as its user would type it."""
+    """A file with the options for reading it. `path` is None for a DataFrame.
 
-    path: Path
+    `option_style` spells an option as its user would type it.
+    """
+
+    path: Path | None
     sheet: str | None = None
     encoding: str = "utf-8-sig"
     decimal: Mark | None = None
     option_style: str = "data.{}={}"
 
+    @property
+    def file(self) -> Path:
+        assert self.path is not None, "a DataFrame has no file"
+        return self.path
+
     def option(self, name: str, value: str) -> str:
         return self.option_style.format(name, value)
 
     def error(self, problem: str, line: int | None = None) -> InputError:
-        unit = "row" if self.path.suffix.lower() in (".xlsx", ".xlsm", ".parquet", ".npy", ".npz") else "line"
-        return InputError(f"{self.path}{'' if line is None else f', {unit} {line}'}: {problem}")
+        has_rows = not self.path or self.path.suffix.lower() in (".xlsx", ".xlsm", ".parquet", ".npy", ".npz")
+        place = "" if line is None else f", {'row' if has_rows else 'line'} {line}"
+        return InputError(f"{self.path or 'The DataFrame'}{place}: {problem}")
 
     def warn(self, notice: str) -> None:
-        warnings.warn(f"{self.path.name}: {notice}", RatexpWarning, stacklevel=2)
+        warnings.warn(
+            f"{self.path.name if self.path else 'The DataFrame'}: {notice}", RatexpWarning, stacklevel=2
+        )
 
     def check_size(self, rows: int = 0, columns: int = 0, size: int = 0) -> None:
         if columns > MAX_COLUMNS:
@@ -53,7 +64,7 @@ class Source:
             )
 
     def check_unpacked_size(self) -> None:
-        with zipfile.ZipFile(self.path) as archive:
+        with zipfile.ZipFile(self.file) as archive:
             self.check_size(size=sum(member.file_size for member in archive.infolist()))
 
 

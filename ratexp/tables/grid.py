@@ -10,8 +10,8 @@ from itertools import chain, islice
 import numpy as np
 import pandas as pd
 
-from ratexp.data.table.source import Source
-from ratexp.data.table.text import TEXT, fold, listing, tidy, tidy_cells
+from ratexp.tables.source import Source
+from ratexp.tables.text import TEXT, fold, listing, tidy, tidy_cells
 
 Row = tuple[int, list[str]]  # the line that it starts on, and its cells
 

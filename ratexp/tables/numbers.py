@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from ratexp.data.table.columns import holds_dates
-from ratexp.data.table.source import Mark, Table
-from ratexp.data.table.text import MISSING, listing
+from ratexp.tables.columns import holds_dates
+from ratexp.tables.source import Mark, Table
+from ratexp.tables.text import MISSING, listing
 
 _SIGNS: dict[Mark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
 _PATTERNS: dict[Mark, str] = {

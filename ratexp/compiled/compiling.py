@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -42,7 +43,8 @@ def _compiled(function: Callable[..., Any], signature: tuple[Any, ...]) -> Calla
 def _load_or_compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[..., Any]:
     # Numba names its cache files after the function, and would notice neither a change in another file nor
     # two kinds of CPU writing at once.
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    folders = (Path(__file__).parent, Path(inspect.getfile(function)).parent)
+    sources = [path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py"))]
     built_for = (
         sources,
         str(signature),

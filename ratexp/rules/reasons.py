@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ratexp.analyses.rules.conditions import Vocabulary, match
-from ratexp.analyses.rules.rulebook import LayerRules
-from ratexp.data.table import Encoding, Table
-from ratexp.data.table.encoding import Column, is_missing
-from ratexp.data.table.numbers import read_numbers
-from ratexp.data.table.text import listing, respell
+from ratexp.rules.conditions import Vocabulary, match
+from ratexp.rules.rulebook import LayerRules
+from ratexp.tables import Encoding, Table
+from ratexp.tables.encoding import Column, is_missing
+from ratexp.tables.numbers import read_numbers
+from ratexp.tables.text import listing, respell
 
 _TRUTH = {"0": "false", "1": "true"}  # as many programs save a column of True and False
 

@@ -8,15 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from ratexp.contracts import Dataset
-from ratexp.data.table.encoding import Column, Encoding
-from ratexp.data.table.text import quote, show_number
 from ratexp.errors import InputError
+from ratexp.tables.encoding import Column, Encoding
+from ratexp.tables.text import quote, show_number
 
 Test = tuple[int, bool]  # a bit, and the value that it must have
-Path = Sequence[Test]
+Conjunction = Sequence[Test]
 
 
-def match(paths: Sequence[Path], count: int, read_bit: Callable[[int, np.ndarray], np.ndarray]) -> np.ndarray:
+def match(
+    paths: Sequence[Conjunction], count: int, read_bit: Callable[[int, np.ndarray], np.ndarray]
+) -> np.ndarray:
     """For each of `count` rows, the one path that it satisfies. `read_bit(bit, rows)` gives their bits."""
     matched, hits = np.zeros((2, count), dtype=np.int64)
     passing: dict[tuple[Test, ...], np.ndarray] = {(): np.arange(count)}  # paths share their beginnings
@@ -66,7 +68,7 @@ class Vocabulary:
             ]
         )
 
-    def describe(self, path: Path) -> tuple[str, int]:
+    def describe(self, path: Conjunction) -> tuple[str, int]:
         """A path in words, and its number of conditions: the comparisons left once implied ones are gone."""
         by_column: dict[int, dict[int, bool]] = {}
         for bit, value in path:

@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from ratexp.data.table.formats import read_table
-from ratexp.data.table.grid import TOTAL
-from ratexp.data.table.numbers import holds_numbers, read_numbers
-from ratexp.data.table.source import Source, Table
-from ratexp.data.table.text import fold, listing
+from ratexp.tables.formats import read_table
+from ratexp.tables.grid import TOTAL
+from ratexp.tables.numbers import holds_numbers, read_numbers
+from ratexp.tables.source import Source, Table
+from ratexp.tables.text import fold, listing
 from ratexp.theory.information import choice_probabilities
 
 Kind = Literal["counts", "probabilities", "utilities"]

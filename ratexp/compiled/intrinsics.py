@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from ratexp.models.engines.fast.simd import LANES, pointer, primitive, repeat, shuffle
+from ratexp.compiled.simd import LANES, pointer, primitive, repeat, shuffle
 
 CACHE_LINE = 64
 SQUARE = 32  # the side of the blocks that `transpose` turns

@@ -10,28 +10,28 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ratexp.data.table.delimited import read_delimited
-from ratexp.data.table.grid import unique_names
-from ratexp.data.table.source import Source, Table
-from ratexp.data.table.text import listing, tidy, tidy_cells
-from ratexp.data.table.workbook import read_workbook
-from ratexp.errors import InputError
+from ratexp.errors import InputError, MissingData
+from ratexp.tables.delimited import read_delimited
+from ratexp.tables.grid import unique_names
+from ratexp.tables.source import Source, Table
+from ratexp.tables.text import listing, tidy, tidy_cells
+from ratexp.tables.workbook import read_workbook
 
 _UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".pkl", ".gz", ".zip", ".feather")
 
 
 def read_table(source: Source, wanted: Sequence[str] = ()) -> Table:
     """Read a file by its suffix. The `wanted` column names help to tell the header from a title above it."""
-    suffix = source.path.suffix.lower()
-    if source.path.is_dir():
+    suffix = source.file.suffix.lower()
+    if source.file.is_dir():
         raise source.error("this is a folder. Name one file, or join its parts into one first.")
-    if not source.path.exists():
-        raise InputError(f"There is no file {source.path.absolute()}. Check the path.")
+    if not source.file.exists():
+        raise MissingData(f"There is no file {source.file.absolute()}. Check the path.")
     if suffix in _UNSUPPORTED:
         raise source.error(f"{suffix} files are not read. Save it as CSV, TSV, Parquet, xlsx, .npy or .npz.")
     try:
         codecs.lookup(source.encoding)
-        source.check_size(size=source.path.stat().st_size)
+        source.check_size(size=source.file.stat().st_size)
         return _READERS.get(suffix, read_delimited)(source, wanted)
     except (InputError, MemoryError, Warning):
         raise
@@ -47,20 +47,24 @@ def read_table(source: Source, wanted: Sequence[str] = ()) -> Table:
 def _read_parquet(source: Source, wanted: Sequence[str]) -> Table:
     from pyarrow import parquet
 
-    shape = parquet.read_metadata(source.path)
+    shape = parquet.read_metadata(source.file)
     source.check_size(shape.num_rows, shape.num_columns)
-    frame = pd.read_parquet(source.path)
+    return read_frame(pd.read_parquet(source.file), source)
+
+
+def read_frame(frame: pd.DataFrame, source: Source | None = None) -> Table:
+    """Take a DataFrame's columns, and any named index, as a table. The DataFrame is left as it is."""
     frame = frame.reset_index(drop=all(not name or name in frame.columns for name in frame.index.names))
-    return _typed(source, [(str(name), column) for name, column in frame.items()])
+    return _typed(source or Source(None), [(str(name), column) for name, column in frame.items()])
 
 
 def _read_npy(source: Source, wanted: Sequence[str]) -> Table:
-    return _typed(source, _array_columns(source, "x", np.load(source.path, mmap_mode="r")))
+    return _typed(source, _array_columns(source, "x", np.load(source.file, mmap_mode="r")))
 
 
 def _read_npz(source: Source, wanted: Sequence[str]) -> Table:
     source.check_unpacked_size()
-    with np.load(source.path) as arrays:
+    with np.load(source.file) as arrays:
         columns = [column for name in arrays for column in _array_columns(source, name, arrays[name])]
         if len({len(column) for _, column in columns}) > 1:
             raise source.error(f"the arrays {listing(arrays)} differ in length. Give each one row a sample.")

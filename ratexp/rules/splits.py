@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ratexp.analyses.rules.conditions import Test
+from ratexp.rules.conditions import Test
 
 
 @dataclass(eq=False, slots=True)

@@ -10,9 +10,9 @@ from xml.parsers import expat
 
 import pandas as pd
 
-from ratexp.data.table.grid import Row, read_grid
-from ratexp.data.table.source import Source, Table
-from ratexp.data.table.text import fold, listing, show_number
+from ratexp.tables.grid import Row, read_grid
+from ratexp.tables.source import Source, Table
+from ratexp.tables.text import fold, listing, show_number
 
 
 def read_workbook(source: Source, wanted: Sequence[str]) -> Table:
@@ -22,8 +22,8 @@ def read_workbook(source: Source, wanted: Sequence[str]) -> Table:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which do not matter here
         with (
-            closing(load_workbook(source.path, read_only=True)) as typed,
-            closing(load_workbook(source.path, read_only=True, data_only=True)) as calculated,
+            closing(load_workbook(source.file, read_only=True)) as typed,
+            closing(load_workbook(source.file, read_only=True, data_only=True)) as calculated,
         ):
             for sheet in (*typed.worksheets, *calculated.worksheets):
                 sheet.reset_dimensions()  # some writers state too few rows

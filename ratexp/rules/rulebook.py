@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from ratexp.analyses.rules.conditions import Path
+from ratexp.rules.conditions import Conjunction
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Rule:
     `state` is the commonest state among its training rows, and `in_state` the share of them that have it.
     """
 
-    path: Path
+    path: Conjunction
     reason: str
     decision: str
     share: float

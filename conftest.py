@@ -1,8 +1,15 @@
+"""What the tests and the docstrings' examples share."""
+
 import os
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import settings
+
+import ratexp
+import ratexp.testing
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""
@@ -14,8 +21,17 @@ settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def example_setting(request, doctest_namespace):
+    """A docstring's example may use `ratexp`, `np` and `pd`, and runs in an empty folder."""
+    if isinstance(request.node, pytest.DoctestItem):
+        doctest_namespace.update(ratexp=ratexp, np=np, pd=pd)
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+
+
 @pytest.fixture(scope="session")
 def data_root():
-    if not os.environ.get("RATEXP_DATA"):
+    root = Path(os.environ.get("RATEXP_DATA") or "no folder")
+    if not root.is_dir():
         pytest.skip("set RATEXP_DATA to a folder that holds MNIST/raw and credit/decisions.csv")
-    return Path(os.environ["RATEXP_DATA"])
+    return root

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ratexp.contracts.samples import CHUNK_ROWS, Samples
-from ratexp.data.table.text import quote, show_number
+from ratexp.tables.text import quote, show_number
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 
 from ratexp.analyses.answers import agreement, cross_fitted_answers, majorities
-from ratexp.analyses.rules.conditions import Path, Vocabulary, match
-from ratexp.analyses.rules.rulebook import LayerRules, Rule
-from ratexp.analyses.rules.search import MAX_ROWS, find_rules
-from ratexp.contracts import Layer, Run, Samples
+from ratexp.contracts import HasPaths, Layer, Run, Samples
+from ratexp.rules.conditions import Conjunction, Vocabulary, match
+from ratexp.rules.rulebook import LayerRules, Rule
+from ratexp.rules.search import MAX_ROWS, find_rules
 from ratexp.theory.counts import resolution
 
 Subject = Literal["states", "decisions", "labels"]
@@ -30,16 +30,16 @@ class RuleWriter:
 
     def write(self, layer: Layer, subject: Subject) -> LayerRules:
         """The model's own paths where it has them. Else rules that spend no more bits than the layer does."""
-        if subject != "labels" and hasattr(self.run.model, "paths"):
-            return self.score(layer, self.run.model.paths(layer.number))
+        if subject != "labels" and (model := self.run.model_with(HasPaths)) is not None:
+            return self.score(layer, model.paths(layer.number))
         return self.score(layer, self.search(self._classes(layer, subject), resolution(layer.counts)))
 
-    def search(self, classes: np.ndarray, max_bits: float) -> list[Path]:
+    def search(self, classes: np.ndarray, max_bits: float) -> list[Conjunction]:
         rows = np.random.default_rng(self.run.seed).permutation(len(classes))[:MAX_ROWS]
         bits = self.run.dataset.train_samples.take(rows)
         return find_rules(bits, classes[rows], self.vocabulary.scales, max_bits, self.max_conditions)
 
-    def score(self, layer: Layer, paths: Sequence[Path]) -> LayerRules:
+    def score(self, layer: Layer, paths: Sequence[Conjunction]) -> LayerRules:
         dataset, count = self.run.dataset, len(paths)
         train, test = _apply(paths, dataset.train_samples), _apply(paths, dataset.test_samples)
         decisions, states = majorities(train, self.labels, count), majorities(train, layer.train, count)
@@ -75,5 +75,5 @@ class RuleWriter:
         return np.where(layer.train < COMMON_STATES, layer.train, COMMON_STATES + decisions)
 
 
-def _apply(paths: Sequence[Path], samples: Samples) -> np.ndarray:
+def _apply(paths: Sequence[Conjunction], samples: Samples) -> np.ndarray:
     return match(paths, len(samples), lambda bit, rows: samples.stored[rows, bit // 8] >> bit % 8 & 1)

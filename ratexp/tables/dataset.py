@@ -12,13 +12,13 @@ import pandas as pd
 from pydantic import Field, NonNegativeInt
 
 from ratexp.contracts import Dataset
-from ratexp.data.table import columns
-from ratexp.data.table.encoding import Column, Encoding
-from ratexp.data.table.formats import read_table
-from ratexp.data.table.numbers import holds_numbers, read_numbers
-from ratexp.data.table.source import Mark, Source, Table
-from ratexp.data.table.text import listing
 from ratexp.errors import InputError
+from ratexp.tables import columns
+from ratexp.tables.encoding import Column, Encoding
+from ratexp.tables.formats import read_frame, read_table
+from ratexp.tables.numbers import holds_numbers, read_numbers
+from ratexp.tables.source import Mark, Source, Table
+from ratexp.tables.text import listing
 
 MIN_ROWS = 10
 FEW_ROWS = 500
@@ -30,7 +30,7 @@ _NOT_NUMBERS = "Correct such cells, or list the column in data.categories or dat
 
 
 def table(
-    path: str | Path | None = None,
+    path: str | Path | pd.DataFrame | None = None,
     label: str | int | None = None,
     *,
     ignore: Sequence[str | int] = (),
@@ -48,9 +48,10 @@ def table(
         raise InputError(
             "data=table needs a file. Add data.path=FILE, and data.label=COLUMN for its decisions."
         )
-    source = Source(Path(path).expanduser(), None if sheet is None else str(sheet), encoding, decimal)
+    file = None if isinstance(path, pd.DataFrame) else Path(path).expanduser()
+    source = Source(file, None if sheet is None else str(sheet), encoding, decimal)
     named = [str(name) for name in (label, *ignore, *categories) if name is not None]
-    rows = read_table(source, named)
+    rows = read_frame(path, source) if isinstance(path, pd.DataFrame) else read_table(source, named)
     label = None if label is None else rows.require(str(label))
     ignored, as_categories = ({rows.require(str(name)) for name in names} for names in (ignore, categories))
     if label is not None:

@@ -9,9 +9,9 @@ from decimal import ROUND_CEILING, Decimal
 import numpy as np
 import pandas as pd
 
-from ratexp.data.table.encoding import Column, is_missing
-from ratexp.data.table.source import Table
-from ratexp.data.table.text import listing
+from ratexp.tables.encoding import Column, is_missing
+from ratexp.tables.source import Table
+from ratexp.tables.text import listing
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|no|nr)$|^id[\W_]|^(index|row|column 1)$)|[a-z]I[dD]$")
 _RECORD_NUMBER = re.compile(
