@@ -1,11 +1,15 @@
 # A deep belief network whose RBMs learn the label too. Its states never see a label.
 _target_: ratexp.models.dbn.SupervisedDBN
 widths: [64, 48, 32, 24, 16, 12, 8, 4]  # the hidden layers, from the input up
-epochs: 10  # for each layer
+epochs: 10  # for each layer; 0 leaves the network untrained
 batch_size: 100
-learning_rate: 0.1  # at the start of each layer; it falls linearly to 0
+learning_rate: 0.1  # at the start of each layer
 method: pcd  # pcd keeps its Gibbs chains between batches; cd starts them from the data
 gibbs_steps: 1  # the k of PCD-k or CD-k
 weight_decay: 0.0  # L2 penalty on the weights
-states: threshold  # threshold each unit at 1/2, or sample it
+states: threshold  # threshold each unit at 1/2, sample it, or pass its probability up and threshold only to count
 label_weight: 10.0  # w in log P(input) + w log P(label | input); 1 is the joint likelihood
+init_scale: null  # weights start with variance init_scale / (inputs + units); null is 0.01^2
+rate_schedule: linear  # linear falls to 0; constant; late falls only in the last tenth of the epochs
+reconstruction: sample  # a Gibbs chain samples its visible units, or keeps their probability
+snapshots: ${oc.select:analysis.dynamics.epochs,null}  # epochs after which H[s], H[k] and mu are measured

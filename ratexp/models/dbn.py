@@ -1,10 +1,12 @@
-"""Deep belief networks: stacks of RBMs, each trained on the states of the one below."""
+"""Deep belief networks: stacks of RBMs, each trained on what the one below passes up."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
 import inspect
+import math
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -12,19 +14,61 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from ratexp.contracts import Dataset, Samples, Training
-from ratexp.errors import InputError, RatexpError
+from ratexp.errors import InputError, RatexpError, RatexpWarning
 from ratexp.models import options
 from ratexp.models.rbm import RBM
-from ratexp.models.recipe import Recipe
-from ratexp.models.states import next_states
+from ratexp.models.recipe import RateSchedule, Recipe, Reconstruction
+from ratexp.models.states import StateRule, as_bits, next_states
 from ratexp.models.storage import read_arrays, write_arrays
-from ratexp.options import checked, describe_call
+from ratexp.options import checked, describe_call, plain
 
 WEIGHTS_FILE = "weights.npz"
+_FEW_UPDATES = 1000  # of one layer
 
 
 class DBN:
-    """A deep belief network with the given hidden widths. Only `fit` needs more than NumPy."""
+    """A deep belief network: a stack of Bernoulli RBMs, trained one after another. It is `model=dbn`.
+
+    Only `fit` needs more than NumPy.
+
+    Parameters
+    ----------
+    widths : sequence of int
+        The units in each hidden layer, from the input up.
+    epochs : int, default 10
+        Passes over the training rows, for each layer. 0 leaves the network untrained.
+    batch_size : int, default 100
+        Rows in a minibatch, and the number of Gibbs chains.
+    learning_rate : float, default 0.1
+        The rate at the start of each layer.
+    method : {"pcd", "cd"}, default "pcd"
+        "pcd" keeps the chains between minibatches, and "cd" starts them from the data.
+    gibbs_steps : int, default 1
+        The k of PCD-k or CD-k.
+    weight_decay : float, default 0
+        An L2 penalty on the weights.
+    states : {"threshold", "sample", "probability"}, default "threshold"
+        What a layer passes up: its units' probabilities thresholded at 1/2, a sample from them, or the
+        probabilities themselves, which are then thresholded only to count states.
+    init_scale : float, optional
+        Weights start with the variance ``init_scale / (inputs + units)``. Without it, with 0.01².
+    rate_schedule : {"linear", "constant", "late"}, default "linear"
+        "linear" falls to 0. "late" holds the rate, and divides it by 1, 2, 3, ... in the last tenth of
+        the epochs.
+    reconstruction : {"sample", "probability"}, default "sample"
+        Whether a Gibbs chain samples its visible units or keeps their probabilities, which suits real-valued
+        inputs.
+    snapshots : sequence of int, optional
+        The epochs after which each layer is measured, for `analysis=dynamics`. They change no weight.
+
+    Examples
+    --------
+    >>> data = ratexp.testing.example_dataset()
+    >>> network = ratexp.DBN([12, 4], epochs=2)
+    >>> network.fit(data, ratexp.Training(seed=0))
+    >>> [states.shape for states in network.encode(data.test)]
+    [(300, 12), (300, 4)]
+    """
 
     @checked("model")
     def __init__(
@@ -36,18 +80,36 @@ class DBN:
         method: Literal["pcd", "cd"] = "pcd",
         gibbs_steps: options.GibbsSteps = 1,
         weight_decay: options.WeightDecay = 0.0,
-        states: Literal["threshold", "sample"] = "threshold",
+        states: StateRule = "threshold",
+        init_scale: options.InitScale = None,
+        rate_schedule: RateSchedule = "linear",
+        reconstruction: Reconstruction = "sample",
+        snapshots: options.Snapshots = None,
     ) -> None:
         self.widths = tuple(widths)
-        self.recipe = Recipe(epochs, batch_size, learning_rate, method, gibbs_steps, weight_decay)
+        self.recipe = Recipe(
+            epochs,
+            batch_size,
+            learning_rate,
+            method,
+            gibbs_steps,
+            weight_decay,
+            init_scale=init_scale,
+            rate_schedule=rate_schedule,
+            reconstruction=reconstruction,
+            snapshots=tuple(snapshots or ()),
+        )
         self.states = states
         self.seed = 0
         self._rbms: tuple[RBM, ...] = ()
 
     def get_params(self) -> dict[str, Any]:
         """Return the arguments that would make this network again, by name."""
-        known = {**vars(self.recipe), "widths": list(self.widths), "states": self.states}
-        return {name: known[name] for name in inspect.signature(type(self)).parameters if name in known}
+        known = {**vars(self.recipe), "widths": self.widths, "states": self.states}
+        known["snapshots"] = self.recipe.snapshots or None
+        return {
+            name: plain(known[name]) for name in inspect.signature(type(self)).parameters if name in known
+        }
 
     def __repr__(self) -> str:
         return describe_call(type(self), self.get_params())
@@ -65,8 +127,10 @@ class DBN:
         return other
 
     def fit(self, dataset: Dataset, training: Training) -> None:
+        """Train each layer in turn, continuing from the checkpoints in `training.checkpoints`, if any."""
         (self._rbms,) = self._train(dataset, [training])
         self.seed = training.seed
+        _warn_if_undertrained(self.recipe, len(dataset.train_samples))
 
     def fit_together(self, dataset: Dataset, trainings: Sequence[Training]) -> None:
         """Train a network for each seed at once, leaving finished checkpoints for `fit` to load."""
@@ -81,12 +145,12 @@ class DBN:
         below, layers = _checked_rows(samples, len(self.rbms[0].visible_bias), "the samples"), []
         for rbm in self.rbms:
             below = self.next_states(rbm, below)
-            layers.append(below)
+            layers.append(as_bits(below))
         return layers
 
     def next_states(self, rbm: RBM, below: np.ndarray) -> np.ndarray:
-        """One layer's states, given those of the layer below."""
-        return next_states(rbm, below, self.seed if self.states == "sample" else None)
+        """What one machine passes up: bits, or probabilities. A unit's state is 1 where this exceeds 1/2."""
+        return next_states(rbm, below, self.states, self.seed)
 
     def decode(self, layer: int, states: np.ndarray) -> np.ndarray:
         """Pass a layer's states down as probabilities, to the input's. Layers count from 1."""
@@ -138,16 +202,35 @@ class DBN:
 
     def _train(self, dataset: Dataset, trainings: Sequence[Training]) -> list[tuple[RBM, ...]]:
         options.check_size(dataset.width, self.widths, self.recipe.batch(len(dataset.train_samples)))
+        if self.states == "probability":
+            options.check_probabilities(len(dataset.train_samples), self.widths)
         label_counts = self._label_counts(dataset)
         from ratexp.models.greedy import Stack
 
-        return Stack(self.widths, self.recipe, self.states == "sample", dataset, label_counts).train(
-            trainings
-        )
+        return Stack(self.widths, self.recipe, self.states, dataset, label_counts).train(trainings)
 
 
 class SupervisedDBN(DBN):
-    """A network whose every RBM learns the label too. It encodes without it, by summing over the labels."""
+    """A DBN whose every RBM learns the label too. It is `model=supervised_dbn`.
+
+    It encodes without the label, by summing over the labels, so no row's own label reaches its states.
+
+    Parameters
+    ----------
+    widths, epochs, batch_size, learning_rate, method, gibbs_steps, weight_decay, states
+        As for `DBN`.
+    label_weight : float, default 10
+        Each RBM maximises ``log P(input) + label_weight * log P(label | input)``. 1 is the joint likelihood.
+    init_scale, rate_schedule, reconstruction, snapshots
+        As for `DBN`.
+
+    Examples
+    --------
+    >>> network = SupervisedDBN([12, 4], epochs=2, label_weight=3)
+    >>> network.fit(ratexp.testing.example_dataset(), ratexp.Training(seed=0))
+    >>> network.rbms[-1].label_weights.shape
+    (3, 4)
+    """
 
     @checked("model")
     def __init__(
@@ -159,10 +242,27 @@ class SupervisedDBN(DBN):
         method: Literal["pcd", "cd"] = "pcd",
         gibbs_steps: options.GibbsSteps = 1,
         weight_decay: options.WeightDecay = 0.0,
-        states: Literal["threshold", "sample"] = "threshold",
+        states: StateRule = "threshold",
         label_weight: options.LabelWeight = 10.0,
+        init_scale: options.InitScale = None,
+        rate_schedule: RateSchedule = "linear",
+        reconstruction: Reconstruction = "sample",
+        snapshots: options.Snapshots = None,
     ) -> None:
-        super().__init__(widths, epochs, batch_size, learning_rate, method, gibbs_steps, weight_decay, states)
+        super().__init__(
+            widths,
+            epochs,
+            batch_size,
+            learning_rate,
+            method,
+            gibbs_steps,
+            weight_decay,
+            states,
+            init_scale,
+            rate_schedule,
+            reconstruction,
+            snapshots,
+        )
         self.recipe = dataclasses.replace(self.recipe, label_weight=label_weight)
 
     def _shapes(self, inputs: int, labels: int) -> list[dict[str, tuple[int, ...]]]:
@@ -197,11 +297,62 @@ def tapered_dbn(
     method: Literal["pcd", "cd"] = "pcd",
     gibbs_steps: options.GibbsSteps = 1,
     weight_decay: options.WeightDecay = 0.0,
-    states: Literal["threshold", "sample"] = "threshold",
+    states: StateRule = "threshold",
+    init_scale: options.InitScale = None,
+    rate_schedule: RateSchedule = "linear",
+    reconstruction: Reconstruction = "sample",
+    snapshots: options.Snapshots = None,
 ) -> DBN:
-    """A DBN whose widths change by a constant factor. With one layer it has `first_width` units."""
+    """Make a DBN whose widths change by a constant factor. It is `model=tapered_dbn`.
+
+    Parameters
+    ----------
+    depth : int
+        The number of hidden layers. A single one has `first_width` units.
+    first_width, last_width : int
+        The units in the first and in the last hidden layer.
+    epochs, batch_size, learning_rate, method, gibbs_steps, weight_decay, states
+        As for `DBN`.
+    init_scale, rate_schedule, reconstruction, snapshots
+        As for `DBN`.
+
+    Returns
+    -------
+    DBN
+        Not yet trained.
+
+    Examples
+    --------
+    >>> tapered_dbn(depth=4, first_width=64, last_width=8)
+    DBN(widths=[64, 32, 16, 8])
+    """
     widths = [round(width) for width in np.geomspace(first_width, last_width, depth)]
-    return DBN(widths, epochs, batch_size, learning_rate, method, gibbs_steps, weight_decay, states)
+    return DBN(
+        widths,
+        epochs,
+        batch_size,
+        learning_rate,
+        method,
+        gibbs_steps,
+        weight_decay,
+        states,
+        init_scale,
+        rate_schedule,
+        reconstruction,
+        snapshots,
+    )
+
+
+def _warn_if_undertrained(recipe: Recipe, rows: int) -> None:
+    """Fewer epochs than the default are taken as a quick trial, which needs no notice."""
+    steps = recipe.steps(rows)
+    if recipe.epochs >= Recipe.epochs and recipe.epochs * steps < _FEW_UPDATES:
+        warnings.warn(
+            f"With {rows:,} training rows each layer got only {recipe.epochs * steps} updates, so the "
+            f"network is probably undertrained. Try model.epochs={math.ceil(2 * _FEW_UPDATES / steps)}.",
+            RatexpWarning,
+            stacklevel=3,
+        )
 
 
 def _checked_rows(rows: np.ndarray, width: int, what: str) -> np.ndarray:

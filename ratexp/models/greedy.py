@@ -5,16 +5,31 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from ratexp.contracts import Dataset, Samples, Training
 from ratexp.errors import InputError, RatexpWarning
-from ratexp.models import engines
+from ratexp.models import engines, snapshots
 from ratexp.models.learner import Learner, untrained
 from ratexp.models.rbm import RBM
 from ratexp.models.recipe import Recipe
+from ratexp.models.states import StateRule, as_bits
+
+
+@dataclass(frozen=True, eq=False)
+class Climb:
+    """How far one network has come: its finished machines, and the input of the next."""
+
+    training: Training
+    inputs: Samples
+    rbms: tuple[RBM, ...] = ()
+
+    @cached_property
+    def counts(self) -> np.ndarray | None:
+        """The counts of the last finished layer's states, if there is one."""
+        return _counts(self.inputs) if self.rbms else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,32 +38,44 @@ class Stack:
 
     widths: tuple[int, ...]
     recipe: Recipe
-    sampled: bool
+    rule: StateRule
     dataset: Dataset
     label_counts: np.ndarray | None
 
     def train(self, trainings: Sequence[Training]) -> list[tuple[RBM, ...]]:
         _check(trainings)
-        inputs = [self.dataset.train_samples] * len(trainings)
-        layers, collapsed = [], False
+        climbs = [Climb(training, self.dataset.train_samples) for training in trainings]
+        collapsed = False
         with engines.limited_threads(trainings[0]):
             for layer in range(1, len(self.widths) + 1):
-                learners = [self._learner(layer, *each) for each in zip(inputs, trainings, strict=True)]
+                learners = [self._learner(layer, climb) for climb in climbs]
                 self._finish(learners)
-                layers.append([learner.rbm for learner in learners])
-                inputs = [engines.states(learner, self.sampled) for learner in learners]
-                if len(trainings) == 1 and not collapsed and (inputs[0].stored == inputs[0].stored[0]).all():
+                climbs = [
+                    Climb(climb.training, engines.passed_up(learner, self.rule), (*climb.rbms, learner.rbm))
+                    for climb, learner in zip(climbs, learners, strict=True)
+                ]
+                if len(climbs) == 1 and not collapsed and _has_one_state(climbs[0].inputs):
                     collapsed = True
                     _warn_of_collapse(layer)
-        return list(zip(*layers, strict=True))
+        return [climb.rbms for climb in climbs]
 
-    def _learner(self, layer: int, inputs: Samples, training: Training) -> Learner:
+    def _learner(self, layer: int, climb: Climb) -> Learner:
+        inputs, training = climb.inputs, climb.training
         start = untrained(
             inputs, self.widths[layer - 1], self.label_counts, self.recipe, training.seed, layer
         )
-        learner = Learner(layer, inputs, self._labels, training, repr(self.recipe), *start)
-        learner.resume()
+        learner = Learner(layer, inputs, self._labels, training, self.recipe.fingerprint, *start)
+        learner.take_snapshot = partial(self._snapshot, climb)
+        if self.rule == "probability" and climb.rbms:
+            # Another CPU rounds probabilities differently, and must still accept the checkpoint.
+            learner.sources = (self.dataset.train_samples.stored, *(rbm.weights for rbm in climb.rbms))
+        learner.start()
         return learner
+
+    def _snapshot(self, climb: Climb, learner: Learner) -> dict[str, float]:
+        if not snapshots.is_due(learner.epochs_done, self.recipe.snapshots, self.recipe.epochs):
+            return {}
+        return snapshots.measures(_counts(engines.passed_up(learner, self.rule)), climb.counts)
 
     def _finish(self, learners: Sequence[Learner]) -> None:
         """Train each learner's remaining epochs, together with those that are equally far."""
@@ -64,6 +91,19 @@ class Stack:
         if self.label_counts is None or self.dataset.train_labels is None:
             return None
         return np.unique(self.dataset.train_labels, return_inverse=True)[1].astype(np.int64)
+
+
+def _states(passed: Samples) -> Samples:
+    return passed if passed.is_binary else Samples.from_bits(map(as_bits, passed.chunks()))
+
+
+def _counts(passed: Samples) -> np.ndarray:
+    return snapshots.state_counts(_states(passed))
+
+
+def _has_one_state(passed: Samples) -> bool:
+    packed = _states(passed).stored
+    return bool((packed == packed[0]).all())
 
 
 def _check(trainings: Sequence[Training]) -> None:

@@ -1,21 +1,17 @@
-"""The Lightning module that trains one layer, and a quiet Trainer for it."""
+"""The Lightning module that trains one layer."""
 
 from __future__ import annotations
 
-import logging
-import signal
-import threading
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 
-from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning import LightningModule
 from tqdm import tqdm
 
 from ratexp.models import engines
 from ratexp.models.learner import Learner
+from ratexp.models.quiet_trainer import fit_quietly, progress_bar
 from ratexp.models.recipe import Recipe
 
 
@@ -30,7 +26,6 @@ class RBMModule(LightningModule):
         self.automatic_optimization = False
         self.learners, self.recipe, self.bar, self.cleanup = learners, recipe, bar, cleanup
         self.rows = len(learners[0].inputs)
-        self.on_sigterm = signal.getsignal(signal.SIGTERM)
 
     def configure_optimizers(self) -> None:
         """The engine updates the weights itself."""
@@ -41,12 +36,6 @@ class RBMModule(LightningModule):
 
     def train_dataloader(self) -> range:
         return range(0, self.recipe.steps(self.rows), self.engine.steps_at_once)
-
-    def on_train_start(self) -> None:
-        # Lightning has just put in a handler that would turn SIGTERM into exit code 0.
-        _restore(signal.SIGTERM, self.on_sigterm)
-        if self.trainer.received_sigterm:
-            signal.raise_signal(signal.SIGTERM)
 
     def on_train_epoch_start(self) -> None:
         rates = self.recipe.rates(self.rows, self.learners[0].epochs_done + 1)
@@ -72,57 +61,5 @@ def train_layer(learners: Sequence[Learner], recipe: Recipe, title: str) -> None
     """Run the learners' remaining epochs."""
     training, done = learners[0].training, learners[0].epochs_done
     steps = recipe.steps(len(learners[0].inputs))
-    bar = tqdm(
-        desc=title,
-        total=recipe.epochs * steps,
-        initial=done * steps,
-        unit=" batches",
-        leave=False,
-        disable=not training.progress,
-    )
-    with bar, _quiet(), _interrupts_kept(), ExitStack() as cleanup:
-        trainer = Trainer(
-            accelerator=training.accelerator,
-            devices=1,
-            max_epochs=recipe.epochs - done,
-            plugins=[LightningEnvironment()],  # under Slurm, too, a job is one process that keeps its signals
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-        )
-        trainer.fit(RBMModule(learners, recipe, bar, cleanup))
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Silence Lightning's banners and its advice, none of which a user of ratexp could act on."""
-    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
-    levels = [logger.level for logger in loggers]
-    try:
-        for logger in loggers:
-            logger.setLevel(logging.ERROR)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-            yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
-
-
-@contextmanager
-def _interrupts_kept() -> Iterator[None]:
-    """Undo Lightning's answer to Ctrl-C, which is to ignore the signal from then on and to exit."""
-    on_sigint = signal.getsignal(signal.SIGINT)
-    try:
-        yield
-    except SystemExit as ending:
-        if isinstance(ending.__context__, KeyboardInterrupt):
-            _restore(signal.SIGINT, on_sigint)
-            raise ending.__context__ from None
-        raise
-
-
-def _restore(number: int, handler: signal._HANDLER) -> None:
-    if handler is not None and threading.current_thread() is threading.main_thread():
-        signal.signal(number, handler)
+    with progress_bar(title, training, done * steps, recipe.epochs * steps) as bar, ExitStack() as cleanup:
+        fit_quietly(RBMModule(learners, recipe, bar, cleanup), training, recipe.epochs - done)

@@ -15,16 +15,19 @@ MAX_LABELS = 256
 MAX_DEPTH = 100
 MAX_WEIGHTS = 100_000_000
 MAX_BATCH_VALUES = 100_000_000
+MAX_PROBABILITIES = 500_000_000  # 2 GB as float32
 
 Width = Annotated[int, Field(ge=1, le=MAX_WIDTH)]
 Widths = Annotated[Sequence[Width], Field(min_length=1, max_length=MAX_DEPTH)]
 Depth = Annotated[int, Field(ge=1, le=MAX_DEPTH)]
-Epochs = Annotated[int, Field(ge=1, le=100_000)]
+Epochs = Annotated[int, Field(ge=0, le=100_000)]
+Snapshots = Sequence[Epochs] | None
 BatchSize = Annotated[int, Field(ge=1, le=30_000)]  # rows and chains are numbered with 16 bits too
 LearningRate = Annotated[float, Field(gt=0, le=1e30)]
 GibbsSteps = Annotated[int, Field(ge=1, le=1000)]
 WeightDecay = Annotated[float, Field(ge=0, le=1)]
 LabelWeight = Annotated[float, Field(ge=0, le=1000)]
+InitScale = Annotated[float, Field(gt=0, le=10_000)] | None
 
 
 def check_size(inputs: int, widths: Sequence[int], batch: int) -> None:
@@ -40,4 +43,13 @@ def check_size(inputs: int, widths: Sequence[int], batch: int) -> None:
         raise InputError(
             f"This network would have {weights:,} weights, and the limit is {MAX_WEIGHTS:,}. "
             "Choose narrower or fewer layers."
+        )
+
+
+def check_probabilities(rows: int, widths: Sequence[int]) -> None:
+    """A layer's probabilities are held for all training rows, and take 32 times the room of its bits."""
+    if rows * max(widths) > MAX_PROBABILITIES:
+        raise InputError(
+            f"With model.states=probability and a layer of {max(widths):,} units, the limit is "
+            f"{MAX_PROBABILITIES // max(widths):,} training rows. Use fewer, or model.states=threshold."
         )

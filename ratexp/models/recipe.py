@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field, fields
 from typing import Literal
 
 import numpy as np
+
+RateSchedule = Literal["linear", "constant", "late"]
+Reconstruction = Literal["sample", "probability"]
+
+_SMALL_WEIGHTS_SD = 0.01
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,22 @@ class Recipe:
     gibbs_steps: int = 1
     weight_decay: float = 0.0
     label_weight: float = 1.0
+    # Stored checkpoints hold the repr of the fields above, so any further field stays out of it.
+    init_scale: float | None = field(default=None, repr=False)
+    rate_schedule: RateSchedule = field(default="linear", repr=False)
+    reconstruction: Reconstruction = field(default="sample", repr=False)
+    snapshots: tuple[int, ...] = field(default=(), repr=False)
+
+    @property
+    def fingerprint(self) -> str:
+        """Text that a checkpoint must share. A field outside the repr appears only when it is changed."""
+        changed = (f for f in fields(self) if not f.repr and getattr(self, f.name) != f.default)
+        return " ".join([repr(self), *(f"{f.name}={getattr(self, f.name)}" for f in changed)])
+
+    def first_weights_sd(self, visible: int, hidden: int) -> float:
+        if self.init_scale is None:
+            return _SMALL_WEIGHTS_SD
+        return math.sqrt(self.init_scale / (visible + hidden))
 
     def batch(self, rows: int) -> int:
         return min(self.batch_size, rows)
@@ -32,10 +54,13 @@ class Recipe:
         return -(-rows // self.batch_size)
 
     def rates(self, rows: int, epoch: int) -> np.ndarray:
-        """Each minibatch's learning rate in an epoch counted from 1. It falls linearly to 0."""
+        """Each minibatch's learning rate in an epoch counted from 1."""
         steps = self.steps(rows)
-        progress = (epoch - 1 + np.arange(steps) / steps) / self.epochs
-        return (self.learning_rate * (1 - progress)).astype(np.float32)
+        if self.rate_schedule == "linear":
+            progress = (epoch - 1 + np.arange(steps) / steps) / self.epochs
+            return (self.learning_rate * (1 - progress)).astype(np.float32)
+        held = self.epochs - self.epochs // 10 if self.rate_schedule == "late" else self.epochs
+        return np.full(steps, self.learning_rate / max(1, epoch - held), np.float32)
 
 
 def generator(seed: int, layer: int, epoch: int) -> np.random.Generator:

@@ -1,25 +1,52 @@
-"""From the states of one layer to those of the next."""
+"""What one layer passes up to the next."""
 
 from __future__ import annotations
 
 import zlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
 
 import numpy as np
 
+from ratexp.contracts import Samples
+from ratexp.contracts.samples import CHUNK_ROWS
 from ratexp.models.rbm import RBM
 
+StateRule = Literal["threshold", "sample", "probability"]
 
-def next_states(rbm: RBM, below: np.ndarray, seed: int | None = None) -> np.ndarray:
-    """Threshold each unit's probability at 1/2, or sample it when there is a seed.
+
+def next_states(rbm: RBM, below: np.ndarray, rule: StateRule = "threshold", seed: int = 0) -> np.ndarray:
+    """Each unit's probability, thresholded at 1/2, sampled or as it is.
 
     The draws are keyed by the seed, the machine and the whole block of rows. A repeated call repeats them,
     while equal rows, in one block or in different blocks, get draws of their own.
     """
-    if seed is None and rbm.label_weights is None:
+    if rule == "threshold" and rbm.label_weights is None:
         return (rbm.hidden_input(below) > 0).view(np.uint8)
     probabilities = rbm.hidden_probabilities(below)
-    if seed is None:
-        return (probabilities > 0.5).view(np.uint8)
+    if rule == "threshold":
+        return as_bits(probabilities)
+    if rule == "probability":
+        # Adding 1 rounds tiny values to 0. Their products would be subnormal, which slows a CPU tenfold.
+        return np.minimum((probabilities + 1) - 1, 1)
     key = [zlib.crc32(np.asarray(array, dtype=np.float32).tobytes()) for array in (rbm.weights, below)]
     random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
     return (random.random(probabilities.shape, dtype=np.float32) < probabilities).view(np.uint8)
+
+
+def as_bits(passed: np.ndarray) -> np.ndarray:
+    """The states that are counted, given what a layer passes up."""
+    return passed if passed.dtype == np.uint8 else (passed > 0.5).view(np.uint8)
+
+
+def pass_up(step: Callable[[np.ndarray], np.ndarray], below: Samples, threads: int = 1) -> Samples:
+    """Apply `step`, such as one machine's `next_states`, to all rows, in the chunks that encoding uses."""
+
+    def chunk(start: int) -> Samples:
+        passed = step(below.take(slice(start, start + CHUNK_ROWS)))
+        return Samples.from_bits([passed]) if passed.dtype == np.uint8 else Samples(passed, passed.shape[1])
+
+    with ThreadPoolExecutor(threads) as pool:
+        chunks = list(pool.map(chunk, range(0, len(below), CHUNK_ROWS)))
+    return Samples(np.concatenate([each.stored for each in chunks]), chunks[0].width)

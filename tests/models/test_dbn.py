@@ -1,6 +1,8 @@
 """The networks as their users meet them."""
 
+import inspect
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,6 +13,8 @@ from ratexp.errors import InputError, RatexpError, RatexpWarning
 from ratexp.models.dbn import DBN, SupervisedDBN, tapered_dbn
 from ratexp.theory.information import mutual_information
 from tests.models.machines import ENGINES, clusters, same_weights
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*undertrained")]
 
 DATA = clusters()
 each_engine = pytest.mark.parametrize("engine", ENGINES)
@@ -125,6 +129,40 @@ def test_saved_weights_come_back(network, tmp_path):
         loaded.load(tmp_path / "elsewhere")
 
 
+def test_an_undertrained_small_data_set_gets_a_remedy_that_works():
+    data = clusters(rows=1800)
+    with pytest.warns(RatexpWarning, match=r"only 180 updates.*model.epochs=112"):
+        fitted(DBN([4]), data)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RatexpWarning)
+        fitted(DBN([4], epochs=112), data)
+
+
+def test_another_projects_slurm_checkpoint_is_ignored(tmp_path, monkeypatch):
+    expected = fitted(DBN([9], epochs=2))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SLURM_NTASKS", "1")
+    monkeypatch.setenv("SLURM_JOB_NAME", "batch")
+    torch.save({"state_dict": {"other.weight": torch.zeros(1)}}, "hpc_ckpt_1.ckpt")
+    assert same_weights(fitted(DBN([9], epochs=2)), expected)
+
+
+def test_it_trains_off_the_main_thread():
+    with ThreadPoolExecutor(1) as pool:
+        there = pool.submit(fitted, DBN([9], epochs=2), progress=True).result()
+    assert same_weights(there, fitted(DBN([9], epochs=2)))
+
+
+@each_network
+def test_get_params_gives_every_option(network):
+    options = {"states": "probability", "init_scale": 6, "rate_schedule": "late", "snapshots": [1, 2]}
+    params = network(np.array([32, 16]), **options).get_params()
+    assert list(params) == list(inspect.signature(network).parameters)
+    assert params.items() >= (options | {"widths": [32, 16]}).items()
+    assert network(**params).get_params() == params
+    assert tapered_dbn(2, 32, 16, **options).get_params().items() <= params.items()
+
+
 def test_tapered_widths():
     assert tapered_dbn(5, 64, 4).widths == (64, 32, 16, 8, 4)
     assert tapered_dbn(1, 64, 4).widths == (64,)
@@ -141,6 +179,9 @@ def test_tapered_widths():
         (lambda: tapered_dbn(0, 8, 4), "depth"),
         (lambda: fitted(DBN([16000, 16000])), "weights, and the limit"),
         (lambda: fitted(DBN([16000], batch_size=9000), clusters(rows=9000)), "batch_size can be"),
+        (lambda: fitted(DBN([16000], states="probability"), clusters(rows=32000)), "31,250 training rows"),
+        (lambda: DBN([8], init_scale=0), "init_scale"),
+        (lambda: DBN([8], snapshots=[-1]), "snapshots"),
         (lambda: fitted(DBN([8]), seed=-1), "seed"),
         (lambda: fitted(DBN([8]), threads=0), "threads"),
         (lambda: fitted(SupervisedDBN([8]), Dataset(DATA.train, DATA.test)), "needs labels"),

@@ -20,6 +20,8 @@ from ratexp.models.recipe import Recipe
 from ratexp.models.states import next_states
 from tests.models.machines import ENGINES, joint, learner_of, random_rbm
 
+pytestmark = pytest.mark.slow
+
 RATE = 0.1
 recipes = pytest.mark.parametrize(
     ("labels", "options"),
@@ -109,9 +111,11 @@ def test_fast_steps_match_the_reference(labels, options):
 
 
 @recipes
-@pytest.mark.parametrize("real", [False, True], ids=["binary", "real"])
-def test_batched_steps_match_the_reference(labels, options, real):
-    recipe, batch = Recipe(batch_size=10, **options), 10
+@pytest.mark.parametrize(
+    ("real", "reconstruction"), [(False, "sample"), (True, "sample"), (True, "probability")]
+)
+def test_batched_steps_match_the_reference(labels, options, real, reconstruction):
+    recipe, batch = Recipe(batch_size=10, reconstruction=reconstruction, **options), 10
     learners = [learner_of(random_rbm(19, 8, labels, 0.5, seed), 23, batch, seed, real) for seed in range(2)]
     shuffles = [learner.next_shuffle() for learner in learners]
     with closing(BatchedEngine(learners, recipe)) as engine:
@@ -123,6 +127,8 @@ def test_batched_steps_match_the_reference(labels, options, real):
         rbm, chains = learner.rbm, learner.chains
         for step, rounds in enumerate(noise):
             starts = [0, *[19] * bool(labels), engine.layout.rows]
+            if reconstruction == "probability":
+                starts = [0, 1] if labels else [0]
             draws = [one[:, start:] for one in rounds for start in starts]
             draws = draws[len(starts) - 1 :] if recipe.method == "cd" else draws
             rows = shuffle.order[step * batch : (step + 1) * batch]

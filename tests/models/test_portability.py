@@ -18,6 +18,7 @@ from ratexp.models.engines import batched, graphs
 from ratexp.theory.information import mutual_information
 from tests.models.machines import clusters, same_weights
 
+pytestmark = pytest.mark.slow
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 ONE_EPOCH = """
@@ -57,7 +58,7 @@ def test_a_cpu_without_extensions_and_without_a_cache_gives_the_same_bits(tmp_pa
 
 
 def test_encoding_needs_numpy_only(tmp_path):
-    model = DBN([8])
+    model = DBN([8], epochs=1)
     model.fit(clusters(), Training())
     model.save(tmp_path)
     script = """

@@ -11,6 +11,8 @@ from ratexp.errors import InputError, Interrupted
 from ratexp.models.dbn import DBN, SupervisedDBN
 from tests.models.machines import ENGINES, clusters, same_weights
 
+pytestmark = pytest.mark.slow
+
 DATA = clusters()
 
 
@@ -36,8 +38,14 @@ def stop_after(place, training, make=network):
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize(
     "make",
-    [network, lambda: SupervisedDBN([12, 6], 3, 20, states="sample", label_weight=2)],
-    ids=["dbn", "labels"],
+    [
+        network,
+        lambda: SupervisedDBN([12, 6], 3, 20, states="sample", label_weight=2),
+        lambda: DBN(
+            [12, 6], 3, 20, states="probability", init_scale=6, reconstruction="probability", snapshots=[0, 1]
+        ),
+    ],
+    ids=["dbn", "labels", "probabilities and snapshots"],
 )
 def test_a_broken_run_ends_like_an_unbroken_one(engine, make, tmp_path):
     whole, curves = finished(Training(engine=engine, threads=1), make)
@@ -66,6 +74,7 @@ def test_a_checkpoint_of_another_run_is_refused(tmp_path):
     for other in [
         (replace(training, seed=1),),
         (training, lambda: DBN([12, 6], epochs=4, batch_size=20)),
+        (training, lambda: DBN([12, 6], epochs=3, batch_size=20, rate_schedule="late")),
         (training, network, clusters(noise=0.1)),
     ]:
         with pytest.raises(InputError, match="other options, data or seed"):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -12,12 +11,11 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from ratexp.contracts import Samples, Training
-from ratexp.contracts.samples import CHUNK_ROWS
 from ratexp.errors import InputError
 from ratexp.models.learner import Learner
 from ratexp.models.rbm import RBM
 from ratexp.models.recipe import Recipe, Shuffle
-from ratexp.models.states import next_states
+from ratexp.models.states import StateRule, next_states, pass_up
 
 
 class Engine(Protocol):
@@ -61,7 +59,8 @@ def create(learners: Sequence[Learner], recipe: Recipe) -> Engine:
         from ratexp.models.engines.reference import ReferenceEngine
 
         return ReferenceEngine(learners[0], recipe)
-    if training.engine == "fast" and learners[0].inputs.is_binary:  # sparse sums need binary rows
+    all_binary = learners[0].inputs.is_binary and recipe.reconstruction == "sample"
+    if training.engine == "fast" and all_binary:  # sparse sums need binary rows
         from ratexp.models.engines.fast.engine import FastEngine
 
         return FastEngine(learners[0], recipe, thread_count(training))
@@ -70,10 +69,10 @@ def create(learners: Sequence[Learner], recipe: Recipe) -> Engine:
     return BatchedEngine(learners, recipe)
 
 
-def states(learner: Learner, sampled: bool) -> Samples:
-    """The training rows' states in a finished layer: those of `next_states`, by the quickest way."""
+def passed_up(learner: Learner, rule: StateRule) -> Samples:
+    """What `next_states` gives for a learner's training rows, by the quickest way."""
     rbm, below, training = learner.rbm, learner.inputs, learner.training
-    if below.is_binary and rbm.label_weights is None and not sampled:
+    if below.is_binary and rbm.label_weights is None and rule == "threshold":
         if training.engine == "fast":
             from ratexp.models.engines.fast.states import thresholded
 
@@ -82,13 +81,7 @@ def states(learner: Learner, sampled: bool) -> Samples:
             from ratexp.models.engines import batched_layout
 
             return batched_layout.thresholded(rbm, below, "cuda")
-    seed = training.seed if sampled else None
-
-    def chunk_states(start: int) -> np.ndarray:
-        return next_states(rbm, below.take(slice(start, start + CHUNK_ROWS)), seed)
-
-    with ThreadPoolExecutor(thread_count(training)) as pool:
-        return Samples.from_bits(pool.map(chunk_states, range(0, len(below), CHUNK_ROWS)))
+    return pass_up(lambda rows: next_states(rbm, rows, rule, training.seed), below, thread_count(training))
 
 
 def thread_count(training: Training) -> int:

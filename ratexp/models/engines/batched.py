@@ -38,7 +38,10 @@ class BatchedEngine:
 
         self.weights = torch.tensor(np.stack([layout.join(each.rbm) for each in learners]), device=device)
         self.chains = torch.tensor(np.stack([layout.pad(each.chains) for each in learners]), device=device)
-        self.decaying = torch.tensor(layout.decaying(), device=device) if recipe.weight_decay else None
+        self.decaying = self.weights[:, : layout.bias_row, : layout.hidden]  # all but the biases
+        # Visible units that keep their probabilities need no noise, so then only a label gets any.
+        self.samples_visible = recipe.reconstruction == "sample"
+        self.visible_noise_width = layout.rows if self.samples_visible else min(layout.labels, 1)
         self.draws = recipe.gibbs_steps + (recipe.method == "cd")
         per_step = self.draws * batch * (layout.rows + layout.columns)
         steps = recipe.steps(len(learners[0].inputs))
@@ -47,7 +50,7 @@ class BatchedEngine:
 
         self.feed = Feed(learners, layout, block, block * blocks, device)
         self.generators = [torch.Generator(device) for _ in learners]
-        self.noise = zeros(count, block, self.draws, batch, layout.rows + layout.columns)
+        self.noise = zeros(count, block, self.draws, batch, self.visible_noise_width + layout.columns)
         self.visible = zeros(block, count, 2 * batch, layout.rows)  # each step's data, then its chains
         self.is_unit, self.is_bias_unit = zeros(layout.columns), zeros(layout.columns)
         self.is_unit[: layout.hidden], self.is_bias_unit[layout.hidden] = 1, 1
@@ -88,8 +91,8 @@ class BatchedEngine:
                 self._follow_labels(visible[:, :batch], inputs[:, :batch], shares[step])
             hidden = torch.addcmul(offsets[step], inputs.sigmoid_(), scales[step])
             self.weights.baddbmm_(visible.mT, hidden)
-            if self.decaying is not None:
-                self.weights.mul_(1 - self.decaying * (self.feed.rates[step] * self.recipe.weight_decay))
+            if self.recipe.weight_decay:
+                self.decaying.mul_(1 - self.feed.rates[step] * self.recipe.weight_decay)
 
     def _thresholds(self) -> tuple[Tensor, Tensor]:
         """Turn uniform noise into what a unit's input must exceed: -inf for a bias unit, inf for padding.
@@ -97,12 +100,12 @@ class BatchedEngine:
         The labels' noise stays uniform.
         """
         layout = self.layout
-        visible, hidden = self.noise.split([layout.rows, layout.columns], dim=-1)
-        visible[..., : layout.features].logit_()
+        visible, hidden = self.noise.split([self.visible_noise_width, layout.columns], dim=-1)
         hidden.logit_()
-        for noise, bias_unit in ((visible, layout.bias_row), (hidden, layout.hidden)):
-            noise[..., bias_unit].fill_(-torch.inf)
-            noise[..., bias_unit + 1 :].fill_(torch.inf)
+        _fix_extra_units(hidden, layout.hidden, -torch.inf, torch.inf)
+        if self.samples_visible:
+            visible[..., : layout.features].logit_()
+            _fix_extra_units(visible, layout.bias_row, -torch.inf, torch.inf)
         return visible, hidden
 
     def _gibbs(self, visible: Tensor, visible_noise: Tensor, hidden_noise: Tensor) -> tuple[Tensor, Tensor]:
@@ -114,9 +117,14 @@ class BatchedEngine:
             state = torch.gt(data @ self.weights, hidden_noise[:, 0], out=sampled)
         for draw in range(self.draws - self.recipe.gibbs_steps, self.draws):
             inputs, noise = state @ self.weights.mT, visible_noise[:, draw]
-            torch.gt(inputs, noise, out=dreamt)
+            if self.samples_visible:
+                torch.gt(inputs, noise, out=dreamt)
+            else:
+                torch.sigmoid(inputs, out=dreamt)
+                _fix_extra_units(dreamt, self.layout.bias_row, 1, 0)
             if self.layout.labels:
-                passed = inputs[..., labels].softmax(2).cumsum(2)[..., :-1] < noise[..., labels][..., :1]
+                chance = noise[..., labels][..., :1] if self.samples_visible else noise
+                passed = inputs[..., labels].softmax(2).cumsum(2)[..., :-1] < chance
                 dreamt[..., labels].copy_(passed.sum(2, keepdim=True) == self.label_numbers)
             inputs = (visible if draw == self.draws - 1 else dreamt) @ self.weights
             state = torch.gt(inputs[:, -batch:], hidden_noise[:, draw], out=sampled)
@@ -134,3 +142,8 @@ class BatchedEngine:
         unlabelled[..., rows].zero_()
         self.weights.baddbmm_(unlabelled.mT, by_label.sum(2))
         weights.add_(by_label.sum(1))
+
+
+def _fix_extra_units(values: Tensor, bias_unit: int, for_bias: float, for_padding: float) -> None:
+    values[..., bias_unit].fill_(for_bias)
+    values[..., bias_unit + 1 :].fill_(for_padding)

@@ -59,12 +59,6 @@ class Layout:
         parts = {name: matrix[place].copy() for name, place in self._places().items()}
         return RBM(**{name: part for name, part in parts.items() if part.size})
 
-    def decaying(self) -> np.ndarray:
-        """1 for a weight, and 0 for a bias."""
-        mask = np.zeros((self.rows, self.columns), np.float32)
-        mask[: self.bias_row, : self.hidden] = 1
-        return mask
-
     def pad(self, chains: np.ndarray) -> np.ndarray:
         padded = np.zeros((len(chains), self.columns), np.float32)
         padded[:, : self.hidden], padded[:, self.hidden] = chains, 1

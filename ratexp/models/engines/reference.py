@@ -12,7 +12,7 @@ from torch.nn.functional import one_hot, softplus
 
 from ratexp.models.learner import Learner
 from ratexp.models.rbm import RBM
-from ratexp.models.recipe import Recipe, Shuffle
+from ratexp.models.recipe import Recipe, Reconstruction, Shuffle
 
 Uniform = Callable[[torch.Size], Tensor]
 """Gives independent draws from [0, 1) in the given shape."""
@@ -40,8 +40,11 @@ class Machine:
     def hidden_probabilities(self, visible: Tensor, labels: Tensor) -> Tensor:
         return torch.sigmoid(visible @ self.weights + labels @ self.label_weights + self.hidden_bias)
 
-    def sample_visible(self, hidden: Tensor, uniform: Uniform) -> tuple[Tensor, Tensor]:
-        visible = bernoulli(torch.sigmoid(hidden @ self.weights.T + self.visible_bias), uniform)
+    def reconstruct(self, hidden: Tensor, how: Reconstruction, uniform: Uniform) -> tuple[Tensor, Tensor]:
+        """The visible units, and the label, which is always sampled."""
+        visible = torch.sigmoid(hidden @ self.weights.T + self.visible_bias)
+        if how == "sample":
+            visible = bernoulli(visible, uniform)
         scores = hidden @ self.label_weights.T + self.label_bias
         if not len(self.label_bias):
             return visible, scores
@@ -79,7 +82,7 @@ def update(
     hidden = machine.hidden_probabilities(visible, labels)
     state = chains[: len(visible)] if recipe.method == "pcd" else bernoulli(hidden, uniform)
     for _ in range(recipe.gibbs_steps):
-        dreamt = machine.sample_visible(state, uniform)
+        dreamt = machine.reconstruct(state, recipe.reconstruction, uniform)
         dreamt_hidden = machine.hidden_probabilities(*dreamt)
         state = bernoulli(dreamt_hidden, uniform)
     chains[: len(visible)] = state

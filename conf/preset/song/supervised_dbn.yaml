@@ -1,0 +1,3 @@
+# @package model
+defaults:
+  - /preset/song/dbn@_here_
