@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import csv
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,9 +19,21 @@ def add_table_arguments(parser: argparse.ArgumentParser, what: str) -> None:
     )
     group = parser.add_argument_group("reading the file")
     group.add_argument("--sheet", metavar="NAME", help="the worksheet, where a workbook has several")
-    group.add_argument("--encoding", default="utf-8-sig", metavar="NAME", help="e.g. cp1252 (default: UTF-8)")
+    group.add_argument("--encoding", metavar="NAME", help="e.g. cp1252 (default: as in training, or UTF-8)")
     group.add_argument(
         "--decimal", choices=("point", "comma"), help="needed only where 1,234 could be either"
+    )
+    group.add_argument(
+        "--header",
+        type=_header,
+        metavar="WHICH",
+        help="true or false: whether there is a row of names; or the names, as in income,home",
+    )
+    group.add_argument(
+        "--missing",
+        type=_listed,
+        metavar="LIST",
+        help="what marks a missing cell, as in NA,-999, or [] for nothing but an empty one",
     )
     parser.add_argument("--force", action="store_true", help="replace an output file that exists")
 
@@ -28,7 +41,17 @@ def add_table_arguments(parser: argparse.ArgumentParser, what: str) -> None:
 def source_of(args: argparse.Namespace) -> Source:
     from ratexp.tables import Source
 
-    return Source(args.file, args.sheet, args.encoding, args.decimal, option_style="--{} {}")
+    return Source(args.file, args.sheet, args.encoding, args.decimal, "--{} {}", args.header, args.missing)
+
+
+def _listed(text: str) -> list[str]:
+    """Items between commas. Brackets are allowed, so that a list is typed as it is for training."""
+    items = text.strip().removeprefix("[").removesuffix("]")
+    return [item.strip() for item in next(csv.reader([items], skipinitialspace=True))]
+
+
+def _header(text: str) -> bool | list[str]:
+    return {"true": True, "false": False}.get(text.lower(), _listed(text))
 
 
 def check_outputs(

@@ -54,7 +54,7 @@ class Vocabulary:
             dataset.train_samples.is_binary and dataset.test_samples.is_binary
         ):
             return None
-        if dataset.encoding is not None and dataset.encoding.keys() == Encoding(()).to_json().keys():
+        if dataset.encoding is not None and Encoding.describes(dataset.encoding):
             return cls.of_table(Encoding.from_json(dataset.encoding))
         return cls([(name, 0) for name in dataset.feature_names])
 

@@ -1,7 +1,30 @@
-"""A user's own table, in two steps: a file or a DataFrame to a Table, and a Table to named bits."""
+"""A user's own table, in two steps.
 
-from ratexp.tables.encoding import Encoding
-from ratexp.tables.formats import read_frame, read_table
-from ratexp.tables.source import Source, Table
+1. `read_table` turns a file, and `read_frame` a DataFrame, into a `Table` of named cells.
+2. `infer_schema` decides what each column is and gives its values, and an `Encoding` makes those bits.
 
-__all__ = ["Encoding", "Source", "Table", "read_frame", "read_table"]
+The `Schema` records these decisions, and reads new rows alike.
+"""
+
+from ratexp.tables.bits import find_thresholds
+from ratexp.tables.encoding import Encoding, describe_columns
+from ratexp.tables.formats import read_table
+from ratexp.tables.frames import read_frame
+from ratexp.tables.kinds import infer_schema
+from ratexp.tables.schema import Reading, Schema, match_labels
+from ratexp.tables.source import Source
+from ratexp.tables.table import Table
+
+__all__ = [
+    "Encoding",
+    "Reading",
+    "Schema",
+    "Source",
+    "Table",
+    "describe_columns",
+    "find_thresholds",
+    "infer_schema",
+    "match_labels",
+    "read_frame",
+    "read_table",
+]

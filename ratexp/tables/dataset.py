@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,20 +13,19 @@ from pydantic import Field, NonNegativeInt
 
 from ratexp.contracts import Dataset
 from ratexp.errors import InputError
-from ratexp.tables import columns
+from ratexp.tables.bits import fit_columns
 from ratexp.tables.encoding import Column, Encoding
-from ratexp.tables.formats import read_frame, read_table
-from ratexp.tables.numbers import holds_numbers, read_numbers
-from ratexp.tables.source import Mark, Source, Table
+from ratexp.tables.formats import read_table
+from ratexp.tables.frames import read_frame
+from ratexp.tables.kinds import LEFT_OUT, MAX_CATEGORIES, Codes, infer_schema, knowing, note_left_out
+from ratexp.tables.schema import Reading, Schema
+from ratexp.tables.source import Mark, Markers, Source
+from ratexp.tables.table import Table
 from ratexp.tables.text import listing
 
 MIN_ROWS = 10
 FEW_ROWS = 500
 MAX_LABELS = 200
-MAX_BITS = 20_000
-
-_IDENTIFIER = "they identify rows"
-_NOT_NUMBERS = "Correct such cells, or list the column in data.categories or data.ignore."
 
 
 def table(
@@ -36,40 +35,85 @@ def table(
     ignore: Sequence[str | int] = (),
     categories: Sequence[str | int] = (),
     thresholds: Annotated[int, Field(ge=1, le=255)] = 15,
-    max_categories: Annotated[int, Field(ge=1, le=1000)] = 50,
+    max_categories: Annotated[int, Field(ge=1, le=MAX_CATEGORIES)] = 50,
     test_share: Annotated[float, Field(gt=0, lt=1)] = 0.2,
     sheet: str | int | None = None,
     encoding: str = "utf-8-sig",
     decimal: Mark | None = None,
     seed: NonNegativeInt = 0,
+    header: bool | Sequence[str] | None = None,
+    missing: Markers | None = None,
+    codes: Codes | None = None,
+    keep: Sequence[str | int] = (),
+    edition: Literal[1, 2] = 2,
 ) -> Dataset:
-    """A file's rows as named bits, fitted on the training rows. conf/data/table.yaml has the options."""
+    """A table's rows as named bits, which are fitted on the training rows.
+
+    Parameters
+    ----------
+    path : str, Path or DataFrame
+        A CSV, TSV, Parquet, xlsx, .npy or .npz file, or the table itself.
+    label : str, optional
+        The column of decisions. Rows that have none are left out.
+    ignore, categories : sequence of str
+        Columns to leave out, and columns to read as categories whatever they hold.
+    thresholds, max_categories : int
+        The most bits for a column of numbers, and for a column of categories.
+    test_share : float
+        The share of the rows that is held out.
+    sheet, encoding, decimal
+        The worksheet, the text's encoding, and the decimal mark ("point" or "comma") where it is unclear.
+    seed : int
+        Chooses the held-out rows.
+    header : bool or sequence of str, optional
+        Whether the file has a row of names, or the names for a file that has none.
+    missing : sequence of str, or a mapping from column to such a sequence, optional
+        What marks a missing cell, in place of ?, NA, N/A, #N/A, NaN and null.
+    codes : sequence of float, or a mapping from column to such a sequence, optional
+        Numbers that are no amounts, such as -7 for "never". Each gets a bit of its own.
+    keep : sequence of str
+        Columns to use though they look like identifiers or dates.
+    edition : {1, 2}
+        1 gives the bits that ratexp 0.1.0 gave.
+
+    Returns
+    -------
+    Dataset
+        Its `encoding` records how the table was read. `ratexp.tables.describe_columns` shows it.
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"pay": ["$873", "$2,450.50"] * 300, "decision": ["no", "yes"] * 300})
+    >>> dataset = table(rows, "decision")
+    >>> dataset.feature_names, dataset.label_names
+    (('pay > 1000',), ('no', 'yes'))
+    """
     if path is None:
         raise InputError(
             "data=table needs a file. Add data.path=FILE, and data.label=COLUMN for its decisions."
         )
     file = None if isinstance(path, pd.DataFrame) else Path(path).expanduser()
-    source = Source(file, None if sheet is None else str(sheet), encoding, decimal)
+    sheet = None if sheet is None else str(sheet)
+    source = Source(file, sheet, encoding, decimal, header=header, missing=missing, edition=edition)
     named = [str(name) for name in (label, *ignore, *categories) if name is not None]
     rows = read_frame(path, source) if isinstance(path, pd.DataFrame) else read_table(source, named)
     label = None if label is None else rows.require(str(label))
-    ignored, as_categories = ({rows.require(str(name)) for name in names} for names in (ignore, categories))
     if label is not None:
         rows = rows.drop_missing(label)
     _check_length(rows)
     train, test = split_rows(len(rows), test_share, seed)
     labels, label_names = (None, None) if label is None else _read_labels(rows, label)
 
-    features = [name for name in rows.names if name != label and name not in ignored]
-    values, left_out = _read_features(rows, features, as_categories)
-    fitted = [
-        columns.fit_numbers(name, column, train, thresholds)
-        if column.dtype.kind == "f"
-        else columns.fit_categories(rows, name, column, train, max_categories)
-        for name, column in values.items()
-    ]
-    ignored_ids = [name for name in rows.names if name in ignored and columns.is_named_identifier(rows, name)]
-    bits = Encoding(_useful(source, fitted, left_out), label, [*left_out[_IDENTIFIER], *ignored_ids])
+    schema, values = infer_schema(
+        rows,
+        label,
+        ignore=map(str, ignore),
+        categories=map(str, categories),
+        keep=map(str, keep),
+        codes=codes,
+    )
+    columns = fit_columns(rows, schema, values, train, thresholds, max_categories)
+    bits = _encoding(rows, schema, columns, values)
     return Dataset(
         bits.encode(values, train),
         bits.encode(values, test),
@@ -110,46 +154,21 @@ def _read_labels(rows: Table, name: str) -> tuple[np.ndarray, list[str]]:
     return labels, list(values)
 
 
-def _read_features(
-    rows: Table, names: list[str], as_categories: set[str]
-) -> tuple[dict[str, np.ndarray], defaultdict[str, list[str]]]:
-    """Each usable column's values, and the other columns under the reason for leaving them out."""
-    values, left_out = {}, defaultdict(list)
-    for name in names:
-        if name in as_categories:
-            values[name] = rows.texts(name).to_numpy(object)
-        elif columns.is_named_identifier(rows, name):
-            left_out[_IDENTIFIER].append(name)
-        elif rows.cells[name].dtype.kind not in "iuf" and columns.holds_dates(rows, name):
-            left_out["they hold dates; to use one, turn it into a number such as an age"].append(name)
-        else:
-            is_numeric = holds_numbers(rows, name, most_categories=0.9 * len(rows))
-            column = (
-                read_numbers(rows, name, _NOT_NUMBERS) if is_numeric else rows.texts(name).to_numpy(object)
-            )
-            if columns.identifies_rows(column):
-                left_out[_IDENTIFIER].append(name)
-            else:
-                values[name] = column
-    return values, left_out
-
-
-def _useful(source: Source, fitted: list[Column], left_out: defaultdict[str, list[str]]) -> list[Column]:
-    """The columns that have bits, with a notice of all the others."""
-    for column in fitted:
-        if not column.bit_names:
-            left_out["they are constant in the training rows, or no value repeats"].append(column.name)
-    notices = [f"left out these columns, as {why}: {listing(names)}." for why, names in left_out.items()]
-    width = sum(len(column.bit_names) for column in fitted)
-    if not width:
-        raise source.error(
-            " ".join(["no column is left to learn from.", *(f"It {text}" for text in notices)])
+def _encoding(rows: Table, schema: Schema, columns: list[Column], values: dict[str, np.ndarray]) -> Encoding:
+    """The columns that have bits, with a schema that knows only what those bits know."""
+    useful = {column.name: column for column in columns if column.bit_names}
+    constant = {column.name: Reading(column.name, "constant") for column in columns if not column.bit_names}
+    readings = []
+    for reading in schema.readings:
+        if (column := useful.get(reading.name)) is not None:
+            reading = replace(reading, may_be_missing=column.missing_bit)
+            if not column.is_numeric:
+                reading = knowing(reading, column.categories, pd.unique(values[column.name]))
+        readings.append(constant.get(reading.name, reading))
+    if not useful:
+        left_out = [f"{listing([one.name])} ({one.kind})" for one in readings if one.kind in LEFT_OUT]
+        raise rows.source.error(
+            f"no column is left to learn from. Left out: {', '.join(left_out[:20]) or 'none'}."
         )
-    if width > MAX_BITS:
-        raise source.error(
-            f"the columns make {width:,} bits, over the limit of {MAX_BITS:,}. "
-            "Lower data.thresholds or data.max_categories, or list columns in data.ignore."
-        )
-    for notice in notices:
-        source.warn(notice)
-    return [column for column in fitted if column.bit_names]
+    note_left_out(rows, constant.values())
+    return Encoding(list(useful.values()), schema.label, schema.identifiers, Schema.of(rows, readings))

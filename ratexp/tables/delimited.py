@@ -2,36 +2,69 @@
 
 from __future__ import annotations
 
+import bz2
 import codecs
 import csv
-from collections.abc import Iterable, Iterator, Sequence
+import gzip
+import lzma
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
+from typing import IO
 
 from ratexp.errors import InputError
-from ratexp.tables.grid import HEAD_ROWS, Row, count_wanted, filled_rows, find_header, read_grid
-from ratexp.tables.source import Source, Table
+from ratexp.tables.grid import HEAD_ROWS, filled_rows, read_grid
+from ratexp.tables.header import Row, count_wanted, find_header
+from ratexp.tables.source import Source
+from ratexp.tables.table import Table
+
+UNPACKERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 _SEPARATORS = ",;\t|"
+_LONGEST_LINE = 2**24
+# A cell such as `"Big" Co`. Quoting cannot give this, and many programs write TSV without any.
+_BEGINS_WITH_QUOTATION = re.compile(r'(?<![^\t])"[^"\t\r\n]+"[^"\t\r\n][^\t\r\n]*')
 
 
 def read_delimited(source: Source, wanted: Sequence[str]) -> Table:
-    encoding = "utf-8-sig" if codecs.lookup(source.encoding).name == "utf-8" else source.encoding
+    named = source.encoding or "utf-8"
+    encoding = "utf-8-sig" if codecs.lookup(named).name == "utf-8" else named
+    opener = UNPACKERS.get(source.file.suffix.lower(), open)
     try:
-        with source.file.open(encoding=encoding, newline="") as file:
-            top = list(islice(file, 4 * HEAD_ROWS))
+        with opener(source.file, "rt", encoding=encoding, newline="") as file:
+            lines = _lines(source, file)
+            top = list(islice(lines, 4 * HEAD_ROWS))
             separator = max(_SEPARATORS, key=lambda candidate: _merit(source, top, candidate, wanted))
-            cells = read_grid(source, _rows(source, chain(top, file), separator), wanted)
+            table = read_grid(source, _rows(source, chain(top, lines), separator), wanted)
     except UnicodeError:
+        others = [name for name in ("utf-8", "cp1252", "utf-16") if not named.startswith(name)]
         raise source.error(
-            f"the text is not valid {source.encoding.removesuffix('-sig')}. Save it as CSV UTF-8, "
-            f"or name its encoding, as in {source.option('encoding', 'cp1252')} or "
-            f"{source.option('encoding', 'utf-16')}."
+            f"the text is not valid {named.removesuffix('-sig')}. Name its encoding, as in "
+            f"{' or '.join(source.option('encoding', name) for name in others)}."
         ) from None
-    return Table(source, cells, point_is_decimal=separator == ",")
+    return replace(table, point_is_decimal=separator == ",")
+
+
+def _lines(source: Source, file: IO[str]) -> Iterator[str]:
+    """The file's lines, within the limits. A packed file's size says nothing of what it holds."""
+    size = 0
+    while line := file.readline(_LONGEST_LINE):
+        size += len(line)
+        source.check_size(size=size)
+        if len(line) == _LONGEST_LINE:
+            raise source.error(f"a line is over the limit of {_LONGEST_LINE:,} characters. Is this a table?")
+        yield line
+
+
+def _quoted(cell: re.Match[str]) -> str:
+    return '"' + cell[0].replace('"', '""') + '"'
 
 
 def _rows(source: Source, lines: Iterable[str], separator: str) -> Iterator[Row]:
+    if separator == "\t":
+        lines = (_BEGINS_WITH_QUOTATION.sub(_quoted, text) if '"' in text else text for text in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import codecs
 import re
 from collections.abc import Callable, Sequence
@@ -11,28 +12,61 @@ import pandas as pd
 import pyarrow as pa
 
 from ratexp.errors import InputError, MissingData
-from ratexp.tables.delimited import read_delimited
-from ratexp.tables.grid import unique_names
-from ratexp.tables.source import Source, Table
-from ratexp.tables.text import listing, tidy, tidy_cells
+from ratexp.tables.delimited import UNPACKERS, read_delimited
+from ratexp.tables.frames import read_frame, typed_table
+from ratexp.tables.source import Source
+from ratexp.tables.table import Table
+from ratexp.tables.text import listing
 from ratexp.tables.workbook import read_workbook
 
-_UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".pkl", ".gz", ".zip", ".feather")
+_UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".pkl", ".feather")
+_ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".zst")
 
 
 def read_table(source: Source, wanted: Sequence[str] = ()) -> Table:
-    """Read a file by its suffix. The `wanted` column names help to tell the header from a title above it."""
-    suffix = source.file.suffix.lower()
+    """Read a CSV, TSV, Parquet, xlsx, .npy or .npz file, by its suffix.
+
+    Parameters
+    ----------
+    source : Source
+        The file, and the options for reading it.
+    wanted : sequence of str
+        Names of columns that the file should have. They help to tell the header from a title above it.
+
+    Returns
+    -------
+    Table
+
+    Raises
+    ------
+    MissingData
+        If there is no such file.
+    InputError
+        If the file is no table. The message names the line.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("loans.csv").write_text("income;home\\n900;rent\\n")
+    >>> read_table(Source(Path("loans.csv"))).names
+    ['income', 'home']
+    """
     if source.file.is_dir():
         raise source.error("this is a folder. Name one file, or join its parts into one first.")
     if not source.file.exists():
         raise MissingData(f"There is no file {source.file.absolute()}. Check the path.")
+    suffix = source.format
+    is_packed = source.file.suffix.lower() in UNPACKERS
+    reader = _READERS.get(suffix, read_delimited)
+    # Parquet is packed inside, whatever its name says.
+    if suffix in _ARCHIVES or (is_packed and reader not in (read_delimited, _read_parquet)):
+        raise source.error("unpack this file first. Only text in .gz, .bz2 or .xz is read as it is.")
     if suffix in _UNSUPPORTED:
         raise source.error(f"{suffix} files are not read. Save it as CSV, TSV, Parquet, xlsx, .npy or .npz.")
     try:
-        codecs.lookup(source.encoding)
+        codecs.lookup(source.encoding or "utf-8")
         source.check_size(size=source.file.stat().st_size)
-        return _READERS.get(suffix, read_delimited)(source, wanted)
+        return reader(source, wanted)
     except (InputError, MemoryError, Warning):
         raise
     except Exception as problem:  # each format's library has errors of its own for a damaged file
@@ -49,17 +83,24 @@ def _read_parquet(source: Source, wanted: Sequence[str]) -> Table:
 
     shape = parquet.read_metadata(source.file)
     source.check_size(shape.num_rows, shape.num_columns)
-    return read_frame(pd.read_parquet(source.file), source)
+    stored = parquet.read_table(source.file)
+    frame = stored.to_pandas(types_mapper=_whole_number_type)
+    # Arrow restores only categories of text, though the schema that it stored names all of them.
+    written = (shape.metadata or {}).get(b"ARROW:schema")
+    if written and source.edition > 1:
+        for field in pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written))):
+            if pa.types.is_dictionary(field.type) and field.name in frame.columns:
+                frame[field.name] = frame[field.name].astype("category")
+    return read_frame(frame, source)
 
 
-def read_frame(frame: pd.DataFrame, source: Source | None = None) -> Table:
-    """Take a DataFrame's columns, and any named index, as a table. The DataFrame is left as it is."""
-    frame = frame.reset_index(drop=all(not name or name in frame.columns for name in frame.index.names))
-    return _typed(source or Source(None), [(str(name), column) for name, column in frame.items()])
+def _whole_number_type(stored: pa.DataType) -> pd.ArrowDtype | None:
+    """Keeps whole numbers whole. With a null among them they would become floats, and lose digits."""
+    return pd.ArrowDtype(stored) if pa.types.is_integer(stored) else None
 
 
 def _read_npy(source: Source, wanted: Sequence[str]) -> Table:
-    return _typed(source, _array_columns(source, "x", np.load(source.file, mmap_mode="r")))
+    return typed_table(source, _array_columns(source, "x", np.load(source.file, mmap_mode="r")))
 
 
 def _read_npz(source: Source, wanted: Sequence[str]) -> Table:
@@ -68,7 +109,7 @@ def _read_npz(source: Source, wanted: Sequence[str]) -> Table:
         columns = [column for name in arrays for column in _array_columns(source, name, arrays[name])]
         if len({len(column) for _, column in columns}) > 1:
             raise source.error(f"the arrays {listing(arrays)} differ in length. Give each one row a sample.")
-    return _typed(source, columns)
+    return typed_table(source, columns)
 
 
 def _array_columns(source: Source, name: str, array: np.ndarray) -> list[tuple[str, pd.Series]]:
@@ -83,33 +124,12 @@ def _array_columns(source: Source, name: str, array: np.ndarray) -> list[tuple[s
     return [(f"{name}{index}", pd.Series(column)) for index, column in enumerate(array.T)]
 
 
-def _typed(source: Source, columns: list[tuple[str, pd.Series]]) -> Table:
-    """A table from a format that knows its numbers from its text."""
-    if not columns or columns[0][1].empty:
-        raise source.error("the file holds no rows.")
-    source.check_size(len(columns[0][1]), len(columns))
-    names = unique_names(source, [tidy(name) for name, _ in columns])
-    cells = pd.DataFrame({name: _plain(column) for name, (_, column) in zip(names, columns, strict=True)})
-    return Table(source, cells.set_axis(cells.index + 1))
-
-
-def _plain(column: pd.Series) -> pd.Series:
-    if column.dtype.kind in "iu" and not column.hasnans:
-        return column
-    if column.dtype.kind == "f" and column.dtype.itemsize < 8:
-        # Widening 0.1 in binary would put it above the 0.1 of a text file.
-        column = (
-            pa.array(column.to_numpy(np.float32, na_value=np.nan)).cast("string").cast("float64").to_pandas()
-        )
-    if column.dtype.kind in "iuf":
-        return pd.Series(column.to_numpy(np.float64, na_value=np.nan))
-    return tidy_cells(column)
-
-
 _READERS: dict[str, Callable[[Source, Sequence[str]], Table]] = {
     ".xlsx": read_workbook,
     ".xlsm": read_workbook,
     ".parquet": _read_parquet,
+    ".parq": _read_parquet,
+    ".pq": _read_parquet,
     ".npy": _read_npy,
     ".npz": _read_npz,
 }

@@ -1,107 +1,98 @@
-"""From the rows of a text file or a worksheet to a header and its cells."""
+"""From the rows of a text file or a worksheet to a table."""
 
 from __future__ import annotations
 
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from ratexp.tables.header import Row, find_header, given_names, refuse_data_as_header
 from ratexp.tables.source import Source
-from ratexp.tables.text import TEXT, fold, listing, tidy, tidy_cells
-
-Row = tuple[int, list[str]]  # the line that it starts on, and its cells
+from ratexp.tables.table import Stored, Table, named_table
+from ratexp.tables.text import listing, matches, text_series, tidy, tidy_cells
 
 HEAD_ROWS = 60
-_CHUNK_CELLS = 200_000
 TOTAL = r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|totale|totaal):?"
+
+_CHUNK_CELLS = 200_000
 
 
 def filled_rows(rows: Iterable[Row]) -> Iterator[Row]:
-    return (row for row in rows if "".join(row[1]).strip())
-
-
-def count_wanted(cells: Sequence[str], wanted: Sequence[str]) -> int:
-    return len(set(map(fold, cells)) & set(map(fold, wanted)))
-
-
-def find_header(head: Sequence[Row], wanted: Sequence[str]) -> int:
-    """The row that has most of the wanted names, among those that are wider than a title. Else the first."""
-    filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in head]
-    usual = sorted(filled)[len(filled) // 2]
-
-    def merit(index: int) -> tuple[bool, int]:
-        cells = head[index][1]
-        unnamed_index = not cells[0].strip()
-        return 2 * filled[index] + unnamed_index > usual, count_wanted(cells, wanted)
-
-    return max(range(len(head)), key=merit)
+    return (row for row in rows if any(map(str.strip, row[1])))
 
 
 def read_grid(
-    source: Source, rows: Iterable[Row], wanted: Sequence[str], *, pad: bool = False
-) -> pd.DataFrame:
-    """The cells under the header. `pad` is for worksheets, which do not store a row's empty end."""
+    source: Source, rows: Iterable[Row], wanted: Sequence[str], stored: Mapping[int, Stored] | None = None
+) -> Table:
+    """The table in these rows. Only a worksheet has `stored` types, by column, and rows that end early."""
+    pad = stored is not None
     rows = filled_rows(rows)
     head = list(islice(rows, HEAD_ROWS))
     if not head:
         raise source.error("the file is empty.")
-    start = find_header(head, wanted)
-    line, header = head[start]
-    source.check_size(columns=len(header))
-    if start:
-        source.warn(f"took line {line} as the header, and skipped what is above it.")
-    if all(re.fullmatch(r"[-+\d.,eE ]*\d", name) for name in header):
-        source.warn(f"took the numbers on line {line} as the header. If they are data, add a row of names.")
-    body = chain(head[start + 1 :], rows)
-    blocks: list[pd.DataFrame] = []
-    while chunk := list(islice(body, _CHUNK_CELLS // min(len(header), 100))):
-        blocks.append(_block(source, chunk, len(header), pad))
-        source.check_size(len(blocks) * len(blocks[0]), len(header))
-    if not blocks:
-        raise source.error("there are no rows under the header.")
-    return _checked(source, pd.concat(blocks).apply(tidy_cells), [tidy(name) for name in header])
-
-
-def unique_names(source: Source, names: Sequence[str]) -> list[str]:
-    twice = [name for name, count in Counter(names).items() if count > 1]
-    if twice:
-        raise source.error(f"more than one column is named {listing(twice)}. Give each its own name.")
-    return list(names)
-
-
-def _block(source: Source, rows: list[Row], width: int, pad: bool) -> pd.DataFrame:
-    for line, cells in rows:
-        if pad:
-            cells.extend([""] * (width - len(cells)))
-        if len(cells) != width:
-            raise source.error(
-                f"this row has {len(cells)} cells and the header has {width}. Correct or remove the row"
-                + ("." if pad else "; a cell that holds the separator needs quotes."),
-                line,
-            )
-    return pd.DataFrame([cells for _, cells in rows], index=[line for line, _ in rows], dtype=TEXT)
-
-
-def _checked(source: Source, cells: pd.DataFrame, header: list[str]) -> pd.DataFrame:
-    """Name the columns, and refuse rows that are no data: the header again, or a total."""
-    used = [index for index, name in enumerate(header) if name or (cells[index] != "").any()]
+    header = given_names(source, head, max(len(cells) for _, cells in (head if pad else head[:1])))
+    has_header = header is None
+    if header is None:
+        start = find_header(head, wanted)
+        line, header = head[start]
+        source.check_size(columns=len(header))
+        head = [*head[start + 1 :], *islice(rows, _CHUNK_CELLS // len(header))]
+        if source.header is None and source.edition > 1:
+            refuse_data_as_header(source, (line, header), head, wanted)
+        if start:
+            source.warn(f"took line {line} as the header, and skipped what is above it.")
+    columns = _columns(source, chain(head, rows), len(header), pad)
+    names = [tidy(name) for name in header]
+    used = [place for place, name in enumerate(names) if name or (columns[place] != "").any()]
     if not used:
         raise source.error("the file is empty.")
-    again = np.all([cells[index] == header[index] for index in used], axis=0)
-    if again.any():
+    _refuse_other_rows(source, [(names[place], columns[place]) for place in used])
+    named = {place: names[place] or f"column {place + 1}" for place in used}
+    stored_as = {named[place]: kind for place, kind in (stored or {}).items() if place in named}
+    return named_table(source, [(named[place], columns[place]) for place in used], stored_as, has_header)
+
+
+def _columns(source: Source, rows: Iterator[Row], width: int, pad: bool) -> list[pd.Series]:
+    """The rows' cells by column. They are packed a chunk at a time, since Python's strings are large."""
+    lines, blocks = [], []
+    while chunk := list(islice(rows, max(_CHUNK_CELLS // width, 1))):
+        for line, cells in chunk:
+            if pad:
+                cells.extend([""] * (width - len(cells)))
+            if len(cells) != width:
+                raise source.error(
+                    f"this row has {len(cells)} cells and the header has {width}. Correct or remove the row"
+                    + ("." if pad else "; a cell that holds the separator needs quotes."),
+                    line,
+                )
+        lines.append(np.array([line for line, _ in chunk]))
+        blocks.append(pa.array([cells for _, cells in chunk], pa.list_(pa.large_string())).flatten())
+        source.check_size(sum(map(len, lines)), width)
+    if not blocks:
+        raise source.error("there are no rows under the header.")
+    index, every_cell = pd.Index(np.concatenate(lines)), pa.concat_arrays(blocks)
+    blocks.clear()
+    starts = np.arange(len(index)) * width
+    return [tidy_cells(text_series(every_cell.take(starts + place), index, place)) for place in range(width)]
+
+
+def _refuse_other_rows(source: Source, columns: list[tuple[str, pd.Series]]) -> None:
+    """Refuse rows that are no data: the header again, or a total."""
+    lines = columns[0][1].index
+    again = np.ones(len(lines), dtype=bool)
+    for name, cells in columns:
+        if not (again := again & (cells == name).to_numpy(bool)).any():
+            break
+    else:
         raise source.error(
             "the header appears again. Keep one table in the file, or if this row is data, give the "
             "columns other names.",
-            cells.index[again][0],
+            lines[again][0],
         )
-    last = cells.iloc[-1]
-    first_words = cells[(last != "").idxmax()]
-    totals = first_words[first_words.str.fullmatch(TOTAL)]
-    if cells.index[-1] in totals.index and (totals == totals.iloc[-1]).sum() == 1:
-        raise source.error(f"{listing([totals.iloc[-1]])} looks like a total. Remove it.", cells.index[-1])
-    names = unique_names(source, [header[index] or f"column {index + 1}" for index in used])
-    return cells[used].set_axis(names, axis="columns")
+    first_words = next((cells for _, cells in columns if cells.iloc[-1]), columns[0][1])
+    last = first_words.iloc[-1:]
+    if matches(last, TOTAL)[0] and (first_words == last.iloc[0]).sum() == 1:
+        raise source.error(f"{listing(last)} looks like a total. Remove it.", lines[-1])

@@ -1,99 +1,239 @@
-"""Reading a column of numbers, with a decimal point or a decimal comma."""
+"""Reading a column of numbers: its decimal mark, its thousands marks and its unit."""
 
 from __future__ import annotations
 
+import unicodedata
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from ratexp.tables.columns import holds_dates
-from ratexp.tables.source import Mark, Table
-from ratexp.tables.text import MISSING, listing
+from ratexp.errors import InputError
+from ratexp.tables.source import Mark
+from ratexp.tables.table import Distinct, Table
+from ratexp.tables.text import listing, matches
+
+TOP_ROWS = 1000  # enough to show a file's habits
 
 _SIGNS: dict[Mark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
-_PATTERNS: dict[Mark, str] = {
+_PLAIN: dict[Mark, str] = {
     mark: rf"[+\-−]?((\d+[{decimal}]?\d*|[{decimal}]\d+)([eE][+-]?\d+)?"
     rf"|[1-9]\d{{0,2}}([{group} '’]\d{{3}})+([{decimal}]\d+)?)"
     for mark, (decimal, group) in _SIGNS.items()
 }
-_DRESSED = (
-    r"[(+\-−]?([A-Z]{0,2}[$€£¥₹₩₽₺₦] ?|[A-Z]{3} |(kr|Rs|Fr)\.? )?[+\-−]?\d[\d., ']*([)\-%]|[^\d]{1,8})?"
+_CURRENCY = (
+    r"[A-Z]{0,2}\p{Sc}|(?:kr|Rs|Fr)\.?"
+    "|AED|AUD|BRL|CAD|CHF|CNY|CZK|DKK|EUR|GBP|HKD|HUF|INR|JPY|KRW|MXN|NOK|NZD|PLN|RUB|SEK|SGD|TRY|USD|ZAR"
 )
-_MOST_DRESSED_CATEGORIES = 12  # "36 months" and "60 months" are fine as categories
+_WRITTEN_WITH_A_POINT = ("$", "US$", "USD", "£", "GBP", "¥", "₹")  # so $66,400 is not 66.4
+_WITH_UNIT = (
+    rf"^(?P<opening>\(?)(?P<sign>[+\-−]?)(?P<before>{_CURRENCY}|) ?(?P<digits>[+\-−]?(?:[\d.,][\d., '’]*)?\d)"
+    r" ?(?P<after>[%‰]|[\p{Sc}°\pL][\p{Sc}\pL/.²³]{0,11}|)(?P<closing>\)?)$"
+)
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = (
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|(0[1-9]|1[0-2])[-/.](19|20)\d\d"
+    rf"|(\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?, )\d\d(\d\d)?)([ T].*)?"
+)
 _SHOWN: WeakKeyDictionary[Table, frozenset[Mark]] = WeakKeyDictionary()
 
 
-def holds_numbers(table: Table, name: str, most_categories: float = np.inf) -> bool:
-    """Whether a column is meant as numbers, even if `read_numbers` will refuse some of its cells.
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """A column's floats, with NaN for a missing cell. `mark` is None if no cell has a point or a comma."""
 
-    A few numbers with units pass as categories, but never more than `most_categories`.
+    values: np.ndarray
+    mark: Mark | None = None
+    unit: str = ""
+
+
+def numbers_in(table: Table, name: str) -> Numbers:
+    """A column as floats. A cell that is neither missing nor a finite number is an error."""
+    if not table.stores_numbers(name):
+        return Numerals(table, name).read()
+    return Numbers(_checked(table, name, table.cells[name].to_numpy(np.float64, na_value=np.nan)))
+
+
+def read_numbers(table: Table, name: str) -> np.ndarray:
+    return numbers_in(table, name).values
+
+
+def holds_numbers(table: Table, name: str) -> bool:
+    """Whether most of a column's filled cells are numbers."""
+    if table.stores_numbers(name):
+        return True
+    numerals = Numerals(table, name)
+    return numerals.cells.is_mostly(numerals.is_number)
+
+
+def is_currency(unit: str) -> bool:
+    return bool(matches(pa.array([unit]), _CURRENCY)[0])
+
+
+class Numerals:
+    """A column of text, tried as numbers. Each array has an entry for each of its different texts.
+
+    `digits` are the texts less their `units`. `fits` says under which decimal mark those are numbers.
     """
-    if table.cells[name].dtype.kind in "iuf":
-        return True
-    cells = _filled(table, name)
-    if 2 * cells.str.fullmatch("|".join(f"({one})" for one in _PATTERNS.values())).sum() > len(cells):
-        return True
-    dressed = cells.drop_duplicates().str.fullmatch(_DRESSED)
-    return bool(dressed.sum() > max(min(_MOST_DRESSED_CATEGORIES, most_categories), len(dressed) / 2))
+
+    def __init__(self, table: Table, name: str) -> None:
+        self.table, self.name = table, name
+        self.cells = Distinct.of(table.cells[name]).without(table.source.markers(name))
+        self.digits, self.units = self.cells.texts, None
+        self.fits = self._fits()
+        if table.source.edition > 1 and (self.cells.filled & ~self.is_number).any():
+            self.digits, self.units = _split_units(self.cells.texts, self.is_number)
+            self.fits = self._fits()
+
+    def _fits(self) -> dict[Mark, np.ndarray]:
+        return {mark: matches(self.digits, pattern) for mark, pattern in _PLAIN.items()}
+
+    @property
+    def is_number(self) -> np.ndarray:
+        """Which texts are numbers, in any unit and with either mark."""
+        return self.fits["point"] | self.fits["comma"]
+
+    @property
+    def holds_dates(self) -> bool:
+        return self.cells.is_mostly(matches(self.cells.texts, _DATE))
+
+    @cached_property
+    def unit(self) -> str:
+        """The unit of most of the different numbers."""
+        if self.units is None:
+            return ""
+        return max(Counter(self.units[self._needs_unit]).most_common(1), default=("", 0))[0]
+
+    @cached_property
+    def _needs_unit(self) -> np.ndarray:
+        """Zero is the same in any unit."""
+        assert self.units is not None
+        return self.is_number & ~(matches(self.digits, "0([.,]0+)?") & (self.units == ""))
+
+    @cached_property
+    def _misfits(self) -> dict[Mark, np.ndarray]:
+        """For each mark that the user allows, the filled texts that are no numbers with it in the unit."""
+        other_unit = False if self.units is None else self._needs_unit & (self.units != self.unit)
+        return {
+            mark: self.cells.filled & (~fits | other_unit)
+            for mark, fits in self.fits.items()
+            if self.table.source.decimal in (None, mark)
+        }
+
+    @property
+    def odd(self) -> np.ndarray:
+        """The texts that keep this from being a column of numbers."""
+        return min(self._misfits.values(), key=lambda misfits: self.cells.counts[misfits].sum())
+
+    @property
+    def marks(self) -> list[Mark]:
+        """The decimal marks under which every filled cell is a number."""
+        return [mark for mark, misfits in self._misfits.items() if not misfits.any()]
+
+    @cached_property
+    def _has_mark(self) -> np.ndarray:
+        return np.asarray(pc.match_substring_regex(self.digits, "[.,]"))
+
+    @property
+    def is_ambiguous(self) -> bool:
+        """Whether the column is like 1,234 throughout."""
+        return len(self.marks) > 1 and bool(self._has_mark.any())
+
+    def error(self, chosen: np.ndarray, problem: str) -> InputError:
+        """An error at the first row that has one of the chosen texts. `problem` follows that text."""
+        row = self.cells.first_row(chosen)
+        return self.table.source.error(
+            f"{listing([self.name])} has {listing([self.cells.at(row)])}, which {problem}",
+            self.table.cells.index[row],
+        )
+
+    def refusal(self, remedy: str) -> InputError:
+        return self.error(self.odd, f"is no number with the column's decimal mark and unit. {remedy}")
+
+    def read(self, usual: Mark | None = None) -> Numbers:
+        """The numbers. `usual` is the mark to take where the column fits both."""
+        if not self.marks:
+            raise self.refusal("Correct the cell.")
+        mark = self._mark(usual) if self._has_mark.any() else None
+        decimal, group = _SIGNS[mark or "point"]
+        digits = pc.if_else(self.cells.filled, self.digits, "nan")
+        if mark == "comma" or pc.any(pc.match_substring_regex(digits, "[+−, '’]")).as_py():
+            digits = pc.replace_substring_regex(digits, f"^[+]|[{group} '’]", "")
+            digits = pc.replace_substring(pc.replace_substring(digits, "−", "-"), decimal, ".")
+        values = np.asarray(digits.cast(pa.float64()))[self.cells.places]
+        return Numbers(_checked(self.table, self.name, values), mark, self.unit)
+
+    def _mark(self, usual: Mark | None) -> Mark:
+        table, marks = self.table, self.marks
+        if len(marks) == 1:
+            return marks[0]
+        if table.stored_as.get(self.name) in ("numbers", "days"):
+            return "point"
+        if usual is not None:
+            return usual
+        shown = set(marks_shown(table))
+        has_comma = pc.any(pc.match_substring(self.digits, ",")).as_py()
+        if self.unit in _WRITTEN_WITH_A_POINT if has_comma else table.point_is_decimal:
+            shown.add("point")
+        if len(shown) == 1:
+            return shown.pop()
+        raise self.error(
+            self._has_mark,
+            "could have a decimal mark or a thousands mark. Say which with "
+            f"{table.source.option('decimal', 'point')} or {table.source.option('decimal', 'comma')}.",
+        )
 
 
-def read_numbers(table: Table, name: str, remedy: str = "Correct the cell.") -> np.ndarray:
-    """A column as floats, NaN where a cell is missing. Anything else that is no finite number is an error."""
-    column = table.cells[name]
-    if column.dtype.kind not in "iuf":
-        cells = _filled(table, name)
-        decimal, group = _SIGNS[_mark(table, name, cells, remedy)]
-        plain = cells.str.replace(f"^[+]|[{group} '’]", "", regex=True).str.replace("−", "-")
-        column = plain.str.replace(decimal, ".").astype("float64[pyarrow]").reindex(column.index)
-    values = column.to_numpy(np.float64, na_value=np.nan)
-    if np.isinf(values).any():
-        line = column.index[np.isinf(values)][0]
+def proven_mark(table: Table, name: str) -> Mark | None:
+    """The decimal mark of a column that fits only one."""
+    if table.stores_numbers(name):
+        return None
+    numerals = Numerals(table, name)
+    return numerals.marks[0] if len(numerals.marks) == 1 and not numerals.holds_dates else None  # as 01.2024
+
+
+def marks_shown(table: Table) -> frozenset[Mark]:
+    """The decimal marks that the tops of the columns prove."""
+    if table not in _SHOWN:
+        top = table.take(slice(TOP_ROWS))
+        _SHOWN[table] = frozenset(filter(None, (proven_mark(top, name) for name in top.names)))
+    return _SHOWN[table]
+
+
+def _checked(table: Table, name: str, values: np.ndarray) -> np.ndarray:
+    """Floats with NaN for markers such as -999, and none of them infinite."""
+    for marker in table.source.markers(name, usual=()):
+        with suppress(ValueError):
+            values = np.where(values == float(marker), np.nan, values)
+    if (infinite := np.isinf(values)).any():
+        line = table.cells.index[infinite][0]
         raise table.source.error(f"{listing([name])} is infinite. Give a number or leave it empty.", line)
     return values
 
 
-def _filled(table: Table, name: str) -> pd.Series:
-    cells = table.cells[name]
-    return cells[~cells.str.lower().isin(MISSING)]
-
-
-def _mark(table: Table, name: str, cells: pd.Series, remedy: str) -> Mark:
-    """The decimal mark under which every cell is a number."""
-    source = table.source
-    fits = {mark: cells.str.fullmatch(_PATTERNS[mark]) for mark in _SIGNS if source.decimal in (None, mark)}
-    marks = [mark for mark, fit in fits.items() if fit.all()]
-    if not marks:
-        line = max(fits.values(), key=lambda fit: fit.sum()).idxmin()
-        raise source.error(
-            f"{listing([name])} holds numbers, but {listing([cells[line]])} is not a plain number with the "
-            f"column's decimal mark (no unit, brackets or text). {remedy}",
-            line,
-        )
-    unclear = cells[cells.str.contains("[.,]")]
-    if len(marks) == 1 or unclear.empty:
-        return marks[0]
-    if table not in _SHOWN:
-        _SHOWN[table] = _marks_shown(table)
-    shown = set(_SHOWN[table])
-    if table.point_is_decimal and not unclear.str.contains(",").any():
-        shown.add("point")
-    if len(shown) == 1:
-        return shown.pop()
-    raise source.error(
-        f"{listing([unclear.iloc[0]])} in {listing([name])} could have a decimal mark or a thousands mark. "
-        f"Say which with {source.option('decimal', 'point')} or {source.option('decimal', 'comma')}.",
-        unclear.index[0],
+def _split_units(texts: pa.Array, is_plain: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+    """Each text's signed digits and its unit: "($1,200)" gives "-1,200" and "$". Other texts stay whole."""
+    if pc.any(pc.match_substring_regex(texts, r"[^\P{Nd}0-9]")).as_py():
+        texts = pa.array(map(_ascii_digits, texts.to_pylist()), texts.type)
+    found = pc.extract_regex(texts, _WITH_UNIT)
+    opening, sign, before, digits, after, closing = (part.cast(pa.string()) for part in found.flatten())
+    is_split = pc.and_(
+        pc.equal(pc.binary_length(opening), pc.binary_length(closing)),
+        pc.invert(pc.match_substring_regex(after, "^[xX]+$")),  # 118xx is masked, not measured
     )
+    is_split = np.asarray(pc.fill_null(is_split, False)) & ~is_plain
+    signed = pc.binary_join_element_wise(pc.replace_substring(opening, "(", "-"), sign, digits, "")
+    singular = pc.replace_substring_regex(after, r"^(\pL{2,})s$", r"\1")
+    units = pc.if_else(is_split, pc.binary_join_element_wise(before, singular, ""), "")
+    return pc.if_else(is_split, signed.cast(texts.type), texts), np.asarray(units, dtype=object)
 
 
-def _marks_shown(table: Table) -> frozenset[Mark]:
-    """The decimal marks that the tops of the columns prove."""
-    top = table.take(np.arange(min(len(table), 1000)))
-    shown: set[Mark] = set()
-    for name in top.names:
-        if top.cells[name].dtype.kind not in "iuf" and not holds_dates(top, name):  # 01.2024 proves nothing
-            marks = [mark for mark in _SIGNS if _filled(top, name).str.fullmatch(_PATTERNS[mark]).all()]
-            if len(marks) == 1:
-                shown.add(marks[0])
-    return frozenset(shown)
+def _ascii_digits(text: str) -> str:
+    """Digits of any script, and full-width signs, as ASCII. NFKC on the whole would turn 10² into 102."""
+    signs = (unicodedata.normalize("NFKC", sign) if "！" <= sign <= "￦" else sign for sign in text)
+    return "".join(str(unicodedata.decimal(sign[0], sign)) for sign in signs)

@@ -10,9 +10,10 @@ import pandas as pd
 
 from ratexp.tables.formats import read_table
 from ratexp.tables.grid import TOTAL
-from ratexp.tables.numbers import holds_numbers, read_numbers
-from ratexp.tables.source import Source, Table
-from ratexp.tables.text import fold, listing
+from ratexp.tables.numbers import holds_numbers, numbers_in
+from ratexp.tables.source import Source
+from ratexp.tables.table import Table
+from ratexp.tables.text import TEXT, fold, listing, matches
 from ratexp.theory.information import choice_probabilities
 
 Kind = Literal["counts", "probabilities", "utilities"]
@@ -77,7 +78,8 @@ def _log(table: Table, column: str) -> Outcomes:
 
 
 def _weighted(table: Table, column: str | None, kind: Kind, weights: str) -> Outcomes:
-    source, values = table.source, read_numbers(table, weights)
+    source, numbers = table.source, numbers_in(table, weights)
+    values = numbers.values / (100 if (kind, numbers.unit) == ("probabilities", "%") else 1)
     names = _outcome_names(table, column, weights)
 
     def refuse(rows: np.ndarray | pd.Series, problem: str) -> None:
@@ -93,7 +95,7 @@ def _weighted(table: Table, column: str | None, kind: Kind, weights: str) -> Out
     else:
         sums = np.isclose(values, np.cumsum(values) - values) | np.isclose(2 * values, values.sum())
         refuse(
-            names.str.fullmatch(_TOTAL_NAME) & sums,
+            matches(names, _TOTAL_NAME) & sums,
             "this row is a total of others. Remove it, or rename it if it is an outcome.",
         )
         refuse(values < 0, f"{kind} cannot be negative. For scores, use --utilities.")
@@ -107,14 +109,14 @@ def _outcome_names(table: Table, column: str | None, weights: str) -> pd.Series:
     if column is None:
         others = [name for name in table.names if name != weights]
         if not others:
-            return pd.Series([f"outcome {row + 1}" for row in range(len(table))], table.cells.index)
+            return pd.Series([f"outcome {row + 1}" for row in range(len(table))], table.cells.index, TEXT)
         words = [name for name in others if not holds_numbers(table, name)] or others
         if len(words) > 1:
             raise table.source.error(
                 f"which of {listing(words)} names the outcomes? Say so with --column NAME."
             )
         column = words[0]
-    return table.texts(column, missing=())  # here NA is a name
+    return table.texts(column, table.source.markers(column, usual=()))  # here NA is a name
 
 
 def _check_sum(source: Source, kind: Kind, total: float) -> None:

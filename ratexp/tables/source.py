@@ -1,52 +1,99 @@
-"""Where a table comes from, and the table once it is read."""
+"""Where a table comes from, and the options for reading it."""
 
 from __future__ import annotations
 
 import warnings
 import zipfile
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-import pandas as pd
-
 from ratexp.errors import InputError, RatexpWarning
-from ratexp.tables.text import MISSING, TEXT, fold, listing, show_number, tidy
+from ratexp.tables.text import MISSING, fold, tidy
 
 MAX_COLUMNS = 2_000
 MAX_CELLS = 200_000_000
 MAX_BYTES = 2 * 1024**3
 
 Mark = Literal["point", "comma"]
+Markers = Sequence[str] | Mapping[str, Sequence[str]]
+
+_PACKED = (".gz", ".gzip", ".bz2", ".xz")
+_WITHOUT_LINES = (".xlsx", ".xlsm", ".parquet", ".parq", ".pq", ".npy", ".npz")
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file with the options for reading it. `path` is None for a DataFrame.
+    """A file, with the options for reading it.
 
-    `option_style` spells an option as its user would type it.
+    Parameters
+    ----------
+    path : Path or None
+        The file. None stands for a DataFrame.
+    sheet : str, optional
+        The worksheet, where a workbook has several.
+    encoding : str, optional
+        Of a text file. The default is UTF-8.
+    decimal : {"point", "comma"}, optional
+        The decimal mark, where the cells do not show it.
+    option_style : str
+        How messages spell an option and its value.
+    header : bool or sequence of str, optional
+        Whether the file has a row of names, or the names for a file that has none. By default it must have
+        one, and a first row that looks like data is refused.
+    missing : sequence of str, or a mapping from column to such a sequence, optional
+        What marks a missing cell, in place of ?, NA, N/A, #N/A, NaN and null. An empty cell always does.
+    edition : {1, 2}
+        1 reads as ratexp 0.1.0 did.
+    usual_sheet : str, optional
+        The worksheet to take where there are several and `sheet` names none.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> Source(Path("loans.csv.gz"), decimal="comma", missing=["-"]).format
+    '.csv'
     """
 
     path: Path | None
     sheet: str | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str | None = None
     decimal: Mark | None = None
     option_style: str = "data.{}={}"
+    header: bool | Sequence[str] | None = None
+    missing: Markers | None = None
+    edition: int = 2
+    usual_sheet: str | None = None
 
     @property
     def file(self) -> Path:
         assert self.path is not None, "a DataFrame has no file"
         return self.path
 
+    @property
+    def format(self) -> str:
+        """The file's suffix, less that of its packing."""
+        name = Path(self.file.name.lower())
+        return Path(name.stem).suffix if name.suffix in _PACKED else name.suffix
+
+    @property
+    def line_word(self) -> str:
+        return "row" if not self.path or self.format in _WITHOUT_LINES else "line"
+
+    def markers(self, column: str, usual: Sequence[str] = MISSING) -> list[str]:
+        """The texts that mark a missing cell in a column, in lower case."""
+        chosen = self.missing
+        if isinstance(chosen, Mapping):
+            chosen = next((own for name, own in chosen.items() if fold(str(name)) == fold(column)), None)
+        return list(usual) if chosen is None else [tidy(str(marker)).lower() for marker in chosen]
+
     def option(self, name: str, value: str) -> str:
+        """An option as the user would type it."""
         return self.option_style.format(name, value)
 
     def error(self, problem: str, line: int | None = None) -> InputError:
-        has_rows = not self.path or self.path.suffix.lower() in (".xlsx", ".xlsm", ".parquet", ".npy", ".npz")
-        place = "" if line is None else f", {'row' if has_rows else 'line'} {line}"
+        place = "" if line is None else f", {self.line_word} {line}"
         return InputError(f"{self.path or 'The DataFrame'}{place}: {problem}")
 
     def warn(self, notice: str) -> None:
@@ -66,74 +113,3 @@ class Source:
     def check_unpacked_size(self) -> None:
         with zipfile.ZipFile(self.file) as archive:
             self.check_size(size=sum(member.file_size for member in archive.infolist()))
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """`cells` holds tidy text, or numbers where the format stores them, indexed by line in the file.
-
-    `point_is_decimal` says that in this format 1.234 is a decimal, unless other cells say otherwise.
-    """
-
-    source: Source
-    cells: pd.DataFrame
-    point_is_decimal: bool = True
-
-    def __len__(self) -> int:
-        return len(self.cells)
-
-    @property
-    def names(self) -> list[str]:
-        return list(self.cells.columns)
-
-    def take(self, rows: np.ndarray) -> Table:
-        return replace(self, cells=self.cells.iloc[rows])
-
-    def find(self, name: str) -> str | None:
-        """The file's spelling of a column's name."""
-        if tidy(name) in self.cells.columns:
-            return tidy(name)
-        alike = [own for own in self.names if fold(own) == fold(name)]
-        if len(alike) > 1:
-            raise self.source.error(
-                f"{listing([name])} could be any of {listing(alike)}. Rename one of them."
-            )
-        return alike[0] if alike else None
-
-    def require(self, name: str) -> str:
-        found = self.find(name)
-        if found is None:
-            raise self.source.error(f"no column is named {listing([name])}. It has {listing(self.names)}.")
-        return found
-
-    def texts(self, name: str, missing: Sequence[str] = MISSING) -> pd.Series:
-        """A column as categories, with "" for a missing cell. 2 and 2.0 are one category."""
-        cells = self.cells[name]
-        if cells.dtype.kind == "f":
-            return cells.map(show_number, na_action="ignore").astype(TEXT).fillna("")
-        cells = cells.astype(TEXT).str.replace(r"^(-?\d+)[.,]00?$", r"\1", regex=True)
-        return cells.mask(cells.str.lower().isin(missing), "")
-
-    def drop_missing(self, name: str) -> Table:
-        """The rows that have a value in the given column."""
-        has_value = (self.texts(name) != "").to_numpy(bool)
-        if not has_value.any():
-            raise self.source.error(f"the column {listing([name])} is empty. Choose another.")
-        if not has_value.all():
-            self.source.warn(
-                f"left out {np.sum(~has_value):,} of {len(self):,} rows, whose {listing([name])} is missing "
-                f"(empty, NA or ?). The first is on line {self.cells.index[~has_value][0]}."
-            )
-        return self.take(np.flatnonzero(has_value))
-
-    def warn_of_near_twins(self, name: str, values: list[str]) -> None:
-        """Grades such as Aa and AA really differ, so such values stay apart and the user is told."""
-        spellings = defaultdict(list)
-        for value in values:
-            spellings[fold(value).rstrip(".")].append(value)
-        twins = [value for alike in spellings.values() if len(alike) > 1 for value in alike]
-        if twins:
-            self.source.warn(
-                f"in {listing([name])}, {listing(twins, 6)} differ only in case or punctuation and count as "
-                "different values. If they mean the same, spell them alike."
-            )

@@ -5,13 +5,16 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 TEXT = pd.StringDtype("pyarrow")
-MISSING = ("", "?", "na", "n/a", "#n/a", "nan", "null")
+MISSING = ("?", "na", "n/a", "#n/a", "nan", "null")
 
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
@@ -23,11 +26,23 @@ def tidy(text: str) -> str:
 
 
 def tidy_cells(cells: pd.Series) -> pd.Series:
-    cells = cells.astype(TEXT).fillna("").str.strip()
-    untidy = cells.str.contains("[^ -~]|  ")
-    if not untidy.any():
-        return cells
-    return cells.mask(untidy, cells[untidy].map({text: tidy(text) for text in cells[untidy].unique()}))
+    """A column as tidy text, with "" for a missing cell."""
+    texts = pc.ascii_trim_whitespace(pc.fill_null(pa.array(cells.astype(TEXT).array), ""))
+    if not pc.all(pc.ascii_is_printable(texts)).as_py() or pc.any(pc.match_substring(texts, "  ")).as_py():
+        distinct = pc.unique(texts)
+        tidied = pa.array(map(tidy, distinct.to_pylist()), texts.type)
+        texts = tidied.take(pc.index_in(texts, distinct))
+    return text_series(texts, cells.index, cells.name)
+
+
+def text_series(texts: pa.Array, index: pd.Index, name: object) -> pd.Series:
+    return pd.Series(pd.arrays.ArrowStringArray(texts), index, name=name, copy=False)
+
+
+def matches(texts: pa.Array | pd.Series, pattern: str) -> np.ndarray:
+    """Which texts match an RE2 pattern whole. pandas' own `fullmatch` differs from version to version."""
+    texts = pa.array(texts.array) if isinstance(texts, pd.Series) else texts
+    return np.asarray(pc.match_substring_regex(texts, f"^(?:{pattern})$"), dtype=bool)
 
 
 def fold(text: str) -> str:
@@ -36,10 +51,27 @@ def fold(text: str) -> str:
 
 
 def respell(values: Iterable[str], known: Collection[str]) -> list[str]:
-    """Each value in its known spelling, where exactly one folds to the same."""
-    spellings = Counter(map(fold, known))
-    proper = {fold(text): text for text in known if spellings[fold(text)] == 1}
-    return [proper.get(fold(value), value) for value in values]
+    """Each value as it is if it is known, else as the one known value that differs from it only in form.
+
+    Case, spacing and underscores are form, and so are 1 and 0 for True and False.
+    """
+    known = set(known)
+    spellings = Counter(map(_gist, known))
+    proper = {_gist(text): text for text in known if spellings[_gist(text)] == 1}
+    return [value if value in known else proper.get(_gist(value), value) for value in values]
+
+
+def _gist(text: str) -> str:
+    folded = fold(text)
+    return {"true": "1", "false": "0"}.get(folded, folded)
+
+
+def near_twins(values: Iterable[str]) -> list[str]:
+    """The values that differ from another only in case, spacing or a full stop."""
+    spellings = defaultdict(list)
+    for value in values:
+        spellings[fold(value).rstrip(".")].append(value)
+    return [value for alike in spellings.values() if len(alike) > 1 for value in alike]
 
 
 def show_number(value: float) -> str:

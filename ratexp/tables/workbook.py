@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import re
 import warnings
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from datetime import timedelta
 from typing import Any
 from xml.parsers import expat
 
 import pandas as pd
 
-from ratexp.tables.grid import Row, read_grid
-from ratexp.tables.source import Source, Table
+from ratexp.tables.grid import read_grid
+from ratexp.tables.header import Row
+from ratexp.tables.source import Source
+from ratexp.tables.table import Stored, Table
 from ratexp.tables.text import fold, listing, show_number
+
+_ESCAPED_CONTROL = re.compile("_x00[01][0-9A-F]_")  # as in _x000D_, a carriage return
+_UNCALCULATED = "a formula has no stored result. Open the file in a spreadsheet, recalculate it and save it."
 
 
 def read_workbook(source: Source, wanted: Sequence[str]) -> Table:
@@ -28,9 +36,10 @@ def read_workbook(source: Source, wanted: Sequence[str]) -> Table:
             for sheet in (*typed.worksheets, *calculated.worksheets):
                 sheet.reset_dimensions()  # some writers state too few rows
             sheet = _choose_sheet(source, typed.worksheets)
-            cells = read_grid(source, _rows(source, sheet, calculated[sheet.title]), wanted, pad=True)
-            _refuse_merged_cells(source, sheet, cells.index)
-            return Table(source, cells)
+            stored: dict[int, Stored] = {}
+            table = read_grid(source, _rows(source, sheet, calculated[sheet.title], stored), wanted, stored)
+            _refuse_merged_cells(source, sheet, table.cells.index)
+            return table
 
 
 def _refuse_merged_cells(source: Source, sheet: Any, lines: pd.Index) -> None:
@@ -58,6 +67,13 @@ def _choose_sheet(source: Source, sheets: list[Any]) -> Any:
     else:
         visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
         chosen = [sheet for sheet in visible if any(map(any, sheet.values))] or sheets[:1]
+        if len(chosen) > 1 and source.usual_sheet is not None:
+            chosen = [sheet for sheet in chosen if fold(sheet.title) == fold(source.usual_sheet)]
+            if chosen:
+                source.warn(
+                    f"read the sheet {listing([chosen[0].title])}, as in training. "
+                    f"{source.option('sheet', 'NAME')} chooses another."
+                )
     if len(chosen) != 1:
         raise source.error(
             f"the sheets are {listing(sheet.title for sheet in sheets)}. "
@@ -66,23 +82,42 @@ def _choose_sheet(source: Source, sheets: list[Any]) -> Any:
     return chosen[0]
 
 
-def _rows(source: Source, typed: Any, calculated: Any) -> Iterator[Row]:
-    """The second reading of the sheet, for the results of formulas, goes only as far as there are any."""
-    results = enumerate(calculated.rows, start=1)
+def _rows(source: Source, typed: Any, calculated: Any, stored: dict[int, Stored]) -> Iterator[Row]:
+    """The sheet's rows as text. `stored` is filled with the types that the text does not show, by column."""
+    results = enumerate(calculated.rows, start=1)  # read only as far as there are formulas
+    first_formula: dict[int, int] = {}
+    has_results: set[int] = set()
     for line, cells in enumerate(typed.rows, start=1):
         if formulas := [place for place, cell in enumerate(cells) if cell.data_type == "f"]:
             cells = next(row for number, row in results if number == line)
-            if any(cells[place].value is None and cells[place].data_type == "n" for place in formulas):
-                raise source.error(
-                    "a formula has no stored result. Open the file in a spreadsheet and save it.", line
-                )
-        texts = [_text(source, cell.value) for cell in cells]
+            for place in formulas:
+                if cells[place].value is None and cells[place].data_type == "n":
+                    raise source.error(_UNCALCULATED, line)
+                first_formula.setdefault(place, line)
+                if cells[place].value != 0:
+                    has_results.add(place)
+        texts = [_text(source, cell.value, place, stored) for place, cell in enumerate(cells)]
         while texts and not texts[-1].strip():
             texts.pop()
         yield line, texts
+    all_zero = [line for place, line in first_formula.items() if place not in has_results]
+    if all_zero and source.edition > 1 and _asks_to_be_calculated(source):
+        raise source.error(_UNCALCULATED, min(all_zero))
 
 
-def _text(source: Source, value: Any) -> str:
+def _asks_to_be_calculated(source: Source) -> bool:
+    """XlsxWriter stores 0 for each formula, and sets this flag. openpyxl reports it as set where absent."""
+    with zipfile.ZipFile(source.file) as archive:
+        books = [name for name in archive.namelist() if name.endswith("workbook.xml")]
+        return any(re.search(rb'fullCalcOnLoad="(1|true)"', archive.read(name)) for name in books)
+
+
+def _text(source: Source, value: Any, place: int, stored: dict[int, Stored]) -> str:
+    if isinstance(value, timedelta) and source.edition > 1:
+        value, stored[place] = value / timedelta(days=1), "days"
     if isinstance(value, float):
+        stored.setdefault(place, "numbers")
         return show_number(value).replace(".", "," if source.decimal == "comma" else ".")
+    if isinstance(value, str) and source.edition > 1:
+        return _ESCAPED_CONTROL.sub(" ", value)
     return "" if value is None else str(value)

@@ -3,10 +3,12 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ratexp.data.table.example import loans
 from ratexp.errors import InputError
-from ratexp.tables import Encoding
+from ratexp.tables import Encoding, bits, find_thresholds
 from ratexp.tables.dataset import split_rows
 
 
@@ -31,7 +33,7 @@ def test_every_bit_means_what_its_name_says(messy_loans, load):
 def test_thresholds_are_short_quantiles(messy_loans, load):
     dataset, _ = load(messy_loans)
     bits = [bit for bit, name in enumerate(dataset.feature_names) if name.startswith("debt_ratio")]
-    assert dataset.train[:, bits].mean(axis=0) == pytest.approx(np.arange(15, 0, -1) / 16, abs=0.03)
+    assert dataset.train[:, bits].mean(axis=0) == pytest.approx(np.arange(15, 0, -1) / 16, abs=0.03 + 1 / 64)
     assert max(len(dataset.feature_names[bit].split()[-1]) for bit in bits) <= len("-0.034")
 
 
@@ -87,7 +89,8 @@ def test_a_table_without_labels(messy_loans, load):
 
 
 def test_a_file_without_a_header_is_pointed_out(write, load):
-    assert "add a row of names" in load(write("0,1.5\n" + "1,2.5\n3,4\n" * 10), None)[1]
+    with pytest.raises(InputError, match="Add a row of names"):
+        load(write("0,1.5\n" + "1,2.5\n3,4\n" * 10), None)
 
 
 def test_refusals(messy_loans, write, load):
@@ -129,5 +132,45 @@ def test_other_ways_to_write_a_date(style, write, load):
 @pytest.mark.parametrize(("rows", "style"), [(10, "{}%"), (100, "R$ {}"), (100, "kr {}")])
 def test_amounts_with_units_are_not_taken_for_identifiers(rows, style, write, load):
     frame = loans(rows).assign(amount=[style.format(7 * row) for row in range(rows)])
-    with pytest.raises(InputError, match=r'"amount".*no unit'):
-        load(write(frame.to_csv(index=False)))
+    assert any(
+        name.startswith("amount > ") for name in load(write(frame.to_csv(index=False)))[0].feature_names
+    )
+
+
+def test_a_mostly_zero_column_is_cut_among_its_other_values():
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random(5000) < 0.05, rng.integers(1, 30_000, 5000), 0).astype(float)
+    cuts = find_thresholds(values, 15)
+    parts = np.bincount(np.searchsorted(cuts, values))
+    assert (cuts[0], len(parts)) == (0, 16)
+    assert parts[1:] == pytest.approx(parts[1:].mean(), rel=0.6)
+    assert not np.any(np.array(cuts) % 100)
+
+
+@given(
+    st.lists(st.integers(-5, 5) | st.floats(-1e9, 1e9), min_size=1, max_size=60),
+    st.integers(1, 8),
+)
+def test_thresholds_rise_and_edition_1_cuts_as_numpys_quantiles_do(values, most):
+    values = np.array(values, dtype=float)
+    distinct = np.unique(values)
+    cuts = find_thresholds(values, most)
+    assert len(cuts) <= most and len(set(np.searchsorted(cuts, values))) == len(cuts) + 1
+    if len(distinct) > most + 1:
+        quantiles = np.quantile(values, np.linspace(0, 1, most + 2)[1:-1], method="lower")
+        expected = np.unique(np.minimum(quantiles, distinct[-2]))
+        assert np.array_equal(values[:, None] > find_thresholds(values, most, 1), values[:, None] > expected)
+
+
+def test_thresholds_are_round():
+    assert find_thresholds(np.array([-3.2, 49_873, 50_411, 50_412.5]), 5) == [0, 50_000, 50_411]
+
+
+def test_a_wide_table_gets_fewer_thresholds(load, monkeypatch):
+    frame = pd.DataFrame(np.random.default_rng(0).random((50, 6))).assign(decision=[0, 1] * 25)
+    monkeypatch.setattr(bits, "MAX_BITS", 20)
+    dataset, notices = load(frame)
+    assert dataset.width == 18 and "at most 3 thresholds" in notices
+    monkeypatch.setattr(bits, "MAX_BITS", 5)
+    with pytest.raises(InputError, match="over the limit of 5"):
+        load(frame)

@@ -1,19 +1,25 @@
 """Tables as people save them give the clean file's result, or a message that names the cause."""
 
+import bz2
+import gzip
+import lzma
 import unicodedata
+import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ratexp.data.table.example import loans
-from ratexp.errors import InputError
+from ratexp.errors import InputError, MissingData
 from ratexp.tables import Source, Table, read_table
 from ratexp.tables import source as limits
-from ratexp.tables.numbers import read_numbers
+from ratexp.tables.numbers import numbers_in
 from ratexp.tables.text import TEXT
 
 FRAME = loans(60).replace({"rent": "loué"})
@@ -42,6 +48,12 @@ SAME = {
     "decomposed accents": CLEAN.replace("loué", unicodedata.normalize("NFD", "loué"), 5),
     "NA and ?": CLEAN.replace(",,", ",NA,", 1).replace(",,", ",?,"),
     "thousands": FRAME.assign(income=FRAME["income"].map("{:,}".format)).to_csv(index=False),
+    "dollars": FRAME.assign(income=FRAME["income"].map("${:,}".format)).to_csv(index=False),
+    "euros": FRAME.assign(
+        income=FRAME["income"].map("{:,.2f} €".format).str.translate({44: ".", 46: ","})
+    ).to_csv(index=False, sep=";", decimal=","),
+    "full-width digits": CLEAN.replace(",0,", ",０,", 3),
+    "a column twice": pd.concat([FRAME, FRAME["home"]], axis=1).to_csv(index=False),
     "an index column": FRAME.to_csv(),
     "an empty last column": CLEAN.replace("\n", ",\n"),
 }
@@ -68,7 +80,10 @@ REFUSED = {
         'no column is named "decision".*"home", "verdict"',
     ),
     "text among numbers": (CLEAN + "B,#DIV/0!,1,1,1,own,review\n", 'line 62: "income".*"#DIV/0!"'),
-    "units": (FRAME.assign(income=FRAME["income"].map("${}".format)).to_csv(), '"income".*no unit'),
+    "two units": (
+        FRAME.assign(income=FRAME["income"].map("${}".format)).to_csv() + "60,B,€5,1,1,1,own,review\n",
+        'line 62: "income".*"€5"',
+    ),
     "mostly dashes": (FRAME.assign(x=["-"] * 40 + list(range(20))).to_csv(), 'line 2: "x".*"-"'),
     "infinity": (CLEAN + "B,1e999,1,1,1,own,review\n", 'line 62: "income" is infinite'),
     "cp1252": (CLEAN.encode("cp1252"), "not valid utf-8.*data.encoding=cp1252"),
@@ -100,30 +115,38 @@ def test_a_named_encoding(encoding, write, load):
         ("x;y\n1.234;1\n", "comma", 1234),
         ("x;y\n1,234;1\n", "comma", 1.234),
         ("x;y\n1,234;1\n", "point", 1234),
+        ("x;y\n$1,234;1\n", None, 1234),
         ("x;y\n0,234;1\n", None, 0.234),
         ("x;y\n−1\u00a0234,5;1\n", None, -1234.5),
         ("x;y\n+1,5E3;1\n", None, 1500),
     ],
 )
 def test_decimal_marks(content, decimal, expected, write):
-    assert read_numbers(read_table(Source(write(content), decimal=decimal), ["x"]), "x").tolist() == [
+    assert numbers_in(read_table(Source(write(content), decimal=decimal), ["x"]), "x").values.tolist() == [
         expected
     ]
 
 
 @pytest.mark.parametrize(
     "content",
-    ["x;y\n1.234;01.2024\n", "x;y\n1.234;1\n", "x;y\n1,234;1\n", 'x,y\n"1,234",1\n', 'x,y\n1.234,"0,5"\n'],
+    [
+        "x;y\n1,659 €;1\n",
+        "x;y\n1.234;01.2024\n",
+        "x;y\n1.234;1\n",
+        "x;y\n1,234;1\n",
+        'x,y\n"1,234",1\n',
+        'x,y\n1.234,"0,5"\n',
+    ],
 )
 def test_an_ambiguous_number_is_not_guessed(content, write):
     with pytest.raises(InputError, match=r"line 2.*data\.decimal=point or data\.decimal=comma"):
-        read_numbers(read_table(Source(write(content)), ["x"]), "x")
+        numbers_in(read_table(Source(write(content)), ["x"]), "x")
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1))
 def test_numbers_read_back_exactly(values):
     cells = pd.DataFrame({"x": list(map(repr, values))}, dtype=TEXT)
-    assert read_numbers(Table(Source(None), cells), "x").tolist() == values
+    assert numbers_in(Table(Source(None), cells), "x").values.tolist() == values
 
 
 def save_npz(path):
@@ -136,6 +159,11 @@ def save_npz(path):
     [
         (".parquet", FRAME.astype({"home": "category", "debt_ratio": "float32"}).to_parquet),
         (".parquet", FRAME.set_index("applicant_id", drop=False).to_parquet),
+        (".pq", FRAME.to_parquet),
+        (".parquet.gzip", lambda path: FRAME.to_parquet(path, compression="gzip")),
+        (".csv.gz", lambda path: path.write_bytes(gzip.compress(CLEAN.encode()))),
+        (".CSV.BZ2", lambda path: path.write_bytes(bz2.compress(CLEAN.encode()))),
+        (".tsv.xz", lambda path: path.write_bytes(lzma.compress(SAME["tabs"].encode()))),
         (".xlsx", lambda path: FRAME.to_excel(path, index=False, startrow=2, startcol=1)),
         (".npz", save_npz),
     ],
@@ -191,10 +219,25 @@ def test_a_merged_title_is_skipped_and_merged_data_are_refused(merged, tmp_path,
         load(path)
 
 
-@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.npy", "a.npz", "a.xls"])
+@pytest.mark.parametrize(
+    "name", ["a.xlsx", "a.parquet", "a.npy", "a.npz", "a.xls", "a.csv.gz", "a.xz", "a.zip"]
+)
 def test_a_damaged_or_unknown_file_is_named(name, write, load):
-    with pytest.raises(InputError, match=name):
+    with pytest.raises(InputError, match=name) as error:
         load(write(CLEAN, name))
+    assert not isinstance(error.value, MissingData)
+
+
+def test_only_an_absent_file_is_missing_data(tmp_path, load):
+    with pytest.raises(MissingData):
+        load(tmp_path / "gone.csv.gz")
+
+
+def test_a_packed_file_is_limited_by_what_it_holds(write, load, monkeypatch):
+    packed = write(gzip.compress(lines(HEADER, *ROWS * 50).encode()), "a.csv.gz")
+    monkeypatch.setattr(limits, "MAX_BYTES", 10 * packed.stat().st_size)
+    with pytest.raises(InputError, match="over the limit"):
+        load(packed)
 
 
 def test_limits(write, load, monkeypatch):
@@ -217,3 +260,95 @@ def test_big_endian_arrays(tmp_path, load):
 def test_a_folder_is_called_one(tmp_path, load):
     with pytest.raises(InputError, match="is a folder"):
         load(tmp_path)
+
+
+def test_every_bad_column_is_named_at_once(write, load):
+    with pytest.raises(InputError, match=r'(?s)line 62: "income".*line 62: "debt_ratio".*"oops"'):
+        load(write(CLEAN + "B,tbd,oops,1,1,own,review\n"))
+
+
+def test_a_tsv_cell_may_begin_with_a_quotation(write):
+    text = 'firm\tnote\n"Acme" Ltd\t"two\n""lines"" here"\n"A, B"\t6" nails\n'
+    cells = read_table(Source(write(text, "a.tsv"))).cells
+    assert cells.to_numpy().tolist() == [['"Acme" Ltd', 'two "lines" here'], ["A, B", '6" nails']]
+
+
+@pytest.mark.parametrize("label", ["review", "decision", None])
+@pytest.mark.parametrize(
+    "columns", [list(FRAME), ["late_payments", "late_payments", "decision"], ["decision"]]
+)
+def test_a_missing_header_is_refused(label, columns, write, load):
+    with pytest.raises(InputError, match=r"header seems to be missing.*data\.header=false"):
+        load(write(FRAME[columns].to_csv(index=False, header=False)), label)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_a_file_without_a_header_is_read_on_request(suffix, tmp_path, write, load):
+    path, frame = tmp_path / f"bare{suffix}", FRAME.iloc[:, 1:]
+    (frame.to_csv if suffix == ".csv" else frame.to_excel)(path, index=False, header=False)
+    clean = load(write(CLEAN))[0]
+    numbered, named = load(path, "column 6", header=False)[0], load(path, header=list(frame))[0]
+    assert clean.digest() == numbered.digest() == named.digest()
+    assert named.feature_names == clean.feature_names
+    assert numbered.feature_names[0].startswith("column_1 > ")
+    with pytest.raises(InputError, match="the rows have 6 cells"):
+        load(path, header=["a", "decision"])
+
+
+def test_names_may_be_numbers(write, load):
+    numbers = pd.DataFrame(np.random.default_rng(0).integers(4, size=(40, 3)))
+    assert load(write(numbers.to_csv(index=False)), 2)[0].feature_names[0] == "0 > 0"
+    years = write(numbers.to_csv(index=False, header=["2019", "2020", "decision"]))
+    assert load(years)[0].feature_names[0] == "2019 > 0"
+    years = write(numbers.to_csv(index=False, header=["2019", "2020", "2021"]))
+    assert load(years, 2021, header=True)[0].feature_names[0] == "2019 > 0"
+
+
+def test_parquet_keeps_its_types(tmp_path, load):
+    rows = np.arange(60)
+    typed = {
+        "token": pa.array([bytes([255, row]) for row in rows]),
+        "wait": pa.array(rows % 3 * 43_200, pa.duration("s")),
+        "branch": pa.array(rows % 3 * 10 + 5).dictionary_encode(),
+        "city": pa.array([b"Oslo", b"Rome"] * 30),
+        "decision": pa.array(rows % 2),
+    }
+    pq.write_table(pa.table(typed), path := tmp_path / "a.parquet")
+    dataset, notices = load(path)
+    assert dataset.feature_names == (
+        *("wait > 0", "wait > 0.5"),
+        *('branch is "15"', 'branch is "25"', 'branch is "5"'),
+        *('city is "Oslo"', 'city is "Rome"'),
+    )
+    assert 'binary data: "token"' in notices and "read as days" in notices
+
+
+def rewritten(path, member, old, new):
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    assert old in parts[member]
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in (parts | {member: parts[member].replace(old, new)}).items():
+            archive.writestr(name, content)
+    return path
+
+
+def test_a_zero_that_stands_for_an_uncalculated_formula_is_refused(tmp_path, load):
+    book = openpyxl.Workbook()
+    for row in [("x", "double", "decision"), *((n % 7, f"=A{n + 2}*2", n % 2) for n in range(20))]:
+        book.active.append(row)
+    book.save(path := tmp_path / "a.xlsx")
+    with zipfile.ZipFile(path) as archive:
+        empty = b"<v />" if b"<v />" in archive.read("xl/worksheets/sheet1.xml") else b"<v></v>"
+    rewritten(path, "xl/worksheets/sheet1.xml", empty, b"<v>0</v>")  # as XlsxWriter leaves it
+    with pytest.raises(InputError, match="row 2: a formula has no stored result"):
+        load(path)
+    assert "constant" in load(path, edition=1)[1]
+    assert "constant" in load(rewritten(path, "xl/workbook.xml", b' fullCalcOnLoad="1"', b""))[1]
+
+
+def test_an_escaped_line_break_in_a_workbook_is_a_blank(tmp_path, load):
+    frame = pd.DataFrame({"x": [1, 2] * 10, "decision": ["no", "yes_x000D_\n"] * 10})
+    frame.to_excel(path := tmp_path / "a.xlsx", index=False)
+    assert load(path)[0].label_names == ("no", "yes")
+    assert load(path, edition=1)[0].label_names == ("no", "yes_x000D_")

@@ -1,0 +1,82 @@
+"""Finding the row of names in a text file or a worksheet, and noticing that there is none."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from ratexp.tables.source import Source
+from ratexp.tables.text import MISSING, fold, listing
+
+Row = tuple[int, list[str]]  # the line that it starts on, and its cells
+
+_LIKE_A_NUMBER = re.compile(r"\W{0,3}\d")
+
+
+def count_wanted(cells: Sequence[str], wanted: Sequence[str]) -> int:
+    return len(set(map(fold, cells)) & set(map(fold, wanted))) if wanted else 0
+
+
+def find_header(head: Sequence[Row], wanted: Sequence[str]) -> int:
+    """The row that has most of the wanted names, among those that are wider than a title. Else the first."""
+    filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in head]
+    usual = sorted(filled)[len(filled) // 2]
+    is_wide = [
+        2 * count + (not cells[0].strip()) > usual for count, (_, cells) in zip(filled, head, strict=True)
+    ]
+    names = set(map(fold, wanted))
+    best, most = 0, -1
+    for index in [index for index, wide in enumerate(is_wide) if wide] or range(len(head)):
+        found = len(names.intersection(map(fold, head[index][1])))
+        if found > most:
+            best, most = index, found
+        if most == len(names):
+            break
+    return best
+
+
+def given_names(source: Source, head: Sequence[Row], width: int) -> list[str] | None:
+    """The names for a file that has no header, or None if it is to have one."""
+    if source.header is None or source.header is True:
+        return None
+    if source.header is False:
+        return [f"column_{number}" for number in range(1, width + 1)]
+    names = list(map(str, source.header))
+    first = head[find_header(head, names)][1]
+    if 2 * count_wanted(first, names) > len(first):
+        return None  # new rows may bring the names that the training file lacked
+    if len(names) != width:
+        raise source.error(
+            f"the rows have {width} cells, and no header, but the names are {listing(names)}. "
+            f"Name each column, as in {source.option('header', '[income,home]')}.",
+            head[0][0],
+        )
+    return names
+
+
+def refuse_data_as_header(source: Source, header: Row, body: Sequence[Row], wanted: Sequence[str]) -> None:
+    """Refuse a header if some of its cells look like those below them, and none looks like a name."""
+    line, names = header[0], [name.strip() for name in header[1]]
+    if len(names) > 1 and names in ([str(n + start) for n in range(len(names))] for start in (0, 1)):
+        return  # as pandas numbers the columns of an array
+    rows = [cells for _, cells in body if len(names) == 1 or cells != header[1]]
+    asked_for, has_data = set(map(fold, wanted)), False
+    for place, name in enumerate(names):
+        below = Counter(cells[place].strip() for cells in rows if place < len(cells))
+        del below[""]
+        if name.lower() in ("", *MISSING) or not below:
+            continue
+        over_numbers = 2 * sum(n for cell, n in below.items() if _LIKE_A_NUMBER.match(cell)) > below.total()
+        surprises_are_rare = 50 * sum(count == 1 for count in below.values()) < below.total()
+        if name in below or (over_numbers and _LIKE_A_NUMBER.match(name)):
+            has_data = True
+        elif over_numbers or surprises_are_rare or fold(name) in asked_for:
+            return
+    if has_data:
+        raise source.error(
+            f"the header seems to be missing, since {listing(names, 6)} look like data. Add a row of names, "
+            f"or give {source.option('header', 'false')} to call the columns column_1, column_2 and so on. "
+            f"If these are the names, give {source.option('header', 'true')}.",
+            line,
+        )
