@@ -1,15 +1,18 @@
 """What the tests and the docstrings' examples share."""
 
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 import ratexp
 import ratexp.testing
+from ratexp.tracking import connection
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""
@@ -27,6 +30,38 @@ def example_setting(request, doctest_namespace):
     if isinstance(request.node, pytest.DoctestItem):
         doctest_namespace.update(ratexp=ratexp, np=np, pd=pd)
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def copied_stores(tmp_path_factory):
+    """Making an MLflow store takes seconds, so this process copies one that is made once for all workers."""
+    base = tmp_path_factory.getbasetemp()
+    template = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "empty.db"
+    write = connection._write_empty_store
+
+    def copy(file):
+        with FileLock(f"{template}.lock"):
+            if not template.exists():
+                write(template)
+        shutil.copy(template, file)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(connection, "_write_empty_store", copy)
+        yield
+
+
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    file = tmp_path_factory.mktemp("store") / "mlflow.db"
+    connection._write_empty_store(file)
+    return file
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        starts_processes = {"spawn", "tracked", "data_root"} & set(item.fixturenames)
+        if starts_processes or (isinstance(item, pytest.DoctestItem) and "theory" not in item.path.parts):
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session")

@@ -1,3 +1,7 @@
+from .api.runs import analyze as analyze
+from .api.runs import load_runs as load_runs
+from .api.runs import save_run as save_run
+from .api.runs import train as train
 from .contracts import Dataset as Dataset
 from .contracts import Model as Model
 from .contracts import Plot as Plot

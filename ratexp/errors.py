@@ -1,14 +1,31 @@
 """Errors that the command line shows as one short message, without a traceback."""
 
 import errno
+from typing import Any
 
 
 class RatexpError(Exception):
-    """A failure whose message names the cause and the remedy."""
+    """A failure whose message names the cause and the remedy.
+
+    Examples
+    --------
+    >>> try:
+    ...     ratexp.entropy([0.5, 0.4])
+    ... except ratexp.RatexpError as error:
+    ...     print(error)
+    p sums to 0.9, not 1. For counts or weights, divide by their sum.
+    """
 
 
 class InputError(RatexpError, ValueError):
-    """An argument, option or file that cannot be used as given."""
+    """An argument, option or file that cannot be used as given. It is a ValueError too.
+
+    Examples
+    --------
+    >>> ratexp.DBN([8, 0])
+    Traceback (most recent call last):
+    ratexp.errors.InputError: model.widths=[8, 0] is not allowed: it should be greater than or equal to 1.
+    """
 
 
 class MissingData(InputError):
@@ -20,7 +37,22 @@ class MissingModel(RatexpError):
 
 
 class RatexpWarning(UserWarning):
-    """Something that the user should know about a run that goes on. Reports repeat it."""
+    """Something that the user should know about a run that goes on. Reports and `Run.warnings` repeat it.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=ratexp.RatexpWarning):
+    ...     warnings.warn("Half of the rows are alike.", ratexp.RatexpWarning)
+    """
+
+
+class AnalysisFailed(RatexpError):
+    """An analysis failed after training. `run` is the Run with everything else, so that nothing is lost."""
+
+    def __init__(self, message: str, run: Any = None) -> None:
+        super().__init__(message)
+        self.run = run
 
 
 class Interrupted(BaseException):
@@ -28,6 +60,7 @@ class Interrupted(BaseException):
 
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
+        self.signal_number = signal_number
         self.exit_code = 128 + signal_number
 
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import pickletools
 import tempfile
+import warnings
 import zipfile
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,9 @@ import numpy as np
 import pandas as pd
 
 from ratexp.contracts import Dataset, Layer, Model, Report, Run, encode_layers
+from ratexp.contracts.result import Result
+from ratexp.errors import RatexpWarning
+from ratexp.models.dbn import DBN
 from ratexp.plots.style import paper_style
 from ratexp.store.arrays import read_dataset, write_dataset
 from ratexp.store.results import read_result, write_result
@@ -21,7 +27,24 @@ __all__ = ["check_analysis", "check_data", "check_model", "example_dataset", "ex
 
 
 def check_data(load: Callable[..., Dataset], **options: Any) -> None:
-    """It gives a Dataset, the same one each time, that a run folder can store."""
+    """Check that a data component gives a Dataset, the same one each time, that a run folder can store.
+
+    Parameters
+    ----------
+    load : callable
+        The component's `_target_`.
+    **options
+        Passed to it.
+
+    Raises
+    ------
+    AssertionError
+        With what to change.
+
+    Examples
+    --------
+    >>> check_data(example_dataset)
+    """
     dataset = load(**options)
     _require(isinstance(dataset, Dataset), f"Return a ratexp.Dataset, not {type(dataset).__name__}.")
     _require(
@@ -35,7 +58,25 @@ def check_data(load: Callable[..., Dataset], **options: Any) -> None:
 
 
 def check_model(make: Callable[..., Model], **options: Any) -> None:
-    """One seed gives one model, which never sees the test labels and survives saving without a pickle."""
+    """Check that one seed gives one model, which ignores the test labels and is saved with no pickle.
+
+    Parameters
+    ----------
+    make : callable
+        The component's `_target_`.
+    **options
+        Passed to it.
+
+    Raises
+    ------
+    AssertionError
+        With what to change.
+
+    Examples
+    --------
+    >>> from ratexp_tree import Tree
+    >>> check_model(Tree, leaves=[8, 2])
+    """
     _require(isinstance(make(**options), Model), "A model needs the methods fit, encode, save and load.")
     dataset = example_dataset()
     run = Run.fit(lambda: make(**options), dataset)
@@ -72,9 +113,26 @@ def check_model(make: Callable[..., Model], **options: Any) -> None:
 
 
 def check_analysis(analyse: Callable[..., Report], **options: Any) -> None:
-    """It gives a storable Report, the same numbers each time, and copes with one unlabelled layer."""
+    """Check that an analysis gives a storable Report, the same each time, also for one unlabelled layer.
+
+    Parameters
+    ----------
+    analyse : callable
+        The component's `_target_`.
+    **options
+        Passed to it, after the run.
+
+    Raises
+    ------
+    AssertionError
+        With what to change.
+
+    Examples
+    --------
+    >>> check_analysis(lambda run: ratexp.Report({"depth": len(run.layers)}))
+    """
     run = example_run()
-    bare = Run.fit(lambda: _small_dbn([3]), Dataset(run.dataset.train, run.dataset.test))
+    bare = copy.deepcopy(_small_run((3,), labelled=False))
     results = []
     for each in (run, run, bare):
         with paper_style(), tempfile.TemporaryDirectory() as folder:
@@ -82,7 +140,7 @@ def check_analysis(analyse: Callable[..., Report], **options: Any) -> None:
             _require(isinstance(report, Report), f"Return a ratexp.Report, not {type(report).__name__}.")
             for name, table in report.tables.items():
                 _require(isinstance(table, pd.DataFrame), f"The table {name} must be a pandas DataFrame.")
-            write_result(Path(folder), "checked", report, {})
+            write_result(Path(folder), Result.of("checked", report, {}), report.plots)
             results.append(read_result(Path(folder), "checked"))
     first, second, _ = results
     same_tables = all(table.equals(second.tables.get(name)) for name, table in first.tables.items())
@@ -93,7 +151,18 @@ def check_analysis(analyse: Callable[..., Report], **options: Any) -> None:
 
 
 def example_dataset() -> Dataset:
-    """Noisy copies of six patterns of 24 named bits, with three labels."""
+    """Make noisy copies of six patterns of 24 named bits, with three labels.
+
+    Returns
+    -------
+    Dataset
+        The same rows each time.
+
+    Examples
+    --------
+    >>> example_dataset().train.shape
+    (1200, 24)
+    """
     rng = np.random.default_rng(0)
     pattern = rng.integers(6, size=1500)
     rows = (rng.random((6, 24)) < 0.5)[pattern] ^ (rng.random((1500, 24)) < 0.15)
@@ -102,18 +171,31 @@ def example_dataset() -> Dataset:
 
 
 def example_run() -> Run:
-    """A small DBN trained on `example_dataset`, for an analysis's own tests."""
-    return Run.fit(lambda: _small_dbn([12, 8, 4]), example_dataset())
+    """Train a small DBN on `example_dataset`, for an analysis's own tests. Later calls reuse the training.
+
+    Returns
+    -------
+    Run
+        With layers, and no tables yet.
+
+    Examples
+    --------
+    >>> example_run()
+    <Run: a run; widths 12-8-4; tables none>
+    """
+    return copy.deepcopy(_small_run((12, 8, 4), labelled=True))
 
 
-def _small_dbn(widths: list[int]) -> Model:
-    from ratexp.models.dbn import DBN
-
-    return DBN(widths, epochs=5, batch_size=20)
+@cache
+def _small_run(widths: tuple[int, ...], labelled: bool) -> Run:
+    data = example_dataset()
+    with warnings.catch_warnings(action="ignore", category=RatexpWarning):  # it is meant to be small
+        network = partial(DBN, widths, epochs=5, batch_size=20)
+        return Run.fit(network, data if labelled else Dataset(data.train, data.test))
 
 
 def _holds_pickle(file: Path) -> bool:
-    """Alone, as an array of objects, or inside an archive such as torch.save writes."""
+    """Whether a file is a pickle, an array of objects, or an archive with either, as torch.save writes."""
     if zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:
             return any(_is_pickle(archive.read(name)) for name in archive.namelist())

@@ -9,8 +9,8 @@ from importlib import import_module
 
 import ratexp
 from ratexp.errors import InputError, Interrupted, describe
-from ratexp.interrupts import interruptible, raise_if_interrupted
-from ratexp.jobs.notices import notices
+from ratexp.interrupts import interruptible
+from ratexp.jobs.notices import printed_warnings
 
 COMMANDS = {
     "train": "train a model, analyse its layers and record the run (-m: a sweep)",
@@ -30,12 +30,8 @@ def main(argv: list[str] | None = None, program: str | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with interruptible(), notices():
-            try:
-                return _dispatch(command, arguments, program)
-            except Exception:
-                raise_if_interrupted()
-                raise
+        with interruptible(), printed_warnings():
+            return _dispatch(command, arguments, program)
     except Interrupted as interruption:
         print("\nInterrupted.", *getattr(interruption, "__notes__", ()), file=sys.stderr)
         return interruption.exit_code

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ratexp.plugins.discovery import all_options, find_plugins
+
+if TYPE_CHECKING:
+    from ratexp.config.composer import Composer
 
 
 def parse_arguments(
@@ -28,6 +32,15 @@ def parse_arguments(
     parser.add_argument("-i", "--info", nargs="?", const="all", help="print how Hydra composed the config")
     parser.add_argument("-cd", "--config-dir", metavar="DIR", help="a further folder of config groups")
     return parser.parse_intermixed_args(argv)
+
+
+def shown_if_asked(composer: Composer, arguments: argparse.Namespace) -> bool:
+    """Answer --cfg or --info, and say whether one was asked."""
+    if arguments.cfg:
+        composer.show_config(arguments.cfg, arguments.package, arguments.resolve)
+    elif arguments.info:
+        composer.show_info(arguments.info)
+    return bool(arguments.cfg or arguments.info)
 
 
 def _group_options(groups: Sequence[str]) -> str:

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from ratexp.jobs.mirroring import short, upload_advice
-from ratexp.jobs.notices import warn
-from ratexp.report.cells import overview, terminal_table
+from ratexp.contracts.result import overview, tables_of
+from ratexp.files import short
+from ratexp.jobs.mirroring import warn_if_behind
+from ratexp.report.cells import terminal_table
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.store.results import by_layer, tables_of
-from ratexp.tracking.connection import DEFAULT_EXPERIMENT, MlflowStore
+from ratexp.tracking.address import DEFAULT_EXPERIMENT, MlflowStore
 
 _SWEEP_COLUMNS = (
     "setting",
@@ -34,7 +34,7 @@ def close_run(folder: RunFolder, store: MlflowStore | None, program: str) -> Non
     results = folder.results()
     for finding in (line for result in results if result.name == "adequacy" for line in result.findings):
         print("\n" + textwrap.fill(finding, 100))  # it names the layer to use, which the table cannot
-    print("\n" + terminal_table(overview(by_layer(tables_of(results)))))
+    print("\n" + terminal_table(overview(tables_of(results))))
     _next_steps(folder, [folder], store, program)
 
 
@@ -53,14 +53,12 @@ def close_sweep(
     jobs = tables["jobs"]
     finished = jobs[jobs["outcome"] == "finished"]
     print(f"\n{len(finished)} of {len(jobs)} jobs finished.")
-    _next_steps(
-        sweep, [sweep, *(RunFolder(sweep.path / name) for name in finished["folder"])], store, program
-    )
+    _next_steps(sweep, [RunFolder(sweep.path / name) for name in finished["folder"]], store, program)
 
 
 def _next_steps(
     folder: RunFolder | SweepFolder,
-    mirrored: list[RunFolder | SweepFolder],
+    runs: list[RunFolder],
     store: MlflowStore | None,
     program: str,
 ) -> None:
@@ -69,12 +67,10 @@ def _next_steps(
         print(f"Browse:  {store if store.is_server else _ui_command(store)}")
     if (folder.path / "rules.csv").exists():
         print(f"Next:    ratexp explain {shlex.quote(short(folder.path))} NEW_ROWS.csv", flush=True)
-    elif "controls" not in mirrored[-1].manifest.get("analyses", ()):
+    elif runs and "controls" not in runs[-1].manifest.analyses:
         run = shlex.quote(f"run={short(folder.path)}")
         print(f"Next:    {program.replace('train', 'analyze')} {run} analysis=controls", flush=True)
-    problems = (each.manifest.get("tracking", {}).get("problem") for each in mirrored)
-    if store and (problem := next(filter(None, problems), None)):
-        warn(upload_advice(folder, store, problem))
+    warn_if_behind(folder, store, runs)
 
 
 def _ui_command(store: MlflowStore) -> str:

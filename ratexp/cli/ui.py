@@ -14,7 +14,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--port", type=int, help="default: 5000, or a free port if that is taken")
     arguments = parser.parse_args(argv)
 
-    from ratexp.tracking.connection import MlflowStore
+    from ratexp.tracking.address import MlflowStore
     from ratexp.tracking.ui import runs_link, serving
 
     store = MlflowStore.at(arguments.uri, arguments.experiment)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import argparse
 import sys
 
-from ratexp.errors import RatexpError
-
 
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
@@ -19,28 +17,15 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--experiment", help="default: the folder's earlier experiment, else ratexp")
     arguments = parser.parse_args(argv)
 
-    from ratexp.jobs.mirroring import store_for, sync
-    from ratexp.jobs.recipe import TrackingOptions
-    from ratexp.store import RunFolder, SweepFolder, open_folder
-    from ratexp.tracking.mirror import Mirror
+    from ratexp.config.spec import TrackingOptions
+    from ratexp.jobs.mirroring import store_for
+    from ratexp.jobs.upload import upload
+    from ratexp.store import open_folder
 
-    top = open_folder(arguments.folder)
-    store = store_for(top, TrackingOptions(True, arguments.uri, arguments.experiment))
-    folders: list[RunFolder | SweepFolder] = [top, *(top.runs() if isinstance(top, SweepFolder) else ())]
-    skipped = 0
-    for folder in folders:
-        mirror = Mirror(store, folder)
-        try:
-            with folder.locked():
-                if folder.manifest["status"] == "running":  # yet nobody holds the lock
-                    folder.mark("killed", "its process died")
-                if isinstance(folder, RunFolder):
-                    folder.verify()
-                sync(mirror)
-        except RatexpError as error:
-            skipped += 1
-            print(f"error: {error}", file=sys.stderr)
-        if mirror.problem:
-            raise RatexpError(f"Cannot upload to {store}: {mirror.problem}. Try again, or check --uri.")
-    print(f"Uploaded {len(folders) - skipped} of {len(folders)} folders to {store}.")
-    return int(skipped > 0)
+    folder = open_folder(arguments.folder)
+    store = store_for(folder, TrackingOptions(True, arguments.uri, arguments.experiment))
+    errors = upload(folder, store)
+    for error in filter(None, errors):
+        print(f"error: {error}", file=sys.stderr)
+    print(f"Uploaded {errors.count(None)} of {len(errors)} folders to {store}.")
+    return int(any(errors))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +11,7 @@ import numpy as np
 from ratexp.contracts.dataset import Dataset
 from ratexp.contracts.model import Model
 from ratexp.contracts.samples import Samples
-from ratexp.errors import InputError
+from ratexp.errors import InputError, RatexpWarning
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,8 +19,24 @@ class Layer:
     """Each sample's state in one layer.
 
     States are numbered by rank: 0 is the commonest in training, and those that only test rows reach come
-    last, from `len(counts)` on. `codes[s]` is the model's own name for state s: packed bits or a number.
-    `width` is the number of units, or of training states where the model gives numbers.
+    last, from `len(counts)` on.
+
+    Attributes
+    ----------
+    number : int
+        Counted from 1, at the input.
+    width : int
+        The number of units, or of training states where the model gives numbers.
+    train, test : numpy.ndarray
+        Each row's state.
+    codes : numpy.ndarray
+        The model's own name for each state: packed bits or a number.
+
+    Examples
+    --------
+    >>> layer = ratexp.testing.example_run().layers[-1]
+    >>> layer.number, layer.width, int(layer.counts.sum()), layer.patterns(layer.test).shape
+    (3, 4, 1200, (300, 4))
     """
 
     number: int
@@ -43,7 +60,25 @@ class Layer:
 
 
 def encode_layers(model: Model, dataset: Dataset) -> tuple[Layer, ...]:
-    """Pass the training and test rows through a fitted model, chunk by chunk."""
+    """Pass the training and test rows through a fitted model, chunk by chunk.
+
+    Parameters
+    ----------
+    model : Model
+        Already fitted.
+    dataset : Dataset
+        The rows to encode.
+
+    Returns
+    -------
+    tuple of Layer
+
+    Examples
+    --------
+    >>> run = ratexp.testing.example_run()
+    >>> [layer.width for layer in encode_layers(run.model, run.dataset)]
+    [12, 8, 4]
+    """
     encoded = [
         [_checked(states, len(chunk)) for states in model.encode(chunk)]
         for samples in (dataset.train_samples, dataset.test_samples)
@@ -54,6 +89,16 @@ def encode_layers(model: Model, dataset: Dataset) -> tuple[Layer, ...]:
     return tuple(
         _ranked(number, blocks, len(dataset.train_samples))
         for number, blocks in enumerate(zip(*encoded, strict=True), start=1)
+    )
+
+
+def warn_of_collapse(layer: int) -> None:
+    """Warn that every training row has the same state in this layer."""
+    warnings.warn(
+        f"Layer {layer} collapsed: every training row has the same state there, so it and any deeper layer "
+        "say nothing about the data. For a network, try a lower model.learning_rate, or more epochs.",
+        RatexpWarning,
+        stacklevel=2,
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
 
@@ -20,9 +20,25 @@ def _discard(layer: int, epoch: int, metrics: Mapping[str, float]) -> None:
 class Training:
     """The circumstances of one fit. A model uses what it needs, often `seed` alone.
 
-    `checkpoints` is a folder that outlives an interruption, for a model that can continue from it.
-    `log(layer, epoch, metrics)` records a point of the training curves, both numbers counted from 1.
-    A model that continues logs its earlier points again. The rest mirrors the `trainer` config group.
+    Parameters
+    ----------
+    seed : int, default 0
+        The only source of randomness that the model should use.
+    checkpoints : pathlib.Path, optional
+        A folder that outlives an interruption, for a model that can continue from it.
+    log : callable, optional
+        ``log(layer, epoch, metrics)`` records a point of the training curves, both numbers counted from 1.
+        A model that continues logs its earlier points again.
+    accelerator, engine, threads, progress
+        As in the config group ``trainer``.
+
+    Examples
+    --------
+    >>> points = []
+    >>> training = Training(seed=1, log=lambda layer, epoch, metrics: points.append((layer, epoch)))
+    >>> ratexp.DBN([4], epochs=2).fit(ratexp.testing.example_dataset(), training)
+    >>> points
+    [(1, 1), (1, 2)]
     """
 
     seed: int = 0
@@ -33,15 +49,35 @@ class Training:
     threads: int | None = None
     progress: bool = False
 
+    def repeatable(self) -> Training:
+        """Return the same circumstances for a further fit, which must leave this one's record alone."""
+        return replace(self, checkpoints=None, log=_discard, progress=False)
+
 
 @runtime_checkable
 class Model(Protocol):
-    """Fits a data set, and gives each sample one discrete state in each layer, finest layer first."""
+    """Fits a data set, and gives each sample one discrete state in each layer, finest layer first.
 
-    def fit(self, dataset: Dataset, training: Training) -> None: ...
+    Any object with these four methods is one. `ratexp.contracts.abilities` has the optional ones.
+
+    Examples
+    --------
+    >>> class FirstBits:
+    ...     def fit(self, dataset, training): pass
+    ...     def encode(self, samples): return [samples[:, :4], samples[:, :2]]
+    ...     def save(self, folder): pass
+    ...     def load(self, folder): pass
+    >>> run = ratexp.train(ratexp.testing.example_dataset(), FirstBits(), analysis=[])
+    >>> run.tables["layers"]["states"].tolist()
+    [16, 4]
+    """
+
+    def fit(self, dataset: Dataset, training: Training) -> None:
+        """Learn from the training rows, with randomness from `training.seed` alone."""
+        ...
 
     def encode(self, samples: np.ndarray) -> Sequence[np.ndarray]:
-        """For each layer, a row of bits for each sample, or one whole number for each sample."""
+        """Return an array for each layer, with a row of bits or one whole number for each sample."""
         ...
 
     def save(self, folder: Path) -> None:

@@ -19,7 +19,24 @@ AnalysisFunction = TypeVar("AnalysisFunction", bound=Callable[..., "Report"])
 
 @dataclass(frozen=True)
 class Plot:
-    """A figure with the numbers that it draws, which are saved as a CSV beside it."""
+    """A figure for a Report, with the numbers that it draws.
+
+    Parameters
+    ----------
+    figure : matplotlib.figure.Figure
+        Saved as PNG and PDF.
+    data : pandas.DataFrame, optional
+        Saved as a CSV beside the figure.
+    caption : str, optional
+        Shown under it in the report.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> plot = Plot(Figure(), pd.DataFrame({"x": [1, 2]}), "Two points.")
+    >>> Report(figures={"points": plot}).plots["points"].caption
+    'Two points.'
+    """
 
     figure: Figure
     data: pd.DataFrame | None = None
@@ -30,9 +47,26 @@ class Plot:
 class Report:
     """An analysis's results. Names become file names.
 
-    A table with one row for each `layer`, or for each pair's `deep` layer, joins a sweep's summary, and its
-    numeric columns become MLflow metrics stepped by layer. `findings` are plain sentences that open the
-    HTML report. `records` are JSON for programs, read back through `Run.records`.
+    Parameters
+    ----------
+    metrics : mapping of str to float, optional
+        Single numbers, which go to MLflow and `Run.metrics`.
+    tables : mapping of str to pandas.DataFrame, optional
+        One with a row for each `layer`, or for each pair's `deep` layer, joins a sweep's summary, and its
+        numeric columns become MLflow metrics stepped by layer.
+    figures : mapping of str to Plot or matplotlib.figure.Figure, optional
+        Shown in the report.
+    findings : sequence of str, optional
+        Plain sentences that open the report.
+    records : mapping, optional
+        JSON for programs, read back through `Run.records`.
+
+    Examples
+    --------
+    >>> def depth(run):
+    ...     return Report({"depth": len(run.layers)}, findings=[f"There are {len(run.layers)} layers."])
+    >>> depth(ratexp.testing.example_run()).metrics
+    {'depth': 3}
     """
 
     metrics: Mapping[str, float] = field(default_factory=dict)
@@ -53,6 +87,7 @@ class Report:
 
     @property
     def plots(self) -> dict[str, Plot]:
+        """The figures, each as a Plot."""
         return {name: item if isinstance(item, Plot) else Plot(item) for name, item in self.figures.items()}
 
 

@@ -1,86 +1,101 @@
-"""Running analyses on a trained run's folder."""
+"""Adding analyses to stored runs and sweeps."""
 
 from __future__ import annotations
 
+import re
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
-from ratexp.contracts import Dataset, Model, Report, Run, encode_layers
+import pandas as pd
+
+from ratexp.config.spec import Analysis, TrackingOptions
+from ratexp.contracts import Dataset, Run, encode_layers
+from ratexp.contracts.result import CORE
 from ratexp.errors import InputError, RatexpError, describe
-from ratexp.files import write_text
-from ratexp.interrupts import raise_if_interrupted
-from ratexp.jobs.mirroring import short, sync
-from ratexp.jobs.notices import notices
-from ratexp.jobs.recipe import Analysis
+from ratexp.files import short, write_text
+from ratexp.jobs import steps
+from ratexp.jobs.mirroring import sync
+from ratexp.jobs.notices import collected_warnings
+from ratexp.jobs.repair import repair_outputs
+from ratexp.jobs.sameness import names_hash
+from ratexp.jobs.summary import refresh
 from ratexp.plugins.components import stored_component
 from ratexp.report.run_page import write_run_page
-from ratexp.store import RunFolder
-from ratexp.store.results import tables_of
-from ratexp.store.run_folder import CORE
+from ratexp.store import RunFolder, SweepFolder, open_folder
+from ratexp.store.folder import FolderInUse
+from ratexp.store.run_folder import STATES
+from ratexp.tracking.address import MlflowStore
+from ratexp.tracking.fetch import fetch_folder
 from ratexp.tracking.mirror import Mirror
 
 
-def analyze(folder: RunFolder, analyses: Mapping[str, Analysis], mirror: Mirror) -> None:
-    """Add analyses to a stored run, or repeat them."""
-    with folder.locked(), notices() as warned:
-        swept = (folder.manifest["sweep"] or {}).get("swept", {})
-        for key in (f"analysis.{name}.{option}" for name, each in analyses.items() for option in each.typed):
-            if key in swept:
-                raise InputError(
-                    f"{key} was swept, and changing it would mislabel the jobs. Run a new sweep."
-                )
-        analyses = {name: each.after(folder.options_of(name), name) for name, each in analyses.items()}
-        folder.forget_damaged([CORE, *analyses])
-        run = folder.load()
-        try:
-            run_analyses(folder, run, analyses, warned)
-            manifest = folder.manifest
-            if manifest["status"] != "finished" and set(manifest["config"].get("analysis") or ()) <= set(
-                manifest["analyses"]
-            ):
-                folder.mark("finished")
-        finally:
-            sync(mirror)
+def locate(run: str, tracking: TrackingOptions) -> RunFolder | SweepFolder:
+    """Return the folder at this path, or that of the MLflow run with this id."""
+    if Path(run).exists() or not re.fullmatch(r"[0-9a-f]{32}", run):
+        return open_folder(run)
+    folder = fetch_folder(MlflowStore.at(tracking.uri, tracking.experiment), run, Path("outputs"))
+    if isinstance(folder, RunFolder) and folder.is_trained and not (folder.path / STATES).exists():
+        _restore_samples(folder)
+    return folder
 
 
-def run_analyses(folder: RunFolder, run: Run, analyses: Mapping[str, Analysis], warned: list[str]) -> None:
-    """One that fails stops none of the others. The report is rebuilt, and then the failures are raised."""
-    from ratexp.analyses.layers import describe_layers
-    from ratexp.plots.style import paper_style
+def analyze_run(
+    folder: RunFolder,
+    analyses: Mapping[str, Analysis],
+    store: MlflowStore | None,
+    with_model_of: Run | None = None,
+) -> None:
+    """Add analyses to a stored run, and bring the summary of its sweep up to date.
 
-    if CORE not in folder.manifest["analyses"]:
-        analyses = {CORE: Analysis(lambda run: describe_layers(run, folder.curves()), {}), **analyses}
-    failures = []
-    for name, analysis in analyses.items():
-        raise_if_interrupted()
-        results = folder.results()
-        records = {key: record for result in results for key, record in result.records.items()}
-        try:
-            with paper_style():
-                report = analysis.run(replace(run, tables=tables_of(results), records=records))
-            if not isinstance(report, Report):
-                raise RatexpError(f"It returned {type(report).__name__}, and must return a ratexp.Report.")
-            folder.write_result(name, report, analysis.options)
-        except (Exception, SystemExit) as error:
-            raise_if_interrupted()
-            failures.append(f"The analysis {name} failed: {explained(error, folder)}")
-            if name == CORE:
-                raise RatexpError(failures[0]) from error
+    `with_model_of` is the same run in memory, whose model may be one that the folder cannot rebuild.
+    """
+    _analyze(folder, analyses, store, with_model_of)
+    if sweep := SweepFolder.around(folder):
+        with suppress(FolderInUse), sweep.locked(patience=0):  # a sweep still running will summarise itself
+            refresh(sweep, store)
+
+
+def analyze_sweep(
+    sweep: SweepFolder,
+    analyses: Mapping[str, Analysis],
+    store: MlflowStore | None,
+    on_job: Callable[[RunFolder, RatexpError | None], None],
+) -> dict[str, pd.DataFrame]:
+    """Add analyses to each trained job, tell `on_job` how it went, and return the sweep's new tables."""
+    with sweep.locked():
+        sync(Mirror(store, sweep), files=False)  # the parent first, for its children to join
+        for run in sweep.runs():
+            try:
+                if run.is_trained:
+                    _analyze(run, analyses, store, None)
+            except RatexpError as error:
+                on_job(run, error)
+            else:
+                on_job(run, None)
+        return refresh(sweep, store)
+
+
+def store_analyses(folder: RunFolder, run: Run, analyses: Mapping[str, Analysis]) -> None:
+    """Run and store the analyses, rebuild the report, and only then raise their failures."""
+    with collected_warnings() as warned:
+        run, failures = steps.add_analyses(
+            run, analyses, folder.write_result, partial(explained, folder=folder)
+        )
     keep_warnings(folder, warned)
     write_run_page(folder)
-    if failures:
-        raise RatexpError("\n".join(failures))
+    repair_outputs(folder)
+    steps.raise_failures(failures, run)
 
 
 def keep_warnings(folder: RunFolder, warned: list[str]) -> None:
-    if warned:
-        folder.update(warnings=list(dict.fromkeys([*folder.manifest["warnings"], *warned])))
+    folder.update(warnings=list(dict.fromkeys([*folder.manifest.warnings, *warned])))
 
 
 def explained(error: BaseException, folder: RunFolder) -> str:
-    """The short message. An unforeseen error's traceback goes to a file, for whoever wrote the code."""
+    """Return the short message. An unforeseen error's traceback goes to a file, for the code's author."""
     if not isinstance(error, RatexpError | OSError | MemoryError):
         with suppress(OSError):
             write_text(folder.path / "error.log", "".join(traceback.format_exception(error)))
@@ -88,12 +103,39 @@ def explained(error: BaseException, folder: RunFolder) -> str:
     return describe(error)
 
 
-def restore_samples(folder: RunFolder) -> None:
+def _analyze(
+    folder: RunFolder, analyses: Mapping[str, Analysis], store: MlflowStore | None, with_model_of: Run | None
+) -> None:
+    with folder.locked():
+        place = folder.manifest.sweep
+        for key in (f"analysis.{name}.{option}" for name, each in analyses.items() for option in each.typed):
+            if place and key in place.swept:
+                raise InputError(
+                    f"{key} was swept, and changing it would mislabel the jobs. Run a new sweep."
+                )
+        analyses = {name: each.after(folder.options_of(name), name) for name, each in analyses.items()}
+        remade = [name for name in folder.damaged_results() if name in (CORE, *analyses)]
+        run = folder.load(but=remade)  # names any other that is damaged
+        folder.update(analyses=[name for name in folder.manifest.analyses if name not in remade])
+        if with_model_of:
+            run = run.with_model_of(with_model_of)
+        try:
+            store_analyses(folder, run, analyses)
+            manifest = folder.manifest
+            if manifest.status != "finished" and set(manifest.config.get("analysis") or ()) <= set(
+                manifest.analyses
+            ):
+                folder.mark("finished")
+        finally:
+            sync(Mirror(store, folder))
+
+
+def _restore_samples(folder: RunFolder) -> None:
     """Complete a folder that came from MLflow, which has the weights but neither the data nor the states."""
-    dataset: Dataset = stored_component(folder.manifest["config"]["data"], "data")()
-    if dataset.digest() != folder.manifest["data_hash"]:
+    dataset: Dataset = stored_component(folder.manifest.config.get("data", {}), "data")()
+    manifest = folder.manifest
+    if dataset.digest() != manifest.data_hash or manifest.names_hash not in (None, names_hash(dataset)):
         raise RatexpError(
             "The data on this machine differ from those that the run was trained on. Give its folder."
         )
-    model: Model = folder.load_model()
-    folder.write_samples(dataset, encode_layers(model, dataset))
+    folder.write_samples(dataset, encode_layers(folder.load_model(), dataset))

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 
+from ratexp.config.spec import Objective
+from ratexp.contracts.result import by_layer, tables_of
 from ratexp.errors import InputError
-from ratexp.jobs.recipe import Objective
 from ratexp.store import RunFolder
-from ratexp.store.results import by_layer, tables_of
 
 
 class UnknownObjective(InputError):
-    """No job of the sweep will have it either."""
+    """The objective names no result of the run, so the sweep should stop."""
 
 
 def objective_value(folder: RunFolder, objective: Objective) -> float | None:
-    """None where this job has no such value, as for the mu of a pair that cannot be fitted."""
+    """Return the run's objective, or None where it has no value, as for a mu that cannot be fitted."""
     results = folder.results()
     metrics = {name: value for result in results for name, value in result.metrics.items()}
     layers = by_layer(tables_of(results)).set_index("layer")

@@ -1,114 +1,143 @@
-"""Gathering a sweep's jobs into one summary."""
+"""A sweep's life in the user's own process: its lock, its launch, the recovery of its jobs and its end."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+from concurrent.futures import BrokenExecutor
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, replace
 
 import pandas as pd
+from joblib import cpu_count
 
-from ratexp.contracts import Report
-from ratexp.errors import RatexpError
-from ratexp.jobs.mirroring import sync
-from ratexp.report.sweep_page import write_sweep_page
+from ratexp.config.composer import Composer
+from ratexp.config.identity import changes
+from ratexp.config.launching import launch_sweep, launcher_of
+from ratexp.config.planning import Plan
+from ratexp.config.spec import TrackingOptions, section
+from ratexp.errors import InputError, Interrupted, RatexpError, describe
+from ratexp.files import remove, short
+from ratexp.interrupts import raise_if_interrupted
+from ratexp.jobs.mirroring import store_for, sync
+from ratexp.jobs.summary import summarise
+from ratexp.jobs.worker import Worker
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.store.results import by_layer, read_result, tables_of, write_result
-from ratexp.tracking.connection import MlflowStore
+from ratexp.store.manifest import Status
+from ratexp.store.migrations import FORMAT_VERSION, config_as_of
+from ratexp.tracking.address import MlflowStore
 from ratexp.tracking.mirror import Mirror
 
-_EMPTY_SUMMARY = ("layer", "width", "states", "resolution", "relevance", "shallow", "deep", "status", "mu")
+_DIED = "A worker crashed or ran out of memory, which ended every running job. Continue with fewer workers."
 
 
-def settle(sweep: SweepFolder, store: MlflowStore | None, status: str, reason: str) -> list[RunFolder]:
-    """Give this status to the jobs that claim to be running but whose process is gone."""
+@dataclass(frozen=True)
+class SweepOutcome:
+    """The summary's tables, the store that mirrors them, and why the sweep is incomplete, if it is."""
+
+    tables: dict[str, pd.DataFrame]
+    store: MlflowStore | None
+    problem: str | None
+
+
+def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcome:
+    """Start or continue the sweep, and summarise whichever jobs finish."""
+    sweep.refuse_foreign_files()
+    store = store_for(sweep, section(TrackingOptions, plan.first["tracking"], "tracking"))
+    with sweep.locked():
+        if not sweep.exists:
+            sweep.create(plan.name, plan.fingerprint, [job.swept for job in plan.jobs])
+        elif not _is_same_sweep(sweep, plan):
+            raise InputError(
+                f"{short(sweep.path)} holds a sweep with a different config ({sweep.manifest.name}). "
+                "Repeat its command, or choose a new folder."
+            )
+        worker, mirror = _worker(composer, plan, sweep, store), Mirror(store, sweep)
+        try:
+            sweep.mark("running")
+            sync(mirror, files=False)
+            remove(worker.problems)
+            print(f"{plan.name}, in {short(sweep.path)}", flush=True)
+            launch_problem = _launch(composer, plan, worker)
+            _settle(sweep, store, "failed", "Its process died.")
+            tables = summarise(sweep, worker.reported_problems())
+            remove(worker.problems)
+            complete = bool((tables["jobs"]["outcome"] == "finished").all()) and not launch_problem
+            sweep.mark("finished" if complete else "failed", launch_problem)
+            sync(mirror)
+        except (Exception, Interrupted) as error:
+            status: Status = "killed" if isinstance(error, Interrupted) else "failed"
+            with suppress(OSError, RatexpError):
+                _settle(sweep, store, status, "interrupted")
+                sweep.mark(status)
+            mirror.sync(files=False, status=status)
+            raise
+    return SweepOutcome(tables, store, None if complete else launch_problem or "Not every job finished.")
+
+
+def _is_same_sweep(sweep: SweepFolder, plan: Plan) -> bool:
+    """The fingerprint also changes when a release adds a key. The jobs that have started then decide."""
+    manifest = sweep.manifest
+    if manifest.fingerprint == plan.fingerprint:
+        return True
+    is_older = manifest.first_format < FORMAT_VERSION
+    if manifest.planned != [job.swept for job in plan.jobs] or not (plan.jobs or is_older):
+        return False
+    started = [run.manifest for run in sweep.runs()]
+    for run in started:
+        planned = plan.jobs[run.sweep.job].config if plan.jobs and run.sweep else plan.first
+        changed = changes(run.config, config_as_of(manifest.first_format, planned))
+        sampled = () if plan.jobs else plan.keys
+        if any(key not in sampled and key.partition(".")[0] not in sampled for key in changed):
+            return False
+    return manifest.name == plan.name and (bool(started) or is_older)
+
+
+def _launch(composer: Composer, plan: Plan, worker: Worker) -> str | None:
+    """Run the jobs. Returns what stopped the launcher or the sweeper, if anything did."""
+    while True:
+        try:
+            launch_sweep(composer, plan, worker)
+        except Exception as error:
+            raise_if_interrupted()
+            if worker.stopped():
+                return worker.stopped()
+            pool_died = isinstance(error, BrokenExecutor)
+            lost = _settle(worker.sweep, worker.store, "failed", _DIED if pool_died else "Its process died.")
+            if not (pool_died and lost):
+                return f"The sweep stopped early: {describe(error).splitlines()[0].rstrip('.')}."
+            # joblib gives up all its workers when one dies. A new pool takes the jobs that had not started.
+            worker = replace(worker, given_up=worker.given_up | {run.path for run in lost})
+        else:
+            raise_if_interrupted()
+            return worker.stopped()
+
+
+def _settle(sweep: SweepFolder, store: MlflowStore | None, status: Status, reason: str) -> list[RunFolder]:
+    """Give this status to the jobs that claim to be running but whose process is gone, and return them."""
     settled = []
     for run in sweep.runs():
         # A locked job is truly running, and the summary reports a damaged one.
         with suppress(RatexpError, OSError):
-            if run.manifest["status"] == "running":
+            if run.manifest.status == "running":
                 with run.locked(patience=1):
-                    if run.manifest["status"] == "running":
+                    if run.manifest.status == "running":
                         run.mark(status, reason)
                         settled.append(run)
-            if run in settled or run.manifest["status"] == "killed":
+            if run in settled or run.manifest.status == "killed":
                 Mirror(store, run).sync(files=False)
     return settled
 
 
-def refresh(sweep: SweepFolder, store: MlflowStore | None) -> dict[str, pd.DataFrame]:
-    """Bring the summary, the status and MLflow up to date with jobs that were analysed since."""
-    tables = summarise(sweep)
-    if sweep.manifest["status"] != "finished" and (tables["jobs"]["outcome"] == "finished").all():
-        sweep.mark("finished")
-    sync(Mirror(store, sweep))
-    return tables
-
-
-def summarise(sweep: SweepFolder, problems: Mapping[str, str] | None = None) -> dict[str, pd.DataFrame]:
-    """Write the sweep's tables, figures and report, and return the tables.
-
-    `problems` holds, by folder, the failures that a job's own manifest could not or should not record.
-    """
-    from ratexp.analyses.sweep import compare_jobs
-    from ratexp.plots.style import paper_style
-
-    planned = sweep.manifest["planned"]
-    keys = list(planned[0]) if planned else []
-    jobs, layers, controls = [], [], []
-    rules: dict[str, pd.DataFrame] = {}
-    for run in sweep.runs():
-        job, tables = _read_job(sweep, run, (problems or {}).get(str(run.path)))
-        jobs.append(job)
-        keys = keys or list(job["swept"])
-        if "layers" in tables:
-            layers.append(by_layer(tables).assign(**job["swept"], job=job["job"]))
-        if len(tables.get("controls", ())) and {"control", "deep", "mu"} <= set(tables["controls"]):
-            controls.append(tables["controls"].assign(**job["swept"]))
-        if len(tables.get("rules", ())):
-            setting = " ".join(f"{key}={value}" for key, value in job["swept"].items() if key != "seed")
-            rules.setdefault(setting or "rules", tables["rules"])
-    started = {job["job"] for job in jobs}
-    jobs += [
-        {"job": n, "swept": s, "outcome": "not started"} for n, s in enumerate(planned) if n not in started
-    ]
-
-    job_table = pd.DataFrame(
-        [job.pop("swept") | job for job in jobs], columns=["job", *keys, "outcome", "reason", "folder"]
-    )
-    job_table = job_table.sort_values("job", ignore_index=True)
-    tables = {"jobs": job_table, "summary": pd.DataFrame(columns=[*keys, *_EMPTY_SUMMARY, "job"])}
-    comparison = Report()
-    if layers:
-        summary = pd.concat(layers).sort_values(["job", "layer"], ignore_index=True)
-        tables["summary"] = summary[[*keys, *(column for column in summary if column not in keys)]]
-        with paper_style():
-            comparison = compare_jobs(tables["summary"], keys, pd.concat(controls) if controls else None)
-    tables = {**comparison.tables, **tables}
-    findings = [_outcomes(job_table), *comparison.findings]
-    write_result(sweep.path, "sweep", Report({}, tables, comparison.figures, findings), {})
-    write_sweep_page(sweep, read_result(sweep.path, "sweep"), rules)
-    return tables
-
-
-def _read_job(
-    sweep: SweepFolder, run: RunFolder, problem: str | None
-) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
-    """A row of jobs.csv, and the job's tables if it finished, or failed only in an analysis."""
-    folder = run.path.relative_to(sweep.path).as_posix()
-    job: dict[str, Any] = {"job": int(folder) if folder.isdecimal() else -1, "swept": {}, "folder": folder}
-    try:
-        manifest = run.manifest
-        job |= {key: manifest["sweep"][key] for key in ("job", "swept") if manifest["sweep"]}
-        if problem and problem != manifest.get("reason"):
-            return job | {"outcome": "failed", "reason": problem}, {}
-        tables = tables_of(run.results()) if manifest["status"] in ("finished", "failed") else {}
-        return job | {"outcome": manifest["status"], "reason": manifest.get("reason")}, tables
-    except RatexpError as error:
-        return job | {"outcome": "failed", "reason": str(error)}, {}
-
-
-def _outcomes(jobs: pd.DataFrame) -> str:
-    counts = jobs["outcome"].value_counts()
-    others = "".join(f", {count} {outcome}" for outcome, count in counts.items() if outcome != "finished")
-    return f"{counts.get('finished', 0)} of {len(jobs)} jobs finished{others}."
+def _worker(composer: Composer, plan: Plan, sweep: SweepFolder, store: MlflowStore | None) -> Worker:
+    launcher = launcher_of(composer, plan)
+    core_share = launcher.at_once and max(1, cpu_count() // launcher.at_once)
+    if core_share:
+        os.environ.setdefault("OMP_NUM_THREADS", str(core_share))
+    worker = Worker(sweep, len(plan.jobs), store, launcher.kind, core_share)
+    if launcher.kind != "serial" or not launcher.numbers_folders:
+        return worker
+    companions = {
+        leader: [(worker.job(n, plan.jobs[n]), RunFolder(sweep.path / str(n))) for n in rest]
+        for leader, rest in plan.seed_groups().items()
+    }
+    return replace(worker, companions=companions)

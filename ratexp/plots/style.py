@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 from contextlib import AbstractContextManager
 from typing import Any
@@ -42,6 +43,28 @@ _SETTINGS: Any = {
 def paper_style() -> AbstractContextManager[None]:
     """The settings under which analyses run and their figures are saved."""
     return mpl.rc_context(_SETTINGS)
+
+
+class PaperFigure(Figure):
+    """A Figure that shows in a notebook without pyplot, and whose PDF keeps fonts that journals accept."""
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with mpl.rc_context({"pdf.fonttype": _SETTINGS["pdf.fonttype"]}):
+            super().savefig(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png", dpi=110)
+        return picture.getvalue()
+
+
+def handed_over(figure: Figure) -> Figure:
+    """Prepare an analysis's figure for a user, who will draw it outside `paper_style`."""
+    with paper_style():
+        figure.draw_without_rendering()  # ticks are made on the first drawing, in the style then in force
+    if type(figure) is Figure:
+        figure.__class__ = PaperFigure
+    return figure
 
 
 def panels(

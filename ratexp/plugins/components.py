@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, partial
@@ -11,12 +12,15 @@ from typing import Any
 
 import yaml
 
+from ratexp.contracts import Model
 from ratexp.errors import InputError, MissingData, MissingModel, RatexpError, describe
 from ratexp.options import checked_options
 from ratexp.plugins.discovery import Plugin, all_options, find_plugins
 
+UNRECORDED = "_unrecorded_"  # in a model's config: a hash that stands in for arguments that are not plain
 
-def component(config: Mapping[str, Any], key: str) -> Callable[..., Any]:
+
+def component(config: Mapping[str, Any], key: str) -> partial[Any]:
     """The target with its checked options bound. `key` is the config's place, such as `analysis.mu_fit`."""
     if not isinstance(config, Mapping) or "_target_" not in config:
         raise InputError(f"{key} has no _target_. Choose an option from the lists in --help.")
@@ -25,19 +29,40 @@ def component(config: Mapping[str, Any], key: str) -> Callable[..., Any]:
     return partial(target, **checked_options(target, options, f"{key}.", skip=key.startswith("analysis.")))
 
 
-def stored_component(config: Mapping[str, Any], group: str) -> Callable[..., Any]:
-    """As `component`, for a run folder's config. Folders get shared, so it may name only a known target."""
-    known = set()
-    for option, files in all_options(find_plugins()).items():
+def stored_component(config: Mapping[str, Any], group: str) -> partial[Any]:
+    """As `component`, for a config that a run folder holds.
+
+    Folders get shared, so one can name only what an option offers, or a model class that is already loaded.
+    """
+    name = config.get("_target_")
+    if name in offered_targets(group):
+        return component(config, "analysis.stored" if group == "analysis" else group)
+    if group == "model" and (known := _loaded_model_class(str(name))) and UNRECORDED not in config:
+        return partial(known, **{key: value for key, value in config.items() if key != "_target_"})
+    if name is None:
+        problem = f"This run's {group} was given from Python, and cannot be made again from its folder."
+    elif UNRECORDED in config:
+        problem = (
+            f"This run's model is {name}, whose arguments could not be recorded. Make it again yourself, and "
+            "call its load method with the run's weights folder."
+        )
+    else:
+        problem = (
+            f"This run's {group} is {name}, which no built-in or plugin offers. Install its plugin, work in "
+            "the folder whose plugins/ holds it or, if it came from a notebook, define it again."
+        )
+    raise {"model": MissingModel, "data": MissingData}.get(group, RatexpError)(problem)
+
+
+def offered_targets(group: str) -> dict[str, tuple[str, Path]]:
+    """Each target that a group's options name, with the first option that does and its file."""
+    offered: dict[str, tuple[str, Path]] = {}
+    for option, (file, *_) in all_options(find_plugins()).items():
         if option.startswith(f"{group}="):
             with suppress(RatexpError):  # a broken plugin harms only its own runs
-                known.update(targets_in(files[0]))
-    if config.get("_target_") not in known:
-        raise (MissingModel if group == "model" else MissingData)(
-            f"This run's {group} is {config.get('_target_')}, which no built-in or plugin offers. "
-            "Install its plugin, or work in the folder whose plugins/ holds it."
-        )
-    return component(config, group)
+                for target in targets_in(file):
+                    offered.setdefault(target, (file.stem, file))
+    return offered
 
 
 def targets_in(file: Path) -> list[str]:
@@ -65,3 +90,10 @@ def import_target(name: str) -> Callable[..., Any]:
 @cache
 def _plugins_seen_from(working_folder: Path) -> list[Plugin]:
     return find_plugins()
+
+
+def _loaded_model_class(name: str) -> type | None:
+    """The model class of that name in a module that is imported already, such as a notebook."""
+    module, _, attribute = name.rpartition(".")
+    found = getattr(sys.modules.get(module), "__dict__", {}).get(attribute)
+    return found if isinstance(found, type) and issubclass(found, Model) else None

@@ -8,9 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_OVERVIEW = ("layer", "width", "states", "resolution", "relevance", "status", "mu", "95% interval", "verdict")
-_IF_ANY = ("fidelity", "rule_fidelity", "conditions")
-
 
 def cell(value: Any) -> str:
     if value is None or value is pd.NA or (isinstance(value, float | np.floating) and math.isnan(value)):
@@ -33,17 +30,6 @@ def text_rows(table: pd.DataFrame) -> list[list[str]]:
 
 def is_numeric(table: pd.DataFrame) -> list[bool]:
     return [dtype.kind in "iuf" for dtype in table.dtypes]
-
-
-def overview(layers: pd.DataFrame) -> pd.DataFrame:
-    """The few columns of the joined layer table that a reader wants first."""
-    if "mu_low" in layers:
-        ends = zip(layers["mu_low"], layers["mu_high"], strict=True)
-        layers = layers.assign(
-            **{"95% interval": [f"{a:.3f} to {b:.3f}" if pd.notna(a) else "" for a, b in ends]}
-        )
-    extras = [name for name in _IF_ANY if name in layers and layers[name].notna().any()]
-    return layers[[name for name in _OVERVIEW if name in layers] + extras]
 
 
 def terminal_table(table: pd.DataFrame) -> str:

@@ -12,12 +12,11 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from ratexp.files import write_text
+from ratexp.contracts.result import Result
 from ratexp.report.cells import is_numeric, text_rows
-from ratexp.store.results import Result
 
 _ROW_LIMIT = 300
-_OPEN_TABLES = ("adequacy", "rules", "label_cost")
+_OPEN_TABLES = ("adequacy", "columns", "rules", "label_cost")
 
 
 @dataclass(frozen=True)
@@ -58,9 +57,9 @@ def result_section(folder: Path, result: Result, title: str, skip: Sequence[str]
     return Section(title, " · ".join(notes), pictures, tables)
 
 
-def write_page(folder: Path, sections: Sequence[Section], **fields: Any) -> None:
+def render_page(sections: Sequence[Section], **fields: Any) -> str:
     filled = [section for section in sections if section.pictures or section.tables]
-    write_text(folder / "report.html", _template().render(sections=filled, **fields))
+    return _template().render(sections=filled, **fields)
 
 
 def _picture(file: Path, caption: str) -> dict[str, Any]:

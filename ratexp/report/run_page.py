@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import yaml
 
-from ratexp.report.cells import overview
-from ratexp.report.page import Section, grid, result_section, write_page
+from ratexp.contracts.result import overview, tables_of
+from ratexp.report.page import Section, grid, render_page, result_section
 from ratexp.store import RunFolder
-from ratexp.store.results import by_layer, tables_of
 
 LAYER_NOTE = (
     "Resolution is H[s] and relevance H[k], in bits. mu is the exponent of the escort, p = q^mu / Z, "
@@ -18,19 +17,19 @@ LAYER_NOTE = (
 
 def write_run_page(folder: RunFolder) -> None:
     manifest, results = folder.manifest, folder.results()
-    version = manifest["versions"]["ratexp"]
+    version = manifest.versions["ratexp"]
     core, *analyses = results
     replaced = list(tables_of(analyses))
-    write_page(
-        folder.path,
+    page = render_page(
         [
-            Section("Layers", LAYER_NOTE, tables=[grid(overview(by_layer(tables_of(results))))]),
+            Section("Layers", LAYER_NOTE, tables=[grid(overview(tables_of(results)))]),
             *(result_section(folder.path, result, result.name) for result in analyses),
             result_section(folder.path, core, "Distributions and training", skip=replaced),
         ],
-        title=manifest["name"],
-        subtitle=f"ratexp {version} · {manifest['created']} · data {manifest['data_hash'][:12]}",
+        title=manifest.name,
+        subtitle=f"ratexp {version} · {manifest.created} · data {(manifest.data_hash or '')[:12]}",
         findings=[finding for result in results for finding in result.findings],
-        warnings=manifest["warnings"],
-        config=yaml.safe_dump(manifest["config"], sort_keys=False, allow_unicode=True),
+        warnings=manifest.warnings,
+        config=yaml.safe_dump(manifest.config, sort_keys=False, allow_unicode=True),
     )
+    folder.write_report(page)

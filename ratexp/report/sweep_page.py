@@ -6,9 +6,11 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from ratexp.report.page import Section, grid, result_section, write_page
+from ratexp.contracts.result import Result
+from ratexp.files import write_text
+from ratexp.report.page import Section, grid, render_page, result_section
 from ratexp.store import SweepFolder
-from ratexp.store.results import Result
+from ratexp.store.folder import REPORT
 
 _RULE_TABLES = 6
 
@@ -18,8 +20,7 @@ def write_sweep_page(sweep: SweepFolder, result: Result, rules: Mapping[str, pd.
     jobs = result.tables["jobs"]
     shown = [grid(table, name, opened=True) for name, table in list(rules.items())[:_RULE_TABLES]]
     unfinished = jobs[jobs["outcome"] != "finished"]
-    write_page(
-        sweep.path,
+    page = render_page(
         [
             Section("Jobs that did not finish", tables=[grid(unfinished)] if len(unfinished) else []),
             result_section(sweep.path, result, "Comparison"),
@@ -27,7 +28,8 @@ def write_sweep_page(sweep: SweepFolder, result: Result, rules: Mapping[str, pd.
                 "Rules", "From one job of each setting. Every job's own report has its rules.", tables=shown
             ),
         ],
-        title=sweep.manifest["name"],
-        subtitle=f"ratexp sweep · {sweep.manifest['created']}",
+        title=sweep.manifest.name,
+        subtitle=f"ratexp sweep · {sweep.manifest.created}",
         findings=result.findings,
     )
+    write_text(sweep.path / REPORT, page)

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import json
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
 
 from ratexp.errors import InputError, RatexpError
 from ratexp.files import PARTIAL_PREFIX, remove, write_json
+from ratexp.store.manifest import Manifest, Status
+from ratexp.store.migrations import migrated
 
-FORMAT_VERSION = 1
+OwnManifest = TypeVar("OwnManifest", bound=Manifest)
+REPORT = "report.html"
 
 
 class DamagedFile(RatexpError):
@@ -31,6 +33,7 @@ class FolderInUse(RatexpError):
 def read_json(
     path: Path, keys: tuple[str, ...], remedy: str = "train again in a new folder"
 ) -> dict[str, Any]:
+    """Read a JSON object that must have these keys."""
     try:
         content = json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError) as error:
@@ -40,10 +43,9 @@ def read_json(
     return content
 
 
-class Folder:
-    """`status` in the manifest is waiting, running, finished, failed or killed."""
-
+class Folder(Generic[OwnManifest]):
     MANIFEST: ClassVar[str]
+    manifest_type: type[OwnManifest]
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().resolve()
@@ -53,27 +55,33 @@ class Folder:
         return (self.path / self.MANIFEST).is_file()
 
     @property
-    def manifest(self) -> dict[str, Any]:
+    def manifest(self) -> OwnManifest:
+        """The manifest as it is on disk now."""
         file = self.path / self.MANIFEST
-        version = read_json(file, ("format_version",))["format_version"]
-        if version != FORMAT_VERSION:
-            raise RatexpError(
-                f"{self.path} has format {version}, which is newer than {FORMAT_VERSION}. Upgrade ratexp."
-            )
-        return read_json(file, ("id", "name", "status", "created"))
+        try:
+            return self.manifest_type(**migrated(read_json(file, ("format_version",)), self.path))
+        except ValidationError as error:
+            raise DamagedFile(file) from error
 
     @property
     def mirror_id(self) -> str:
-        """Names this folder's MLflow run. A copy gets its own."""
+        """What this folder's MLflow run is tagged with. A copy of the folder gets its own."""
         manifest = self.manifest
-        return manifest.get("mirror_id", manifest["id"])
+        return manifest.mirror_id or manifest.id
 
     def update(self, **fields: Any) -> None:
-        write_json(self.path / self.MANIFEST, self.manifest | fields)
+        """Change fields of the manifest, on disk."""
+        before = self.manifest
+        assert fields.keys() <= type(before).model_fields.keys(), fields.keys()
+        if (after := self.manifest_type(**(dict(before) | fields))) != before:
+            self.write_manifest(after)
 
-    def mark(self, status: str, reason: str | None = None) -> None:
+    def write_manifest(self, manifest: OwnManifest) -> None:
+        write_json(self.path / self.MANIFEST, manifest.model_dump(warnings=False))
+
+    def mark(self, status: Status, reason: str | None = None) -> None:
         now = int(time.time() * 1000)
-        started = self.manifest.get("started_ms") or now
+        started = self.manifest.started_ms or now
         self.update(
             status=status, reason=reason, started_ms=started, ended_ms=None if status == "running" else now
         )
@@ -93,23 +101,13 @@ class Folder:
             yield
 
     def refuse_foreign_files(self) -> None:
-        """Before a first write, so that nobody's own config.yaml or report.html is replaced."""
+        """Refuse a folder that holds other files, so that nobody's config.yaml or report.html is replaced."""
         if self.path.is_file():
             raise InputError(f"{self.path} is a file. Choose a new or empty folder.")
         if not self.exists and any(file.suffix not in (".log", ".out") for file in self.path.glob("[!.]*")):
             raise InputError(
                 f"{self.path} holds other files and no {self.MANIFEST}. Choose a new or empty folder."
             )
-
-    def _create(self, name: str, **fields: Any) -> None:
-        header = {
-            "format_version": FORMAT_VERSION,
-            "id": uuid.uuid4().hex,
-            "name": name,
-            "status": "waiting",
-            "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        }
-        write_json(self.path / self.MANIFEST, header | fields)
 
     def _remove_partial_files(self) -> None:
         for folder in (".", "figures", "analyses"):

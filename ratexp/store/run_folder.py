@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import platform
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -14,41 +13,45 @@ from typing import Any
 import yaml
 
 import ratexp
-from ratexp.contracts import Dataset, Layer, Model, Report, Run, Training
+from ratexp.analyses.redrawing import live_figure
+from ratexp.contracts import Dataset, Layer, Model, Plot, Run, Training
+from ratexp.contracts.result import CORE, Result
 from ratexp.errors import InputError
-from ratexp.files import write_json, write_text
+from ratexp.files import sha256, write_json, write_text
 from ratexp.plugins.components import stored_component
 from ratexp.store import arrays
-from ratexp.store.folder import DamagedFile, Folder, read_json
-from ratexp.store.results import Result, is_whole, read_result, tables_of, write_result
+from ratexp.store.folder import REPORT, DamagedFile, Folder, read_json
+from ratexp.store.manifest import RunManifest, SweepPlace, new_header
+from ratexp.store.migrations import FORMAT_VERSION
+from ratexp.store.results import is_intact, output_checksums, read_result, write_result
 
-CORE = "layers"  # the result that every run has, whatever its analyses
 DATA, STATES, WEIGHTS, CURVES = "data.npz", "states.npz", "weights", "curves.json"
 
 
-class RunFolder(Folder):
-    """The manifest lists a file or an analysis only once it is whole."""
+class RunFolder(Folder[RunManifest]):
+    """Reads and writes one run's files. Writers hold `locked()`."""
 
     MANIFEST = "manifest.json"
+    manifest_type = RunManifest
 
     def create(
         self,
         name: str,
         config: Mapping[str, Any],
         choices: Mapping[str, str],
-        sweep: Mapping[str, Any] | None,
+        sweep: SweepPlace | None = None,
+        first_format: int = FORMAT_VERSION,
     ) -> None:
-        self._create(
-            name,
-            seed=config.get("seed"),
-            data_hash=None,
-            versions=_versions(),
-            sweep=sweep,
-            choices=choices,
-            config=config,
-            checksums={},
-            analyses=[],
-            warnings=[],
+        config = {key: value for key, value in config.items() if key != "tracking"}  # may hold a password
+        self.write_manifest(
+            RunManifest(
+                **new_header(name, first_format),
+                seed=config["seed"],
+                versions=_versions(),
+                sweep=sweep,
+                choices=dict(choices),
+                config=config,
+            )
         )
         write_text(self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
@@ -58,17 +61,17 @@ class RunFolder(Folder):
 
     @property
     def is_trained(self) -> bool:
-        return bool(self.manifest["checksums"])
+        return bool(self.manifest.checksums)
 
-    def write_trained(
-        self, dataset: Dataset, model: Model, layers: Sequence[Layer], curves: Sequence[Mapping[str, float]]
-    ) -> None:
-        write_json(self.path / CURVES, {"points": curves})
+    def write_trained(self, run: Run) -> None:
+        """Store a run's data, states, curves and, if it has a model, weights."""
+        write_json(self.path / CURVES, {"points": run.curves})
         weights = self.path / WEIGHTS
         shutil.rmtree(weights, ignore_errors=True)  # unlisted, so left by an interruption
         weights.mkdir()
-        model.save(weights)
-        self.write_samples(dataset, layers)
+        if (model := run.model_with(Model)) is not None:
+            model.save(weights)
+        self.write_samples(run.dataset, run.layers)
 
     def write_samples(self, dataset: Dataset, layers: Sequence[Layer]) -> None:
         arrays.write_dataset(self.path / DATA, dataset)
@@ -77,94 +80,139 @@ class RunFolder(Folder):
             *(self.path / name for name in (DATA, STATES, CURVES)),
             *sorted((self.path / WEIGHTS).rglob("*")),
         ]
-        self.update(checksums={f.relative_to(self.path).as_posix(): _sha256(f) for f in files if f.is_file()})
+        self.update(checksums={f.relative_to(self.path).as_posix(): sha256(f) for f in files if f.is_file()})
         shutil.rmtree(self.checkpoints, ignore_errors=True)
 
-    def write_result(self, name: str, report: Report, options: Mapping[str, Any]) -> None:
-        for other in self.results(but=name):
-            # mu_fit may replace the bare pairs table that every run has.
-            shared = (report.tables.keys() & other.tables.keys()) - ({"pairs"} if name == "mu_fit" else set())
-            if taken := shared or report.figures.keys() & other.captions.keys():
-                raise InputError(
-                    f"The analyses {name} and {other.name} both write {min(taken)!r}. Rename one."
-                )
-        write_result(self.path, name, report, options)
-        self.update(analyses=list(dict.fromkeys([CORE, *self.manifest["analyses"], name])))
+    def write_result(self, result: Result, plots: Mapping[str, Plot]) -> None:
+        write_result(self.path, result, plots)
+        manifest = self.manifest
+        self.update(
+            analyses=list(dict.fromkeys([CORE, *manifest.analyses, result.name])),
+            analysis_options=manifest.analysis_options | {result.name: result.options},
+        )
 
-    def results(self, but: str | None = None) -> list[Result]:
-        return [read_result(self.path, name) for name in self.manifest["analyses"] if name != but]
+    def write_report(self, page: str) -> None:
+        write_text(self.path / REPORT, page)
+        self.update(report_checksum=sha256(self.path / REPORT))
+
+    def results(self, but: Collection[str] = ()) -> list[Result]:
+        return [read_result(self.path, name) for name in self.manifest.analyses if name not in but]
 
     def options_of(self, analysis: str) -> Mapping[str, Any]:
         """The options that an analysis last had here, if any."""
         try:
             return read_result(self.path, analysis).options
         except DamagedFile:
-            return (self.manifest["config"].get("analysis") or {}).get(analysis, {})
+            manifest = self.manifest
+            return {**(manifest.config.get("analysis") or {}), **manifest.analysis_options}.get(analysis, {})
 
-    def forget_damaged(self, names: Collection[str]) -> bool:
-        """Unlist those of these results that are unreadable or lack a file, and say if there were any."""
-        listed = self.manifest["analyses"]
-        kept = [name for name in listed if name not in names or is_whole(self.path, name)]
-        if kept != listed:
-            self.update(analyses=kept)
-        return kept != listed
+    def damaged_results(self) -> list[str]:
+        """The analyses whose own record is damaged or gone, so that they must be run again."""
+        damaged = []
+        for name in self.manifest.analyses:
+            try:
+                output_checksums(self.path, name)
+            except DamagedFile:
+                damaged.append(name)
+        return damaged
+
+    def damaged_outputs(self) -> dict[str, str]:
+        """Each table or figure file that is damaged or gone, with the analysis that it belongs to."""
+        owners = {  # of two results that write pairs.csv, the later counts
+            file: (name, checksum)
+            for name in self.manifest.analyses
+            for file, checksum in output_checksums(self.path, name).items()
+        }
+        return {
+            file: name for file, (name, known) in owners.items() if not is_intact(self.path / file, known)
+        }
+
+    @property
+    def has_intact_report(self) -> bool:
+        return is_intact(self.path / REPORT, self.manifest.report_checksum)
 
     def curves(self) -> list[dict[str, float]]:
         """A `layer`, an `epoch` and its metrics for each point that the model logged."""
+        self.verify(CURVES)
         return read_json(self.path / CURVES, ("points",))["points"]
 
     def verify(self, prefix: str = "") -> None:
-        """Check the stored files whose names start with `prefix`."""
-        for name, checksum in self.manifest["checksums"].items():
-            file = self.path / name
-            if name.startswith(prefix) and not (file.is_file() and _sha256(file) == checksum):
-                raise DamagedFile(file)
+        """Check the data, states, curves and weights whose names start with `prefix`."""
+        for name, checksum in self.manifest.checksums.items():
+            if name.startswith(prefix) and not is_intact(self.path / name, checksum):
+                raise DamagedFile(self.path / name)
 
     def load_dataset(self) -> Dataset:
         self.verify(DATA)
         return arrays.read_dataset(self.path / DATA)
 
-    def load_model(self) -> Model:
+    def load_model(self, make_model: Callable[[], Model] | None = None) -> Model:
         self.verify(WEIGHTS)
-        model = self._new_model()
+        model = (make_model or self._new_model)()
         model.load(self.path / WEIGHTS)
         return model
 
-    def load(self) -> Run:
+    def load(self, but: Collection[str] = ()) -> Run:
+        """Read the run, with every result `but` those named."""
         if not self.exists:
-            raise InputError(
-                f"{self.path} is not a run folder: it has no {self.MANIFEST}. Give one run's folder."
-            )
+            remedy = "Give one run's folder, or open a sweep's with ratexp.load_runs."
+            raise InputError(f"{self.path} is not a run folder: it has no {self.MANIFEST}. {remedy}")
         if not self.is_trained:
             raise InputError(
                 f"{self.path} has not finished training. Give the train command that folder again."
             )
         self.verify(STATES)
-        manifest, results = self.manifest, self.results()
+        manifest = self.manifest
         return Run(
             arrays.read_layers(self.path / STATES),
-            manifest["seed"],
+            manifest.seed,
             self.load_dataset,
             self.load_model,
-            self._train_again,
-            manifest["config"],
-            tables_of(results),
-            {name: record for result in results for name, record in result.records.items()},
-        )
+            self.train_again,
+            manifest.config,
+            name=manifest.name,
+            choices=manifest.choices,
+            warnings=manifest.warnings,
+            curves=self.curves(),
+            folder=self.path,
+            draw=live_figure,
+        ).with_results(self.results(but))
 
     def _new_model(self) -> Model:
-        return stored_component(self.manifest["config"]["model"], "model")()
+        return stored_component(self.manifest.config.get("model", {}), "model")()
 
-    def _train_again(self, dataset: Dataset, seed: int | None = None) -> Model:
-        model = self._new_model()
-        model.fit(
-            dataset, Training(seed=self.manifest["seed"] if seed is None else seed, threads=_blas_threads())
-        )
+    def train_again(
+        self, dataset: Dataset, seed: int | None = None, make_model: Callable[[], Model] | None = None
+    ) -> Model:
+        """Fit a new model with this run's options, engine and device, and by default its seed."""
+        manifest, model = self.manifest, (make_model or self._new_model)()
+        trainer = manifest.config.get("trainer", {})
+        own = {key: trainer[key] for key in ("accelerator", "engine") if key in trainer}
+        model.fit(dataset, Training(manifest.seed if seed is None else seed, threads=_blas_threads(), **own))
         return model
 
 
 def load_run(path: str | Path) -> Run:
-    """Open a run folder: the states, the stored tables and, on first use, the data and the model."""
+    """Open a stored run.
+
+    The states and results are read at once, and the data and the model on first use. Nothing is written.
+
+    Parameters
+    ----------
+    path : str or pathlib.Path
+        A run's folder, from this release or an earlier one.
+
+    Returns
+    -------
+    Run
+
+    Examples
+    --------
+    >>> run = ratexp.testing.example_run()
+    >>> _ = ratexp.save_run(run, "first", overrides=["tracking.enabled=false"])
+    >>> ratexp.load_run("first").model
+    DBN(widths=[12, 8, 4], epochs=5, batch_size=20)
+    """
     return RunFolder(path).load()
 
 
@@ -173,11 +221,6 @@ def _blas_threads() -> int | None:
     from threadpoolctl import threadpool_info
 
     return min((pool["num_threads"] for pool in threadpool_info()), default=None)
-
-
-def _sha256(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 @cache

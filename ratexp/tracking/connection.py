@@ -1,104 +1,136 @@
-"""Finding and opening an MLflow store."""
+"""Opening an MLflow store, and making a new SQLite one."""
 
 from __future__ import annotations
 
 import logging
-import os
-import re
+import shlex
 import sqlite3
-from contextlib import closing
-from dataclasses import dataclass
-from functools import cache
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import urlparse
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from ratexp.errors import InputError, RatexpError
-from ratexp.files import atomic
+from ratexp.errors import RatexpError, describe
+from ratexp.files import PARTIAL_PREFIX
+from ratexp.tracking.address import MlflowStore, sqlite_uri, without_password
+from ratexp.tracking.patience import Patient, mlflow_settings, within
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
-DEFAULT_EXPERIMENT = "ratexp"
-_ARTIFACTS = "mlartifacts"
-_SCHEMES = ("sqlite", "http", "https", "postgresql", "mysql", "mssql", "databricks")
+PATIENCE = 20.0  # seconds for each call, unless training waits for it
+_SECONDS_FOR_THE_LOCK = 3
 
 
-@dataclass(frozen=True)
-class MlflowStore:
-    """`location` is an SQLite file's absolute path, or the URI of a server or another database."""
+def connect(store: MlflowStore, patience: float = PATIENCE) -> tuple[MlflowClient, str]:
+    """Return a client and the experiment's id. Many processes may call this on an empty store at once."""
+    client = open_client(store, patience)
+    return client, _experiment_id(client, store)
 
-    location: str
-    experiment: str = DEFAULT_EXPERIMENT
 
-    @classmethod
-    def at(cls, uri: str | None, experiment: str | None = None) -> MlflowStore:
-        """The store at `uri`, else at MLFLOW_TRACKING_URI, else mlflow.db in the working folder."""
-        uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or "mlflow.db"
-        scheme = re.split(r"[:+]", uri)[0]
-        if scheme == "sqlite" and ":///" in uri:
-            from sqlalchemy.engine import make_url
+def open_client(store: MlflowStore, patience: float = PATIENCE) -> MlflowClient:
+    """Return a client whose every call raises after `patience` seconds with no answer."""
+    with mlflow_settings():
+        from mlflow import MlflowClient
 
-            uri = make_url(uri).database or "mlflow.db"
-        elif scheme in _SCHEMES[1:]:
-            return cls(uri, experiment or DEFAULT_EXPERIMENT)
-        elif ":" in uri.split("/")[0] or Path(uri).is_dir():
-            raise InputError(
-                f"MLflow cannot track at {without_password(uri)}. "
-                "Give an SQLite file (sqlite:///runs.db) or a server (http://host:5000)."
+        if store.is_database:
+            import mlflow.store.tracking.sqlalchemy_store  # noqa: F401  (slow, and no fault of the store)
+
+        # It logs a locked or full database with a traceback, and then raises the error that ratexp reports.
+        logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
+        if store.file:
+            _prepare_file(store.file)
+
+    def open_it() -> MlflowClient:
+        if store.is_database:
+            with database_of(store):  # fails at once where MLflow would try again for minutes
+                if store.artifact_folder:
+                    _follow_move(store.file, store.artifact_folder)
+        return MlflowClient(store.uri)
+
+    return cast("MlflowClient", Patient(within(patience, store.location, open_it), patience, store.location))
+
+
+@contextmanager
+def database_of(store: MlflowStore) -> Iterator[Any]:
+    """A transaction in the store's own tables, for what MLflow has no call to do."""
+    from sqlalchemy import NullPool, create_engine
+
+    with create_engine(store.uri, poolclass=NullPool).begin() as transaction:
+        yield transaction
+
+
+def artifacts_of(store: MlflowStore, run: Any) -> ArtifactRepository:
+    """Return a run's artifacts. Files may be large, so these calls have no time limit of ours."""
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    uri = run.info.artifact_uri
+    address = urlparse(uri)
+    if store.is_database and address.scheme == "mlflow-artifacts" and not address.netloc:
+        if not store.artifact_folder:
+            raise RatexpError(
+                "this experiment keeps its artifacts behind an MLflow server. Give that server's address"
             )
-        return cls(str(Path(uri).expanduser().resolve()), experiment or DEFAULT_EXPERIMENT)
-
-    @property
-    def file(self) -> Path | None:
-        return Path(self.location) if Path(self.location).is_absolute() else None
-
-    @property
-    def uri(self) -> str:
-        return _sqlite_uri(self.file) if self.file else self.location
-
-    @property
-    def is_server(self) -> bool:
-        return self.location.startswith("http")
-
-    def __str__(self) -> str:
-        return without_password(self.location)
+        uri = (store.artifact_folder / address.path.lstrip("/")).as_uri()
+    repository = within(PATIENCE, store.location, partial(get_artifact_repository, uri, store.uri))
+    return cast("ArtifactRepository", Patient(repository, None, store.location))
 
 
-def without_password(text: str) -> str:
-    return re.sub(r"(://[^/:@\s]*):[^\s]*@", r"\1:***@", text)
+def summarised(error: Exception, store: MlflowStore) -> str:
+    """Put a store's failure in one line, with no password."""
+    driver_error = getattr(error, "orig", None) or getattr(error.__cause__, "orig", error)
+    text = without_password(describe(driver_error))
+    if "API request to" in text and "failed with exception" in text:
+        return "the server does not answer"
+    if "out-of-date database schema" in text:
+        command = f"mlflow db upgrade {shlex.quote(without_password(store.uri))}"
+        return (
+            f"another version of MLflow wrote its tables. If that was an older one, back the store up and "
+            f"run `{command}`. Otherwise upgrade MLflow"
+        )
+    return text.splitlines()[0][:300].rstrip(".")
 
 
-@cache
-def connect(store: MlflowStore) -> tuple[MlflowClient, str]:
-    """A client and the experiment's id. Many processes may call this on an empty store at once."""
+def _prepare_file(file: Path) -> None:
+    """Make the store if it is new. Migrations that race, or are cut short, leave one that never opens."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with _locked(file):
+        if file.exists():
+            return
+    with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=file.parent) as scratch:
+        fresh = Path(scratch, "new.db")
+        _write_empty_store(fresh)  # takes seconds, so nobody should wait for the lock meanwhile
+        with _locked(file):
+            if not file.exists():
+                fresh.replace(file)
+
+
+def _write_empty_store(file: Path) -> None:
     from mlflow import MlflowClient
 
-    # It logs a locked or full database with a traceback, and then raises the error that ratexp reports.
-    logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
-    if not store.file:
-        client = MlflowClient(store.uri)
-        return client, _experiment_id(client, store)
-    store.file.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{store.file}.lock"):
-        if not store.file.exists():
-            # Migrations that race, or that Ctrl-C cuts short, leave a store that never opens again.
-            with atomic(store.file) as partial:
-                MlflowClient(_sqlite_uri(partial)).search_experiments(max_results=1)
-        _follow_move(store.file)
-        client = MlflowClient(store.uri)
-        return client, _experiment_id(client, store)
+    MlflowClient(sqlite_uri(file)).search_experiments(max_results=1)
 
 
-def _follow_move(file: Path) -> None:
-    """MLflow stores where artifacts are as absolute paths, and has no call to change them."""
-    here = file.with_name(_ARTIFACTS)
-    if not here.is_dir():
+def _locked(file: Path) -> Any:
+    try:
+        return FileLock(f"{file}.lock").acquire(timeout=_SECONDS_FOR_THE_LOCK)
+    except Timeout:
+        raise RatexpError(f"another process holds {file.name}.lock") from None
+
+
+def _follow_move(file: Path | None, here: Path) -> None:
+    """Correct the absolute paths of artifacts in a store that was moved together with them."""
+    if not file or not here.is_dir():
         return
-    with closing(sqlite3.connect(file, timeout=60)) as database, database:
+    with closing(sqlite3.connect(file, timeout=PATIENCE)) as database, database:
         query = "select distinct artifact_location from experiments where artifact_location like ?"
-        for (before,) in database.execute(query, [f"file:%/{_ARTIFACTS}"]).fetchall():
+        for (before,) in database.execute(query, [f"file:%/{here.name}"]).fetchall():
             if before != here.as_uri() and _has_run_of(database, before, here):
                 for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
                     change = f"update {table} set {column} = replace({column}, ?, ?)"
@@ -116,7 +148,7 @@ def _experiment_id(client: MlflowClient, store: MlflowStore) -> str:
 
     experiment = client.get_experiment_by_name(store.experiment)
     if experiment is None:
-        artifacts = store.file.with_name(_ARTIFACTS).as_uri() if store.file else None
+        artifacts = store.artifact_folder.as_uri() if store.artifact_folder else None
         try:
             kind = {"mlflow.experimentKind": "custom_model_development"}
             return client.create_experiment(store.experiment, artifacts, kind)
@@ -130,9 +162,3 @@ def _experiment_id(client: MlflowClient, store: MlflowStore) -> str:
             f"Set tracking.experiment, or run `mlflow experiments restore -x {experiment.experiment_id}`"
         )
     return experiment.experiment_id
-
-
-def _sqlite_uri(file: Path) -> str:
-    from sqlalchemy.engine import URL
-
-    return URL.create("sqlite", database=str(file)).render_as_string()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,14 +11,27 @@ from typing import Any
 
 import pandas as pd
 
+from ratexp.contracts.result import Result, by_layer, tables_of
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.store.results import Result, by_layer, read_result, tables_of
+from ratexp.store.manifest import Manifest
+from ratexp.store.results import read_result
 from ratexp.store.run_folder import CURVES, WEIGHTS
+from ratexp.tracking.description import describe_run
 
-Point = tuple[str, int, float]  # key, step, value
+Point = tuple[str, int, float]  # key, step, value; a value that is not finite is not sent
 
 _SETTING_LIMIT = 20
-_PARENT_METRICS = ("mu", "mu_sd", "resolution", "relevance", "fidelity", "rule_fidelity")
+_PARENT_METRICS = (
+    "explained_all_ranks",
+    "explained",
+    "explained_by_parent",
+    "mu",
+    "mu_sd",
+    "resolution",
+    "relevance",
+    "fidelity",
+    "rule_fidelity",
+)
 
 
 @dataclass(frozen=True)
@@ -38,11 +50,13 @@ def run_contents(folder: RunFolder) -> Contents:
         layers = by_layer(tables_of(results))
         points += _stepped(layers.drop(columns=["shallow", "deep"], errors="ignore"))
         points += [(safe_key(key), 0, value) for result in results for key, value in result.metrics.items()]
-    files = [folder.path / name for name in manifest["checksums"] if name.startswith((WEIGHTS, CURVES))]
+    files = [folder.path / name for name in manifest.checksums if name.startswith((WEIGHTS, CURVES))]
     return Contents(
-        params=dict(_flattened(manifest["config"])) | manifest["choices"],
-        tags={"data_hash": manifest["data_hash"] or ""},
-        description=_description(manifest, [line for result in results for line in result.findings]),
+        params=dict(_flattened(manifest.config)) | manifest.choices,
+        tags={"data_hash": manifest.data_hash or ""},
+        description=_description(
+            manifest, [*(line for result in results for line in result.findings), *manifest.warnings]
+        ),
         points=points,
         files=[*files, *_files_of(folder.path, results, folder.MANIFEST, "config.yaml")],
     )
@@ -55,7 +69,7 @@ def sweep_contents(sweep: SweepFolder) -> Contents:
     result = read_result(sweep.path, "sweep")
     settings = list(result.tables["means"].groupby("setting", sort=False)) if "means" in result.tables else []
     points = []
-    if sweep.manifest["status"] in ("finished", "failed"):  # MLflow cannot take back a mean of half the jobs
+    if sweep.manifest.status in ("finished", "failed"):  # a mean of half the jobs would mislead
         for setting, rows in settings[:_SETTING_LIMIT]:
             suffix = "" if len(settings) == 1 else "/" + safe_key(str(setting).replace("=", " "))
             points += _stepped(rows.filter(["layer", *_PARENT_METRICS]), suffix)
@@ -85,7 +99,6 @@ def _stepped(table: pd.DataFrame, suffix: str = "") -> list[Point]:
         (safe_key(str(name)) + suffix, int(layer), value)
         for name, column in numbers.items()
         for layer, value in column.items()
-        if math.isfinite(value)
     ]
 
 
@@ -105,18 +118,5 @@ def _files_of(folder: Path, results: Iterable[Result], *always: str) -> list[Pat
     return [folder / name for name in dict.fromkeys(names) if (folder / name).is_file()]
 
 
-def _description(manifest: Mapping[str, Any], findings: Iterable[str]) -> str:
-    lines = [f"Failed: {manifest['reason']}"] if manifest.get("reason") else []
-    lines += [*findings, *manifest.get("warnings", ())]
-    text = f"**{_as_markdown_text(manifest['name'][:500])}**\n\n"
-    for line in map(_as_markdown_text, lines):
-        if len(text) + len(line) < 4800:  # a tag holds 5,000 characters in older stores
-            text += f"- {line}\n"
-    return text + "\nThe figures are in report.html, under Artifacts."
-
-
-def _as_markdown_text(text: str) -> str:
-    """Character references, which no Markdown dialect reads as markup."""
-    return re.sub(
-        r"[\\`*_\[\]<>&|~#$@]|:(?=//)|(?<=www)\.", lambda m: f"&#{ord(m[0])};", " ".join(text.split())
-    )
+def _description(manifest: Manifest, lines: Iterable[str]) -> str:
+    return describe_run(manifest.name, [*([f"Failed: {manifest.reason}"] if manifest.reason else []), *lines])

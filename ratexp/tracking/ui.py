@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -14,8 +13,12 @@ from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
+import psutil
+
 from ratexp.errors import InputError, RatexpError
-from ratexp.tracking.connection import MlflowStore, connect, without_password
+from ratexp.tracking.address import MlflowStore, without_password
+from ratexp.tracking.connection import open_client, summarised
+from ratexp.tracking.patience import SETTINGS
 
 HOST = "127.0.0.1"
 _DEFAULT_PORT = 5000
@@ -23,8 +26,16 @@ _START_SECONDS = 180
 
 
 def runs_link(server: str, store: MlflowStore) -> str:
-    """Without the query, the UI opens on its page for generative AI."""
-    return f"{server.rstrip('/')}/#/experiments/{connect(store)[1]}/runs?workflowType=machine_learning"
+    """Link to the experiment's runs or, where it is deleted or not yet made, to the list of experiments."""
+    try:
+        experiment = open_client(store).get_experiment_by_name(store.experiment)
+    except Exception as error:  # drivers, HTTP and MLflow each have their own
+        raise RatexpError(f"Cannot open MLflow at {store}: {summarised(error, store)}.") from error
+    page = (
+        f"/{experiment.experiment_id}/runs" if experiment and experiment.lifecycle_stage == "active" else ""
+    )
+    # Without the query, the UI opens on its page for generative AI.
+    return f"{server.rstrip('/')}/#/experiments{page}?workflowType=machine_learning"
 
 
 @contextmanager
@@ -44,11 +55,17 @@ def serving(store: MlflowStore, port: int | None) -> Iterator[tuple[str, subproc
         "--workers",
         "1",
     ]
-    environment = os.environ | {
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        "PATH": str(Path(sys.executable).parent),  # with docker on it, MLflow would contact that daemon
-        "MLFLOW_BACKEND_STORE_URI": store.uri,
-    }
+    if store.artifact_folder:
+        command += ["--artifacts-destination", store.artifact_folder.as_uri()]
+    environment = (
+        SETTINGS
+        | os.environ
+        | {
+            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+            "PATH": str(Path(sys.executable).parent),  # with docker on it, MLflow would contact that daemon
+            "MLFLOW_BACKEND_STORE_URI": store.uri,
+        }
+    )
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True)
         try:
@@ -61,9 +78,17 @@ def serving(store: MlflowStore, port: int | None) -> Iterator[tuple[str, subproc
                 time.sleep(0.25)
             yield link, server
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(server.pid, signal.SIGTERM)  # the group, since MLflow starts its worker as a child
-            server.wait()
+            _stop(server)
+
+
+def _stop(server: subprocess.Popen[bytes]) -> None:
+    """End the server and the worker that MLflow starts as its child."""
+    if server.poll() is None:
+        for child in psutil.Process(server.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                child.terminate()
+        server.terminate()
+    server.wait()
 
 
 def _free_port(wanted: int | None) -> int:

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -12,7 +13,8 @@ from urllib.request import urlopen
 import pytest
 
 from ratexp.cli import main
-from ratexp.tracking.connection import MlflowStore, connect
+from ratexp.tracking.address import MlflowStore
+from ratexp.tracking.connection import connect
 
 QUICK = Path(__file__).parent / "plugins" / "quick"
 
@@ -82,7 +84,18 @@ def spawn(workspace):
 
 
 @pytest.fixture
-def tracked():
+def store(workspace, empty_store):
+    """A ready mlflow.db in the working folder, which spares other processes making one."""
+    return shutil.copy(empty_store, workspace / "mlflow.db")
+
+
+@pytest.fixture
+def tracked(store, look_into):
+    return look_into
+
+
+@pytest.fixture
+def look_into():
     """The client and the runs, by name, of a store."""
 
     def look(uri=None):
@@ -101,9 +114,10 @@ def free_port():
 
 
 @pytest.fixture
-def start_server(spawn, free_port, monkeypatch, tmp_path):
+def start_server(spawn, free_port, monkeypatch, tmp_path, empty_store):
     """A real MLflow server on loopback. Starting it again brings back the same store."""
     monkeypatch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    shutil.copy(empty_store, tmp_path / "server.db")
     url = f"http://127.0.0.1:{free_port}"
 
     def answers():

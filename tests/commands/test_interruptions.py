@@ -1,9 +1,12 @@
 import os
 import shlex
 import signal
+from functools import partialmethod
 from pathlib import Path
 
 import pytest
+
+from ratexp.store import RunFolder
 
 
 def statuses(tracked):
@@ -71,7 +74,8 @@ def test_a_stopped_sweep_continues_and_leaves_nothing_running(
     assert sorted(point.step for point in losses) == [1, 2]
 
 
-def test_two_processes_cannot_work_in_one_folder(ratexp, spawn, wait_until):
+def test_two_processes_cannot_work_in_one_folder(ratexp, spawn, wait_until, monkeypatch):
+    monkeypatch.setattr(RunFolder, "locked", partialmethod(RunFolder.locked, patience=0))
     command = (
         "train",
         "experiment=quick",

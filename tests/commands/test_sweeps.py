@@ -107,10 +107,10 @@ def test_optuna_gets_the_chosen_metric_and_outlives_a_failed_trial(ratexp):
     assert best == pytest.approx(pd.read_csv("sweep/summary.csv").query("layer == 2")["relevance"].max())
 
 
-def test_joblib_workers_share_the_cores_and_an_empty_store(spawn, tracked):
+def test_joblib_workers_share_the_cores_and_an_empty_store(spawn, look_into):
     sweep = spawn(*SWEEP, "seed=0,1,2,3", "hydra/launcher=joblib", "hydra.launcher.n_jobs=4")
     assert sweep.wait() == 0, sweep.output()
-    assert [run.info.status for run in tracked()[1].values()] == ["FINISHED"] * 5
+    assert [run.info.status for run in look_into()[1].values()] == ["FINISHED"] * 5
     assert load_run("sweep/0").tables["training"]["threads"][0] == max(1, cpu_count() // 4)
 
 

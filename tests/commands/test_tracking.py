@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from ratexp import load_run
-from ratexp.tracking.connection import MlflowStore, connect
+from ratexp.tracking.address import MlflowStore
+from ratexp.tracking.connection import connect
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
@@ -24,13 +25,13 @@ def test_many_processes_open_an_empty_store_at_once():
 
 
 def test_submitit_logs_to_a_server_and_a_run_outlives_that_server(
-    ratexp, spawn, start_server, tracked, wait_until
+    ratexp, spawn, start_server, look_into, wait_until
 ):
     server = start_server()
     uri = f"tracking.uri={server.url}"
     sweep = spawn("train", "-m", "experiment=quick", "seed=0,1", "hydra/launcher=submitit_local", uri)
     assert sweep.wait() == 0, sweep.output()
-    _, runs = tracked(server.url)
+    _, runs = look_into(server.url)
     assert [run.info.status for run in runs.values()] == ["FINISHED"] * 3
     assert runs["seed=1"].data.tags["mlflow.parentRunId"] == runs["sweep seed=0,1"].info.run_id
 
@@ -47,7 +48,7 @@ def test_submitit_logs_to_a_server_and_a_run_outlives_that_server(
     start_server()
     ratexp(*upload)
     ratexp(*upload)
-    client, runs = tracked(server.url)
+    client, runs = look_into(server.url)
     late = runs["quick on synthetic, seed 0"]
     assert late.info.status == "FINISHED"
     assert len(client.get_metric_history(late.info.run_id, "resolution")) == 3
@@ -67,7 +68,6 @@ def test_a_password_is_written_nowhere(ratexp, free_port):
 def test_a_deleted_experiment_is_explained(ratexp):
     client, experiment = connect(MlflowStore.at(None))
     client.delete_experiment(experiment)
-    connect.cache_clear()
     assert "was deleted" in ratexp("train", "experiment=quick", "hydra.run.dir=run").err
     ratexp("upload", "run", "--experiment", "another")
 
@@ -123,7 +123,7 @@ def test_a_moved_project_keeps_its_artifacts_and_a_copied_run_leaves_the_origina
     assert len(client.search_runs([original.info.experiment_id])) == 2
 
 
-def test_a_database_that_refuses_writes_is_named_without_a_traceback(spawn):
+def test_a_database_that_refuses_writes_is_named_without_a_traceback(spawn, store):
     connect(MlflowStore.at(None))
     with closing(sqlite3.connect("mlflow.db")) as database:
         database.execute("create trigger refuse before insert on metrics begin select * from gone; end")

@@ -29,7 +29,7 @@ def test_the_default_experiment_is_recorded_in_its_folder_and_in_mlflow(ratexp, 
     assert (pairs["mu"].notna() == (pairs["status"] == "ok")).all()
 
     manifest = json.loads(Path("run/manifest.json").read_text())
-    assert (manifest["format_version"], manifest["status"], manifest["seed"]) == (1, "finished", 0)
+    assert (manifest["format_version"], manifest["status"], manifest["seed"]) == (2, "finished", 0)
     assert manifest["data_hash"] == run.dataset.digest()
     assert yaml.safe_load(Path("run/config.yaml").read_text())["model"]["widths"] == layers["width"].tolist()
     for figure in Path("run/figures").glob("*.png"):
@@ -155,7 +155,7 @@ def test_text_stays_text(ratexp, tracked, text):
     "code",
     [
         "import ratexp; ratexp.rationalize([0.7, 0.3], max_entropy=0.5); ratexp.load_run",
-        "from ratexp.cli import main; main(['train', 'model.widths=[0]'])",
+        "from ratexp.cli import main; assert main(['train', 'model.widths=[0]']) == 1",
     ],
 )
 def test_theory_and_config_errors_load_neither_torch_nor_mlflow(code):

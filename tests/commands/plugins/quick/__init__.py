@@ -21,6 +21,8 @@ class Prefixes:
         self.order = np.random.default_rng(training.seed).permutation(dataset.width)
         training.log(1, 1, {"loss": 2.0, "threads": training.threads or 0})
         if self.wait_for:
+            with (training.checkpoints / "starts").open("a") as starts:
+                starts.write("x")
             Path("training").touch()
             while not Path(self.wait_for).exists():
                 time.sleep(0.05)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -16,15 +15,6 @@ from ratexp.plugins.components import component
 
 T = TypeVar("T")
 
-# These may change between a run's start and its continuation.
-_CIRCUMSTANCES = (
-    "tracking.",
-    "objective.",
-    "data.root",
-    "trainer.progress",
-    "trainer.threads",
-    "trainer.seeds_at_once",
-)
 _RESERVED_ANALYSES = ("layers", "sweep")
 
 
@@ -54,10 +44,10 @@ class Objective:
 class Analysis:
     run: Callable[..., Report]
     options: Mapping[str, Any]
-    typed: frozenset[str] = frozenset()  # the options given on the command line
+    typed: frozenset[str] = frozenset()  # the options that the user has just given
 
     def after(self, earlier: Mapping[str, Any], name: str) -> Analysis:
-        """Repeated on a run, an analysis keeps the options that it had there, except those just typed."""
+        """Return the analysis with the options that it had earlier on a run, except those just typed."""
         if earlier.get("_target_") != self.options["_target_"]:
             return self
         options = {**self.options, **{key: value for key, value in earlier.items() if key not in self.typed}}
@@ -65,30 +55,43 @@ class Analysis:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Given:
+    """What a Python call gave as objects, in place of the config's `data` and `model`."""
+
+    load_data: Callable[[], Dataset] | None = None
+    make_model: Callable[[], Model] | None = None
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """Everything that one run will call."""
+
     seed: int
     load_data: Callable[[], Dataset]
     make_model: Callable[[], Model]
     analyses: Mapping[str, Analysis]
     trainer: TrainerOptions
     objective: Objective
+    tracking: TrackingOptions
 
     @classmethod
-    def of(cls, config: Mapping[str, Any]) -> Recipe:
+    def of(cls, config: Mapping[str, Any], given: Given | None = None) -> RunSpec:
         checked = checked_options(_top_level, config, "")
-        section(TrackingOptions, checked["tracking"], "tracking")
-        make_model = component(checked["model"], "model")
+        tracking = section(TrackingOptions, checked["tracking"], "tracking")
+        given = given or Given()
+        make_model = given.make_model or component(checked["model"], "model")
         if not isinstance(make_model(), Model):
             raise InputError(
                 f"{config['model']['_target_']} is no model: it needs fit, encode, save and load."
             )
         return cls(
             checked["seed"],
-            component(checked["data"], "data"),
+            given.load_data or component(checked["data"], "data"),
             make_model,
             analyses_of(checked.get("analysis")),
             section(TrainerOptions, checked["trainer"], "trainer"),
             section(Objective, checked["objective"], "objective"),
+            tracking,
         )
 
 
@@ -105,10 +108,12 @@ def _top_level(
 
 
 def section(kind: type[T], options: Mapping[str, Any], key: str) -> T:
+    """Check one section of a config, and return it as the dataclass `kind`."""
     return kind(**checked_options(kind, options, f"{key}."))
 
 
 def analyses_of(config: Mapping[str, Any] | None, typed_keys: Sequence[str] = ()) -> dict[str, Analysis]:
+    """Check the `analysis` section of a config, and return its analyses by name."""
     if config and "_target_" in config:
         raise InputError(
             f"The config of {config['_target_']} must nest under the analysis's name, as in `NAME:`."
@@ -124,16 +129,3 @@ def analyses_of(config: Mapping[str, Any] | None, typed_keys: Sequence[str] = ()
         typed = frozenset(key.split(".")[2] for key in typed_keys if key.startswith(f"analysis.{name}."))
         analyses[name] = Analysis(component(options, f"analysis.{name}"), options, typed)
     return analyses
-
-
-def identity(config: Mapping[str, Any]) -> dict[str, str]:
-    """The keys that decide a run's results, each with its value as JSON."""
-    return {key: value for key, value in _leaves(config, "") if not key.startswith(_CIRCUMSTANCES)}
-
-
-def _leaves(config: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
-    for key, value in config.items():
-        if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", json.dumps(value, ensure_ascii=False)

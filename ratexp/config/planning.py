@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import hashlib
 import inspect
 import json
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
+from omegaconf import DictConfig, OmegaConf
 
-from ratexp.cli.composer import Composer, plain_config
-from ratexp.errors import InputError, RatexpError, describe
-from ratexp.jobs.notices import warn
-from ratexp.jobs.recipe import Recipe, identity
+from ratexp.config.composer import Composer, choices_of, foreseen_config
+from ratexp.config.identity import digest, identity
+from ratexp.config.overrides import swept_values
+from ratexp.config.spec import RunSpec
+from ratexp.errors import InputError, RatexpError, RatexpWarning, describe
 from ratexp.plugins.components import import_target
 from ratexp.plugins.discovery import GROUPS
 
@@ -32,7 +33,11 @@ class PlannedJob:
 
 @dataclass(frozen=True)
 class Plan:
-    """`jobs` is empty under a sweeper that chooses them as it goes. `first` is then a config like theirs."""
+    """A sweep's jobs, with the `keys` that it varies.
+
+    `jobs` is empty under a sweeper that chooses them as it goes. `first` is then a config like theirs.
+    `optional_keys` belong to only some of the swept data sets or models.
+    """
 
     name: str
     keys: Sequence[str]
@@ -75,13 +80,11 @@ def plan_sweep(composer: Composer) -> Plan:
         if "sampler" in sweeper and sweeper.sampler.get("seed", 0) is None:
             composer.overrides.append("hydra.sweeper.sampler.seed=0")  # continuing must meet the same trials
         fixed = [str(override.input_line) for key, override in parsed.items() if key not in swept]
-        first = plain_config(composer.compose(composer.accept_new_keys(fixed)))
+        first = foreseen_config(composer.compose(composer.accept_new_keys(fixed)), 0)
         if not swept.keys() & set(GROUPS):
-            Recipe.of(first)
+            RunSpec.of(first)
         search = {key: str(value) for key, value in sweeper.items() if key != "n_trials"}
-        return Plan(
-            name, list(swept), [], first, _digest([name, identity(first), first["objective"], search])
-        )
+        return Plan(name, list(swept), [], first, digest([name, identity(first), first["objective"], search]))
 
     with composer.plain_errors():
         if math.prod(_size(override) for override in swept.values()) > MAX_JOBS:
@@ -96,7 +99,7 @@ def plan_sweep(composer: Composer) -> Plan:
     jobs = [replace(job, config=without_foreign_keys(job.config, optional)) for job in jobs]
     _check(jobs)
     return Plan(
-        name, list(swept), jobs, jobs[0].config, _digest([identity(job.config) for job in jobs]), optional
+        name, list(swept), jobs, jobs[0].config, digest([identity(job.config) for job in jobs]), optional
     )
 
 
@@ -125,30 +128,27 @@ def _forced(override: str, keys: Sequence[str]) -> str:
 def _compose_jobs(composer: Composer, overrides: Sequence[str], keys: Sequence[str]) -> list[PlannedJob]:
     expanded = composer.expand(overrides)
     if (accepted := composer.accept_new_keys(expanded[0])) != expanded[0]:
-        Recipe.of(plain_config(composer.compose(accepted)))  # names a mistyped key
-    configs = map(composer.compose, expanded)
-    return [
-        PlannedJob(swept_values(each, keys), plain_config(config), choices_of(config.hydra))
-        for each, config in zip(expanded, configs, strict=True)
-    ]
+        RunSpec.of(foreseen_config(composer.compose(accepted), 0))  # names a mistyped key
+    of_sweep = _launch_settings(composer.compose(composer.overrides, sweep=True))
+    jobs = []
+    for number, each in enumerate(expanded):
+        config, swept = composer.compose(each), swept_values(each, keys)
+        for part, settings in _launch_settings(config).items():
+            if settings != of_sweep[part]:
+                raise InputError(
+                    f"{job_name(swept, number)} sets hydra/{part}, but a swept file cannot choose the "
+                    f"{part}, which all jobs share. Set it on the command line, or run a sweep for each."
+                )
+        jobs.append(PlannedJob(swept, foreseen_config(config, number), choices_of(config.hydra)))
+    return jobs
 
 
-def swept_values(overrides: Sequence[str], keys: Sequence[str]) -> dict[str, str]:
-    parsed = {o.key_or_group: o for o in OverridesParser.create().parse_overrides(list(overrides))}
-    texts = {
-        key: value if isinstance(value := o.value(), str) else o.get_value_element_as_str()
-        for key, o in parsed.items()
-        if key in keys
-    }
-    return {key: texts[key] for key in keys if key in texts}
+def _launch_settings(config: DictConfig) -> dict[str, Any]:
+    return {part: OmegaConf.to_container(config.hydra[part]) for part in ("launcher", "sweeper")}
 
 
 def job_name(swept: Mapping[str, str], number: int) -> str:
     return " ".join(f"{key}={value}" for key, value in swept.items()) or f"job {number}"
-
-
-def choices_of(hydra: Any) -> dict[str, str]:
-    return {group: str(hydra.runtime.choices.get(group)) for group in ("data", "model", "experiment")}
 
 
 def _check(jobs: Sequence[PlannedJob]) -> None:
@@ -156,13 +156,14 @@ def _check(jobs: Sequence[PlannedJob]) -> None:
     problems = {}
     for number, job in enumerate(jobs):
         try:
-            Recipe.of(job.config)
+            RunSpec.of(job.config)
         except Exception as error:  # a plugin's constructor may raise anything
             problems[job_name(job.swept, number)] = describe(error)
             if len(problems) == len(jobs):
                 raise RatexpError(next(iter(problems.values()))) from error
     for problem in dict.fromkeys(problems.values()):
-        warn(f"{list(problems.values()).count(problem)} of {len(jobs)} jobs will fail: {problem}")
+        failing = list(problems.values()).count(problem)
+        warnings.warn(f"{failing} of {len(jobs)} jobs will fail: {problem}", RatexpWarning, stacklevel=2)
 
 
 def _size(override: Any) -> int:
@@ -173,7 +174,3 @@ def _size(override: Any) -> int:
     if not size:
         raise InputError(f"{override.input_line} has no values. Give at least one.")
     return size
-
-
-def _digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""Composing and checking options. Only this package knows Hydra, and it hands on plain values."""

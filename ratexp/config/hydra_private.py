@@ -1,0 +1,44 @@
+"""Every use of what Hydra keeps private. pyproject.toml pins its minor version.
+
+hydra.main would print tracebacks, exit by itself and skip the end of a sweep in which a job failed, so ratexp
+calls the parts that it is made of.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Override
+from hydra.core.singleton import Singleton
+from hydra.core.utils import JobRuntime
+
+
+@contextmanager
+def own_hydra(main: Path, further: Sequence[Path]) -> Iterator[Hydra]:
+    """Yield a Hydra that searches these folders. A caller's own Hydra program gets its state back after."""
+    shared: tuple[type, ...] = (version.VersionBase, JobRuntime, HydraConfig)
+    callers = {kind: Singleton._instances.pop(kind) for kind in shared if kind in Singleton._instances}
+    try:
+        version.setbase("1.3")
+        search_path = create_config_search_path(f"file://{main}")
+        for folder in further:  # Hydra wants its schemas last
+            search_path.prepend("plugin", f"file://{folder}", anchor=SearchPathQuery(provider="schema"))
+        yield Hydra("ratexp", ConfigLoaderImpl(search_path))
+    finally:
+        for kind in shared:
+            Singleton._instances.pop(kind, None)
+        Singleton._instances.update(callers)
+
+
+def expand_sweep(overrides: list[Override]) -> list[list[str]]:
+    """Expand a sweep's overrides into each job's, in the order of Hydra's own sweeper."""
+    return BasicSweeper.split_arguments(overrides, None)[0]

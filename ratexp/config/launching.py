@@ -1,0 +1,119 @@
+"""Handing runs and sweeps to Hydra, so that its launchers, sweepers and callbacks apply."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import chdir
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from ratexp.config.composer import Composer, choices_of, output_folder, plain_config
+from ratexp.config.overrides import key_of, quoted, swept_values, without
+from ratexp.config.planning import Plan, PlannedJob, without_foreign_keys
+from ratexp.errors import InputError
+
+T = TypeVar("T")
+LauncherKind = Literal["serial", "joblib", "submitit_local", "submitit_slurm", "other"]
+Task = Callable[[int, Path, Callable[[], PlannedJob]], float | None]
+"""Runs one job, given its number, its folder and a function that resolves its config."""
+
+_KINDS: dict[str, LauncherKind] = {
+    "BasicLauncher": "serial",
+    "JoblibLauncher": "joblib",
+    "LocalLauncher": "submitit_local",
+    "SlurmLauncher": "submitit_slurm",
+}
+_REQUEUES_AFTER_TIMEOUT = 20  # Hydra's default is none, but a ratexp job continues from its last epoch
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """How a sweep's jobs will be run. `at_once` counts those that share this machine's cores, if any do."""
+
+    kind: LauncherKind
+    at_once: int | None
+    numbers_folders: bool
+
+
+def folder_key(sweep: bool) -> str:
+    return "hydra.sweep.dir" if sweep else "hydra.run.dir"
+
+
+def fix_folder(composer: Composer, sweep: bool) -> Path:
+    """Return the output folder, and hold Hydra to it, since the default is named after the clock."""
+    folder = output_folder(composer.compose(composer.overrides, sweep), sweep)
+    key = folder_key(sweep)
+    composer.overrides = [*without(composer.overrides, key), quoted(key, folder.resolve())]
+    return folder
+
+
+def refuse_ignored_overrides(composer: Composer, sweep: bool) -> None:
+    """Refuse the keys that Hydra would pass over without a word."""
+    for key in composer.typed_keys:
+        if sweep and key == "hydra.run.dir":
+            raise InputError("A sweep's folder is set with hydra.sweep.dir, not hydra.run.dir.")
+        if not sweep and key.startswith(("hydra/launcher", "hydra/sweeper", "hydra.sweep", "hydra.launcher")):
+            raise InputError(f"{key} applies to sweeps only. Add -m.")
+
+
+def launch_run(composer: Composer, task: Callable[[], T]) -> T:
+    """Call `task` as Hydra's one job. Relative paths keep their meaning under hydra.job.chdir."""
+    working_folder = Path.cwd()
+
+    def job(config: DictConfig) -> T:
+        with chdir(working_folder):
+            return task()
+
+    return composer.hydra.run(composer.config_name, job, composer.overrides).return_value
+
+
+def launcher_of(composer: Composer, plan: Plan) -> Launcher:
+    from joblib import effective_n_jobs
+
+    hydra = composer.compose(composer.overrides, sweep=True).hydra
+    kind = _KINDS.get(hydra.launcher._target_.rpartition(".")[2], "other")
+    jobs, at_once = len(plan.jobs) or hydra.sweeper.get("n_jobs", 1), None
+    if kind == "joblib":
+        at_once = min(jobs, effective_n_jobs(hydra.launcher.n_jobs))
+    elif kind == "submitit_local":
+        at_once = jobs
+    unresolved = OmegaConf.to_container(hydra.sweep)
+    assert isinstance(unresolved, dict)
+    return Launcher(kind, at_once, unresolved["subdir"] == "${hydra.job.num}")
+
+
+def launch_sweep(composer: Composer, plan: Plan, task: Task) -> None:
+    """Have the launcher call `task` for each job, in whichever process it chooses."""
+    logging.getLogger("hydra_plugins").setLevel(logging.CRITICAL)  # each job reports its own failure
+    # Jobs are handed their store, and Hydra would write a password in the URI to multirun.yaml.
+    overrides = [text for text in composer.overrides if not key_of(text).startswith("tracking.")]
+    requeues = "hydra.launcher.max_num_timeout"
+    settings = composer.compose(overrides, sweep=True)
+    if OmegaConf.select(settings, requeues) == 0 and requeues not in composer.typed_keys:
+        overrides.append(f"{requeues}={_REQUEUES_AFTER_TIMEOUT}")
+    composer.hydra.multirun(composer.config_name, _HydraTask(task, plan.keys, plan.optional_keys), overrides)
+
+
+@dataclass(frozen=True)
+class _HydraTask:
+    """Hydra's task function. A launcher pickles it."""
+
+    task: Task
+    keys: Sequence[str]
+    optional_keys: Sequence[str]
+    working_folder: Path = field(default_factory=Path.cwd)
+
+    def __call__(self, config: DictConfig) -> float | None:
+        hydra = HydraConfig.get()
+
+        def resolve() -> PlannedJob:
+            plain = without_foreign_keys(plain_config(config), self.optional_keys)
+            return PlannedJob(swept_values(hydra.overrides.task, self.keys), plain, choices_of(hydra))
+
+        with chdir(self.working_folder):
+            return self.task(int(hydra.job.num), Path(hydra.runtime.output_dir), resolve)

@@ -1,0 +1,32 @@
+"""Sending a stored run or sweep to MLflow."""
+
+from __future__ import annotations
+
+from ratexp.errors import RatexpError
+from ratexp.jobs.mirroring import sync
+from ratexp.jobs.repair import repair_outputs
+from ratexp.store import RunFolder, SweepFolder
+from ratexp.tracking.address import MlflowStore
+from ratexp.tracking.mirror import Mirror
+
+
+def upload(top: RunFolder | SweepFolder, store: MlflowStore | None) -> list[RatexpError | None]:
+    """Send a folder and its jobs. Returns, for each, why it was skipped. A store's failure is raised."""
+    folders: list[RunFolder | SweepFolder] = [top, *(top.runs() if isinstance(top, SweepFolder) else ())]
+    skipped: list[RatexpError | None] = []
+    for folder in folders:
+        mirror = Mirror(store, folder)
+        try:
+            with folder.locked():
+                if folder.manifest.status == "running":  # yet nobody holds the lock
+                    folder.mark("killed", "its process died")
+                if isinstance(folder, RunFolder):
+                    folder.verify()
+                    repair_outputs(folder)
+                sync(mirror)
+            skipped.append(None)
+        except RatexpError as error:
+            skipped.append(error)
+        if mirror.problem:
+            raise RatexpError(f"Cannot upload to {store}: {mirror.problem}. Then try again, or give --uri.")
+    return skipped

@@ -1,0 +1,103 @@
+"""One job of a sweep, in whichever process the launcher chose."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ratexp.config.launching import LauncherKind
+from ratexp.config.planning import PlannedJob, job_name
+from ratexp.config.spec import Objective, section
+from ratexp.errors import describe
+from ratexp.files import write_text
+from ratexp.interrupts import cleaning_up_first, exit_with_parent, interruptible, raise_if_interrupted
+from ratexp.jobs.job import Job
+from ratexp.jobs.notices import printed_warnings
+from ratexp.jobs.objective import UnknownObjective, objective_value
+from ratexp.jobs.train import train
+from ratexp.store import RunFolder, SweepFolder
+from ratexp.store.manifest import SweepPlace
+from ratexp.tracking.address import MlflowStore
+
+
+@dataclass(frozen=True)
+class Worker:
+    """Runs a sweep's jobs. It raises for no failure of a job, since that would end the sweep.
+
+    A job's error is left in a file under `problems`, because its manifest may be damaged or another's.
+    `given_up` holds the folders of jobs that died with their process, and are not started again.
+    """
+
+    sweep: SweepFolder
+    total: int
+    store: MlflowStore | None
+    launcher: LauncherKind
+    core_share: int | None
+    parent: int = field(default_factory=os.getpid)
+    companions: Mapping[int, Sequence[tuple[Job, RunFolder]]] = field(default_factory=dict)
+    given_up: frozenset[Path] = frozenset()
+
+    @property
+    def problems(self) -> Path:
+        return self.sweep.path / ".problems"
+
+    def __call__(self, number: int, path: Path, resolve: Callable[[], PlannedJob]) -> float | None:
+        """Run a job and return its objective. Optuna passes over None, while NaN would end its study."""
+        if self.launcher == "joblib" and os.getpid() != self.parent:
+            exit_with_parent(self.parent)
+        folder = RunFolder(path)
+        if folder.path in self.given_up or self.stopped():
+            return None
+        title = f"[{number + 1}/{self.total or '?'}]"
+        with self._signals():
+            try:
+                job = replace(self.job(number, resolve()), companions=self.companions.get(number, ()))
+                title += f" {job.name}"
+                with printed_warnings(f"{job.name}: "):
+                    is_new = train(job, folder)
+                print(f"{title}: {'finished' if is_new else 'had already finished'}", flush=True)
+                return objective_value(folder, section(Objective, job.config["objective"], "objective"))
+            except UnknownObjective as error:
+                write_text(self.problems / "stop.txt", str(error))
+            except (Exception, SystemExit) as error:
+                raise_if_interrupted()
+                print(f"{title}: failed: {describe(error)}", file=sys.stderr, flush=True)
+                with suppress(OSError):
+                    write_text(self.problems / f"{number}.txt", f"{folder.path}\n{describe(error)}")
+        return None
+
+    def job(self, number: int, planned: PlannedJob) -> Job:
+        return Job(
+            job_name(planned.swept, number),
+            planned.config,
+            planned.choices,
+            store=self.store,
+            sweep=self.sweep,
+            place=SweepPlace(id=self.sweep.manifest.id, job=number, swept=dict(planned.swept)),
+            core_share=self.core_share,
+            show_progress=self.launcher == "serial" and sys.stderr.isatty(),
+        )
+
+    def stopped(self) -> str | None:
+        """Why no further job should start."""
+        note = self.problems / "stop.txt"
+        return note.read_text(encoding="utf-8") if note.exists() else None
+
+    def reported_problems(self) -> dict[str, str]:
+        """Each failed job's error, by its folder."""
+        notes = [file.read_text(encoding="utf-8") for file in self.problems.glob("[0-9]*.txt")]
+        return {folder: problem for folder, _, problem in (note.partition("\n") for note in notes)}
+
+    def _signals(self) -> AbstractContextManager[None]:
+        if self.launcher in ("serial", "joblib"):
+            return interruptible()
+        if not self.launcher.startswith("submitit"):
+            return cleaning_up_first()
+        # submitit requeues the job when it gets this signal back. It ignores SIGTERM on purpose.
+        preemption = getattr(signal, "SIG" + os.environ.get("SUBMITIT_PREEMPT_SIGNAL", "USR2"))
+        return cleaning_up_first([signal.SIGINT, preemption])

@@ -1,0 +1,44 @@
+"""A run's description in MLflow, which ratexp shares with whoever edits it in the UI."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+_NOTE_TAG = "mlflow.note.content"
+_OWN_PART_TAG = "mlflow.ratexp.description"  # the UI hides tags that start with mlflow.
+_FOOTER = "The figures are in report.html, under Artifacts."
+_OWN_LENGTH, _TAG_LENGTH = 4800, 8000
+
+
+def describe_run(name: str, lines: Iterable[str]) -> str:
+    """Markdown with a title and a list, in which users' text stays text."""
+    text = f"**{_as_markdown_text(name[:500])}**\n\n"
+    for line in map(_as_markdown_text, lines):
+        if len(text) + len(line) < _OWN_LENGTH:
+            text += f"- {line}\n"
+    return f"{text}\n{_FOOTER}"
+
+
+def description_tags(description: str, tags: Mapping[str, str]) -> dict[str, str]:
+    """The tags to set so that a run with `tags` shows this description, under all that the user wrote."""
+    note, written = tags.get(_NOTE_TAG, ""), tags.get(_OWN_PART_TAG)
+    if written == description:
+        return {}
+    if written is None:  # the first release kept no copy of its part
+        found = re.search(rf"^\*\*.*\*\*\n\n(- .*\n)*\n{re.escape(_FOOTER)}", note, re.MULTILINE)
+        written = found[0] if found else ""
+    if written in note:
+        users = note.replace(written, "")
+    else:
+        users = "\n".join(line for line in note.splitlines() if not line or line not in written.splitlines())
+    users = users.strip() and f"{users.strip()}\n\n"
+    own = description[: max(0, _TAG_LENGTH - len(users))]
+    return {_NOTE_TAG: (users + own).rstrip(), _OWN_PART_TAG: own}
+
+
+def _as_markdown_text(text: str) -> str:
+    """Replace markup by character references, which no Markdown dialect reads as markup."""
+    return re.sub(
+        r"[\\`*_\[\]<>&|~#$@]|:(?=//)|(?<=www)\.", lambda m: f"&#{ord(m[0])};", " ".join(text.split())
+    )
