@@ -1,4 +1,4 @@
-"""Does fit_mu recover what was planted? Prints the tables of docs/inference.md.
+"""Do the fits recover what was planted? Prints the tables of docs/inference.md.
 
 python -m benchmarks.calibration [--repeats 20] [TABLE ...]
 """
@@ -9,19 +9,20 @@ import argparse
 import time
 import tracemalloc
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from benchmarks import planted
 from ratexp.theory.escort import escort
-from ratexp.theory.fit import MuFit, fit_mu, fit_mu_paired
-from ratexp.theory.likelihood import fit_rows
+from ratexp.theory.fit import MuFit, fit_head, fit_mu, fit_mu_paired
+from ratexp.theory.parents import ParentFit, fit_by_parent
 from ratexp.theory.ranks import MIN_COUNT
 from ratexp.theory.verdict import verdict
 
 MUS = (0.7, 1.3, 2.0)
+SHARPER = (1.1, 1.3, 2.0)
 SIZES = (10**2, 10**3, 10**4, 10**5, 10**6)
 FAMILIES: dict[str, Callable[[int], np.ndarray]] = {
     **{f"Zipf {exponent}": partial(planted.zipf, exponent=exponent) for exponent in (0.8, 1.0, 1.2)},
@@ -37,20 +38,20 @@ def independent_fits(q: np.ndarray, p: np.ndarray, repeats: int, rng: np.random.
     ]
 
 
-def paired_fits(q: np.ndarray, deep_of: np.ndarray, repeats: int, rng: np.random.Generator) -> list[MuFit]:
-    draw = planted.sampler(q)
-    samples = (draw(rng) for _ in range(repeats))
-    return [fit_mu_paired(states, deep_of[states], seed=seed) for seed, states in enumerate(samples)]
+def paired_fits(
+    draw: planted.PairSampler, repeats: int, rng: np.random.Generator, fit: Callable = fit_mu_paired
+) -> list[MuFit]:
+    return [fit(*draw(rng), seed=seed) for seed in range(repeats)]
 
 
-def outcomes(fits: Sequence[MuFit], mu: float) -> np.ndarray:
-    """A row for each fit that is ok: relative error, the same uncorrected, covered, rejected at 5%."""
+def outcomes(fits: Sequence[MuFit | ParentFit], mu: float) -> np.ndarray:
+    """A row for each fit that is ok: relative error, covered, rejected at 5%, judged to fail."""
     rows = [
         (
             fit.mu / mu - 1,
-            fit.mu_uncorrected / mu - 1,
             fit.interval[0] <= mu <= fit.interval[1],
             fit.p_value <= 0.05,
+            verdict(fit).word == "fails",
         )
         for fit in fits
         if fit.status == "ok"
@@ -58,43 +59,83 @@ def outcomes(fits: Sequence[MuFit], mu: float) -> np.ndarray:
     return np.array(rows).reshape(-1, 4)
 
 
-def exact_mu(q: np.ndarray, p: np.ndarray) -> float:
-    """What the fit estimates: its value on the true probabilities, over the ranks that expect min_count."""
-    head = q[q * planted.SAMPLES >= MIN_COUNT]
-    deep = np.pad(-np.sort(-p), (0, len(head)))[: len(head)]
-    return float(fit_rows(head[None], deep[None])[0][0])
-
-
 def recovery(repeats: int, rng: np.random.Generator) -> Iterator[Row]:
-    """Planted escorts, sampled independently. Cells: bias (uncorrected), coverage, rejections."""
-    yield "q", "states", "ok", *(f"mu = {mu}" for mu in MUS)
-    everything = []
-    for name, family in FAMILIES.items():
-        for size in SIZES:
-            q = family(size)
-            fits = [independent_fits(q, escort(q, mu), repeats, rng) for mu in MUS]
-            cells = [outcomes(cell, mu) for cell, mu in zip(fits, MUS, strict=True)]
-            everything += cells
-            shown = [
-                _cell(rows) if len(rows) else cell[0].status for rows, cell in zip(cells, fits, strict=True)
-            ]
-            yield name, f"{size:,}", sum(map(len, cells)), *shown
-    pooled = [np.concatenate(everything[index :: len(MUS)]) for index in range(len(MUS))]
-    yield "all", "", sum(map(len, pooled)), *map(_cell, pooled)
+    """Planted escorts, sampled independently. Cells: bias, coverage, rejections."""
+    layers = ((f"{name}, {size:,}", family(size)) for name, family in FAMILIES.items() for size in SIZES)
+    return _recovered(layers, MUS, lambda q, p: independent_fits(q, p, repeats, rng))
 
 
-def paired(repeats: int, rng: np.random.Generator) -> Iterator[Row]:
-    """The deep state is a fixed function of the shallow one."""
-    yield "q", "p aimed at", "exact mu", "bias (uncorrected), coverage, rejections", "width over independent"
-    for name, q in _two_layers().items():
-        targets = {f"escort {mu}": escort(q, mu) for mu in (1.1, 1.3, 2)}
-        targets |= {"rippled 1.3": planted.rippled(q, 1.3, 0.4), "geometric": planted.geometric(30, 0.8)}
-        for target, aim in targets.items():
-            deep_of = planted.map_onto(q, aim)
-            p = np.bincount(deep_of, q)
-            fits, mu = paired_fits(q, deep_of, repeats, rng), exact_mu(q, p)
-            ratio = _width(fits) / _width(independent_fits(q, p, 3, rng))
-            yield name, target, f"{mu:.3f}", _cell(outcomes(fits, mu)), f"{ratio:.2f}"
+def fixed(repeats: int, rng: np.random.Generator) -> Iterator[Row]:
+    """Escorts by rank, where the deep state is a function of the shallow one. Cells as in `recovery`."""
+    return _recovered(
+        _two_layers().items(), SHARPER, lambda q, p: paired_fits(planted.fixed_map(q, p), repeats, rng)
+    )
+
+
+def random(repeats: int, rng: np.random.Generator) -> Iterator[Row]:
+    """The same, where a random map turns the shallow state into the deep one."""
+    layers = _two_layers() | {
+        "Zipf 1.0, 30": planted.zipf(30),
+        "log-normal 1, 1,000": planted.log_normal(1000, 1),
+    }
+    return _recovered(
+        layers.items(), SHARPER, lambda q, p: paired_fits(planted.random_map(q, p), repeats, rng)
+    )
+
+
+def head(repeats: int, rng: np.random.Generator) -> Iterator[Row]:
+    """Planted escorts of undersampled layers, by a random map, on half as many samples. Cells as above."""
+    layers = ((f"{name} ({_sparsity(q)})", q) for name, q in _sparse_layers().items())
+    return _recovered(
+        layers,
+        SHARPER,
+        lambda q, p: paired_fits(planted.random_map(q, p), max(1, repeats // 2), rng, fit_head),
+    )
+
+
+def parent(repeats: int, rng: np.random.Generator) -> Iterator[Row]:
+    """Random maps that are escorts state by state. Cells: bias, coverage, rejections."""
+    layers = _two_layers() | {
+        "Zipf 1.0, 30": planted.zipf(30),
+        "Zipf 0.8, 10,000": planted.zipf(10**4, 0.8),
+        "Zipf 0.75, 1,000,000": planted.zipf(10**6, 0.75),
+        "log-normal 0.5, 1,000": planted.log_normal(1000, 0.5),
+        "log-normal 1, 1,000": planted.log_normal(1000, 1),
+        "log-normal 2.5, 1,000,000": planted.log_normal(10**6, 2.5),
+    }
+    return _recovered(
+        layers.items(),
+        SHARPER,
+        lambda q, p: paired_fits(planted.random_map(q, p), repeats, rng, fit_by_parent),
+    )
+
+
+def power(repeats: int, rng: np.random.Generator) -> Iterator[Row]:
+    """Pairs that are no escort, on a quarter as many samples of each q. Cells: rejected, failed, judged."""
+    yield "p", "paired, by rank", "head only", "by parent"
+    sparse = [planted.zipf(10**6, 0.75), planted.log_normal(10**6, 2.5)]
+    readings = (
+        (fit_mu_paired, _two_layers().values()),
+        (fit_head, sparse),
+        (fit_by_parent, _two_layers().values()),
+    )
+    targets: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+        **{f"mu = 1.3, rippled by {x}": partial(planted.rippled, mu=1.3, size=x) for x in (0.05, 0.2, 0.6)},
+        "geometric, ratio 0.9": lambda q: planted.geometric(300, 0.9),
+        "q cut off after 50": partial(planted.cut_off, ranks=50),
+        "mu = 1.3, tail moved to the head": partial(planted.tail_removed, mu=1.3),
+        "mu = 1.3, dealt to other states": partial(planted.dealt_anew, mu=1.3),
+    }
+    maps = {name: lambda q, p=p: planted.random_map(q, p(q)) for name, p in targets.items()}
+    maps["q merged at random, 4 into 1"] = lambda q: planted.merging_map(q, len(q) // 4)
+    for name, make in maps.items():
+        cells = [
+            np.concatenate(
+                [outcomes(paired_fits(make(q), max(1, repeats // 4), rng, fit), 1) for q in layers]
+            )
+            for fit, layers in readings
+        ]
+        yield name, *(f"{rows[:, 2].sum():.0f}, {rows[:, 3].sum():.0f} of {len(rows)}" for rows in cells)
 
 
 def verdicts(repeats: int, rng: np.random.Generator) -> Iterator[Row]:
@@ -116,7 +157,7 @@ def verdicts(repeats: int, rng: np.random.Generator) -> Iterator[Row]:
     for name, account in accounts.items():
         fits = [fit for q in layers for fit in independent_fits(q, account(q), max(1, repeats // 4), rng)]
         tally = Counter(verdict(fit).word for fit in fits)
-        yield name, *(tally[word] for word in words), int(outcomes(fits, 1)[:, 3].sum())
+        yield name, *(tally[word] for word in words), int(outcomes(fits, 1)[:, 2].sum())
 
 
 def timings(repeats: int, rng: np.random.Generator) -> Iterator[Row]:
@@ -135,13 +176,43 @@ def _two_layers() -> dict[str, np.ndarray]:
     return {"Zipf 1.0, 10,000": planted.zipf(10**4), "log-normal 2, 10,000": planted.log_normal(10**4, 2)}
 
 
+def _sparse_layers() -> dict[str, np.ndarray]:
+    """From too short or too flat a head to an ample one. MNIST's layer of 60 units is like Zipf 0.75."""
+    zipfs = (0.5, 10**5), (0.5, 50_000), (0.65, 10**6), (0.65, 200_000), (0.75, 10**6), (0.85, 10**6)
+    return {f"Zipf {a}, {size:,}": planted.zipf(size, a) for a, size in zipfs} | {
+        f"log-normal {sigma}, 1,000,000": planted.log_normal(10**6, sigma) for sigma in (2, 2.5)
+    }
+
+
+def _sparsity(q: np.ndarray) -> str:
+    counts = planted.counts_of(planted.sampler(q)(np.random.default_rng(0)))
+    resolved = counts[counts >= MIN_COUNT]
+    return f"{(counts == 1).sum() / counts.sum():.0%}, {len(resolved)}, {resolved.sum() / counts.sum():.0%}"
+
+
+def _recovered(
+    layers: Iterable[tuple[str, np.ndarray]], mus: Sequence[float], fits_of: Callable[..., list[MuFit]]
+) -> Iterator[Row]:
+    """A row for each layer, a column for each mu, and a last row that pools them."""
+    yield "q", "judged", *(f"mu = {mu}" for mu in mus), "all", "wrongly fails"
+    table = []
+    for name, q in layers:
+        table.append([outcomes(fits_of(q, escort(q, mu)), mu) for mu in mus])
+        yield name, *_summary(table[-1], mus)
+    yield "**all**", *_summary([np.concatenate(column) for column in zip(*table, strict=True)], mus)
+
+
+def _summary(cells: list[np.ndarray], mus: Sequence[float]) -> Row:
+    pooled = np.concatenate(cells)
+    fails = sum(int(rows[:, 3].sum()) for rows, mu in zip(cells, mus, strict=True) if mu > 1)
+    return f"{len(pooled):,}", *map(_cell, [*cells, pooled]), fails
+
+
 def _cell(rows: np.ndarray) -> str:
-    bias, uncorrected, covered, rejected = rows.mean(axis=0)
-    return f"{bias:+.1%} ({uncorrected:+.1%}), {covered:.0%}, {rejected:.0%}"
-
-
-def _width(fits: Sequence[MuFit]) -> float:
-    return float(np.mean([fit.interval[1] - fit.interval[0] for fit in fits if fit.interval]))
+    if not len(rows):
+        return ""
+    bias, covered, rejected, _ = rows.mean(axis=0)
+    return f"{bias:+.1%}, {covered:.0%}, {rejected:.0%}"
 
 
 def _cost(call: Callable[[], MuFit]) -> str:
@@ -158,7 +229,9 @@ def _cost(call: Callable[[], MuFit]) -> str:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (recovery, paired, verdicts, timings)}
+    tables = {
+        table.__name__: table for table in (recovery, fixed, random, head, parent, power, verdicts, timings)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables), help=f"any of: {', '.join(tables)}")
     parser.add_argument("--repeats", type=int, default=20, help="samples for each cell")

@@ -10,6 +10,7 @@ import numpy as np
 from ratexp.theory.escort import escort
 
 SAMPLES = 60_000
+PairSampler = Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]]
 
 
 def normalised(weights: np.ndarray) -> np.ndarray:
@@ -68,3 +69,38 @@ def tail_removed(q: np.ndarray, mu: float) -> np.ndarray:
 
 def merged_at_random(q: np.ndarray, states: int, seed: int = 0) -> np.ndarray:
     return np.bincount(np.random.default_rng(seed).integers(states, size=len(q)), q)
+
+
+def dealt_anew(q: np.ndarray, mu: float, seed: int = 0) -> np.ndarray:
+    """An exact escort by rank, but the 300 commonest states swap their shares at random."""
+    p = escort(q, mu)
+    np.random.default_rng(seed).shuffle(p[:300])
+    return p
+
+
+def fixed_map(q: np.ndarray, p: np.ndarray) -> PairSampler:
+    """Draws both states of each sample, where the deep one is the function `map_onto` of the shallow one."""
+    draw, deep_of = sampler(q), map_onto(q, p)
+    return lambda rng: (states := draw(rng), deep_of[states])
+
+
+def merging_map(q: np.ndarray, deep_states: int, seed: int = 0) -> PairSampler:
+    """The same, where each shallow state goes to a deep one that was picked at random."""
+    draw, deep_of = sampler(q), np.random.default_rng(seed).integers(deep_states, size=len(q))
+    return lambda rng: (states := draw(rng), deep_of[states])
+
+
+def random_map(q: np.ndarray, p: np.ndarray, samples: int = SAMPLES) -> PairSampler:
+    """Draws both states of each sample, such that state s has exactly the chances q_s and p_s.
+
+    A sample keeps its state if it can. Otherwise it moves to one of the states that gain mass.
+    """
+    p = np.pad(p, (0, len(q) - len(p)))
+    draw, gains = sampler(q, samples), np.cumsum(np.maximum(p - q, 0))
+
+    def draw_pairs(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        states = draw(rng)
+        stays = rng.random(samples) * q[states] < p[states]
+        return states, np.where(stays, states, np.searchsorted(gains, gains[-1] * rng.random(samples)))
+
+    return draw_pairs

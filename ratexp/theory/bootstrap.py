@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
-from ratexp.theory.likelihood import fit_rows
+from ratexp.theory.checks import as_whole
 from ratexp.theory.population import Population
 from ratexp.theory.ranks import MatchedRanks
 
+RESAMPLES = 199
+# Resamples carry the luck of the sample that they come from. On planted escorts, a paired sample's squared
+# misfit averaged up to 1.8 times the scatter of its resamples.
+SCATTER_ALLOWANCE = 2
+ROUNDING = 1e-12  # a layer that copies the one below has no misfit and no scatter but this
 BATCH = 20  # resamples held in memory at once
 
-# Gives that many resamples of both layers, as rows of falling counts.
+# Gives that many resamples of both layers, as rows of counts.
 Resampler = Callable[[np.random.Generator, int], tuple[np.ndarray, np.ndarray]]
 
 
 def independent(shallow: Population, deep: Population, ranks: MatchedRanks) -> Resampler:
-    """Sample each layer on its own."""
+    """Sample each layer on its own, and sort its counts."""
     width = _most_resolved(ranks)
 
     def resample(rng: np.random.Generator, samples: int) -> tuple[np.ndarray, np.ndarray]:
@@ -27,36 +32,63 @@ def independent(shallow: Population, deep: Population, ranks: MatchedRanks) -> R
 
 
 def paired(shallow_states: np.ndarray, deep_states: np.ndarray, ranks: MatchedRanks) -> Resampler:
-    """Resample the samples, each with both of its states, which are numbered from 0."""
+    """Resample the samples, each with both of its states, and sort each layer's counts."""
     width = _most_resolved(ranks)
-    deep_size = int(deep_states.max()) + 1
-    cells, counts = np.unique(shallow_states * deep_size + deep_states, return_counts=True)
-    shallow_of_cell, deep_of_cell = np.divmod(cells, deep_size)
-
-    def largest(state_of_cell: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-        totals = np.array([np.bincount(state_of_cell, row, minlength=width) for row in drawn])
-        return -np.sort(-totals, axis=1)[:, :width]
+    unsorted = paired_by_state(shallow_states, deep_states, width)
 
     def resample(rng: np.random.Generator, samples: int) -> tuple[np.ndarray, np.ndarray]:
-        drawn = rng.multinomial(counts.sum(), counts / counts.sum(), samples)
-        return largest(shallow_of_cell, drawn), largest(deep_of_cell, drawn)
+        shallow, deep = (-np.sort(-counts, axis=1)[:, :width] for counts in unsorted(rng, samples))
+        return shallow, deep
 
     return resample
 
 
-def refit(
-    resample: Resampler, rng: np.random.Generator, resamples: int, min_count: int, start: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The uncorrected mu and the residual of each resample, which finds its own resolved ranks."""
+def paired_by_state(shallow_states: np.ndarray, deep_states: np.ndarray, least_states: int) -> Resampler:
+    """Resample the samples, each with both of its states. Column s of the counts belongs to state s."""
+    shallow_of_cell, deep_of_cell, counts = joint_counts(shallow_states, deep_states)
 
-    def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for done in range(0, resamples, BATCH):
-            shallow, deep = resample(rng, min(BATCH, resamples - done))
-            width = max(1, int(np.count_nonzero(shallow.max(axis=0) >= min_count)))
-            yield fit_rows(shallow[:, :width], deep[:, :width], min_count, start)
+    def totals(state_of_cell: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+        return np.array([np.bincount(state_of_cell, row, minlength=least_states) for row in drawn])
 
-    mus, residuals = zip(*batches(), strict=True)
-    return np.concatenate(mus), np.concatenate(residuals)
+    def resample(rng: np.random.Generator, samples: int) -> tuple[np.ndarray, np.ndarray]:
+        drawn = rng.multinomial(counts.sum(), counts / counts.sum(), samples)
+        return totals(shallow_of_cell, drawn), totals(deep_of_cell, drawn)
+
+    return resample
+
+
+def joint_counts(shallow_states: np.ndarray, deep_states: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each pair of states that occurs, as the shallow state, the deep state and the number of samples."""
+    deep_size = int(deep_states.max()) + 1
+    cells, counts = np.unique(shallow_states * deep_size + deep_states, return_counts=True)
+    return *np.divmod(cells, deep_size), counts
+
+
+def repeat(
+    statistics: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, ...]],
+    resample: Resampler,
+    rng: np.random.Generator,
+    resamples: int,
+) -> tuple[np.ndarray, ...]:
+    """Compute the statistics of that many resamples. Each array that comes back has a row for each."""
+    batches = (resample(rng, min(BATCH, resamples - done)) for done in range(0, resamples, BATCH))
+    return tuple(map(np.concatenate, zip(*(statistics(*batch) for batch in batches), strict=True)))
+
+
+def p_value(observed: float, by_chance: np.ndarray) -> float:
+    """The share of resamples that reach the observed value, counting the observation as one of them."""
+    return (1 + int(np.count_nonzero(by_chance >= observed))) / (1 + len(by_chance))
+
+
+def paired_p_value(misfit: np.ndarray, scatter: np.ndarray) -> float:
+    """Test a misfit's squared length against those of the rows of `scatter`. It errs high."""
+    return p_value(float((misfit**2).sum()) - ROUNDING, SCATTER_ALLOWANCE * (scatter**2).sum(axis=1))
+
+
+def generator(seed: int, resamples: int) -> np.random.Generator:
+    """Check a fit's two options, and give its random numbers."""
+    as_whole(resamples, "resamples", 100, 100_000)
+    return np.random.default_rng(as_whole(seed, "seed", 0, 2**64 - 1))
 
 
 def _most_resolved(ranks: MatchedRanks) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,9 +61,29 @@ def as_whole(value: int, name: str, least: int, most: int) -> int:
     return int(value)
 
 
+def by_label(first: Any, second: Any, missing: float | None = None) -> tuple[Any, Any]:
+    """Put two pandas Series in one order of labels, and return anything else as it is.
+
+    A label that only one of them has gets the value `missing` in the other. With None, it is an error.
+    """
+    if not (hasattr(first, "align") and hasattr(second, "align")) or first.index.equals(second.index):
+        return first, second
+    remedy = "Give them the same labels, or pass .to_numpy() of each to match them by position."
+    if not (first.index.is_unique and second.index.is_unique):
+        raise InputError(f"The two Series have different labels, and some of them repeat. {remedy}")
+    shared = int(first.index.isin(second.index).sum())
+    if missing is None and shared < max(len(first), len(second)):
+        raise InputError(f"The two Series label different samples: only {shared:,} are in both. {remedy}")
+    if not shared and first.index.inferred_type != second.index.inferred_type:
+        kinds = f"{first.index.inferred_type} and {second.index.inferred_type}"
+        raise InputError(f"The two Series have labels of different kinds, {kinds}. {remedy}")
+    labels = first.index.append(second.index[~second.index.isin(first.index)])
+    return first.reindex(labels, fill_value=missing), second.reindex(labels, fill_value=missing)
+
+
 def as_paired_states(x_ids: ArrayLike, y_ids: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's two states, each numbered from 0 without gaps."""
-    x, y = np.asarray(x_ids), np.asarray(y_ids)
+    x, y = map(np.asarray, by_label(x_ids, y_ids))
     if x.ndim != 1 or x.shape != y.shape or not x.size:
         raise InputError(
             f"Give both states of each sample, in two flat arrays, not shapes {x.shape} and {y.shape}."

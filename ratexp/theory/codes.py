@@ -13,9 +13,19 @@ from ratexp.theory.checks import as_distribution
 
 @dataclass(frozen=True)
 class Code:
-    """A word of 0s and 1s for each outcome, and their mean length in bits.
+    """A binary prefix code.
 
-    An impossible outcome has None for its word, and a certain one has the empty word.
+    Attributes
+    ----------
+    words : tuple of str or None
+        A word of 0s and 1s for each outcome: None for an impossible one, and empty for a certain one.
+    mean_length : float
+        In bits.
+
+    Examples
+    --------
+    >>> ratexp.huffman_code([1, 0])
+    Code(words=('', None), mean_length=0.0)
     """
 
     words: tuple[str | None, ...]
@@ -23,7 +33,22 @@ class Code:
 
 
 def huffman_code(p: ArrayLike) -> Code:
-    """The prefix code of least mean length L, for which H[p] <= L < H[p] + 1."""
+    """Find the prefix code of least mean length L, for which H[p] <= L < H[p] + 1.
+
+    Parameters
+    ----------
+    p : array_like
+        Probabilities that sum to 1.
+
+    Returns
+    -------
+    Code
+
+    Examples
+    --------
+    >>> ratexp.huffman_code([0.7, 0.2, 0.1]).words
+    ('0', '10', '11')
+    """
     p = as_distribution(p, "p")
     heap = [(float(p[outcome]), outcome) for outcome in np.flatnonzero(p).tolist()]
     heapq.heapify(heap)

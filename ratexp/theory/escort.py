@@ -18,9 +18,24 @@ ROUNDING_BITS = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Rationalization:
-    """An optimal explanation `p`, with its `entropy` H[p] and `distortion` D(p||q) in bits.
+    """An optimal explanation of a distribution q.
 
-    `price` is lambda = 1 - 1/mu: the bits of fidelity lost for each further bit of explanation saved.
+    Attributes
+    ----------
+    p : numpy.ndarray
+        Its probabilities, in q's order.
+    mu : float
+        The exponent in p = q^mu / Z.
+    price : float
+        lambda = 1 - 1/mu: the bits of fidelity lost for each further bit of explanation saved.
+    entropy, distortion : float
+        H[p] and D(p||q), in bits.
+
+    Examples
+    --------
+    >>> best = ratexp.rationalize([0.7, 0.2, 0.1], mu=2)
+    >>> best.price, round(best.entropy, 3), round(best.distortion, 3)
+    (0.5, 0.512, 0.189)
     """
 
     p: np.ndarray
@@ -35,7 +50,18 @@ class Rationalization:
 
 @dataclass(frozen=True, eq=False)
 class Tradeoff:
-    """The fields of `Rationalization` but p, as arrays along the curve, in order of rising entropy."""
+    """The curve of least distortion against entropy.
+
+    Attributes
+    ----------
+    mu, price, entropy, distortion : numpy.ndarray
+        As in `Rationalization`, for each point of the curve, in order of rising entropy.
+
+    Examples
+    --------
+    >>> ratexp.tradeoff([0.7, 0.2, 0.1], points=3).mu
+    array([inf,  1.,  0.])
+    """
 
     mu: np.ndarray
     price: np.ndarray
@@ -48,9 +74,25 @@ class Tradeoff:
 
 
 def escort(q: ArrayLike, mu: float) -> np.ndarray:
-    """p_s = q_s^mu / Z.
+    """Compute the escort p_s = q_s^mu / Z.
 
-    mu = 0 is uniform on q's support, and mu = inf is uniform on its likeliest outcomes.
+    Parameters
+    ----------
+    q : array_like
+        Probabilities that sum to 1.
+    mu : float
+        Above 1 it sharpens q, and below 1 it flattens q. 0 gives the uniform distribution on q's support,
+        and inf the one on q's likeliest outcomes.
+
+    Returns
+    -------
+    numpy.ndarray
+        Probabilities, in q's order.
+
+    Examples
+    --------
+    >>> ratexp.escort([0.75, 0.25], mu=2).round(3)
+    array([0.9, 0.1])
     """
     return EscortFamily(as_distribution(q, "q")).distribution(as_amount(mu, "mu"))
 
@@ -65,11 +107,32 @@ def rationalize(
 ) -> Rationalization:
     """Minimise D(p||q) subject to H[p] <= max_entropy, in bits. The answer is an escort of q.
 
-    Give exactly one budget. `min_entropy` flattens q instead, `max_distortion` asks for the least entropy
-    within that distortion, and `mu` picks the escort directly.
+    Give exactly one of the four budgets. Where g outcomes tie for the maximum, no escort has less than
+    log2 g bits. Below that, the first of them takes a larger share than the others; mu is inf and the
+    price is 1.
 
-    Where g outcomes tie for the maximum, no escort has less than log2 g bits. Below that, the first of them
-    takes a larger share than the others; mu is inf and the price is 1.
+    Parameters
+    ----------
+    q : array_like
+        Probabilities that sum to 1.
+    max_entropy : float, optional
+        Compress q to at most this many bits.
+    min_entropy : float, optional
+        Flatten q to at least this many bits.
+    max_distortion : float, optional
+        Find the least entropy within this distortion.
+    mu : float, optional
+        Pick the escort directly.
+
+    Returns
+    -------
+    Rationalization
+
+    Examples
+    --------
+    >>> best = ratexp.rationalize([0.4, 0.3, 0.2, 0.1], max_entropy=1.0)
+    >>> best.p.round(3), round(best.distortion, 3)
+    (array([0.741, 0.218, 0.039, 0.002]), 0.455)
     """
     budgets = {
         "max_entropy": (max_entropy, _compress),
@@ -85,10 +148,26 @@ def rationalize(
 
 
 def tradeoff(q: ArrayLike, points: int = 200) -> Tradeoff:
-    """The least D(p||q) at each entropy H[p], a convex curve with slope -price.
+    """Trace the least D(p||q) at each entropy H[p], a convex curve with slope -price.
 
-    It runs from H = 0 through q itself (mu = 1) to the uniform distribution on q's support (mu = 0), in
-    about `points` even steps of entropy. A straight stretch, which ties cause, is given by its two ends.
+    It runs from H = 0 through q itself (mu = 1) to the uniform distribution on q's support (mu = 0).
+
+    Parameters
+    ----------
+    q : array_like
+        Probabilities that sum to 1.
+    points : int
+        About this many, in even steps of entropy. A straight stretch, which ties cause, is given by its ends.
+
+    Returns
+    -------
+    Tradeoff
+
+    Examples
+    --------
+    >>> curve = ratexp.tradeoff([0.7, 0.2, 0.1], points=3)
+    >>> curve.entropy.round(2), curve.distortion.round(2)
+    (array([0.  , 1.16, 1.58]), array([0.51, 0.  , 0.47]))
     """
     points = as_whole(points, "points", 3, 100_000)
     family = EscortFamily(as_distribution(q, "q"))
@@ -99,12 +178,46 @@ def tradeoff(q: ArrayLike, points: int = 200) -> Tradeoff:
 
 
 def large_deviation_rate(q: ArrayLike, max_entropy: float) -> float:
-    """D*, such that N draws from q have empirical entropy <= max_entropy with chance about 2^(-N D*)."""
+    """Give D*, such that N draws from q have so low an empirical entropy with chance about 2^(-N D*).
+
+    Parameters
+    ----------
+    q : array_like
+        Probabilities that sum to 1.
+    max_entropy : float
+        The most that the draws' entropy may be, in bits.
+
+    Returns
+    -------
+    float
+        In bits.
+
+    Examples
+    --------
+    >>> round(large_deviation_rate([0.7, 0.2, 0.1], max_entropy=0.8), 4)
+    0.0672
+    """
     return rationalize(q, max_entropy).distortion
 
 
 def above_curve(p: ArrayLike, q: ArrayLike) -> float:
-    """D(p||q) - D*: the bits of distortion that the best explanation with p's entropy would avoid."""
+    """Give D(p||q) - D*, the distortion that the best explanation with p's entropy would avoid.
+
+    Parameters
+    ----------
+    p, q : array_like
+        Probabilities of the same outcomes. Two pandas Series are matched by their index.
+
+    Returns
+    -------
+    float
+        In bits. It is 0 where p is an escort of q.
+
+    Examples
+    --------
+    >>> round(above_curve([0.6, 0.35, 0.04, 0.01], [0.5, 0.3, 0.15, 0.05]), 4)
+    0.0204
+    """
     distortion = kl_divergence(p, q)
     if math.isinf(distortion):
         return distortion

@@ -2,39 +2,68 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ratexp.theory import bootstrap
-from ratexp.theory.checks import as_paired_states, as_whole
+from ratexp.theory import bootstrap, noise
+from ratexp.theory.bootstrap import RESAMPLES
+from ratexp.theory.checks import as_paired_states
 from ratexp.theory.counts import resolution
 from ratexp.theory.escort import above_curve
 from ratexp.theory.family import EscortFamily
 from ratexp.theory.information import entropy, kl_divergence
-from ratexp.theory.likelihood import fit_rows
-from ratexp.theory.ranks import MIN_COUNT, MatchedRanks, Status
+from ratexp.theory.likelihood import fit_one
+from ratexp.theory.ranks import HEAD, MIN_COUNT, MatchedRanks, Status
 
-RESAMPLES = 199
+LEAST_VISIBLE_RATE = 1.0  # counts say little about states that expect fewer samples than this
 
 
 @dataclass(frozen=True)
 class MuFit:
-    """A fit on the `resolved` ranks. The fields from `mu` on are None unless `status` is "ok".
+    """A fit of p = q^mu / Z on the resolved ranks. The fields from `mu` on are None unless `status` is "ok".
 
-    samples                  the size of the smaller sample
-    shallow_mass, deep_mass  each layer's share of samples on the resolved ranks
-    bits_saved               H[s] of the shallow layer less that of the deep one, over all states
-    mu, interval             maximum likelihood, corrected for the sorting of noisy counts; its 95% interval
-    p_value                  the chance of so large a residual from independent samples of a true escort
-    mu_uncorrected           maximum likelihood on the counts as they are, as are the next six
-    mu_entropy, mu_slope     cross-checks: the escort with p's entropy; the slope of log p against log q
-    divergence, residual     D(p||q) and D(p||escort)
-    explained                1 - residual / divergence
-    above_curve              D(p||q) less the least distortion possible at p's entropy
-    excess_mass              the part of deep_mass beyond what the escort, taken over all ranks, puts there
-    explained_with_tail      as `explained`, with the unresolved ranks added as one more outcome
+    Attributes
+    ----------
+    status : {"ok", "undersampled", "too_few_states", "too_flat"}
+        Whether the counts can say anything about mu.
+    resolved : int
+        The number of ranks where the shallow layer reaches `min_count`.
+    samples : int
+        The size of the smaller sample.
+    shallow_mass, deep_mass : float
+        Each layer's share of samples on the resolved ranks.
+    bits_saved : float
+        H[s] of the shallow layer less that of the deep one, over all states.
+    mu : float
+        Maximum likelihood, corrected for the sorting of noisy counts.
+    interval : tuple of float
+        Its 95% interval.
+    p_value : float
+        The chance of so large a misfit in samples of a true escort.
+    mu_uncorrected : float
+        Maximum likelihood on the counts as they are. The next six fields use those counts too.
+    mu_entropy, mu_slope : float
+        Cross-checks: the mu of the escort with p's entropy, and the slope of log p against log q.
+    divergence, residual : float
+        D(p||q) and D(p||escort), in bits.
+    explained : float
+        1 - residual / divergence.
+    above_curve : float
+        D(p||q) less the least distortion possible at p's entropy.
+    excess_mass : float
+        The part of `deep_mass` beyond what the escort, taken over all ranks, puts there.
+    explained_with_tail : float
+        As `explained`, with the unresolved ranks added as one more outcome.
+
+    Examples
+    --------
+    >>> fit = ratexp.fit_mu([900, 60, 40], [990, 10])
+    >>> fit.status, fit.resolved, fit.mu
+    ('too_few_states', 3, None)
     """
 
     status: Status
@@ -65,12 +94,33 @@ def fit_mu(
     min_count: int = MIN_COUNT,
     resamples: int = RESAMPLES,
 ) -> MuFit:
-    """Fit p = q^mu / Z to two independent samples, on the ranks where `shallow_counts` reach `min_count`.
+    """Fit p = q^mu / Z to two independent samples, matching their states by rank.
 
-    Each argument has one count for each state, in any order. The two need not share states or a size.
+    Parameters
+    ----------
+    shallow_counts, deep_counts : array_like
+        One count for each state of q and of p, in any order. The two need not share states or a size.
+    seed : int
+        For the resampling.
+    min_count : int
+        The fit uses the resolved ranks, where `shallow_counts` reach this.
+    resamples : int
+        Behind the interval and the p-value, from 100 to 100,000.
+
+    Returns
+    -------
+    MuFit
+        Look at its `status` first: unless that is "ok", the estimates are None.
+
+    Examples
+    --------
+    >>> ranks = np.arange(1, 21)
+    >>> fit = ratexp.fit_mu(20_000 // ranks, 40_000 // ranks**2)
+    >>> fit.status, round(fit.mu, 1), fit.interval[0] < 2 < fit.interval[1]
+    ('ok', 2.0, True)
     """
     ranks = MatchedRanks.of(shallow_counts, deep_counts, min_count)
-    return _with_uncertainty(ranks, bootstrap.independent(*ranks.populations, ranks), seed, resamples)
+    return _with_uncertainty(ranks, noise.of_independent, seed, resamples)
 
 
 def fit_mu_paired(
@@ -81,17 +131,102 @@ def fit_mu_paired(
     min_count: int = MIN_COUNT,
     resamples: int = RESAMPLES,
 ) -> MuFit:
-    """`fit_mu` for one set of samples seen in both layers, given as each sample's two states.
+    """Fit p = q^mu / Z by rank to one set of samples that was seen in both layers, as inside a run.
 
-    The interval resamples the pairs. The p-value still assumes independent samples, so it is approximate.
+    The estimates are those of `fit_mu`. The interval and the p-value allow for the pairing.
+
+    Parameters
+    ----------
+    shallow_states, deep_states : array_like
+        Each sample's state in the two layers. Two pandas Series are paired by their index.
+    seed, min_count, resamples : int
+        As in `fit_mu`.
+
+    Returns
+    -------
+    MuFit
+
+    Examples
+    --------
+    >>> states = np.repeat(np.arange(40), 4000 // np.arange(1, 41))
+    >>> fit = fit_mu_paired(states, states // 2)
+    >>> round(fit.mu, 1), fit.p_value
+    (1.4, 0.005)
     """
     shallow, deep = as_paired_states(shallow_states, deep_states)
     ranks = MatchedRanks.of(np.bincount(shallow), np.bincount(deep), min_count)
-    return _with_uncertainty(ranks, bootstrap.paired(shallow, deep, ranks), seed, resamples)
+    return _with_uncertainty(ranks, partial(noise.of_paired, shallow, deep), seed, resamples)
+
+
+def fit_head(
+    shallow_states: ArrayLike,
+    deep_states: ArrayLike,
+    *,
+    seed: int = 0,
+    min_count: int = MIN_COUNT,
+    resamples: int = RESAMPLES,
+) -> MuFit:
+    """Fit the resolved ranks of an undersampled pair, however few of the samples they hold.
+
+    An escort keeps its shape on any set of ranks, so the head alone can refute one. It cannot confirm one,
+    since most of the distribution is unseen.
+
+    Parameters
+    ----------
+    shallow_states, deep_states : array_like
+        Each sample's state in the two layers. Two pandas Series are paired by their index.
+    seed, min_count, resamples : int
+        As in `fit_mu`.
+
+    Returns
+    -------
+    MuFit
+        Its status is "too_few_states" under 150 resolved ranks. `excess_mass` is the part of `deep_mass`
+        beyond the most that an escort within the interval could put there, whatever the unseen states are
+        like. `explained_with_tail` repeats `explained`.
+
+    Examples
+    --------
+    >>> states = np.r_[np.repeat(np.arange(150), 1500 // np.arange(1, 151)), np.arange(150, 20_000)]
+    >>> fit_mu_paired(states, states).status
+    'undersampled'
+    >>> round(fit_head(states, states).mu, 2)
+    1.0
+    """
+    shallow, deep = as_paired_states(shallow_states, deep_states)
+    ranks = MatchedRanks.of(np.bincount(shallow), np.bincount(deep), min_count)
+    ranks = replace(ranks, needs=HEAD)
+    fit = _with_uncertainty(ranks, partial(noise.of_paired, shallow, deep), seed, resamples)
+    if fit.interval is None:
+        return fit
+    # The head gains most where the escort is sharpest, and where it empties all the states too rare to see.
+    sharpest = ranks.populations[0].above(LEAST_VISIBLE_RATE).escort(fit.interval[1], ranks.resolved, mass=1)
+    excess_mass = max(0.0, fit.deep_mass - sharpest.head_mass(ranks.resolved))
+    return replace(fit, excess_mass=excess_mass, explained_with_tail=fit.explained)
 
 
 def point_fit(shallow_counts: ArrayLike, deep_counts: ArrayLike, *, min_count: int = MIN_COUNT) -> MuFit:
-    """`fit_mu` without resampling: the same estimates in milliseconds, but no interval or p-value."""
+    """Give the estimates of `fit_mu` in milliseconds, by leaving out the resampling.
+
+    Parameters
+    ----------
+    shallow_counts, deep_counts : array_like
+        One count for each state, in any order.
+    min_count : int
+        As in `fit_mu`.
+
+    Returns
+    -------
+    MuFit
+        With no interval and no p-value.
+
+    Examples
+    --------
+    >>> ranks = np.arange(1, 21)
+    >>> fit = point_fit(20_000 // ranks, 40_000 // ranks**2)
+    >>> round(fit.mu, 1), fit.interval
+    (2.0, None)
+    """
     return _estimate(MatchedRanks.of(shallow_counts, deep_counts, min_count))
 
 
@@ -102,8 +237,8 @@ def _estimate(ranks: MatchedRanks) -> MuFit:
     if fit.status != "ok":
         return fit
     q, p = ranks.distributions
-    uncorrected, residual = _fit_one(q, p)
-    mu, _ = _fit_one(*(population.top(ranks.resolved) for population in ranks.populations))
+    uncorrected, residual = fit_one(q, p)
+    mu, _ = fit_one(*(population.top(ranks.resolved) for population in ranks.populations))
     divergence = kl_divergence(p, q)
 
     shallow, deep = ranks.populations
@@ -131,27 +266,16 @@ def _estimate(ranks: MatchedRanks) -> MuFit:
     )
 
 
-def _with_uncertainty(ranks: MatchedRanks, resample: bootstrap.Resampler, seed: int, resamples: int) -> MuFit:
-    rng = np.random.default_rng(as_whole(seed, "seed", 0, 2**64 - 1))
-    resamples = as_whole(resamples, "resamples", 100, 100_000)
-    fit = _estimate(ranks)
+def _with_uncertainty(
+    ranks: MatchedRanks, measure_noise: Callable[..., tuple[float, float]], seed: int, resamples: int
+) -> MuFit:
+    rng, fit = bootstrap.generator(seed, resamples), _estimate(ranks)
     if fit.mu is None or fit.mu_uncorrected is None:
         return fit
-    mus, _ = bootstrap.refit(resample, rng, resamples, ranks.min_count, fit.mu)
+    error, p_value = measure_noise(ranks, fit.mu, rng, resamples)
     # The correction is an estimate too, so the interval is wide enough to hold with it or without it.
-    margin = 1.96 * float(mus.std(ddof=1)) + abs(fit.mu - fit.mu_uncorrected)
-
-    shallow = ranks.populations[0]
-    true_escort = shallow.escort(fit.mu, ranks.resolved, mass=ranks.heads[1].sum())
-    null = bootstrap.independent(shallow, true_escort, ranks)
-    _, residuals = bootstrap.refit(null, rng, resamples, ranks.min_count, fit.mu)
-    p_value = (1 + int(np.count_nonzero(residuals >= fit.residual))) / (1 + resamples)
+    margin = 1.96 * error + abs(fit.mu - fit.mu_uncorrected)
     return replace(fit, interval=(max(0.0, fit.mu - margin), fit.mu + margin), p_value=p_value)
-
-
-def _fit_one(shallow: np.ndarray, deep: np.ndarray) -> tuple[float, float]:
-    mu, residual = fit_rows(shallow[None], deep[None])
-    return float(mu[0]), float(residual[0])
 
 
 def _slope(ranks: MatchedRanks) -> float | None:

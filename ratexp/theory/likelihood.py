@@ -39,10 +39,11 @@ def fit_rows(
 ) -> tuple[np.ndarray, np.ndarray]:
     """mu and the residual D(p||escort) in bits, on the ranks where a row of `shallow` reaches min_count.
 
-    Both arrays hold falling counts, and have the same shape.
+    Both arrays hold counts, and each column pairs a shallow state with a deep one.
     """
-    resolved = shallow >= np.minimum(min_count, shallow[:, :1])
-    gaps = np.log(shallow / shallow[:, :1], out=np.zeros(shallow.shape), where=resolved)
+    largest = shallow.max(axis=1, keepdims=True)
+    resolved = shallow >= np.minimum(min_count, largest)
+    gaps = np.log(shallow / largest, out=np.zeros(shallow.shape), where=resolved)
     p = deep * resolved
     p = p / p.sum(axis=1, keepdims=True)
     mu = best_tilt(gaps, resolved, p, start)
@@ -50,3 +51,23 @@ def fit_rows(
     log_escort = exponents - np.log((np.exp(exponents) * resolved).sum(axis=1, keepdims=True))
     log_p = np.log(p, out=np.zeros(p.shape), where=p > 0)
     return mu, np.maximum((p * (log_p - log_escort)).sum(axis=1) / LN2, 0)
+
+
+def fit_one(shallow: np.ndarray, deep: np.ndarray) -> tuple[float, float]:
+    """`fit_rows` for a single sample, with no state left out."""
+    mu, residual = fit_rows(shallow[None], deep[None])
+    return float(mu[0]), float(residual[0])
+
+
+def misfits(
+    shallow: np.ndarray, deep: np.ndarray, start: float, bins: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's mu, and sqrt(p) - sqrt(escort) for each column, or for the bins that start at `bins`.
+
+    Square roots give rare and common states about the same noise.
+    """
+    mu, _ = fit_rows(shallow, deep, 1, start)
+    escort = (shallow / shallow.max(axis=1, keepdims=True)) ** mu[:, None]
+    p, escort = (rows if bins is None else np.add.reduceat(rows, bins, axis=1) for rows in (deep, escort))
+    p, escort = (rows / rows.sum(axis=1, keepdims=True) for rows in (p, escort))
+    return mu, np.sqrt(p) - np.sqrt(escort)

@@ -54,6 +54,10 @@ class Population:
         """The share of all samples that the first ranks expect."""
         return min(1.0, float(self.top(ranks).sum() / (self.rates @ self.numbers)))
 
+    def above(self, rate: float) -> Population:
+        """The states that expect at least this count."""
+        return Population(self.rates[self.rates >= rate], self.numbers[self.rates >= rate])
+
     def escort(self, mu: float, ranks: int, mass: float) -> Population:
         """Every rate to the power mu, scaled so that the first ranks expect `mass` samples."""
         first = self.top(1)[0]

@@ -23,10 +23,27 @@ _SUMMED_TERMS = 128
 
 @dataclass(frozen=True)
 class PowerLawFit:
-    """Unless `status` is "ok", every other field is None.
+    """A fit of P(k) ~ k^-alpha. Unless `status` is "ok", every other field is None.
 
-    `error` is alpha's standard error for the given range, so it leaves out the search for `k_min`.
-    `states` lie in that range, and `distance` is their Kolmogorov-Smirnov distance from the fitted law.
+    Attributes
+    ----------
+    status : {"ok", "too_few_states", "too_few_sizes", "not_falling"}
+        "ok" says that there was something to fit, not that a power law fits it well.
+    alpha : float
+        The exponent. Zipf's law is 2.
+    error : float
+        alpha's standard error for the given range, so it leaves out the search for `k_min`.
+    k_min, k_max : int
+        The range of counts. `k_max` is None where there is no limit.
+    states : int
+        How many lie in that range.
+    distance : float
+        Their Kolmogorov-Smirnov distance from the fitted law.
+
+    Examples
+    --------
+    >>> ratexp.fit_power_law([4, 2, 2, 1, 1]).status
+    'too_few_states'
     """
 
     status: Literal["ok", "too_few_states", "too_few_sizes", "not_falling"]
@@ -39,10 +56,27 @@ class PowerLawFit:
 
 
 def fit_power_law(counts: ArrayLike, k_min: int | None = None, k_max: int | None = None) -> PowerLawFit:
-    """Maximise the likelihood of P(k) = k^-alpha / Z on k_min..k_max, given one count k_s for each state.
+    """Fit P(k) = k^-alpha / Z to the counts of states, by the exact discrete likelihood.
 
-    Without `k_min`, take the one whose fit is nearest to the counts (Clauset, Shalizi and Newman, 2009).
-    Zipf's law is alpha = 2. "ok" says that there was something to fit, not that a power law fits it well.
+    Parameters
+    ----------
+    counts : array_like
+        One count k_s for each state.
+    k_min : int, optional
+        The least count to fit. By default, the one whose fit is nearest to the counts (Clauset, Shalizi and
+        Newman, 2009).
+    k_max : int, optional
+        The largest count to fit. By default there is no limit.
+
+    Returns
+    -------
+    PowerLawFit
+
+    Examples
+    --------
+    >>> counts = np.repeat([1, 2, 3, 4, 5, 7, 12], [400, 61, 20, 9, 5, 3, 1])
+    >>> round(ratexp.fit_power_law(counts, k_min=1).alpha, 2)
+    2.88
     """
     _check_range(k_min, k_max)
     last = math.inf if k_max is None else int(k_max)

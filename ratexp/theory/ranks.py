@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,8 +16,18 @@ Status = Literal["ok", "undersampled", "too_few_states", "too_flat"]
 
 MIN_COUNT = 10
 MIN_STATES = 10
-MIN_MASS = 0.5
-MIN_DISPERSION = 4.0  # variance over mean; sampling noise alone gives 1
+
+
+class Needs(NamedTuple):
+    """The least that a fit needs of the shallow layer's resolved ranks."""
+
+    mass: float  # their share of the samples
+    ranks: int
+    dispersion: float  # their counts' variance over their mean; sampling noise alone gives 1
+
+
+MOST_SAMPLES = Needs(mass=0.5, ranks=MIN_STATES, dispersion=4.0)
+HEAD = Needs(mass=0.0, ranks=150, dispersion=10.0)  # shorter or flatter planted heads gave a bias above 2%
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +37,7 @@ class MatchedRanks:
     shallow: np.ndarray
     deep: np.ndarray
     min_count: int
+    needs: Needs = MOST_SAMPLES
 
     @classmethod
     def of(
@@ -67,11 +78,11 @@ class MatchedRanks:
     @cached_property
     def status(self) -> Status:
         shallow, deep = self.heads
-        if self.masses[0] < MIN_MASS:
+        if self.masses[0] < self.needs.mass:
             return "undersampled"
-        if min(self.resolved, int(np.count_nonzero(self.deep >= self.min_count))) < MIN_STATES:
+        if self.resolved < self.needs.ranks or np.count_nonzero(self.deep >= self.min_count) < MIN_STATES:
             return "too_few_states"
         only_ties_left = not deep[shallow < shallow[0]].any()
-        if only_ties_left or shallow.var() < MIN_DISPERSION * shallow.mean():
+        if only_ties_left or shallow.var() < self.needs.dispersion * shallow.mean():
             return "too_flat"
         return "ok"

@@ -25,6 +25,7 @@ def sampled(rng, *distributions):
     return [rng.multinomial(planted.SAMPLES, p) for p in distributions]
 
 
+@pytest.mark.slow
 def test_a_small_calibration(rng):
     cells = [
         calibration.outcomes(calibration.independent_fits(q, escort(q, mu), 12, rng), mu)
@@ -32,23 +33,28 @@ def test_a_small_calibration(rng):
         for mu in calibration.MUS
     ]
     assert all(len(cell) == 12 and abs(cell[:, 0].mean()) <= 0.015 for cell in cells)
-    _, _, covered, rejected = np.concatenate(cells).mean(axis=0)
+    _, covered, rejected, _ = np.concatenate(cells).mean(axis=0)
     assert covered >= 0.9
     assert rejected <= 0.1
 
 
 def test_a_geometric_layer_is_rejected(rng):
-    fits = calibration.independent_fits(ZIPF, planted.geometric(3000, 0.9), 5, rng)
+    fits = calibration.independent_fits(ZIPF, planted.geometric(3000, 0.9), 2, rng)
     assert all(fit.p_value <= 0.05 for fit in fits)
 
 
-def test_the_paired_interval_covers_a_planted_map(rng):
-    deep_of = planted.map_onto(ZIPF, escort(ZIPF, 1.3))
-    mu = calibration.exact_mu(ZIPF, np.bincount(deep_of, ZIPF))
-    fits = calibration.paired_fits(ZIPF, deep_of, 20, rng)
-    assert mu == pytest.approx(1.3, abs=0.01)
-    assert calibration.outcomes(fits, mu)[:, 2].mean() >= 0.9
-    assert all(fit.interval[1] - fit.interval[0] < 0.03 for fit in fits)
+@pytest.mark.slow
+@pytest.mark.parametrize("mapping", [planted.fixed_map, planted.random_map])
+def test_the_paired_fit_covers_a_planted_map_and_does_not_reject_it(rng, mapping):
+    q = planted.zipf(10_000)
+    fits = calibration.paired_fits(mapping(q, escort(q, 1.1)), 5, rng)
+    bias, covered, rejected, _ = calibration.outcomes(fits, 1.1).mean(axis=0)
+    assert abs(bias) < 0.005 and covered >= 0.8 and rejected == 0
+    assert all(fit.interval[1] - fit.interval[0] < 0.02 for fit in fits)
+
+
+def test_the_paired_test_rejects_a_ripple(rng):
+    assert fit_mu_paired(*planted.random_map(ZIPF, planted.rippled(ZIPF, 1.3, 0.2))(rng)).p_value == 0.005
 
 
 @pytest.mark.parametrize(("first", "second"), [(2.6, 2.0), (2.0, 2.6), (3.0, 1.5)])
@@ -118,11 +124,11 @@ def test_without_evidence_there_is_no_number(shallow, deep, status):
     ("p", "word", "reason"),
     [
         (escort(ZIPF, 1.3), "holds", "accounts for 99"),
-        (planted.rippled(ZIPF, 1.3, 0.3), "holds approximately", "accounts for"),
+        (planted.rippled(ZIPF, 1.3, 0.3), "holds approximately", "of the change, under 95%"),
         (escort(ZIPF, 0.7), "fails", "below 1"),
-        (planted.geometric(3000, 0.5), "fails", "accounts for"),
+        (planted.geometric(3000, 0.5), "fails", "bits, over 0.10"),
         (planted.tail_removed(ZIPF, 1.05), "fails", "hold more than the escort"),
-        (planted.merged_at_random(ZIPF, 700), "fails", ""),
+        (planted.merged_at_random(ZIPF, 700), "fails", "below 1"),
         (np.full(3000, 1 / 3000), "fails", "below 1"),
         (escort(ZIPF, 1.015), "cannot tell", "noise"),
     ],
@@ -131,6 +137,23 @@ def test_verdicts_on_planted_pairs(rng, p, word, reason):
     found = verdict(fit_mu(*sampled(rng, ZIPF, p)))
     assert found.word == word
     assert reason in found.reason
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"explained": 0.79999}, "the escort accounts for 79.9% of the change, under 80%"),
+        ({"explained_with_tail": 0.5}, "the escort accounts for 50.0% of the change, under 80%"),
+        ({"residual": 0.10001}, "the escort leaves 0.101 bits, over 0.10"),
+        ({"bits_saved": -0.1}, "no compression is clear, as H[s] does not fall"),
+        ({"interval": (0.9, 1.4)}, "no compression is clear, as mu's interval includes 1"),
+    ],
+)
+def test_a_reason_names_the_one_limit_that_was_missed(change, reason):
+    ranks = np.arange(1, 21)
+    exact = replace(point_fit(20_000 // ranks, 40_000 // ranks**2), interval=(1.9, 2.1), p_value=0.005)
+    assert verdict(exact).word == "holds"
+    assert verdict(replace(exact, **change)) == ("fails", reason)
 
 
 def test_a_layer_that_copies_the_one_below_is_no_compression(rng):

@@ -16,17 +16,24 @@ def partitions(total, largest):
         yield from ([part, *rest] for rest in partitions(total - part, part))
 
 
-def test_no_sample_of_sixteen_passes_the_bound():
-    for counts in partitions(16, 16):
-        assert relevance(counts) <= relevance_bound(resolution(counts), 16) + 1e-9
+@pytest.mark.parametrize("samples", [2, 3, 7, 16, 24])
+def test_no_sample_passes_the_bound_and_the_best_comes_near_it(samples):
+    points = np.array([(resolution(k), relevance(k)) for k in partitions(samples, samples)])
+    bounds = np.array([relevance_bound(bits, samples) for bits in points[:, 0]])
+    assert (points[:, 1] <= bounds + 1e-9).all()
+    assert bounds.max() < points[:, 1].max() + 0.3
 
 
-@pytest.mark.parametrize("beta", [0.5, 1.0, 1.5, 2.0, 4.0])
-def test_power_laws_attain_the_bound(beta):
-    k = np.arange(1, 60_001)
-    p = k**-beta / (k**-beta).sum()
-    bits = math.log2(60_000) - p @ np.log2(k)
-    assert relevance_bound(bits, 60_000) == pytest.approx(min(entropy(p), bits), abs=1e-6)
+@pytest.mark.parametrize(("beta", "largest"), [(0.0, 250), (0.5, 150), (1.0, 120), (2.0, 40), (4.0, 10)])
+def test_rounded_power_laws_come_near_the_bound(beta, largest):
+    k = np.arange(1, largest + 1)
+    counts = np.repeat(k, np.ceil((largest / k) ** (1 + beta) / math.e).astype(int))
+    assert 0 <= relevance_bound(resolution(counts), int(counts.sum())) - relevance(counts) < 0.02
+
+
+def test_the_bound_allows_no_more_counts_than_fit_into_the_samples():
+    assert sum(range(346)) <= 60_000 < sum(range(347))
+    assert max(relevance_bound(bits, 60_000) for bits in np.linspace(0, 15.8, 200)) < math.log2(345)
 
 
 @pytest.mark.parametrize("states", [3000, 60_000, 1_000_000])
