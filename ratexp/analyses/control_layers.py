@@ -1,19 +1,22 @@
-"""Layers in which nothing was learned, made to resemble those of a trained model."""
+"""Pairs of layers that lack one thing which a trained model's pairs have, and otherwise resemble them."""
 
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ratexp.contracts import Dataset, Layer, Model, Run, Samples, StacksRBMs
 from ratexp.models.rbm import RBM
+from ratexp.theory.all_ranks import fit_all_ranks
 from ratexp.theory.counts import resolution
 
 _CALIBRATION_ROWS = 4096
 _BISECTIONS = 16
+_THINNINGS = 21
+_LEAST_THINNED_ROWS = 50
 _SATURATED = 12  # a pre-activation at which a sampled unit is as good as fixed
 
 
@@ -78,13 +81,47 @@ def random_merge(shallow: Layer, deep: Layer, rng: np.random.Generator) -> Layer
     )
 
 
+def nearest_in_entropy(layers: Sequence[Layer], target: Layer) -> Layer:
+    bits = resolution(target.counts)
+    return min(layers, key=lambda layer: abs(resolution(layer.counts) - bits))
+
+
+def thinned(
+    shallow: Layer, deep: Layer, target: Layer, rng: np.random.Generator
+) -> tuple[Layer, Layer] | None:
+    """The pair on so few rows that as large a share of them is alone in a shallow state as in `target`.
+
+    Few rows give a noisy fit, so of several draws this is the one with the median share explained over all
+    ranks. It is None where that would take under 50 rows.
+    """
+    q, alone = shallow.counts / len(shallow.train), np.count_nonzero(target.counts == 1) / len(target.train)
+    rows = bisect.bisect_left(
+        range(len(shallow.train)), -alone, lo=1, key=lambda n: -(q @ (1 - q) ** (n - 1))
+    )
+    if rows < _LEAST_THINNED_ROWS:
+        return None
+    draws = (rng.choice(len(shallow.train), rows, replace=False) for _ in range(_THINNINGS))
+    pairs = [(_on_rows(shallow, kept), _on_rows(deep, kept)) for kept in draws]
+    pairs.sort(key=lambda pair: fit_all_ranks(pair[0].counts, pair[1].counts).explained or 0)
+    return pairs[_THINNINGS // 2]
+
+
+def _on_rows(layer: Layer, rows: np.ndarray) -> Layer:
+    """The layer on these training rows and no test rows."""
+    seen, state, counts = np.unique(layer.train[rows], return_inverse=True, return_counts=True)
+    by_rank = np.argsort(-counts, kind="stable")
+    return replace(
+        layer, train=np.argsort(by_rank)[state], test=layer.test[:0], codes=layer.codes[seen[by_rank]]
+    )
+
+
 def _with_rates(
     rbm: RBM, below: np.ndarray, rates: np.ndarray, encode: Callable[[RBM, np.ndarray], np.ndarray]
 ) -> RBM:
     """Bisect for all hidden biases at once. A rate can jump where inputs tie, so the nearer side is kept."""
 
     def misses(bias: np.ndarray) -> np.ndarray:
-        return encode(replace(rbm, hidden_bias=bias), below).mean(axis=0) - rates
+        return (encode(replace(rbm, hidden_bias=bias), below) > 0.5).mean(axis=0) - rates
 
     inputs = rbm.hidden_input(below)
     low, high = -inputs.max(axis=0) - _SATURATED, -inputs.min(axis=0) + _SATURATED

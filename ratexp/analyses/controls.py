@@ -1,68 +1,116 @@
-"""Would the fits of mu look as good if nothing had been learned?"""
+"""Would the fits of mu look as good without learning, or against a layer that is not the next one?"""
 
 from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveInt
 
-from ratexp.analyses.control_layers import random_merge, shuffled_columns, shuffled_network
-from ratexp.analyses.mu_fit import pair_table
-from ratexp.contracts import Dataset, Layer, Report, Run, StacksRBMs, encode_layers
-from ratexp.errors import RatexpWarning
+from ratexp.analyses import control_layers
+from ratexp.analyses.layers import layer_table
+from ratexp.analyses.pairs import READINGS, pair_row, typed_table
+from ratexp.contracts import Dataset, Layer, Plot, Report, Run, StacksRBMs, drawn_by, encode_layers
+from ratexp.errors import MissingModel, RatexpWarning
 from ratexp.plots.controls import plot_controls
+from ratexp.plots.headline import plot_headline
 from ratexp.theory.counts import resolution
-from ratexp.theory.fit import point_fit
 from ratexp.theory.information import mutual_information
-from ratexp.theory.ranks import MIN_COUNT
+from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
 
-Kind = Literal["shuffled_weights", "shuffled_columns", "random_merge"]
+Kind = Literal["shuffled_weights", "shuffled_columns", "random_merge", "unrelated_network", "thinned"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+UNLEARNED = KINDS[:3]
 COLUMNS = [
     *("control", "shallow", "deep", "status", "mu", "mu_low", "mu_high", "p_value", "explained", "residual"),
-    *(
-        "above_curve",
-        "shallow_mass",
-        "deep_mass",
-        "excess_mass",
-        "bits_saved",
-        "deep_states",
-        "deep_resolution",
-    ),
-    *("label_information", "label_information_plug_in", "verdict", "reason"),
+    *("above_curve", "shallow_mass", "deep_mass", "excess_mass", "bits_saved"),
+    *("deep_states", "deep_resolution", "label_information", "label_information_plug_in"),
+    *("verdict", "reason", *READINGS, "source"),
 ]
 _PRIOR_WEIGHTS = np.geomspace(0.01, 1e6, 17)
 
 
+class _Pair(NamedTuple):
+    """Two layers, numbered as the real pair that they stand in for. `source` says where they came from."""
+
+    shallow: Layer
+    deep: Layer
+    source: str = ""
+
+
+class _LeftOut(Exception):
+    """Why a control cannot be made for this run."""
+
+
+def _draw(run: Run, **_: Any) -> dict[str, Plot]:
+    if not run.pairs:
+        return {}
+    table = run.tables["controls"]
+    return {
+        "headline_controls": plot_headline(table[table["control"] == "trained"], table, layer_table(run)),
+        "controls_compared": plot_controls(table[table["control"] != "thinned"]),
+    }
+
+
+@drawn_by(_draw)
 def controls(
     run: Run,
     kinds: Annotated[Sequence[Kind], Field(min_length=1)] = KINDS,
     min_count: PositiveInt = MIN_COUNT,
 ) -> Report:
-    """One row for each control and pair of layers, with the trained model as the control `trained`."""
+    """Repeat the fits of `mu_fit` on pairs of layers that lack what the trained pairs are meant to show.
+
+    Parameters
+    ----------
+    run : Run
+        A control that this run's model or layers cannot give is left out, and a finding says why.
+    kinds : sequence of str
+        Any of "shuffled_weights", "shuffled_columns", "random_merge", "unrelated_network" and "thinned",
+        which docs/analyses.md describes. "shuffled_columns" and "unrelated_network" each train a model.
+    min_count : int
+        As in `mu_fit`.
+
+    Returns
+    -------
+    Report
+        The table `controls`, with a row for each control and pair and the run itself as the control
+        "trained", and the figures `headline_controls` and `controls_compared`.
+
+    Examples
+    --------
+    >>> report = controls(ratexp.testing.example_run(), kinds=["random_merge"])
+    >>> report.tables["controls"]["control"].unique().tolist()
+    ['trained', 'random_merge']
+    """
     if not run.pairs:
         return Report(findings=["The model has one layer, so there is no fit of mu to set controls beside."])
-    pairs, findings = {"trained": run.pairs}, []
+    pairs, left_out = {"trained": [_Pair(*pair) for pair in run.pairs]}, {}
     for kind in dict.fromkeys(kinds):
-        if kind == "shuffled_weights" and run.model_with(StacksRBMs) is None:
-            findings.append("Only a deep belief network has weights to shuffle, so that control is left out.")
-        else:
+        try:
             # A stream for each kind, so that its rows do not depend on which others were asked for.
-            pairs[kind] = _control_pairs(kind, run, np.random.default_rng([run.seed, KINDS.index(kind)]))
-    rows = [{"control": name, **_row(*pair, run, min_count)} for name in pairs for pair in pairs[name]]
-    table = pd.DataFrame(rows, columns=COLUMNS).astype({"above_curve": float})
+            pairs[kind] = _MAKERS[kind](run, np.random.default_rng([run.seed, KINDS.index(kind)]), min_count)
+        except _LeftOut as cause:
+            left_out[kind] = str(cause)
+        except MissingModel:
+            left_out[kind] = "this run's model cannot be trained again"
+    rows = [{"control": name, **_row(pair, run, min_count)} for name in pairs for pair in pairs[name]]
+    table = typed_table(rows, COLUMNS)
     holding = _holds(table).groupby(table["control"], sort=False).sum()
+    findings = [_fit_finding(table), *_comparison_findings(table, run.dataset), *_reading_findings(table)]
+    if left_out:
+        causes = "; ".join(f"{_spaced(kind)}, since {cause}" for kind, cause in left_out.items())
+        findings.append(f"Left out: {causes}.")
     return Report(
         metrics={f"pairs_holding_{name}": int(count) for name, count in holding.items()},
         tables={"controls": table},
-        figures={"controls_compared": plot_controls(table)},
-        findings=[_fit_finding(table), *_comparison_findings(table, run.dataset), *findings],
+        figures=_draw(run.with_tables({"controls": table})),
+        findings=findings,
     )
 
 
@@ -87,29 +135,81 @@ def shrunk_label_information(layer: Layer, train_labels: np.ndarray, test_labels
     return max(0.0, saved(max(_PRIOR_WEIGHTS, key=lambda weight: saved(weight, is_train)), ~is_train))
 
 
-def _control_pairs(kind: Kind, run: Run, rng: np.random.Generator) -> list[tuple[Layer, Layer]]:
-    if kind == "random_merge":
-        return [(shallow, random_merge(shallow, deep, rng)) for shallow, deep in run.pairs]
-    if kind == "shuffled_weights":
-        return list(
-            pairwise(encode_layers(shuffled_network(run, run.model_with(StacksRBMs), rng), run.dataset))
+def _shuffled_weights(run: Run, rng: np.random.Generator, _: int) -> list[_Pair]:
+    if (network := run.model_with(StacksRBMs)) is None:
+        raise _LeftOut("only a deep belief network has weights to shuffle")
+    layers = encode_layers(control_layers.shuffled_network(run, network, rng), run.dataset)
+    return [_Pair(*pair) for pair in pairwise(layers)]
+
+
+def _shuffled_columns(run: Run, rng: np.random.Generator, _: int) -> list[_Pair]:
+    layers = _trained_again(run, control_layers.shuffled_columns(run.dataset, rng))
+    return [_Pair(*pair) for pair in pairwise(layers)]
+
+
+def _random_merge(run: Run, rng: np.random.Generator, _: int) -> list[_Pair]:
+    return [_Pair(shallow, control_layers.random_merge(shallow, deep, rng)) for shallow, deep in run.pairs]
+
+
+def _unrelated_network(run: Run, *_: Any) -> list[_Pair]:
+    seed = (run.seed + 1) % 2**32
+    strangers = _trained_again(run, run.dataset, seed=seed)
+    if all(np.array_equal(own.train, other.train) for own, other in zip(run.layers, strangers, strict=False)):
+        raise _LeftOut("another seed gives this model the same states")
+    pairs = []
+    for shallow, deep in run.pairs:
+        other = control_layers.nearest_in_entropy(strangers, deep)
+        pairs.append(
+            _Pair(shallow, replace(other, number=deep.number), f"layer {other.number} of seed {seed}")
         )
-    dataset = shuffled_columns(run.dataset, rng)
+    return pairs
+
+
+def _thinned(run: Run, rng: np.random.Generator, min_count: int) -> list[_Pair]:
+    statuses = [MatchedRanks.of(shallow.counts, deep.counts, min_count).status for shallow, deep in run.pairs]
+    if "ok" not in statuses or "undersampled" not in statuses:
+        raise _LeftOut("it takes one pair that can be fitted and one that is undersampled")
+    source, pairs = run.pairs[statuses.index("ok")], []
+    for (shallow, deep), status in zip(run.pairs, statuses, strict=True):
+        if status == "undersampled" and (thin := control_layers.thinned(*source, shallow, rng)):
+            name = f"layers {source[0].number}→{source[1].number} on {len(thin[0].train):,} rows"
+            pairs.append(
+                _Pair(replace(thin[0], number=shallow.number), replace(thin[1], number=deep.number), name)
+            )
+    if not pairs:
+        raise _LeftOut("too few rows would be left")
+    return pairs
+
+
+_MAKERS: dict[Kind, Callable[[Run, np.random.Generator, int], list[_Pair]]] = {
+    "shuffled_weights": _shuffled_weights,
+    "shuffled_columns": _shuffled_columns,
+    "random_merge": _random_merge,
+    "unrelated_network": _unrelated_network,
+    "thinned": _thinned,
+}
+
+
+def _trained_again(run: Run, dataset: Dataset, **options: int) -> tuple[Layer, ...]:
     with warnings.catch_warnings():
-        # This model is expected to collapse, and a warning of that would seem to concern the real one.
+        # This model may well collapse, and a warning of that would seem to concern the real one.
         warnings.simplefilter("ignore", RatexpWarning)
-        return list(pairwise(encode_layers(run.train_again(dataset), dataset)))
+        return encode_layers(run.train_again(dataset, **options), dataset)
 
 
-def _row(shallow: Layer, deep: Layer, run: Run, min_count: int) -> dict[str, Any]:
-    row = pair_table([shallow, deep], run.seed, min_count).iloc[0].to_dict()
-    row["above_curve"] = point_fit(shallow.counts, deep.counts, min_count=min_count).above_curve
+def _row(pair: _Pair, run: Run, min_count: int) -> dict[str, Any]:
+    shallow, deep, source = pair
+    row = pair_row(shallow, deep, run.seed, min_count) | {"source": source}
     row["deep_states"], row["deep_resolution"] = len(deep.counts), resolution(deep.counts)
     train_labels, test_labels = run.dataset.train_labels, run.dataset.test_labels
-    if train_labels is not None and test_labels is not None:
+    if train_labels is not None and test_labels is not None and len(deep.test):  # a thinned pair has none
         row["label_information"] = shrunk_label_information(deep, train_labels, test_labels)
         row["label_information_plug_in"] = mutual_information(deep.train, train_labels)
     return row
+
+
+def _spaced(name: object) -> str:
+    return str(name).replace("_", " ")
 
 
 def _holds(table: pd.DataFrame) -> pd.Series:
@@ -118,36 +218,68 @@ def _holds(table: pd.DataFrame) -> pd.Series:
 
 def _fit_finding(table: pd.DataFrame) -> str:
     parts = []
-    for name, rows in table.groupby("control", sort=False):
+    for name, rows in table[table["control"] != "thinned"].groupby("control", sort=False):
         if fitted := (rows["status"] == "ok").sum():
             outcome = f"{_holds(rows).sum()} of {fitted}"
         else:
             outcome = "none fitted" + (", as it has one state" if (rows["deep_states"] == 1).all() else "")
-        parts.append(f"{str(name).replace('_', ' ')}, {outcome}")
+        parts.append(f"{_spaced(name)}, {outcome}")
     return f"Fitted pairs in which the escort holds, at least approximately: {'; '.join(parts)}."
 
 
 def _comparison_findings(table: pd.DataFrame, dataset: Dataset) -> list[str]:
     trained = table[(table["control"] == "trained") & (table["status"] == "ok")]
-    others = table[table["control"] != "trained"]
+    others = table[table["control"].isin(UNLEARNED)]
     if trained.empty or others.empty:
         return []
     findings = []
     if _holds(others).any():
-        findings.append("The escort holds for a control too, so here a good fit is no evidence of learning.")
+        findings.append(
+            "The escort holds without learning too, so here a good fit is no evidence of learning."
+        )
     elif not math.isnan(best := others["explained"].max()):
         findings.append(
-            f"The escort holds for no control, though it accounts for up to {best:.0%} of their change, "
-            f"against {_span(trained['explained'], '.0%')} in the trained model."
+            f"The escort holds for no control without learning, though it accounts for up to {best:.0%} of "
+            f"their change, against {_span(trained['explained'], '.0%')} in the trained model."
         )
     if dataset.train_labels is not None:
         # Elsewhere most held-out rows reach unseen states, and the measure would be unfairly low.
         fitted = table[table["status"] == "ok"].groupby("control", sort=False)
         kept = "; ".join(
-            f"{str(name).replace('_', ' ')}, {_span(rows['label_information'], '.2f')}"
-            for name, rows in fitted
+            f"{_spaced(name)}, {_span(rows['label_information'], '.2f')}" for name, rows in fitted
         )
         findings.append(f"Bits about the label that the fitted pairs' deep layers keep: {kept}.")
+    return findings
+
+
+def _reading_findings(table: pd.DataFrame) -> list[str]:
+    """Compare the unrelated network and the thinned pair with the trained pairs that they stand in for."""
+    trained, strangers, thinned = (
+        table[table["control"] == name].set_index("deep")
+        for name in ("trained", "unrelated_network", "thinned")
+    )
+    findings = []
+    compared = {"explained": "on resolved ranks", "explained_by_parent": "by parent"}
+    shares = {
+        reading: pd.concat([trained[column], strangers[column]], axis=1).dropna().mean().tolist()
+        for column, reading in compared.items()
+    }
+    if parts := [
+        f"{own:.0%} and {other:.0%} {name}" for name, (own, other) in shares.items() if not math.isnan(own)
+    ]:
+        gap = (trained["deep_resolution"] - strangers["deep_resolution"]).abs().max()
+        findings.append(
+            f"Of the next layer, and of an unrelated network's layer within {gap:.1f} bits of its entropy, "
+            f"escorts explain on average {', and '.join(parts)}."
+        )
+    thinned = thinned.assign(own=trained["explained_all_ranks"]).dropna(subset=["explained_all_ranks", "own"])
+    if len(thinned):
+        pair = thinned.reset_index().iloc[-1]
+        findings.append(
+            f"Over all ranks an escort explains {pair['own']:.0%} for layers "
+            f"{pair['shallow']}→{pair['deep']}, and "
+            f"{pair['explained_all_ranks']:.0%} for {pair['source']}, where they are as undersampled."
+        )
     return findings
 
 

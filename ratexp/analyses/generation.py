@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,11 +12,12 @@ from pydantic import Field
 from ratexp.analyses import generated_labels
 from ratexp.analyses.generated_labels import MAX_LABELS, Judge
 from ratexp.analyses.relevance import nearest_to_zipf, power_law_table
-from ratexp.contracts import Dataset, Layer, Report, Run, Samples, StacksRBMs
+from ratexp.contracts import Dataset, Layer, Plot, Report, Run, Samples, StacksRBMs, drawn_by
 from ratexp.contracts.samples import CHUNK_ROWS
 from ratexp.models.equilibrium import Draw, draw_hidden
 from ratexp.models.likelihood import log_likelihood
 from ratexp.models.rbm import RBM
+from ratexp.models.states import pass_up
 from ratexp.plots.generation import plot_generation, plot_samples
 
 SHOWN = 12
@@ -31,6 +33,22 @@ COLUMNS = [
 ]
 
 
+def _draw(run: Run, **_: Any) -> dict[str, Plot]:
+    figures = {}
+    if "generated_states" in run.records and (network := run.model_with(StacksRBMs)) is not None:
+        shown = {
+            f"layer {number}": network.decode(
+                number, np.array([list(map(int, bits)) for bits in states], np.uint8)
+            )
+            for number, states in enumerate(run.records["generated_states"], start=1)
+        }
+        figures["generated_samples"] = plot_samples(shown, run.dataset.image_shape)
+    if (table := run.tables.get("generation")) is not None:
+        figures["generation_scores"] = plot_generation(table, _stuck(table))
+    return figures
+
+
+@drawn_by(_draw)
 def generation(
     run: Run,
     samples: Annotated[int, Field(ge=10, le=100_000)] = 1000,
@@ -38,39 +56,62 @@ def generation(
     ais_chains: Annotated[int, Field(ge=2, le=1000)] = 20,
     ais_steps: Steps = 3000,
 ) -> Report:
-    """Draw states from each layer's RBM, pass them down, and label the result with a separate classifier."""
+    """Draw states from each layer's RBM, pass them down, and label the result with a separate classifier.
+
+    Parameters
+    ----------
+    run : Run
+        Of a deep belief network. Any other gets a finding that says so.
+    samples : int
+        Drawn at each layer, each from a Gibbs chain of its own where the states cannot be listed.
+    gibbs_steps : int
+        For each chain. The first half anneals from independent units.
+    ais_chains, ais_steps : int
+        The chains each way and the temperatures on the way, where the likelihood cannot be summed exactly.
+
+    Returns
+    -------
+    Report
+        The tables `generation` and `generated_labels`, which docs/analyses.md describes, and the figures
+        `generated_samples` and `generation_scores`.
+
+    Examples
+    --------
+    >>> report = generation(ratexp.testing.example_run(), samples=50, gibbs_steps=10, ais_steps=10)
+    >>> report.tables["generation"]["sampler"].iloc[-1]
+    'exact'
+    """
     network, dataset = run.model_with(StacksRBMs), run.dataset
     if network is None:
         return Report(findings=["Only a deep belief network generates samples, and this model is not one."])
     rng = np.random.default_rng(run.seed)
     judge, no_judge = _judge(dataset, rng)
     floor = generated_labels.noise_floor(judge.real, samples, rng) if judge else None
-    shown = {}
+    shown = []
     rows, frequencies = [], {"data": judge.real} if judge else {}
 
-    inputs = dataset.train_samples, dataset.test_samples
+    inputs = [dataset.train_samples, dataset.test_samples]
     for layer, rbm in zip(run.layers, network.rbms, strict=True):
         draw = draw_hidden(rbm, inputs[0], samples, gibbs_steps, rng)
-        shown[f"layer {layer.number}"] = network.decode(layer.number, draw.states[:SHOWN])
+        shown.append(["".join(map(str, state)) for state in draw.states[:SHOWN].astype(int)])
         row: dict[str, Any] = {"layer": layer.number, "sampler": "gibbs" if draw.probes else "exact"}
         if judge:
             frequencies[f"layer {layer.number}"], scores = _judged(network, dataset, layer, draw, judge, rng)
             row |= scores | {"label_noise_floor": floor}
-        rows.append(row | _likelihood(rbm, *inputs, run.seed, ais_chains, ais_steps))
-        inputs = Samples(layer.codes[layer.train], layer.width), Samples(layer.codes[layer.test], layer.width)
+        rows.append(row | _likelihood(rbm, inputs[0], inputs[1], run.seed, ais_chains, ais_steps))
+        inputs = [pass_up(partial(network.next_states, rbm), each) for each in inputs]
 
     table = pd.DataFrame(rows, columns=COLUMNS)
-    figures = {
-        "generated_samples": plot_samples(shown, dataset.image_shape),
-        "generation_scores": plot_generation(table, _stuck(table)),
-    }
+    records = {"generated_states": shown}
+    figures = _draw(run.with_tables({"generation": table}, records))
     if judge is None:
-        return Report({}, {"generation": table}, figures, [_likelihood_finding(table), no_judge])
+        return Report({}, {"generation": table}, figures, [_likelihood_finding(table), no_judge], records)
     return Report(
         metrics={"classifier_accuracy": judge.accuracy, "best_generating_layer": _best(table).layer},
         tables={"generation": table, "generated_labels": _frequency_table(frequencies, dataset)},
         figures=figures,
         findings=[*_label_findings(table, judge, run), _likelihood_finding(table)],
+        records=records,
     )
 
 

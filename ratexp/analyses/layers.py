@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from ratexp.analyses.pairs import bare_pair_table
 from ratexp.contracts import Layer, Report, Run
 from ratexp.plots.layers import distributions_plot, training_plot
 from ratexp.theory.counts import relevance, resolution, spectrum
-from ratexp.theory.fit import point_fit
 
 
-def describe_layers(run: Run, curves: Sequence[Mapping[str, float]]) -> Report:
-    layers = pd.DataFrame(
+def layer_table(run: Run) -> pd.DataFrame:
+    return pd.DataFrame(
         {
             "layer": layer.number,
             "width": layer.width,
@@ -24,11 +24,15 @@ def describe_layers(run: Run, curves: Sequence[Mapping[str, float]]) -> Report:
         }
         for layer in run.layers
     )
+
+
+def describe_layers(run: Run, curves: Sequence[Mapping[str, float]]) -> Report:
+    layers = layer_table(run)
     distributions = pd.concat(map(_distribution, run.layers), ignore_index=True)
     tables = {"layers": layers, "distributions": distributions}
     figures = {"distributions": distributions_plot(distributions, layers)}
     if "pairs" not in run.tables:
-        tables["pairs"] = _bare_pairs(run)
+        tables["pairs"] = bare_pair_table(run.layers)
     if curves:
         tables["training"] = pd.DataFrame(curves)
         figures["training"] = training_plot(tables["training"])
@@ -48,14 +52,6 @@ def _distribution(layer: Layer) -> pd.DataFrame:
             "probability": count / len(layer.train),
         }
     )
-
-
-def _bare_pairs(run: Run) -> pd.DataFrame:
-    fits = [
-        (shallow.number, deep.number, point_fit(shallow.counts, deep.counts)) for shallow, deep in run.pairs
-    ]
-    rows = [(shallow, deep, fit.status, fit.mu) for shallow, deep, fit in fits]
-    return pd.DataFrame(rows, columns=["shallow", "deep", "status", "mu"]).astype({"mu": float})
 
 
 def _compression(layers: pd.DataFrame, samples: int) -> str:

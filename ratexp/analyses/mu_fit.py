@@ -4,29 +4,41 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from itertools import pairwise
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveInt
 
-from ratexp.contracts import Layer, Report, Run
+from ratexp.analyses.layers import layer_table
+from ratexp.analyses.pairs import bare_pair_table, pair_table
+from ratexp.contracts import Plot, Report, Run, drawn_by
+from ratexp.plots.headline import plot_headline
 from ratexp.plots.mu_checks import plot_mu_checks
-from ratexp.plots.mu_fit import plot_mu_fit
-from ratexp.theory.fit import RESAMPLES, fit_mu_paired, point_fit
+from ratexp.plots.mu_fit import plot_mu_fit, plot_talk_figures
+from ratexp.theory.bootstrap import RESAMPLES
+from ratexp.theory.fit import point_fit
 from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
 from ratexp.theory.rivals import held_out_scores
-from ratexp.theory.verdict import verdict
-
-ESTIMATES = [
-    *("mu", "mu_low", "mu_high", "p_value", "residual", "explained", "mu_entropy", "mu_slope"),
-    *("mu_uncorrected", "divergence", "excess_mass", "explained_with_tail"),
-]
-FACTS = ["resolved", "shallow_mass", "deep_mass", "bits_saved"]
-PAIR_COLUMNS = ["shallow", "deep", "status", *ESTIMATES, *FACTS, "verdict", "reason"]
 
 
+def _draw(run: Run, min_count: int = MIN_COUNT, **_: Any) -> dict[str, Plot]:
+    if not run.pairs:
+        return {}
+    pairs, rivals, sensitivity = (run.tables[name] for name in ("pairs", "mu_rivals", "mu_sensitivity"))
+    if "mu_all_ranks" not in pairs:  # stored by version 0.1
+        pairs = pairs.combine_first(bare_pair_table(run.layers, min_count))
+    figures = {
+        "headline": plot_headline(pairs, run.tables.get("controls"), layer_table(run)),
+        **plot_talk_figures(run.pairs, pairs),
+        "mu_fit": plot_mu_fit(run.pairs, pairs),
+    }
+    if len(fitted := pairs["deep"][pairs["status"] == "ok"]):
+        figures["mu_checks"] = plot_mu_checks(sensitivity[sensitivity["deep"].isin(fitted)], rivals)
+    return figures
+
+
+@drawn_by(_draw)
 def mu_fit(
     run: Run,
     min_count: PositiveInt = MIN_COUNT,
@@ -34,45 +46,50 @@ def mu_fit(
     sample_shares: Sequence[Annotated[float, Field(gt=0, le=1)]] = (0.125, 0.25, 0.5, 1.0),
     min_counts: Sequence[PositiveInt] = (3, 5, 10, 20, 50),
 ) -> Report:
-    """Fit and judge each pair of adjacent layers, then check the fits on held-out rows and on fewer rows."""
+    """Fit and judge p = q^mu / Z for each pair of adjacent layers, by rank and by parent.
+
+    Parameters
+    ----------
+    run : Run
+        Only its layers' states are used.
+    min_count : int
+        A state is resolved when this many samples land on it.
+    resamples : int
+        Behind each interval and each p-value.
+    sample_shares : sequence of float
+        Repeat the fit on resolved ranks with these shares of the rows.
+    min_counts : sequence of int
+        Repeat it at these values of `min_count`.
+
+    Returns
+    -------
+    Report
+        The tables `pairs`, `mu_rivals` and `mu_sensitivity`, which docs/inference.md describes, and the
+        figures `headline`, `escort_middle`, `escort_shallow_deep`, `mu_fit` and `mu_checks`.
+
+    Examples
+    --------
+    >>> pairs = mu_fit(ratexp.testing.example_run()).tables["pairs"]
+    >>> pairs["explained_all_ranks"].between(0, 1).all().item()
+    True
+    """
+    pairs = pair_table(run.layers, run.seed, min_count, resamples)
     if not run.pairs:
         return Report(
-            tables={"pairs": pair_table(run.layers, run.seed)},
+            tables={"pairs": pairs},
             findings=["The model has one layer, so there is no pair of layers to fit mu between."],
         )
-    pairs = pair_table(run.layers, run.seed, min_count, resamples)
     rivals = _rival_table(run, pairs, min_count)
     sensitivity = _sensitivity_table(run, min_count, sample_shares, min_counts)
+    tables = {"pairs": pairs, "mu_rivals": rivals, "mu_sensitivity": sensitivity}
     fitted = pairs[pairs["status"] == "ok"]
-
     metrics = {
         "pairs_fitted": len(fitted),
         "pairs_holding": int(pairs["verdict"].str.startswith("holds").sum()),
     }
-    figures = {"mu_fit": plot_mu_fit(run.pairs, pairs)}
     if len(fitted):
         metrics["mean_explained"] = fitted["explained"].mean()
-        figures["mu_checks"] = plot_mu_checks(sensitivity[sensitivity["deep"].isin(fitted["deep"])], rivals)
-    return Report(
-        metrics=metrics,
-        tables={"pairs": pairs, "mu_rivals": rivals, "mu_sensitivity": sensitivity},
-        figures=figures,
-        findings=_findings(pairs, rivals, sensitivity),
-    )
-
-
-def pair_table(
-    layers: Sequence[Layer], seed: int, min_count: int = MIN_COUNT, resamples: int = RESAMPLES
-) -> pd.DataFrame:
-    """The fit and the verdict for each pair of adjacent layers."""
-    rows = []
-    for shallow, deep in pairwise(layers):
-        fit = fit_mu_paired(shallow.train, deep.train, seed=seed, min_count=min_count, resamples=resamples)
-        row = {"shallow": shallow.number, "deep": deep.number, **asdict(fit)}
-        row["mu_low"], row["mu_high"] = fit.interval or (None, None)
-        row["verdict"], row["reason"] = verdict(fit)
-        rows.append(row)
-    return pd.DataFrame(rows, columns=PAIR_COLUMNS).astype(dict.fromkeys(ESTIMATES, float))
+    return Report(metrics, tables, _draw(run.with_tables(tables)), _findings(pairs, rivals, sensitivity))
 
 
 def _rival_table(run: Run, pairs: pd.DataFrame, min_count: int) -> pd.DataFrame:
@@ -110,12 +127,9 @@ def _findings(pairs: pd.DataFrame, rivals: pd.DataFrame, sensitivity: pd.DataFra
     fitted, unfitted = pairs[pairs["status"] == "ok"], pairs[pairs["status"] != "ok"]
     findings = []
     if len(fitted):
-        verdicts = "; ".join(
-            f"{word} for {_named(group, with_mu=True)}".replace("cannot tell", "cannot be judged")
-            for word, group in fitted.groupby("verdict", sort=False)
-        )
         findings.append(
-            f"The hypothesis that a layer is an escort of the one below, p = q^mu / Z, {verdicts}."
+            "On the resolved ranks, the hypothesis that a layer is an escort of the one below, p = q^mu / Z, "
+            f"{_verdicts(fitted)}."
         )
     if len(unfitted):
         causes = "; ".join(
@@ -123,6 +137,7 @@ def _findings(pairs: pd.DataFrame, rivals: pd.DataFrame, sensitivity: pd.DataFra
             for status, group in unfitted.groupby("status", sort=False)
         )
         findings.append(f"No mu can be fitted for {causes}.")
+    findings += _reading_findings(pairs)
     if len(rivals):
         findings.append(_rival_finding(rivals))
     if len(fitted):
@@ -152,8 +167,44 @@ def _rival_finding(rivals: pd.DataFrame) -> str:
     return finding + "."
 
 
-def _named(pairs: pd.DataFrame, with_mu: bool = False) -> str:
-    def name(pair: Any) -> str:
-        return f"{pair.shallow}→{pair.deep}" + (f" (mu = {pair.mu:.2f})" if with_mu else "")
+def _reading_findings(pairs: pd.DataFrame) -> list[str]:
+    findings = []
+    if len(heads := pairs.dropna(subset="mu_head")):
+        findings.append(
+            "On the head alone, which can refute an escort but not prove one, the hypothesis "
+            f"{_verdicts(heads, '_head')}."
+        )
+    if len(described := pairs.dropna(subset="explained_all_ranks")):
+        findings.append(
+            f"Over all ranks, escorts account for {_shares(described, 'explained_all_ranks')}. "
+            "That describes these samples, and is no estimate of the layers' distributions."
+        )
+    if len(matched := pairs.dropna(subset="explained_by_parent")):
+        words = matched["verdict_by_parent"]
+        findings.append(
+            f"State by state, by parent, escorts account for {_shares(matched, 'explained_by_parent')}. "
+            f"Of those {len(words)} fits, {words.str.startswith('holds').sum()} hold at least approximately "
+            f"and {(words == 'fails').sum()} fail."
+        )
+    return findings
 
-    return "layers " + ", ".join(map(name, pairs.itertuples()))
+
+def _shares(pairs: pd.DataFrame, column: str) -> str:
+    most = f"{pairs[column].max():.0%} of the change"
+    if len(pairs) == 1:
+        return f"{most} in {_named(pairs)}"
+    return f"{pairs[column].min():.0%} to {most}, the most in {_named(pairs.loc[[pairs[column].idxmax()]])}"
+
+
+def _verdicts(pairs: pd.DataFrame, reading: str = "") -> str:
+    return "; ".join(
+        f"{word} for {_named(group, f'mu{reading}')}".replace("cannot tell", "cannot be judged")
+        for word, group in pairs.groupby(f"verdict{reading}", sort=False)
+    )
+
+
+def _named(pairs: pd.DataFrame, mu_column: str | None = None) -> str:
+    def name(pair: pd.Series) -> str:
+        return f"{pair['shallow']}→{pair['deep']}" + (f" (mu = {pair[mu_column]:.2f})" if mu_column else "")
+
+    return "layers " + ", ".join(name(pair) for _, pair in pairs.iterrows())

@@ -27,7 +27,27 @@ _FIT_COLUMNS = {
 
 
 def relevance(run: Run, k_min: PositiveInt | None = None, k_max: PositiveInt | None = None) -> Report:
-    """H[k] against its upper bound and against chance, and a power law fitted to each layer's counts."""
+    """Compare each layer's H[k] with its upper bound and with chance, and fit a power law to its counts.
+
+    Parameters
+    ----------
+    run : Run
+        Only its layers' counts are used.
+    k_min, k_max : int, optional
+        The range of counts for the power law, as in `ratexp.fit_power_law`.
+
+    Returns
+    -------
+    Report
+        The table `relevance`, which docs/analyses.md describes, and the figures `relevance_plane` and
+        `relevance_spectra`.
+
+    Examples
+    --------
+    >>> table = relevance(ratexp.testing.example_run()).tables["relevance"]
+    >>> (table["relevance"] <= table["relevance_bound"] + 1e-9).all().item()
+    True
+    """
     samples = len(run.layers[0].train)
     if samples < 2:
         return Report(findings=["Resolution and relevance need at least two training rows."])

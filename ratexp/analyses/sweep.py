@@ -4,17 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
-from ratexp.contracts import Report
+from ratexp.analyses.pairs import DESCRIPTIONS
+from ratexp.contracts import Plot, Report
 from ratexp.plots import sweep as plots
+from ratexp.plots.headline import plot_headline
 
+READINGS = (*DESCRIPTIONS, "mu_head", "explained_head")
 AVERAGED = (
     "width",
     "resolution",
     "relevance",
     "mu",
     "explained",
+    *READINGS,
     "above_curve",
     "alpha",
     "label_distance",
@@ -25,35 +30,36 @@ AVERAGED = (
     "conditions",
     "reconstruction",
 )
-CONTROLLED = ("mu", "explained", "above_curve", "label_information")
+CONTROLLED = ("mu", "explained", *READINGS, "above_curve", "label_information")
 LABEL_COSTS = ("resolution", "fidelity", "reconstruction", "mu", "above_curve")
 
 
 def compare_jobs(summary: pd.DataFrame, keys: Sequence[str], controls: pd.DataFrame | None = None) -> Report:
-    """`keys` are the swept keys. Jobs that differ only in `seed` share a setting and are averaged."""
+    """Compare the jobs, given the swept keys. Those that differ only in `seed` share a setting and a mean."""
     varied = [key for key in keys if key != "seed"]
     # A sweeper may repeat a trial, which is no further evidence.
     summary = summary.drop_duplicates([*keys, "layer"])
     summary = summary.assign(setting=_settings(summary, varied))
     means = _mean_and_spread(summary, ["setting", "layer"], AVERAGED)
     tables, figures = {"means": means}, {"by_layer": plots.by_layer_plot(means)}
+    differ = _architectures_differ(summary, keys)
+    if differ:
+        figures |= {f"by_{axis}": plots.aligned_plot(means, axis) for axis in ("width", "resolution")}
     findings = [_mu_finding(summary, means)]
     if "verdict" in summary and summary["verdict"].notna().any():
         counts = summary["verdict"].value_counts()
         findings.append("Verdicts on the escort: " + "; ".join(f"{v}: {n}" for v, n in counts.items()) + ".")
     if keys and summary["mu"].notna().any():
-        fitted = summary[summary["layer"].isin(summary.dropna(subset="mu")["layer"])]
-        by_key = [
-            _mean_and_spread(fitted.assign(key=key, value=fitted[key]), ["key", "value", "layer"], ["mu"])
-            for key in keys
-        ]
-        figures["mu_by_key"] = plots.mu_by_key_plot(pd.concat(by_key, ignore_index=True))
+        figures |= _mu_by_key_plots(summary, keys, differ)
     if controls is not None:
         controls = controls.drop_duplicates([*keys, "control", "deep"])
         controls = controls.assign(setting=_settings(controls, varied), layer=controls["deep"])
         tables["controls"] = _mean_and_spread(controls, ["setting", "control", "layer"], CONTROLLED)
         if tables["controls"]["setting"].nunique() <= plots.MAX_CONTROL_ROWS:
             figures["controls"] = plots.controls_plot(tables["controls"])
+    pairs = summary.dropna(subset="status")
+    if "explained_all_ranks" in means and means["setting"].nunique() <= plots.MAX_CONTROL_ROWS:
+        figures = {"headline": plot_headline(pairs.assign(deep=pairs["layer"]), controls, summary)} | figures
     if "label_distance" in means:
         figures["generation"] = plots.generation_plot(means)
     if {"bits", "fidelity"} <= set(means):
@@ -72,10 +78,37 @@ def _settings(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
     return [" ".join(f"{key}={row[key]}" for key in keys) or "all jobs" for _, row in table.iterrows()]
 
 
+def _architectures_differ(summary: pd.DataFrame, keys: Sequence[str]) -> bool:
+    return bool(keys) and summary.groupby(list(keys), dropna=False)["width"].agg(tuple).nunique() > 1
+
+
+def _mu_by_key_plots(
+    summary: pd.DataFrame, keys: Sequence[str], architectures_differ: bool
+) -> dict[str, Plot]:
+    """Pool the jobs' layers by number, and where that may mix unlike layers, by width and by resolution."""
+    fitted = summary.dropna(subset="mu")
+    bands = {"layer": fitted["layer"]}
+    if architectures_differ:
+        bands["width"] = 2 ** np.floor(np.log2(fitted["width"].astype(float)))
+        bands["resolution"] = fitted["resolution"] // plots.BAND_BITS * plots.BAND_BITS
+    figures = {}
+    for axis, band in bands.items():
+        # A job counts once, however many of its layers lie in a band.
+        jobs = fitted.assign(**{axis: band.astype(int)}).groupby([*keys, axis], sort=False, dropna=False)
+        mus = jobs["mu"].mean().reset_index()
+        by_key = [
+            _mean_and_spread(mus.assign(key=key, value=mus[key]), ["key", "value", axis], ["mu"])
+            for key in keys
+        ]
+        name = "mu_by_key" if axis == "layer" else f"mu_by_key_{axis}"
+        figures[name] = plots.mu_by_key_plot(pd.concat(by_key, ignore_index=True), axis, architectures_differ)
+    return figures
+
+
 def _mean_and_spread(table: pd.DataFrame, by: list[str], columns: Sequence[str]) -> pd.DataFrame:
     """Mean and standard deviation of the jobs that have a value.
 
-    `mu_jobs` counts those that have a mu, and `holding` those where the escort holds at least approximately.
+    `_jobs` counts those jobs, and `holding` the ones where the escort holds at least approximately.
     """
     numbers = table.filter(columns).apply(pd.to_numeric, errors="coerce")
     present = [str(name) for name, column in numbers.items() if name == "mu" or column.notna().any()]
@@ -86,8 +119,7 @@ def _mean_and_spread(table: pd.DataFrame, by: list[str], columns: Sequence[str])
         statistics[name] = groups[name].mean()
         if name != "width":
             statistics[f"{name}_sd"] = groups[name].std()
-        if name == "mu":
-            statistics["mu_jobs"] = groups[name].count()
+            statistics[f"{name}_jobs"] = groups[name].count()
     if "verdict" in table:
         statistics["holding"] = groups["verdict"].agg(
             lambda words: sum(str(w).startswith("holds") for w in words)

@@ -22,7 +22,28 @@ ESTIMATES = ["q_entropy", "p_entropy", "distortion", "least_distortion", "above_
 def tradeoff(
     run: Run, min_count: PositiveInt = MIN_COUNT, points: Annotated[int, Field(ge=3, le=10_000)] = 60
 ) -> Report:
-    """Each layer's curve of least distortion against entropy, and where the next layer lies."""
+    """Trace each layer's curve of least distortion against entropy, and find where the next layer lies.
+
+    Parameters
+    ----------
+    run : Run
+        Only its layers' counts are used.
+    min_count : int
+        As in `mu_fit`.
+    points : int
+        On each curve.
+
+    Returns
+    -------
+    Report
+        The table `tradeoff`, which docs/inference.md describes, and the figure of that name.
+
+    Examples
+    --------
+    >>> run = ratexp.testing.example_run()
+    >>> len(tradeoff(run).tables["tradeoff"]) == len(run.pairs)
+    True
+    """
     curves, places = [], []
     for shallow, deep in zip_longest(run.layers, run.layers[1:]):
         q = shallow.counts / len(shallow.train)

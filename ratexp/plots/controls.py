@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from ratexp.contracts import Plot
-from ratexp.plots.style import COLOURS, GREY, MARKERS, panels
+from ratexp.plots.style import BLACK, COLOURS, GREY, MARKERS, panels
 
-_ORDER = ("trained", "shuffled_weights", "shuffled_columns", "random_merge")
+# How far along the axis of layers each control is moved, so that its bars hide no others.
+BESIDE = {
+    "trained": 0.0,
+    "shuffled_weights": -0.2,
+    "shuffled_columns": 0.2,
+    "random_merge": -0.1,
+    "unrelated_network": 0.1,
+    "thinned": -0.15,
+}
+CONTROL_LOOKS: dict[str, dict[str, Any]] = {
+    name: {"color": colour, "marker": marker, "label": name.replace("_", " ")}
+    for name, colour, marker in zip(BESIDE, (*COLOURS[:5], BLACK), MARKERS, strict=False)
+}
 _PANELS = {
     "mu": "μ",
     "explained": "explained share of D(p||q)",
@@ -24,18 +38,18 @@ def plot_controls(table: pd.DataFrame) -> Plot:
     figure, all_axes = panels(len(columns), size=(2.9, 2.5))
     for column, axes in zip(columns, all_axes, strict=True):
         for name, rows in table.groupby("control", sort=False):
-            index = _ORDER.index(name)
-            x = rows["deep"] + 0.08 * (index - 1.5)
-            label = str(name).replace("_", " ")
-            axes.plot(x, rows[column], color=COLOURS[index], marker=MARKERS[index], label=label, linewidth=1)
+            x, look = rows["deep"] + BESIDE[str(name)], CONTROL_LOOKS[str(name)]
+            axes.plot(x, rows[column], linewidth=1, **look)
             if column == "mu":
-                axes.vlines(x, rows["mu_low"], rows["mu_high"], COLOURS[index])
+                axes.vlines(x, rows["mu_low"], rows["mu_high"], look["color"])
         if column == "mu":
             axes.axhline(1, color=GREY, linewidth=0.8, linestyle=":")
         axes.set(xlabel="deep layer of the pair", ylabel=_PANELS[column])
         axes.set_xlim(table["deep"].min() - 0.5, table["deep"].max() + 0.5)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(_ORDER))
+    figure.legend(
+        *all_axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2 * min(len(columns), 3)
+    )
     return Plot(
         figure,
         table,

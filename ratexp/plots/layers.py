@@ -17,6 +17,7 @@ from ratexp.contracts import Plot
 from ratexp.plots.style import as_text, panels
 
 _LEGEND_LIMIT = 12
+_SNAPSHOTS = ("resolution", "relevance", "mu")  # analysis=dynamics draws these
 _LABELS = {
     "reconstruction_error": "reconstruction error",
     "pseudo_likelihood": "log pseudo-likelihood",
@@ -63,12 +64,12 @@ def distributions_plot(distributions: pd.DataFrame, layers: pd.DataFrame) -> Plo
 
 
 def training_plot(training: pd.DataFrame) -> Plot:
-    metrics = [column for column in training if column not in ("layer", "epoch")]
+    metrics = [column for column in training if column not in ("layer", "epoch", *_SNAPSHOTS)]
     figure, all_axes = panels(max(len(metrics), 1), size=(3.6, 2.8))
     numbers = sorted(set(training["layer"]))
     colours = layer_colours(numbers)
     for metric, axes in zip(metrics, all_axes, strict=False):
-        for layer, rows in training.groupby("layer"):
+        for layer, rows in training.dropna(subset=metric).groupby("layer"):
             axes.plot(rows["epoch"], rows[metric], ".-", color=colours[layer], label=f"layer {layer}")
         axes.set(xlabel="epoch", ylabel=_LABELS.get(metric, as_text(metric)))
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))

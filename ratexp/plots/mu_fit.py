@@ -32,24 +32,24 @@ LOOKS: dict[str, dict[str, Any]] = {
     },
     "escort": {"color": BLACK, "linewidth": 1.1, "label": "fitted escort of q"},
 }
+_CORNER: dict[str, Any] = {"ha": "right", "va": "top"}
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def plot_mu_fit(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame) -> Plot:
     columns = 2 if len(layers) == 4 else 3 if len(layers) <= 9 else 4
     figure, axes = panels(len(layers), columns, size=(2.9, 2.15) if len(layers) > 2 else (3.8, 3.0))
-    curves = [_curves(*both, pair) for both, pair in zip(layers, pairs.itertuples(), strict=True)]
+    curves = [
+        _curves(shallow, deep, pair.resolved, pair.deep_mass, pair.mu)
+        for (shallow, deep), pair in zip(layers, pairs.itertuples(), strict=True)
+    ]
     data = pd.concat(curves, ignore_index=True)
-    last_rank, least_share = max(10, data["rank"].max()), 1 / len(layers[0][0].train)
+    last_rank = max(10, data["rank"].max())
 
     for panel, both, pair, curve in zip(axes, layers, pairs.itertuples(), curves, strict=True):
-        panel.set(xscale="log", yscale="log", xlim=(0.8, 1.3 * last_rank), ylim=(0.5 * least_share, 1.5))
-        _mark_decades(panel.xaxis, 1, last_rank)
-        _mark_decades(panel.yaxis, least_share, 1)
+        _draw_curves(panel, *both, curve, last_rank)
         panel.axvspan(max(0.8, pair.resolved + 0.5), 1.3 * last_rank, color=SHADE, linewidth=0)
-        for name, look in LOOKS.items():
-            panel.plot(curve["rank"], curve[name], **look)
-        _caption(panel, *both, pair)
+        _caption(panel, pair)
         panel.tick_params(labelleft=panel in axes[::columns], labelbottom=panel in axes[-columns:])
     for panel in axes[::columns]:
         panel.set_ylabel("share of samples")
@@ -70,11 +70,54 @@ def plot_mu_fit(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame) -> P
     )
 
 
-def _curves(shallow: Layer, deep: Layer, pair: Any) -> pd.DataFrame:
+def plot_talk_figures(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame) -> dict[str, Plot]:
+    """The escort over all ranks, against the middle pair and against the first and last pairs that have a mu.
+
+    The pairs are picked by their place, never by how well they fit.
+    """
+    figures = {}
+    middle, fitted = len(layers) // 2, np.flatnonzero(pairs["mu_all_ranks"].notna())
+    if middle in fitted:
+        figures["escort_middle"] = _plot_all_ranks(layers, pairs, {"Middle": middle})
+    ends = {"Shallow": fitted[fitted < middle][:1], "Deep": fitted[fitted > middle][-1:]}
+    if places := {name: int(place[0]) for name, place in ends.items() if len(place)}:
+        figures["escort_shallow_deep"] = _plot_all_ranks(layers, pairs, places)
+    return figures
+
+
+def _plot_all_ranks(
+    layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame, places: dict[str, int]
+) -> Plot:
+    figure, axes = panels(len(places), size=(3.5, 2.8))
+    curves = []
+    for panel, (name, place) in zip(axes, places.items(), strict=True):
+        (shallow, deep), pair = layers[place], pairs.iloc[place]
+        states = len(shallow.counts)
+        curves.append(
+            _curves(shallow, deep, states, deep.counts[:states].sum() / len(deep.train), pair.mu_all_ranks)
+        )
+        _draw_curves(panel, shallow, deep, curves[-1], max(10, curves[-1]["rank"].max()), f"{name}: layers")
+        panel.set(xlabel="rank of the state", ylabel="share of samples")
+        explained = (
+            "no change" if pd.isna(pair.explained_all_ranks) else f"{pair.explained_all_ranks:.0%} explained"
+        )
+        _annotate(panel, f"μ = {pair.mu_all_ranks:.2f}", explained)
+    keys = [Line2D([], [], **look) for look in LOOKS.values()]
+    figure.legend(handles=keys, loc="outside lower center", ncols=1 + len(places))
+    return Plot(
+        figure,
+        pd.concat(curves, ignore_index=True),
+        "A layer's states by rank, against the escort p = q^mu / Z of the layer below, fitted over all "
+        "ranks as in the talk. It describes these samples. Explained is the share of D(p||q) that the escort "
+        "accounts for.",
+    )
+
+
+def _curves(shallow: Layer, deep: Layer, fitted_ranks: int, deep_mass: float, mu: float) -> pd.DataFrame:
     """The three curves at ranks spread evenly in their logarithm, each curve's last rank among them."""
     q, p = (layer.counts / len(layer.train) for layer in (shallow, deep))
-    head = q[: pair.resolved]
-    fitted = pair.deep_mass * escort(head / head.sum(), pair.mu) if pair.status == "ok" else q[:0]
+    head = q[:fitted_ranks]
+    fitted = deep_mass * escort(head / head.sum(), mu) if pd.notna(mu) else q[:0]
     ends = [len(q), len(p), max(1, len(fitted))]
     ranks = np.unique(np.concatenate([np.geomspace(1, max(ends), RANKS_DRAWN).round().astype(int), ends]))
     table = pd.DataFrame({"shallow": shallow.number, "deep": deep.number, "rank": ranks})
@@ -83,18 +126,34 @@ def _curves(shallow: Layer, deep: Layer, pair: Any) -> pd.DataFrame:
     return table
 
 
-def _caption(panel: Axes, shallow: Layer, deep: Layer, pair: Any) -> None:
+def _draw_curves(
+    panel: Axes, shallow: Layer, deep: Layer, curves: pd.DataFrame, last_rank: int, start: str = "Layers"
+) -> None:
+    least_share = 1 / len(shallow.train)
+    panel.set(xscale="log", yscale="log", xlim=(0.8, 1.3 * last_rank), ylim=(0.5 * least_share, 1.5))
+    _mark_decades(panel.xaxis, 1, last_rank)
+    _mark_decades(panel.yaxis, least_share, 1)
+    for name, look in LOOKS.items():
+        panel.plot(curves["rank"], curves[name], **look)
     unit = "units" if deep.is_binary else "states"
-    title = f"Layers {shallow.number} → {deep.number}  ({shallow.width} → {deep.width} {unit})"
+    title = f"{start} {shallow.number} → {deep.number}  ({shallow.width} → {deep.width} {unit})"
     panel.set_title(title, loc="left", y=1)  # a given height spares a costly search for one
-    corner: dict[str, Any] = {"transform": panel.transAxes, "ha": "right", "va": "top"}
+
+
+def _caption(panel: Axes, pair: Any) -> None:
     if pair.status != "ok":
-        panel.text(0.97, 0.96, pair.status.replace("_", " "), color=GREY, style="italic", **corner)
+        status = pair.status.replace("_", " ")
+        panel.text(0.97, 0.96, status, color=GREY, style="italic", transform=panel.transAxes, **_CORNER)
         return
     margin = pair.mu_high - pair.mu
     digits = 3 if margin < 0.0075 else 2
-    panel.text(0.97, 0.96, f"μ = {pair.mu:.{digits}f} ± {margin:.{digits}f}", weight="bold", **corner)
-    panel.text(0.97, 0.86, f"{pair.verdict}\n{pair.explained:.0%} explained", fontsize=8, **corner)
+    mu = f"μ = {pair.mu:.{digits}f} ± {margin:.{digits}f}"
+    _annotate(panel, mu, f"{pair.verdict}\n{pair.explained:.0%} explained")
+
+
+def _annotate(panel: Axes, mu: str, remark: str) -> None:
+    panel.text(0.97, 0.96, mu, weight="bold", transform=panel.transAxes, **_CORNER)
+    panel.text(0.97, 0.86, remark, fontsize=8, transform=panel.transAxes, **_CORNER)
 
 
 def _mark_decades(axis: Axis, low: float, high: float) -> None:

@@ -6,11 +6,16 @@ import numpy as np
 import pytest
 
 from benchmarks import planted
-from ratexp.analyses.mu_fit import ESTIMATES, mu_fit, pair_table
+from ratexp.analyses.controls import controls
+from ratexp.analyses.layers import describe_layers
+from ratexp.analyses.mu_fit import mu_fit
+from ratexp.analyses.pairs import DESCRIPTIONS, ESTIMATES, READINGS
 from ratexp.analyses.tradeoff import tradeoff
 from ratexp.contracts import Dataset, Run
 from ratexp.plots.style import paper_style
 from ratexp.theory.escort import escort
+
+pytestmark = pytest.mark.slow
 
 
 class Given:
@@ -55,15 +60,46 @@ def test_pairs_recover_what_was_planted(run, report):
     assert pairs["verdict"].tolist() == ["cannot tell", "holds", "fails", "cannot tell"]
     assert pairs.loc[1, "mu_low"] < 1.3 < pairs.loc[1, "mu_high"]
     assert pairs.loc[[0, 3], ESTIMATES].isna().all(axis=None)
-    assert pairs.equals(pair_table(run.layers, run.seed))
     assert "holds for layers 2→3 (mu = 1.30)" in report.findings[0]
+
+
+def test_every_pair_is_described_and_a_deterministic_map_fails_by_parent(run, report):
+    pairs = report.tables["pairs"]
+    assert pairs["explained_all_ranks"][[0, 3]].tolist() == [0, 1]
+    assert pairs["mu_all_ranks"].isna().tolist() == [True, False, False, True]
+    assert pairs.loc[1, "explained_all_ranks"] > 0.9 > pairs.loc[1, "explained_by_parent"]
+    assert pairs.loc[1, "mu_by_parent_low"] < pairs.loc[1, "mu_by_parent"] < pairs.loc[1, "mu_by_parent_high"]
+    assert pairs["verdict_by_parent"].tolist() == ["cannot tell", "fails", "fails", "cannot tell"]
+    assert pairs["verdict_head"].notna().tolist() == [True, False, False, False]
+    assert describe_layers(run, []).tables["pairs"][DESCRIPTIONS].equals(pairs[DESCRIPTIONS])
+
+
+def test_the_talk_s_figures_draw_the_escort_over_all_ranks(run, report):
+    middle, ends = (report.plots[name].data for name in ("escort_middle", "escort_shallow_deep"))
+    assert (set(middle["deep"]), set(ends["deep"])) == ({4}, {3})
+    q, mu = run.layers[1].counts / 40_000, report.tables["pairs"].loc[1, "mu_all_ranks"]
+    assert ends["escort"].to_numpy() == pytest.approx(escort(q, mu)[ends["rank"] - 1])
+
+
+def test_figures_are_redrawn_from_tables_without_the_newer_columns_and_gain_the_controls(run, report):
+    older = {**report.tables, "pairs": report.tables["pairs"].drop(columns=READINGS)}
+    redrawn = mu_fit.draw_stored(run.with_tables(older), min_count=10, resamples=199)
+    assert redrawn.keys() == report.plots.keys()
+    assert all(redrawn[name].data.equals(plot.data) for name, plot in report.plots.items())
+
+    table = controls(run, ["random_merge"]).tables["controls"]
+    for stored in (table, table.drop(columns=READINGS)):
+        later = run.with_tables({**older, "controls": stored})
+        drawn = mu_fit.draw_stored(later)["headline"].data.query("control == 'random_merge'")
+        assert drawn["explained"].tolist() == pytest.approx(table["explained"][4:].tolist(), nan_ok=True)
+        assert "controls_compared" in controls.draw_stored(later)
 
 
 def test_rivals_lose_to_a_true_escort_and_beat_a_false_one(report):
     excess = report.tables["mu_rivals"].pivot(index="deep", columns="account", values="excess")
     assert (excess.loc[3, ["no change", "cut-off", "geometric"]] > 0).all()
     assert excess.loc[4, "cut-off"] < 0
-    assert "in 1 of 2 fitted pairs" in report.findings[2]
+    assert "in 1 of 2 fitted pairs" in report.findings[-2]
 
 
 def test_a_true_escort_keeps_its_mu_at_any_size_and_threshold(report):

@@ -1,6 +1,7 @@
 """The analyses relevance, controls and generation, on networks whose answers are known."""
 
 import io
+import json
 import math
 import warnings
 from dataclasses import replace
@@ -11,13 +12,14 @@ import pandas as pd
 import pytest
 
 from ratexp.analyses import generated_labels
-from ratexp.analyses.control_layers import random_merge, shuffled_columns, shuffled_network
+from ratexp.analyses.control_layers import random_merge, shuffled_columns, shuffled_network, thinned
 from ratexp.analyses.controls import controls, shrunk_label_information
 from ratexp.analyses.generation import generation
-from ratexp.analyses.mu_fit import pair_table
+from ratexp.analyses.pairs import pair_table
 from ratexp.analyses.relevance import relevance
 from ratexp.contracts import Dataset, Run
 from ratexp.data.synthetic import hierarchy
+from ratexp.errors import MissingModel
 from ratexp.models import likelihood
 from ratexp.models.dbn import DBN
 from ratexp.models.rbm import RBM
@@ -25,6 +27,7 @@ from ratexp.plots.style import paper_style
 from ratexp.theory.counts import resolution
 from ratexp.theory.information import entropy, mutual_information
 
+pytestmark = pytest.mark.slow
 QUICK = {"samples": 400, "gibbs_steps": 20, "ais_chains": 5, "ais_steps": 50}
 
 
@@ -105,7 +108,7 @@ def test_equally_likely_states_lie_on_the_baseline_and_far_from_zipf():
     assert report.findings[1].startswith("No layer's exponent is near")
 
 
-@pytest.mark.parametrize("states", ["threshold", "sample"])
+@pytest.mark.parametrize("states", ["threshold", "sample", "probability"])
 @pytest.mark.parametrize("labels", [0, 3])
 def test_shuffling_keeps_the_weights_and_the_firing_rates(states, labels):
     data = hierarchy(samples=4000, test_samples=10, bits=40)
@@ -158,12 +161,66 @@ def test_controls_repeat_the_real_fit_and_keep_less_of_the_label():
     report = controls(run)
     table = report.tables["controls"].set_index("control")
     assert table.index.tolist() == ["trained", "shuffled_columns", "random_merge"]
-    assert "weights to shuffle" in report.findings[-1]
+    assert all(
+        cause in report.findings[-1] for cause in ("weights to shuffle", "same states", "undersampled")
+    )
     for column, value in pair_table(run.layers, run.seed).iloc[0][["mu", "mu_low", "verdict"]].items():
         assert table.loc["trained", column] == value
     assert table["label_information"].tolist() == pytest.approx([1, 0, 0.25], abs=0.15)
     assert controls(run, ["random_merge"]).tables["controls"]["mu"][1] == table["mu"]["random_merge"]
     assert controls(replace(run, seed=1), ["random_merge"]).tables["controls"]["mu"][1] != table["mu"].iloc[2]
+
+
+def test_an_unrelated_network_lends_its_layer_of_the_nearest_entropy():
+    states = np.random.default_rng(5).geometric(0.01, 10_000)
+    other = np.random.default_rng(6).permutation(states)
+    run, seeds = numbered_run(states, states // 4), []
+
+    def train_again(dataset, seed):
+        seeds.append(seed)
+        return Numbered(*(np.resize(each, 20_000) for each in (other // 4, other // 40)))
+
+    report = controls(replace(run, seed=7, train_again=train_again), ["unrelated_network"])
+    trained, unrelated = report.tables["controls"].itertuples()
+    assert (seeds, unrelated.deep, unrelated.source) == ([8], 2, "layer 1 of seed 8")
+    assert unrelated.explained == pytest.approx(trained.explained, abs=0.02)  # ranks cannot tell them apart
+    assert unrelated.mu_by_parent != pytest.approx(trained.mu_by_parent, abs=0.2)
+
+
+def test_controls_that_train_are_left_out_where_the_model_is_missing():
+    def missing(*_, **__):
+        raise MissingModel("There is no model.")
+
+    run = replace(
+        numbered_run(np.arange(60) // 2, np.arange(60) // 30), load_model=missing, train_again=missing
+    )
+    report = controls(run)
+    assert report.tables["controls"]["control"].tolist() == ["trained", "random_merge"]
+    assert report.findings[-1].count("cannot be trained again") == 2
+
+
+def test_a_thinned_pair_is_as_undersampled_as_the_one_that_it_stands_in_for():
+    rng = np.random.default_rng(7)
+    sparse = rng.integers(40_000, size=20_000)
+    common = rng.geometric(0.002, 40_000)[sparse]
+    run = numbered_run(np.arange(20_000), sparse, common, common // 3, labels=common % 2)
+    shallow, deep = thinned(*run.pairs[2], run.layers[1], rng)
+    alone = [(layer.counts == 1).sum() / len(layer.train) for layer in (shallow, run.layers[1])]
+    assert alone[0] == pytest.approx(alone[1], abs=0.08)
+    assert np.array_equal(shallow.patterns(shallow.train) // 3, deep.patterns(deep.train))
+    assert (np.diff(deep.counts) <= 0).all()
+
+    (row,) = controls(run, ["thinned"]).tables["controls"].query("control == 'thinned'").itertuples()
+    assert (row.deep, row.status, row.source) == (3, "undersampled", f"layers 3→4 on {len(deep.train)} rows")
+
+
+def test_generation_is_redrawn_from_what_it_stored():
+    run = awkward_run("ten rows")
+    report = generation(run, **QUICK)
+    stored = run.with_tables(report.tables, json.loads(json.dumps(report.records)))
+    redrawn = generation.draw_stored(stored, **QUICK)
+    assert all(redrawn[name].data.equals(plot.data) for name, plot in report.plots.items())
+    assert list(generation.draw_stored(run.with_tables(report.tables))) == ["generation_scores"]
 
 
 @pytest.mark.parametrize("on", [0.3, 0.8])
@@ -227,8 +284,8 @@ def awkward_run(case):
 def test_any_run_gets_a_report_that_can_be_drawn(analysis, case):
     with paper_style(), warnings.catch_warnings():
         warnings.simplefilter("error")
-        report = analysis(awkward_run(case))
+        report = analysis(awkward_run(case), **(QUICK if analysis is generation else {}))
         for plot in report.plots.values():
             plot.figure.savefig(io.BytesIO(), dpi=30)
-    assert 1 <= len(report.findings) <= 4
+    assert 1 <= len(report.findings) <= 5
     assert not any("nan" in finding.split() for finding in report.findings)

@@ -45,3 +45,55 @@ def test_swept_values_stay_text_in_the_figures():
     for plot in compare_jobs(pd.concat(jobs, ignore_index=True), ["model"]).plots.values():
         plot.figure.draw_without_rendering()
         assert len(plot.figure.legends) == 1
+
+
+def network(depth, seed, mus):
+    """Widths halve down to 4, and a layer has as many bits as units."""
+    widths = [4 * 2**step for step in reversed(range(depth))]
+    return pd.DataFrame(
+        {
+            "depth": str(depth),
+            "seed": str(seed),
+            "layer": range(1, depth + 1),
+            "width": widths,
+            "resolution": np.array(widths, dtype=float),
+            "status": [None, *("ok" if mu else "undersampled" for mu in mus)],
+            "mu": [np.nan, *(mu or np.nan for mu in mus)],
+            "explained_all_ranks": [np.nan, *[0.4 + seed / 10] * (depth - 1)],
+        }
+    )
+
+
+@pytest.mark.slow
+def test_networks_of_different_depths_are_aligned_and_their_jobs_counted():
+    jobs = [network(2, seed, [3.0]) for seed in range(3)]
+    jobs += [network(3, seed, [mu, 3.0]) for seed, mu in enumerate([1.0, None, 1.2])]
+    plots = compare_jobs(pd.concat(jobs, ignore_index=True), ["depth", "seed"]).plots
+
+    def seed_zero(name, axis):
+        return plots[name].data.query("key == 'seed' and value == '0'").set_index(axis)["mu"].to_dict()
+
+    assert seed_zero("mu_by_key", "layer") == {2: 2.0, 3: 3.0}
+    assert (
+        seed_zero("mu_by_key_width", "width")
+        == seed_zero("mu_by_key_resolution", "resolution")
+        == {4: 3.0, 8: 1.0}
+    )
+    for name in ("by_layer", "by_width", "by_resolution"):
+        figure = plots[name].figure
+        assert figure.get_suptitle().startswith("3 jobs behind each point")
+        assert [(text.get_text(), text.xy[1]) for text in figure.axes[0].texts] == [("2", pytest.approx(1.1))]
+    assert plots["by_width"].figure.axes[0].lines[0].get_xdata().tolist() == [8, 4]
+
+
+@pytest.mark.slow
+def test_the_headline_averages_seeds_with_the_controls_behind():
+    summary = pd.concat([network(3, seed, [None, 2.0]) for seed in range(3)], ignore_index=True)
+    controls = pd.DataFrame(
+        {"seed": ["0", "1"], "control": "thinned", "deep": 2, "mu": np.nan, "explained_all_ranks": [0.1, 0.3]}
+    )
+    plots = compare_jobs(summary, ["seed"], controls).plots
+    drawn = plots["headline"].data.set_index(["control", "deep"]).filter(like="explained_all_ranks")
+    assert drawn.loc["trained", 3].tolist() == pytest.approx([0.5, 0.1, 3])
+    assert drawn.loc["thinned", 2].tolist() == pytest.approx([0.2, 0.02**0.5, 2])
+    assert "by_width" not in plots

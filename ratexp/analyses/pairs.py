@@ -1,0 +1,96 @@
+"""The table pairs.csv: each pair of adjacent layers under every reading of p = q^mu / Z."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from itertools import pairwise
+from typing import Any
+
+import pandas as pd
+
+from ratexp.contracts import Layer
+from ratexp.theory.all_ranks import fit_all_ranks
+from ratexp.theory.bootstrap import RESAMPLES
+from ratexp.theory.fit import MuFit, fit_head, fit_mu_paired, point_fit
+from ratexp.theory.parents import ParentFit, fit_by_parent, point_fit_by_parent
+from ratexp.theory.ranks import MIN_COUNT
+from ratexp.theory.verdict import verdict
+
+ESTIMATES = [
+    *("mu", "mu_low", "mu_high", "p_value", "residual", "explained", "mu_entropy", "mu_slope"),
+    *("mu_uncorrected", "divergence", "excess_mass", "explained_with_tail"),
+]
+FACTS = ["resolved", "shallow_mass", "deep_mass", "bits_saved"]
+DESCRIPTIONS = ["mu_all_ranks", "explained_all_ranks", "mu_by_parent", "explained_by_parent"]
+BY_PARENT = ["mu_by_parent_low", "mu_by_parent_high", "verdict_by_parent", "reason_by_parent"]
+HEAD = ["mu_head", "mu_head_low", "mu_head_high", "explained_head", "verdict_head", "reason_head"]
+READINGS = [*DESCRIPTIONS, *BY_PARENT, *HEAD]
+PAIR_COLUMNS = ["shallow", "deep", "status", *ESTIMATES, *FACTS, "verdict", "reason", *READINGS]
+
+
+def pair_table(
+    layers: Sequence[Layer], seed: int, min_count: int = MIN_COUNT, resamples: int = RESAMPLES
+) -> pd.DataFrame:
+    """The fits and the verdicts for each pair of adjacent layers."""
+    return typed_table(
+        [pair_row(*pair, seed, min_count, resamples) for pair in pairwise(layers)], PAIR_COLUMNS
+    )
+
+
+def bare_pair_table(layers: Sequence[Layer], min_count: int = MIN_COUNT) -> pd.DataFrame:
+    """The columns that need no resampling."""
+    rows = []
+    for shallow, deep in pairwise(layers):
+        fit = point_fit(shallow.counts, deep.counts, min_count=min_count)
+        by_parent = point_fit_by_parent(shallow.train, deep.train, min_count=min_count)
+        rows.append(
+            {"status": fit.status, "mu": fit.mu, **_over_all_ranks(shallow, deep)}
+            | {"mu_by_parent": by_parent.mu, "explained_by_parent": by_parent.explained}
+        )
+    return typed_table(rows, ["shallow", "deep", "status", "mu", *DESCRIPTIONS])
+
+
+def pair_row(
+    shallow: Layer, deep: Layer, seed: int, min_count: int, resamples: int = RESAMPLES
+) -> dict[str, Any]:
+    """All that is known of one pair, by the names of its columns."""
+    states, options = (
+        (shallow.train, deep.train),
+        {"seed": seed, "min_count": min_count, "resamples": resamples},
+    )
+    fit = fit_mu_paired(*states, **options)
+    row = asdict(fit) | _judged(fit, "") | _over_all_ranks(shallow, deep)
+    row |= _judged(fit_by_parent(*states, **options), "_by_parent")
+    if fit.status == "undersampled":
+        row |= _judged(fit_head(*states, **options), "_head")
+    return row
+
+
+def typed_table(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> pd.DataFrame:
+    """A table whose columns of estimates are numbers, and of verdicts text, even where all are missing."""
+    numbers = [
+        name for name in columns if name in ESTIMATES or name.startswith(("mu_", "explained", "above"))
+    ]
+    words = [name for name in columns if name in ("verdict_head", "reason_head")]
+    return pd.DataFrame(rows, columns=columns).astype(
+        dict.fromkeys(numbers, float) | dict.fromkeys(words, object)
+    )
+
+
+def _over_all_ranks(shallow: Layer, deep: Layer) -> dict[str, Any]:
+    fit = fit_all_ranks(shallow.counts, deep.counts)
+    numbers = {"shallow": shallow.number, "deep": deep.number}
+    return numbers | {"mu_all_ranks": fit.mu, "explained_all_ranks": fit.explained}
+
+
+def _judged(fit: MuFit | ParentFit, reading: str) -> dict[str, Any]:
+    (low, high), (word, reason) = fit.interval or (None, None), verdict(fit)
+    return {
+        f"mu{reading}": fit.mu,
+        f"mu{reading}_low": low,
+        f"mu{reading}_high": high,
+        f"explained{reading}": fit.explained,
+        f"verdict{reading}": word,
+        f"reason{reading}": reason,
+    }

@@ -1,0 +1,108 @@
+"""The share of the change that escorts explain, against depth, for each reading of the hypothesis."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from ratexp.contracts import Plot
+from ratexp.plots.controls import BESIDE, CONTROL_LOOKS
+from ratexp.plots.means import SPREAD, commonest_jobs, draw_means, note_jobs
+from ratexp.plots.style import as_text, panels
+
+TITLES = {
+    "explained_all_ranks": "All ranks, as in the talk",
+    "explained": "Resolved ranks",
+    "explained_by_parent": "State by state, by parent",
+}
+SHARES = [*TITLES, "explained_head"]
+MAX_WIDTH_TICKS = 12
+CAPTION = (
+    "The share of D(p||q) that the best escort of a layer accounts for in the next one. All ranks describe "
+    "these samples, with no state left out. Resolved ranks estimate the distributions behind them, and a "
+    "hollow point rests on the head of an undersampled pair. By parent, each deep state is matched with the "
+    "shallow state that feeds it most. A point is missing where there is nothing to fit."
+)
+
+
+def plot_headline(pairs: pd.DataFrame, controls: pd.DataFrame | None, layers: pd.DataFrame) -> Plot:
+    """Draw a row of panels for each `setting`, if the tables have that column.
+
+    `pairs` and `controls` have a row for each job and pair, and `layers` gives each `layer`'s `width`.
+    """
+    fits = pairs.assign(control="trained")
+    if controls is not None:
+        fits = pd.concat([fits, controls[controls["control"] != "trained"]], ignore_index=True)
+    means = _means(fits)
+    settings, usual_jobs = list(means.groupby("setting", sort=False)), commonest_jobs(means, SHARES)
+    figure, all_axes = panels(3 * len(settings), 3, size=(2.5, 2.3))
+    keys: dict[str, Any] = {}
+    for index, (setting, rows) in enumerate(settings):
+        row_of_axes = all_axes[3 * index : 3 * index + 3]
+        for axes, (share, title) in zip(row_of_axes, TITLES.items(), strict=True):
+            _draw_reading(axes, rows, share, usual_jobs)
+            _mark_depth(axes, layers[layers["setting"] == setting] if "setting" in layers else layers)
+            name = f"{as_text(setting)}\n" if len(settings) > 1 and axes is row_of_axes[0] else ""
+            axes.set_title(name + title, loc="left", y=1)
+            axes.tick_params(labelleft=axes is row_of_axes[0])
+            keys |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+        row_of_axes[0].set_ylabel("share explained by the escort")
+    if len(keys) > 1:
+        figure.set_figheight(figure.get_figheight() + 0.2 + 0.2 * (len(keys) > 4))
+        names = sorted(keys, key=lambda name: not name.startswith("trained"))
+        figure.legend([keys[name] for name in names], names, loc="outside lower center", ncols=4)
+    averaged = means.filter(like="_jobs").max(axis=None) > 1
+    if averaged:
+        note_jobs(figure, usual_jobs)
+    return Plot(figure, means, f"{CAPTION} {SPREAD}" if averaged else CAPTION)
+
+
+def _means(fits: pd.DataFrame) -> pd.DataFrame:
+    shares = fits.reindex(columns=SHARES).astype(float)
+    # A layer that copies the one below has an `explained` of 1 by convention, which is no evidence.
+    copied = shares["explained_all_ranks"].isna() & (shares["explained"] == 1)
+    shares["explained"] = shares["explained"].mask(copied)
+    groups = shares.groupby(
+        [
+            fits.get("setting", pd.Series("", fits.index, name="setting")),
+            fits["control"],
+            fits["deep"].astype(int),
+        ],
+        sort=False,
+    )
+    return (
+        groups.mean().join([groups.std().add_suffix("_sd"), groups.count().add_suffix("_jobs")]).reset_index()
+    )
+
+
+def _draw_reading(axes: Axes, means: pd.DataFrame, share: str, usual_jobs: int) -> None:
+    for control, rows in means.groupby("control", sort=False):
+        look = CONTROL_LOOKS[str(control)]
+        if control == "trained":
+            look = look | {"linewidth": 1.8, "markersize": 4.5, "zorder": 4}
+            if share == "explained" and rows["explained_head"].notna().any():
+                hollow = look | {"mfc": "white", "linestyle": "", "label": "trained, head only"}
+                draw_means(axes, rows["deep"], rows, "explained_head", usual_jobs, **hollow)
+        else:
+            look = look | {"linewidth": 0.8, "markersize": 3, "alpha": 0.75}
+        if rows[share].notna().any():
+            draw_means(axes, rows["deep"] + BESIDE[str(control)], rows, share, usual_jobs, **look)
+    axes.set(ylim=(-0.04, 1.04), yticks=[0, 0.25, 0.5, 0.75, 1], yticklabels=["0", "", "0.5", "", "1"])
+    axes.grid(axis="y", color="#EBEBEB", linewidth=0.6)
+    axes.set_axisbelow(True)
+
+
+def _mark_depth(axes: Axes, layers: pd.DataFrame) -> None:
+    """Name each pair by its deeper layer's width, or by that layer's number where widths would not do."""
+    widths = layers[["layer", "width"]].drop_duplicates().sort_values("layer").iloc[1:]
+    axes.set_xlim(widths["layer"].min() - 0.6, widths["layer"].max() + 0.6)
+    if widths["layer"].is_unique and widths["width"].is_unique and len(widths) <= MAX_WIDTH_TICKS:
+        labels = [f"{width:.0f}" for width in widths["width"]]
+        axes.set_xticks(widths["layer"].astype(int), labels, size=7 if len(labels) <= 9 else 6)
+        axes.set_xlabel("width of the deeper layer")
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+        axes.set_xlabel("deeper layer of the pair")
