@@ -202,7 +202,7 @@ def test_controls_that_train_are_left_out_where_the_model_is_missing():
 def test_a_thinned_pair_is_as_undersampled_as_the_one_that_it_stands_in_for():
     rng = np.random.default_rng(7)
     sparse = rng.integers(40_000, size=20_000)
-    common = rng.geometric(0.002, 40_000)[sparse]
+    common = rng.geometric(0.005, 40_000)[sparse]
     run = numbered_run(np.arange(20_000), sparse, common, common // 3, labels=common % 2)
     shallow, deep = thinned(*run.pairs[2], run.layers[1], rng)
     alone = [(layer.counts == 1).sum() / len(layer.train) for layer in (shallow, run.layers[1])]
