@@ -66,3 +66,35 @@ def test_formulas_are_defused_and_numbers_are_not():
 
 def test_every_public_name_resolves():
     assert all(callable(getattr(ratexp, name)) for name in ratexp.__all__)
+
+
+FRAME = pd.DataFrame({"owns": [1, 0, 0], "late": [0, 1, 1]}, index=[30, 10, 20])
+LABELS = pd.Series(["yes", "no", "maybe"], index=FRAME.index)
+
+
+def test_pandas_objects_are_matched_by_their_labels():
+    shuffled = Dataset(FRAME, FRAME[["late", "owns"]], LABELS.sort_index(), LABELS[::-1])
+    plain = Dataset(FRAME.to_numpy(), FRAME.to_numpy(), list(LABELS), list(LABELS))
+    assert shuffled.digest() == plain.digest()
+    assert shuffled.feature_names == ("owns", "late")
+    assert Dataset(pd.DataFrame(np.eye(2)), np.eye(2)).feature_names is None
+
+
+def test_pandas_objects_that_do_not_match_are_pointed_out():
+    with pytest.raises(InputError, match=r"\['late', 'early'\]"):
+        Dataset(FRAME, FRAME.rename(columns={"late": "early"}))
+    with pytest.raises(InputError, match="index of test_labels"):
+        Dataset(FRAME, FRAME, LABELS, LABELS.set_axis([30, 10, 99]))
+    with pytest.warns(ratexp.RatexpWarning, match="by position"):
+        assert Dataset(FRAME, FRAME, LABELS, LABELS.reset_index(drop=True)).test_labels.tolist() == [2, 1, 0]
+    with pytest.raises(InputError, match="no label"):
+        Dataset(FRAME, FRAME, LABELS, LABELS.where(LABELS != "no"))
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame.copy, pd.DataFrame.convert_dtypes])
+def test_dummies_may_stand_beside_numbers(convert):
+    frame = pd.DataFrame({"share": [0.25, 1], "home": ["own", "rent"]})
+    dummies = convert(pd.get_dummies(frame))
+    assert Dataset(dummies, dummies).train.tolist() == [[0.25, 1, 0], [1, 0, 1]]
+    with pytest.raises(InputError, match="not numeric: home"):
+        Dataset(frame, frame)

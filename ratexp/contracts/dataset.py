@@ -8,8 +8,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
+from ratexp.contracts.alignment import column_names, in_column_order, in_row_order
 from ratexp.contracts.samples import Samples
 from ratexp.errors import InputError
 
@@ -17,9 +19,28 @@ from ratexp.errors import InputError
 class Dataset:
     """Training and held-out rows in [0, 1], with optional labels and names.
 
-    Labels are whole numbers from 0 that index `label_names`. Without `label_names` any values will do:
-    they are numbered in sorted order. `image_shape` makes figures draw a row as a picture. `encoding` is
-    JSON that says how a table's cells became bits, so that new rows can be encoded alike.
+    Parameters
+    ----------
+    train, test : array-like, DataFrame or Samples
+        A row for each sample. Of two DataFrames, the columns are matched by name.
+    train_labels, test_labels : array-like, optional
+        Whole numbers from 0 that index `label_names`. Without `label_names` any values will do: they are
+        numbered in sorted order. A Series is matched to a DataFrame's rows by its index.
+    feature_names : sequence of str, optional
+        By default a DataFrame's column names. Rules need them.
+    label_names : sequence of str, optional
+    image_shape : sequence of int, optional
+        Makes figures draw a row as a picture.
+    encoding : mapping, optional
+        JSON that says how a table's cells became bits, so that new rows can be encoded alike.
+
+    Examples
+    --------
+    >>> bits = pd.get_dummies(pd.DataFrame({"home": ["own", "rent", "rent"]}))
+    >>> decisions = pd.Series(["yes", "no", "no"])
+    >>> dataset = Dataset(bits[:2], bits[2:], decisions[:2], decisions[2:])
+    >>> dataset.feature_names, dataset.label_names, dataset.train_labels.tolist()
+    (('home_own', 'home_rent'), ('no', 'yes'), [1, 0])
     """
 
     def __init__(
@@ -34,6 +55,8 @@ class Dataset:
         image_shape: Sequence[int] | None = None,
         encoding: Mapping[str, Any] | None = None,
     ) -> None:
+        test = in_column_order(test, train)
+        feature_names = column_names(train) if feature_names is None else feature_names
         self.train_samples = Samples.of(train, "the training rows")
         self.test_samples = Samples.of(test, "the test rows")
         self.width = self.train_samples.width
@@ -46,7 +69,11 @@ class Dataset:
         self.test_labels: np.ndarray | None = None
         self.label_names: tuple[str, ...] = ()
         if train_labels is not None or test_labels is not None:
-            self._number_labels(np.asarray(train_labels), np.asarray(test_labels), label_names)
+            self._number_labels(
+                in_row_order(train_labels, train, "train_labels"),
+                in_row_order(test_labels, test, "test_labels"),
+                label_names,
+            )
 
     @property
     def train(self) -> np.ndarray:
@@ -55,6 +82,7 @@ class Dataset:
 
     @property
     def test(self) -> np.ndarray:
+        """All held-out rows, unpacked."""
         return self.test_samples.take()
 
     def digest(self) -> str:
@@ -86,8 +114,8 @@ class Dataset:
         if train.shape != (len(self.train_samples),) or test.shape != (len(self.test_samples),):
             raise InputError("Give one label for each training row and each test row, or no labels at all.")
         labels = np.concatenate([train, test])
-        if labels.dtype.kind == "f" and np.isnan(labels).any():
-            raise InputError("The labels hold NaN. Drop the rows that have no label.")
+        if pd.isna(labels).any():
+            raise InputError("The labels hold NaN or None. Drop the rows that have no label.")
         if names is None:
             values, labels = np.unique(labels, return_inverse=True)
             names = values.tolist()

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from ratexp.errors import InputError
@@ -15,17 +16,31 @@ CHUNK_ROWS = 8192
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """`stored` is uint8 with the lowest bit first for binary rows, and float32 otherwise."""
+    """Rows of values in [0, 1]. Make them with `Samples.of`, or with `from_bits` if they are many.
+
+    Parameters
+    ----------
+    stored : ndarray
+        uint8 with the lowest bit first for binary rows, and float32 otherwise.
+    width : int
+        The number of features.
+
+    Examples
+    --------
+    >>> samples = Samples.of([[1, 0, 1], [0, 0, 1]])
+    >>> samples.stored.tolist(), samples.take().tolist()
+    ([[5], [4]], [[1, 0, 1], [0, 0, 1]])
+    """
 
     stored: np.ndarray
     width: int
 
     @classmethod
     def of(cls, values: ArrayLike | Samples, what: str = "the samples") -> Samples:
-        """Check and pack a 2-D array. `what` names it in errors."""
+        """Check and pack a 2-D array or a DataFrame. `what` names it in errors."""
         if isinstance(values, Samples):
             return values
-        array = np.asarray(values)
+        array = _as_array(values, what) if isinstance(values, pd.DataFrame) else np.asarray(values)
         if array.ndim != 2 or array.shape[1] == 0 or array.dtype.kind not in "biuf":
             raise InputError(
                 f"{what} must be a numeric array with a row for each sample and a column for each feature, "
@@ -67,9 +82,22 @@ class Samples:
         )
 
     def chunks(self) -> Iterator[np.ndarray]:
+        """All rows, unpacked a few thousand at a time."""
         for start in range(0, len(self), CHUNK_ROWS):
             yield self.take(slice(start, start + CHUNK_ROWS))
 
     def mean(self) -> np.ndarray:
         """Each column's mean."""
         return np.sum([chunk.sum(axis=0, dtype=np.float64) for chunk in self.chunks()], axis=0) / len(self)
+
+
+def _as_array(frame: pd.DataFrame, what: str) -> np.ndarray:
+    """NumPy alone would turn truth values beside numbers, and pandas' nullable types, into objects."""
+    if others := [str(name) for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]:
+        raise InputError(
+            f"{what} have columns that are not numeric: {', '.join(others[:10])}. "
+            "To turn a table into bits, use ratexp.data.table.table(frame, label)."
+        )
+    if all(isinstance(dtype, np.dtype) for dtype in frame.dtypes) and frame.dtypes.nunique() == 1:
+        return frame.to_numpy()
+    return frame.to_numpy(np.float64, na_value=np.nan)
