@@ -10,13 +10,33 @@ from typing import Literal
 import numpy as np
 from pydantic import PositiveInt
 
-from ratexp.contracts import Dataset, Training
+from ratexp.contracts import Dataset, Samples, Training
 from ratexp.errors import InputError
 from ratexp.options import checked, describe_call
 
+MAX_CELLS = 750_000_000  # 3 GB, since scikit-learn needs four bytes for each
+
 
 class Tree:
-    """scikit-learn grows a tree best split first, so its first 2k - 1 nodes are the tree with k leaves."""
+    """One scikit-learn decision tree, cut at several sizes. Each size is a layer, and each leaf a state.
+
+    The tree is grown best split first, so its first 2k - 1 nodes are the tree with k leaves.
+
+    Parameters
+    ----------
+    leaves : sequence of int
+        The most leaves in each layer, falling.
+    criterion : {"gini", "entropy"}
+        What a split is chosen to lower.
+
+    Examples
+    --------
+    >>> rows, labels = [[0, 0], [0, 1], [1, 0], [1, 1]], ["no", "no", "maybe", "yes"]
+    >>> tree = Tree(leaves=[3, 2])
+    >>> tree.fit(Dataset(rows, rows, labels, labels), Training())
+    >>> [states.tolist() for states in tree.encode(np.array(rows))]
+    [[1, 1, 3, 4], [1, 1, 2, 2]]
+    """
 
     @checked("model")
     def __init__(
@@ -46,7 +66,7 @@ class Tree:
             max_leaf_nodes=max(self.leaves[0], 2),
             random_state=training.seed % 2**32,
         )
-        tree = grower.fit(np.asfortranarray(dataset.train), dataset.train_labels).tree_
+        tree = grower.fit(_as_floats(dataset.train_samples), dataset.train_labels).tree_
         self.feature, self.threshold = tree.feature.copy(), tree.threshold.copy()
         self.children = np.column_stack([tree.children_left, tree.children_right])
 
@@ -90,3 +110,17 @@ class Tree:
     def _splits(self, leaves: int) -> np.ndarray:
         """Which nodes are split in the tree with that many leaves."""
         return (self.children[:, 1] > 0) & (self.children[:, 1] < 2 * leaves - 1)
+
+
+def _as_floats(samples: Samples) -> np.ndarray:
+    """The rows in the type and order that scikit-learn works on, so that it makes no second copy."""
+    if len(samples) * samples.width > MAX_CELLS:
+        raise InputError(
+            f"model=tree takes at most {MAX_CELLS:,} training cells, and these are {len(samples):,} rows of "
+            f"{samples.width:,}. Use fewer rows or fewer bits."
+        )
+    floats, start = np.empty((len(samples), samples.width), np.float32, order="F"), 0
+    for chunk in samples.chunks():
+        floats[start : start + len(chunk)] = chunk
+        start += len(chunk)
+    return floats

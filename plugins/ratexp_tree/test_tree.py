@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
-from ratexp.contracts import Dataset, Training
+from ratexp.contracts import Dataset, Samples, Training
 from ratexp.errors import InputError
 from ratexp.testing import check_model
 from ratexp_tree import Tree
@@ -51,3 +51,9 @@ def test_refusals():
         Tree([4, 8])
     with pytest.raises(InputError, match="needs labels"):
         Tree().fit(Dataset([[0]], [[1]]), Training())
+
+
+def test_more_than_memory_holds_is_refused_before_unpacking():
+    rows, labels = Samples(np.broadcast_to(np.uint8(0), (50_000, 2500)), 20_000), np.zeros(50_000, int)
+    with pytest.raises(InputError, match="50,000 rows of 20,000"):
+        Tree().fit(Dataset(rows, rows, labels, labels), Training())
