@@ -4,43 +4,32 @@ from __future__ import annotations
 
 import socket
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable
 from http.client import HTTPException
 from pathlib import Path
 
-from ratexp.errors import RatexpError
+from ratexp.errors import MissingData
 
 
-def download(name: str, files: Sequence[str], folder: Path, mirror: str | None, timeout: float) -> None:
-    """Put the named archives of `torchvision.datasets.<name>` into `folder`.
+def download(name: str, archives: Iterable[Path], mirror: str | None, timeout: float) -> None:
+    """Fetch archives of `torchvision.datasets.<name>` to the given paths, which bear their names.
 
     Those from torchvision's own mirrors must match its checksums. Another mirror may have packed them anew.
     """
-    from torchvision import datasets
+    for path in archives:
+        from torchvision import datasets  # it loads torch, so only once there is something to fetch
 
-    source = getattr(datasets, name)
-    mirrors = [mirror.rstrip("/") + "/"] if mirror else source.mirrors
-    checksums = {} if mirror else dict(source.resources)
-    for file in files:
-        failures = []
-        for url in (base + file for base in mirrors):
+        source, failures, usual_timeout = getattr(datasets, name), [], socket.getdefaulttimeout()
+        checksum = None if mirror else dict(source.resources)[path.name]
+        for url in (f"{base.rstrip('/')}/{path.name}" for base in ([mirror] if mirror else source.mirrors)):
             print(f"Downloading {url}", file=sys.stderr)
+            socket.setdefaulttimeout(timeout)
             try:
-                with _socket_timeout(timeout):
-                    datasets.utils.download_url(url, folder, file, checksums.get(file))
+                datasets.utils.download_url(url, path.parent, path.name, checksum)
                 break
             except (OSError, RuntimeError, HTTPException, ValueError) as error:
                 failures.append(f"{url}: {error}")
+            finally:
+                socket.setdefaulttimeout(usual_timeout)
         else:
-            raise RatexpError("; ".join(failures))
-
-
-@contextmanager
-def _socket_timeout(seconds: float) -> Iterator[None]:
-    before = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(seconds)
-    try:
-        yield
-    finally:
-        socket.setdefaulttimeout(before)
+            raise MissingData("; ".join(failures))

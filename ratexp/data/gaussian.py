@@ -36,10 +36,37 @@ def gaussian_decisions(
     noise: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.01,
     seed: NonNegativeInt = 0,
 ) -> Dataset:
-    """x ~ N(0, (1 - rho) I + rho 11'), or an equal mixture of two such with means +1 and -1.
+    """Yes-or-no decisions made from Gaussian features, which become threshold bits.
 
-    The decision is "yes" where f(x) - E[f] + noise >= 0. Each feature becomes one bit for each threshold,
-    and the thresholds cut its distribution into equally likely parts.
+    x ~ N(0, (1 - rho) I + rho 11'), and the decision is "yes" where f(x) - E[f] + noise >= 0.
+
+    Parameters
+    ----------
+    samples, test_samples : int
+        The numbers of training and held-out rows.
+    features : int
+        Only the first four move the decision.
+    thresholds : int
+        The bits for each feature. They cut its distribution into equally likely parts.
+    rho : float
+        The correlation between any two features.
+    mixture : bool
+        Draw x from an equal mixture of two such Gaussians, with means +1 and -1.
+    rule : {"linear", "additive", "piecewise"}
+        The function f.
+    noise : float
+        The standard deviation of the noise.
+    seed : int
+        Draws the rows.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> gaussian_decisions(100, 20, features=4).feature_names[:4]
+    ('x1 > -0.67', 'x1 > 0', 'x1 > 0.67', 'x2 > -0.67')
     """
     width = features * thresholds
     check_size(samples + test_samples, width)

@@ -1,4 +1,7 @@
-"""Reading the IDX files in which MNIST and its relatives come."""
+"""Reading the IDX files in which MNIST and its relatives come.
+
+torchvision's reader is not used: it loads torch, takes no gzipped file, and names no damaged one.
+"""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ from ratexp.contracts import Dataset, Samples
 from ratexp.contracts.samples import CHUNK_ROWS
 from ratexp.data.download import download
 from ratexp.data.idx import IdxFile, read_idx
-from ratexp.errors import InputError, RatexpError
+from ratexp.errors import InputError, MissingData, RatexpError
 
 GreyLevel = Annotated[int, Field(ge=0, le=254)]
 Mirror = Annotated[str, Field(pattern=r"^https?://")]
@@ -85,7 +85,31 @@ def mnist(
     mirror: Mirror | None = None,
     timeout: Seconds = 20,
 ) -> Dataset:
-    """Handwritten digits (LeCun, Cortes and Burges). A pixel above `threshold` is 1."""
+    """Handwritten digits (LeCun, Cortes and Burges).
+
+    Parameters
+    ----------
+    root : str or Path, optional
+        The folder that holds the four IDX files, or `MNIST/raw` with them. By default the user's cache
+        folder. Files that are not there are downloaded once.
+    samples : int, optional
+        Use only the first so many training images.
+    threshold : int or None
+        A pixel above it is 1. None keeps the grey levels, scaled to [0, 1].
+    mirror : str, optional
+        The address to download from, in place of torchvision's mirrors.
+    timeout : float
+        Seconds of silence after which a download gives up.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> mnist(samples=1000).train.shape  # doctest: +SKIP
+    (1000, 784)
+    """
     return _dataset(MNIST, _files(MNIST, root, mirror, timeout), samples, threshold)
 
 
@@ -96,7 +120,31 @@ def fashion_mnist(
     mirror: Mirror | None = None,
     timeout: Seconds = 20,
 ) -> Dataset:
-    """Pictures of clothes (Xiao, Rasul and Vollgraf). A pixel above `threshold` is 1."""
+    """Pictures of clothes (Xiao, Rasul and Vollgraf).
+
+    Parameters
+    ----------
+    root : str or Path, optional
+        The folder that holds the four IDX files, or `FashionMNIST/raw` with them. By default the user's cache
+        folder. Files that are not there are downloaded once.
+    samples : int, optional
+        Use only the first so many training images.
+    threshold : int or None
+        A pixel above it is 1. None keeps the grey levels, scaled to [0, 1].
+    mirror : str, optional
+        The address to download from, in place of torchvision's mirrors.
+    timeout : float
+        Seconds of silence after which a download gives up.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> fashion_mnist(samples=1000).train.shape  # doctest: +SKIP
+    (1000, 784)
+    """
     return _dataset(FASHION_MNIST, _files(FASHION_MNIST, root, mirror, timeout), samples, threshold)
 
 
@@ -110,7 +158,7 @@ def _files(wanted: ImageSet, root: str | Path | None, mirror: str | None, timeou
     if missing := [name for name in FILES if name not in files]:
         # Downloads never join files of the user's own, whose labels they would not match.
         if folder != raw or any(file.md5 not in wanted.md5s for file in files.values()):
-            raise InputError(
+            raise MissingData(
                 f"{folder} lacks {', '.join(missing)}. Put all four files there, gzipped or not."
             )
         _fetch(wanted, raw, mirror, timeout)
@@ -149,16 +197,13 @@ def _fetch(wanted: ImageSet, raw: Path, mirror: str | None, timeout: float) -> N
         raw.mkdir(parents=True, exist_ok=True)
         with FileLock(raw.parent / "download.lock"), tempfile.TemporaryDirectory(dir=raw.parent) as staging:
             archives = {name: Path(staging, name + ".gz") for name in FILES if name not in _present(raw)}
-            if archives:  # none, if another process held the lock first
-                download(
-                    wanted.folder, [path.name for path in archives.values()], Path(staging), mirror, timeout
-                )
+            download(wanted.folder, archives.values(), mirror, timeout)  # none, if another process was first
             for name, path in archives.items():
                 _read(wanted, name, path)
             for path in archives.values():
                 path.replace(raw / path.name)
     except (OSError, RatexpError) as error:
-        raise RatexpError(
+        raise MissingData(
             f"Could not download {wanted.title} ({error})\n"
             f"Put {', '.join(name + '.gz' for name in FILES)} into {raw}, gzipped or not, "
             "or point data.root at a folder that holds them."

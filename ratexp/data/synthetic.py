@@ -28,8 +28,32 @@ def hierarchy(
 ) -> Dataset:
     """Samples of the leaves of a tree of binary prototypes, labelled by their top branch.
 
-    At level i each prototype has `branching[i]` children, which differ from it in each bit with
-    probability `flip_rates[i]`. The leaves' weights are uniform on the simplex, and so uneven.
+    The leaves' weights are uniform on the simplex, and so uneven.
+
+    Parameters
+    ----------
+    samples, test_samples : int
+        The numbers of training and held-out rows.
+    bits : int
+        The width of a row.
+    branching : sequence of int
+        The children of each prototype, level by level.
+    flip_rates : sequence of float
+        The chance that a child's bit differs from its parent's, level by level.
+    noise : float
+        The chance that a sample's bit differs from its leaf's.
+    seed : int
+        Draws the tree and the rows.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> dataset = hierarchy(100, 20, bits=16, branching=[2, 3], flip_rates=[0.3, 0.1])
+    >>> dataset.train.shape, dataset.label_names
+    ((100, 16), ('branch 1', 'branch 2'))
     """
     _check_tree(bits, branching, flip_rates)
     check_size(samples + test_samples, bits)

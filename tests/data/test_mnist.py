@@ -13,7 +13,7 @@ import pytest
 
 from ratexp.data import mnist as module
 from ratexp.data.mnist import FILES, fashion_mnist, mnist
-from ratexp.errors import InputError, RatexpError
+from ratexp.errors import InputError, MissingData
 
 IMAGES = np.random.default_rng(0).integers(256, size=(30, 4, 5), dtype=np.uint8)
 LABELS = np.arange(30, dtype=np.uint8) % 10
@@ -104,13 +104,13 @@ def test_a_bad_file_is_named(tmp_path, closed, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=message) as error:
         mnist(tmp_path, mirror=closed)
-    assert name in str(error.value)
+    assert name in str(error.value) and not isinstance(error.value, MissingData)
 
 
 @pytest.mark.parametrize("folder", [".", "MNIST/raw"])
 def test_an_incomplete_set_of_own_files_is_not_filled_by_downloads(tmp_path, closed, folder):
     (write_set(tmp_path / folder) / FILES[3]).unlink()
-    with pytest.raises(InputError, match=f"lacks {FILES[3]}"):
+    with pytest.raises(MissingData, match=f"lacks {FILES[3]}"):
         mnist(tmp_path, mirror=closed)
 
 
@@ -120,6 +120,7 @@ def test_one_set_is_refused_for_the_other(tmp_path, closed, monkeypatch):
         mnist(write_set(tmp_path, ".gz"), mirror=closed)
 
 
+@pytest.mark.slow
 def test_real_mnist_loads_and_is_recognised(data_root, closed):
     data = mnist(data_root, mirror=closed)
     assert (len(data.train_samples), len(data.test_samples), data.image_shape) == (60_000, 10_000, (28, 28))
@@ -128,6 +129,7 @@ def test_real_mnist_loads_and_is_recognised(data_root, closed):
         fashion_mnist(data_root / "MNIST" / "raw", mirror=closed)
 
 
+@pytest.mark.slow
 def test_workers_share_one_download_into_the_cache(tmp_path, mirror, closed, monkeypatch, capsys):
     mnist(tmp_path / "alone", mirror=mirror.url)
     assert "100%" in capsys.readouterr().err
@@ -139,6 +141,7 @@ def test_workers_share_one_download_into_the_cache(tmp_path, mirror, closed, mon
     assert digests == {mnist(tmp_path / "cache" / "ratexp", mirror=closed).digest()}
 
 
+@pytest.mark.slow
 def test_an_interrupted_download_of_the_real_set_is_completed(tmp_path, mirror, monkeypatch):
     monkeypatch.setattr(module, "MNIST", dataclasses.replace(module.MNIST, md5s=MD5S))
     (write_set(tmp_path / "MNIST" / "raw") / FILES[3]).unlink()
@@ -146,26 +149,30 @@ def test_an_interrupted_download_of_the_real_set_is_completed(tmp_path, mirror, 
     assert set(mirror.requests) == {f"/{FILES[3]}.gz"}
 
 
+@pytest.mark.slow
 def test_torchvisions_mirrors_are_tried_in_turn_and_checked(tmp_path, mirror, closed, monkeypatch):
     monkeypatch.setattr("torchvision.datasets.MNIST.mirrors", [closed + "/", mirror.url + "/"])
-    with pytest.raises(RatexpError, match=r"refused.*corrupted"):
+    with pytest.raises(MissingData, match=r"refused.*corrupted"):
         mnist(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_damaged_download_is_not_kept(tmp_path, mirror):
     (mirror.folder / f"{FILES[2]}.gz").write_bytes(gzip.compress(CONTENTS[FILES[2]])[:50])
-    with pytest.raises(RatexpError, match=f"{FILES[2]}.gz is truncated"):
+    with pytest.raises(MissingData, match=f"{FILES[2]}.gz is truncated"):
         mnist(tmp_path / "root", mirror=mirror.url)
     assert not list((tmp_path / "root").rglob("*ubyte*"))
 
 
+@pytest.mark.slow
 def test_offline_the_error_says_which_files_go_where(tmp_path, closed):
-    with pytest.raises(RatexpError, match="Could not download Fashion-MNIST") as error:
+    with pytest.raises(MissingData, match="Could not download Fashion-MNIST") as error:
         fashion_mnist(tmp_path, mirror=closed)
     assert all(text in str(error.value) for text in (*FILES, str(tmp_path / "FashionMNIST" / "raw")))
 
 
+@pytest.mark.slow
 def test_a_silent_mirror_times_out(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(RatexpError, match="timed out"):
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(MissingData, match="timed out"):
         mnist(tmp_path, mirror=f"http://127.0.0.1:{silent.getsockname()[1]}", timeout=0.2)
     assert socket.getdefaulttimeout() is None

@@ -12,7 +12,23 @@ from ratexp.files import write_csv
 
 
 def loans(rows: int, seed: int = 0) -> pd.DataFrame:
-    """Applicants, and what a made-up risk score decides about them."""
+    """Invented applicants, and what a made-up risk score decides about them.
+
+    Parameters
+    ----------
+    rows : int
+    seed : int
+
+    Returns
+    -------
+    DataFrame
+        An identifier, five features, of which one is text and one has missing cells, and `decision`.
+
+    Examples
+    --------
+    >>> loans(100).shape
+    (100, 7)
+    """
     rng = np.random.default_rng(seed)
     income = np.round(rng.lognormal(10.6, 0.45, rows), -2)
     debt_ratio = np.round(rng.beta(2, 4, rows), 2)
