@@ -2,20 +2,56 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
+from ratexp.files import atomic, write_csv
 from ratexp.tables.outcomes import Outcomes
 from ratexp.tables.text import listing
 from ratexp.theory.codes import huffman_code
-from ratexp.theory.escort import Rationalization
+from ratexp.theory.escort import Rationalization, rationalize, tradeoff
 from ratexp.theory.information import entropy
 
 DROPPED_BELOW = 0.1  # of an outcome's true probability
 SHOWN_OUTCOMES = 40
 
 
+def explain_outcomes(
+    outcomes: Outcomes,
+    max_entropy: float | None,
+    max_distortion: float | None,
+    table_file: Path | None = None,
+    curve_file: Path | None = None,
+) -> str:
+    """Find the best explanation within one of the two budgets, write the files asked for, and describe it."""
+    best = rationalize(outcomes.q, max_entropy, max_distortion=max_distortion)
+    table = outcome_table(outcomes, best)
+    if table_file:
+        write_csv(table_file, table)
+    if curve_file:
+        _write_curve(curve_file, outcomes.q, best)
+    opening = f"{len(table):,} outcomes, from {outcomes.origin}. q is what happens, p its explanation."
+    return f"{opening}\n\n{describe(table, best)}"
+
+
+def _write_curve(path: Path, q: np.ndarray, best: Rationalization) -> None:
+    """Write the trade-off from no bits up to q itself, as a table or a figure by the file's suffix."""
+    curve = pd.DataFrame(vars(tradeoff(q, points=400))).query("mu >= 1")
+    if path.suffix.lower() == ".csv":
+        write_csv(path, curve[["entropy", "distortion", "mu", "price"]])
+        return
+
+    from ratexp.plots.rationalization import curve_figure  # matplotlib is slow to import
+    from ratexp.plots.style import paper_style
+
+    with paper_style(), atomic(path) as partial:
+        curve_figure(curve, best).savefig(partial)
+
+
 def outcome_table(outcomes: Outcomes, best: Rationalization) -> pd.DataFrame:
+    """A row for each outcome: q, p, its code word, and whether the explanation all but drops it."""
     return pd.DataFrame(
         {
             "outcome": outcomes.names,

@@ -11,10 +11,7 @@ from ratexp.cli.table_options import add_table_arguments, check_outputs, source_
 from ratexp.errors import InputError
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from ratexp.tables.outcomes import Kind
-    from ratexp.theory.escort import Rationalization
 
 _KINDS: tuple[Kind, ...] = ("counts", "probabilities", "utilities")
 
@@ -26,21 +23,12 @@ def main(argv: list[str]) -> int:
     if args.output and args.curve and args.output.resolve() == args.curve.resolve():
         raise InputError("--output and --curve name the same file. Give each its own.")
 
-    from ratexp.analyses.rationalization import describe, outcome_table
-    from ratexp.files import write_csv
+    from ratexp.analyses.rationalization import explain_outcomes
     from ratexp.tables.outcomes import read_outcomes
-    from ratexp.theory.escort import rationalize
 
     weights = next(((kind, getattr(args, kind)) for kind in _KINDS if getattr(args, kind) is not None), None)
     outcomes = read_outcomes(source_of(args), args.column, weights)
-    best = rationalize(outcomes.q, args.max_entropy, max_distortion=args.max_distortion)
-    table = outcome_table(outcomes, best)
-    if args.output:
-        write_csv(args.output, table)
-    if args.curve:
-        _write_curve(args.curve, outcomes.q, best)
-    print(f"{len(table):,} outcomes, from {outcomes.origin}. q is what happens, p its explanation.\n")
-    print(describe(table, best))
+    print(explain_outcomes(outcomes, args.max_entropy, args.max_distortion, args.output, args.curve))
     for path in filter(None, (args.output, args.curve)):
         print(f"Wrote {path}")
     return 0
@@ -74,22 +62,3 @@ def bits(text: str) -> float:
     if not 0 <= value < math.inf:
         raise argparse.ArgumentTypeError(f"give a number of bits from 0 up, not {text}")
     return value
-
-
-def _write_curve(path: Path, q: np.ndarray, best: Rationalization) -> None:
-    """The compressing branch, from no bits up to q itself."""
-    import pandas as pd
-
-    from ratexp.files import atomic, write_csv
-    from ratexp.theory.escort import tradeoff
-
-    curve = pd.DataFrame(vars(tradeoff(q, points=400))).query("mu >= 1")
-    if path.suffix.lower() == ".csv":
-        write_csv(path, curve[["entropy", "distortion", "mu", "price"]])
-        return
-
-    from ratexp.plots.rationalization import curve_figure
-    from ratexp.plots.style import paper_style
-
-    with paper_style(), atomic(path) as partial:
-        curve_figure(curve, best).savefig(partial)

@@ -109,6 +109,7 @@ def test_overwrites_nothing(write, tmp_path):
     assert (log.read_text(), other.read_text()) == (LOG, "mine")
 
 
+@pytest.mark.slow
 def test_the_curve_is_written_and_no_torch_is_loaded(write, tmp_path):
     command = [str(write(LOG)), "--column", "decision", "--max-entropy", "0.8", "--curve"]
     script = (
