@@ -13,7 +13,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from ratexp.contracts import Dataset, Samples, Training
+from ratexp.contracts import Dataset, Training
 from ratexp.errors import InputError, RatexpError, RatexpWarning
 from ratexp.models import options
 from ratexp.models.rbm import RBM
@@ -142,7 +142,7 @@ class DBN:
 
     def encode(self, samples: np.ndarray) -> list[np.ndarray]:
         """Each layer's states, as rows of 0s and 1s."""
-        below, layers = _checked_rows(samples, len(self.rbms[0].visible_bias), "the samples"), []
+        below, layers = options.checked_rows(samples, len(self.rbms[0].visible_bias), "the samples"), []
         for rbm in self.rbms:
             below = self.next_states(rbm, below)
             layers.append(as_bits(below))
@@ -156,7 +156,7 @@ class DBN:
         """Pass a layer's states down as probabilities, to the input's. Layers count from 1."""
         if not 1 <= layer <= len(self.rbms):
             raise InputError(f"The layers are numbered 1 to {len(self.rbms)}, so there is no layer {layer}.")
-        above = _checked_rows(states, self.widths[layer - 1], f"layer {layer}'s states")
+        above = options.checked_rows(states, self.widths[layer - 1], f"layer {layer}'s states")
         for rbm in reversed(self.rbms[:layer]):
             above = rbm.visible_probabilities(above)
         return above
@@ -353,10 +353,3 @@ def _warn_if_undertrained(recipe: Recipe, rows: int) -> None:
             RatexpWarning,
             stacklevel=3,
         )
-
-
-def _checked_rows(rows: np.ndarray, width: int, what: str) -> np.ndarray:
-    given = Samples.of(rows, what).width
-    if given != width:
-        raise InputError(f"{what} have {given} columns, but the network needs {width}.")
-    return np.asarray(rows)

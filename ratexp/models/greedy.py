@@ -93,25 +93,24 @@ class Stack:
         return np.unique(self.dataset.train_labels, return_inverse=True)[1].astype(np.int64)
 
 
-def _states(passed: Samples) -> Samples:
-    return passed if passed.is_binary else Samples.from_bits(map(as_bits, passed.chunks()))
+def _packed_states(passed: Samples) -> np.ndarray:
+    return (passed if passed.is_binary else Samples.from_bits(map(as_bits, passed.chunks()))).stored
 
 
 def _counts(passed: Samples) -> np.ndarray:
-    return snapshots.state_counts(_states(passed))
+    return snapshots.state_counts(_packed_states(passed))
 
 
 def _has_one_state(passed: Samples) -> bool:
-    packed = _states(passed).stored
+    packed = _packed_states(passed)
     return bool((packed == packed[0]).all())
 
 
 def _check(trainings: Sequence[Training]) -> None:
     if len({(training.accelerator, training.engine) for training in trainings}) > 1:
         raise InputError("Networks that train together need the same accelerator and engine.")
-    if min(training.seed for training in trainings) < 0:
-        raise InputError("The seed must be 0 or more.")
-    engines.check(trainings[0])
+    for training in trainings:
+        engines.check(training)
 
 
 def _warn_of_collapse(layer: int) -> None:

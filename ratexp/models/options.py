@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field
 
+from ratexp.contracts import Samples
 from ratexp.errors import InputError
 
 MAX_WIDTH = 16_384
@@ -53,3 +55,11 @@ def check_probabilities(rows: int, widths: Sequence[int]) -> None:
             f"With model.states=probability and a layer of {max(widths):,} units, the limit is "
             f"{MAX_PROBABILITIES // max(widths):,} training rows. Use fewer, or model.states=threshold."
         )
+
+
+def checked_rows(rows: np.ndarray, width: int, what: str) -> np.ndarray:
+    """The rows as an array, if they lie in [0, 1] and have `width` columns. `what` names them in errors."""
+    given = Samples.of(rows, what).width
+    if given != width:
+        raise InputError(f"{what} have {given} columns, but the network needs {width}.")
+    return np.asarray(rows)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ratexp.contracts import Samples
 from ratexp.theory.counts import relevance, resolution
 from ratexp.theory.fit import point_fit
 
@@ -16,9 +15,9 @@ def is_due(epoch: int, snapshots: Sequence[int], epochs: int) -> bool:
     return bool(snapshots) and (epoch in snapshots or epoch == epochs)
 
 
-def state_counts(states: Samples) -> np.ndarray:
-    """How many of the binary rows fall on each state."""
-    rows = np.ascontiguousarray(states.stored)
+def state_counts(packed: np.ndarray) -> np.ndarray:
+    """How many rows of packed bits fall on each state."""
+    rows = np.ascontiguousarray(packed)
     return np.unique(rows.view(f"V{rows.shape[1]}").ravel(), return_counts=True)[1]
 
 

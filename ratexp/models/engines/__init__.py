@@ -35,6 +35,8 @@ class Engine(Protocol):
 
 
 def check(training: Training) -> None:
+    if training.seed < 0:
+        raise InputError("The seed must be 0 or more.")
     if training.engine not in ("fast", "reference", "batched"):
         raise InputError(f"trainer.engine must be fast, reference or batched, not {training.engine!r}.")
     if training.threads is not None and training.threads < 1:
