@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from ratexp.contracts import Plot
-from ratexp.plots.style import BLACK, COLOURS, GREY, MARKERS, panels
+from ratexp.plots.style import BLACK, BLUE, GREEN, GREY, MARKERS, ORANGE, PURPLE, VERMILION, panels
 
 # How far along the axis of layers each control is moved, so that its bars hide no others.
 BESIDE = {
@@ -21,7 +21,9 @@ BESIDE = {
 }
 CONTROL_LOOKS: dict[str, dict[str, Any]] = {
     name: {"color": colour, "marker": marker, "label": name.replace("_", " ")}
-    for name, colour, marker in zip(BESIDE, (*COLOURS[:5], BLACK), MARKERS, strict=False)
+    for name, colour, marker in zip(
+        BESIDE, (BLUE, VERMILION, ORANGE, PURPLE, GREEN, BLACK), MARKERS, strict=False
+    )
 }
 _PANELS = {
     "mu": "μ",

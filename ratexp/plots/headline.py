@@ -49,7 +49,7 @@ def plot_headline(pairs: pd.DataFrame, controls: pd.DataFrame | None, layers: pd
             axes.set_title(name + title, loc="left", y=1)
             axes.tick_params(labelleft=axes is row_of_axes[0])
             keys |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
-        row_of_axes[0].set_ylabel("share explained by the escort")
+        row_of_axes[0].set_ylabel("share explained")
     if len(keys) > 1:
         figure.set_figheight(figure.get_figheight() + 0.2 + 0.2 * (len(keys) > 4))
         names = sorted(keys, key=lambda name: not name.startswith("trained"))

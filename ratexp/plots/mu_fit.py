@@ -32,7 +32,6 @@ LOOKS: dict[str, dict[str, Any]] = {
     },
     "escort": {"color": BLACK, "linewidth": 1.1, "label": "fitted escort of q"},
 }
-_CORNER: dict[str, Any] = {"ha": "right", "va": "top"}
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -44,12 +43,12 @@ def plot_mu_fit(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame) -> P
         for (shallow, deep), pair in zip(layers, pairs.itertuples(), strict=True)
     ]
     data = pd.concat(curves, ignore_index=True)
-    last_rank = max(10, data["rank"].max())
+    last_rank, least_share = max(10, data["rank"].max()), 1 / len(layers[0][0].train)
 
     for panel, both, pair, curve in zip(axes, layers, pairs.itertuples(), curves, strict=True):
-        _draw_curves(panel, *both, curve, last_rank)
+        _draw_curves(panel, curve, last_rank, least_share)
         panel.axvspan(max(0.8, pair.resolved + 0.5), 1.3 * last_rank, color=SHADE, linewidth=0)
-        _caption(panel, pair)
+        _caption(panel, *both, pair)
         panel.tick_params(labelleft=panel in axes[::columns], labelbottom=panel in axes[-columns:])
     for panel in axes[::columns]:
         panel.set_ylabel("share of samples")
@@ -88,7 +87,7 @@ def plot_talk_figures(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame
 def _plot_all_ranks(
     layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame, places: dict[str, int]
 ) -> Plot:
-    figure, axes = panels(len(places), size=(3.5, 2.8))
+    figure, axes = panels(len(places), size=(3.5, 3.0))
     curves = []
     for panel, (name, place) in zip(axes, places.items(), strict=True):
         (shallow, deep), pair = layers[place], pairs.iloc[place]
@@ -96,12 +95,12 @@ def _plot_all_ranks(
         curves.append(
             _curves(shallow, deep, states, deep.counts[:states].sum() / len(deep.train), pair.mu_all_ranks)
         )
-        _draw_curves(panel, shallow, deep, curves[-1], max(10, curves[-1]["rank"].max()), f"{name}: layers")
+        least_share = min(0.1, curves[-1][["q", "p"]].min(axis=None))
+        _draw_curves(panel, curves[-1], max(10, curves[-1]["rank"].max()), least_share)
+        share = pair.explained_all_ranks
+        fit = f"μ = {pair.mu_all_ranks:.2f}, " + ("no change" if pd.isna(share) else f"{share:.0%} explained")
+        panel.set_title(f"{name}: layers {_named(shallow, deep)}\n{fit}", loc="left", y=1)
         panel.set(xlabel="rank of the state", ylabel="share of samples")
-        explained = (
-            "no change" if pd.isna(pair.explained_all_ranks) else f"{pair.explained_all_ranks:.0%} explained"
-        )
-        _annotate(panel, f"μ = {pair.mu_all_ranks:.2f}", explained)
     keys = [Line2D([], [], **look) for look in LOOKS.values()]
     figure.legend(handles=keys, loc="outside lower center", ncols=1 + len(places))
     return Plot(
@@ -126,34 +125,31 @@ def _curves(shallow: Layer, deep: Layer, fitted_ranks: int, deep_mass: float, mu
     return table
 
 
-def _draw_curves(
-    panel: Axes, shallow: Layer, deep: Layer, curves: pd.DataFrame, last_rank: int, start: str = "Layers"
-) -> None:
-    least_share = 1 / len(shallow.train)
+def _draw_curves(panel: Axes, curves: pd.DataFrame, last_rank: int, least_share: float) -> None:
     panel.set(xscale="log", yscale="log", xlim=(0.8, 1.3 * last_rank), ylim=(0.5 * least_share, 1.5))
     _mark_decades(panel.xaxis, 1, last_rank)
     _mark_decades(panel.yaxis, least_share, 1)
     for name, look in LOOKS.items():
         panel.plot(curves["rank"], curves[name], **look)
+
+
+def _named(shallow: Layer, deep: Layer) -> str:
     unit = "units" if deep.is_binary else "states"
-    title = f"{start} {shallow.number} → {deep.number}  ({shallow.width} → {deep.width} {unit})"
-    panel.set_title(title, loc="left", y=1)  # a given height spares a costly search for one
+    return f"{shallow.number} → {deep.number}  ({shallow.width} → {deep.width} {unit})"
 
 
-def _caption(panel: Axes, pair: Any) -> None:
+def _caption(panel: Axes, shallow: Layer, deep: Layer, pair: Any) -> None:
+    panel.set_title(
+        f"Layers {_named(shallow, deep)}", loc="left", y=1
+    )  # a given height spares a costly search
+    corner: dict[str, Any] = {"transform": panel.transAxes, "ha": "right", "va": "top"}
     if pair.status != "ok":
-        status = pair.status.replace("_", " ")
-        panel.text(0.97, 0.96, status, color=GREY, style="italic", transform=panel.transAxes, **_CORNER)
+        panel.text(0.97, 0.96, pair.status.replace("_", " "), color=GREY, style="italic", **corner)
         return
     margin = pair.mu_high - pair.mu
     digits = 3 if margin < 0.0075 else 2
-    mu = f"μ = {pair.mu:.{digits}f} ± {margin:.{digits}f}"
-    _annotate(panel, mu, f"{pair.verdict}\n{pair.explained:.0%} explained")
-
-
-def _annotate(panel: Axes, mu: str, remark: str) -> None:
-    panel.text(0.97, 0.96, mu, weight="bold", transform=panel.transAxes, **_CORNER)
-    panel.text(0.97, 0.86, remark, fontsize=8, transform=panel.transAxes, **_CORNER)
+    panel.text(0.97, 0.96, f"μ = {pair.mu:.{digits}f} ± {margin:.{digits}f}", weight="bold", **corner)
+    panel.text(0.97, 0.86, f"{pair.verdict}\n{pair.explained:.0%} explained", fontsize=8, **corner)
 
 
 def _mark_decades(axis: Axis, low: float, high: float) -> None:
