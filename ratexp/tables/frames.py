@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -66,6 +67,10 @@ def typed_table(source: Source, columns: list[tuple[str, pd.Series]]) -> Table:
 
 def _by_its_type(column: pd.Series) -> tuple[pd.Series, Stored | None]:
     """The column in a type that keeps its meaning, and what that type does not show."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    if isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_dictionary(column.dtype.pyarrow_dtype):
+        column = pa.array(column.array).to_pandas()
     if isinstance(column.dtype, pd.CategoricalDtype):
         holds_amounts = column.cat.categories.dtype.kind == "f" and (column.cat.categories % 1 != 0).any()
         return (column.astype(column.cat.categories.dtype), None) if holds_amounts else (column, "categories")
@@ -74,15 +79,18 @@ def _by_its_type(column: pd.Series) -> tuple[pd.Series, Stored | None]:
         return pd.to_timedelta(column) / pd.Timedelta(days=1), "days"
     if held in ("floating", "mixed-integer-float"):
         return pd.to_numeric(column), None
-    if held == "bytes":
+    types = set(map(type, column.dropna())) if held in ("mixed", "mixed-integer") else set()
+    if held == "bytes" or bytes in types:
         try:
-            return column.astype(object).str.decode("utf-8"), None  # as older writers store text
+            return column.astype(object).map(_decoded), None  # older writers store text as bytes
         except UnicodeDecodeError:
             return pd.Series("", column.index, TEXT), "binary"
-    is_mixed = held in ("mixed", "mixed-integer") and any(
-        isinstance(cell, float) and not np.isnan(cell) for cell in column
-    )
-    return column, "numbers" if is_mixed or held == "decimal" else None
+    has_fractions = held == "decimal" or any(issubclass(one, float | Decimal) for one in types)
+    return column, "numbers" if has_fractions else None
+
+
+def _decoded(cell: object) -> object:
+    return cell.decode() if isinstance(cell, bytes) else cell
 
 
 def _numbers_or_text(column: pd.Series) -> pd.Series:

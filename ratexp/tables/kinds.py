@@ -7,7 +7,6 @@ through a stray cell is refused, since categories would lose its order.
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ratexp.errors import InputError
+from ratexp.tables.doubts import note_doubtful_numbers, note_near_numbers
 from ratexp.tables.identifiers import identifies_rows, is_named_identifier
 from ratexp.tables.numbers import Numerals, numbers_in
 from ratexp.tables.schema import Kind, Reading, Schema, is_missing
@@ -34,9 +34,8 @@ LEFT_OUT: dict[Kind, str] = {
 
 # How many different numbers pass as categories: beside words such as "more", and bands such as "90+".
 _MOST_BESIDE_WORDS, _MOST_BESIDE_BANDS = 12, 100
-_BAND = r"[^#]*\d.*"
-_DATE_NAME = re.compile(r"(?i)date|datum|fecha|birth|(^|[\W_])(dob|dt|day|d|at|on|since|opened|issued)$")
-_SERIALS_OF_1927_TO_2064, _SERIALS_OF_1990_TO_2040 = (10_000, 60_000), (32_874, 51_136)
+_BAND = r"(?i)([<>≤≥]=? ?|under |over |up to )\D?\d.*|\D?\d[\d.,]* ?(\+|[-–] ?\D?\d|or |and |to ).*"
+_MASKED = r"\d+[xX*]+"
 
 
 def infer_schema(
@@ -106,6 +105,9 @@ def infer_schema(
     decided = table.for_each(table.names, decide)
     values = {name: cells for name, (_, cells) in decided.items() if cells is not None}
     readings = _with_codes(table, {name: reading for name, (reading, _) in decided.items()}, values, codes)
+    for reading in readings:
+        if reading.is_numeric:
+            note_doubtful_numbers(table, reading, values[reading.name])
     note_left_out(table, readings)
     return Schema.of(table, readings), values
 
@@ -137,7 +139,6 @@ def _by_its_cells(table: Table, name: str, is_kept: bool) -> tuple[Reading, np.n
         values = numbers.values
         if not (is_kept or numbers.unit) and identifies_rows(values, name, table.source.edition):
             return identifier, None
-        _note_numbers(table, name, values, numbers.unit)
         gaps = bool(is_missing(values).any())
         return Reading(name, "numbers", numbers.mark, numbers.unit, may_be_missing=gaps), values
 
@@ -149,23 +150,25 @@ def _by_its_cells(table: Table, name: str, is_kept: bool) -> tuple[Reading, np.n
     if not is_kept and identifies_rows(table.texts(name), name, table.source.edition):
         return identifier, None
     if not is_text:
-        _note_near_numbers(numerals)
+        note_near_numbers(numerals)
     return _categories(table, name)
 
 
 def _has_strays(numerals: Numerals) -> bool:
     """Whether a column that is not all numbers is a measurement with bad cells, rather than categories.
 
-    Among categories the numbers are few and repeat, and so does what is no number.
+    Among categories the numbers are few and repeat, and so does any word among them.
     """
     cells, odd = numerals.cells, numerals.odd
     different = int(numerals.is_number.sum())
     has_many = different > max(_MOST_BESIDE_WORDS, cells.filled.sum() / 2)
-    if not has_many and not cells.is_mostly(numerals.is_number):
+    if not (has_many or cells.is_mostly(numerals.is_number)) or matches(cells.texts, _MASKED)[odd].all():
         return False
-    most = _MOST_BESIDE_BANDS if matches(cells.texts, _BAND)[odd].all() else _MOST_BESIDE_WORDS
-    numbers_repeat = cells.counts[numerals.is_number].sum() >= 2 * different
-    return not (different <= most and numbers_repeat and cells.counts[odd].max() > 1)
+    if cells.counts[numerals.is_number].sum() < 2 * different:
+        return True
+    if matches(cells.texts, _BAND)[odd].all():
+        return different > _MOST_BESIDE_BANDS
+    return different > _MOST_BESIDE_WORDS or bool(cells.counts[odd].max() == 1)
 
 
 def _categories(table: Table, name: str) -> tuple[Reading, np.ndarray]:
@@ -184,36 +187,6 @@ def knowing(reading: Reading, known: Collection[str], seen: Iterable[str]) -> Re
     rare_twins = [value for value in near_twins(seen) if value not in known]
     twins = sorted(set(near_twins([*known, *rare_twins])) - known) if known else []
     return replace(reading, known=tuple(sorted(known)), twins=tuple(twins[:MAX_CATEGORIES]))
-
-
-def _note_near_numbers(numerals: Numerals) -> None:
-    cells = numerals.cells
-    if cells.is_mostly(numerals.is_number | matches(cells.texts, r"\d.*")):
-        commonest = cells.texts[int(np.argmax(cells.counts * numerals.odd))].as_py()
-        numerals.table.note(
-            numerals.name,
-            f"{listing([numerals.name])} is read as categories, in no order, since {listing([commonest])} is "
-            "no number like the rest. If that marks a missing cell, list it in data.missing.",
-        )
-
-
-def _note_numbers(table: Table, name: str, values: np.ndarray, unit: str) -> None:
-    """Point out numbers that may not be what they seem."""
-    shown = listing([name])
-    if table.stored_as.get(name) == "days":
-        table.note(name, f"{shown} holds durations, which are read as days.")
-    seen = values[~np.isnan(values)]
-    if unit or len(seen) < 10:
-        return
-    first, last = _SERIALS_OF_1927_TO_2064 if _DATE_NAME.search(name) else _SERIALS_OF_1990_TO_2040
-    if first <= seen.min() < seen.max() <= last:
-        table.note(
-            name,
-            f"{shown} is read as numbers, but may hold dates as Excel counts them (45000 is 15 March 2023). "
-            "If so, turn it into a number such as an age, or list it in data.ignore.",
-        )
-    elif (np.diff(seen) > 0).all() and (seen % 1 == 0).all():
-        table.note(name, f"{shown} rises with every row. If it numbers the records, list it in data.ignore.")
 
 
 def _with_codes(

@@ -56,7 +56,7 @@ def numbers_in(table: Table, name: str) -> Numbers:
     """A column as floats. A cell that is neither missing nor a finite number is an error."""
     if not table.stores_numbers(name):
         return Numerals(table, name).read()
-    return Numbers(_checked(table, name, table.cells[name].to_numpy(np.float64, na_value=np.nan)))
+    return _checked(table, name, Numbers(table.cells[name].to_numpy(np.float64, na_value=np.nan)))
 
 
 def read_numbers(table: Table, name: str) -> np.ndarray:
@@ -166,7 +166,7 @@ class Numerals:
             digits = pc.replace_substring_regex(digits, f"^[+]|[{group} '’]", "")
             digits = pc.replace_substring(pc.replace_substring(digits, "−", "-"), decimal, ".")
         values = np.asarray(digits.cast(pa.float64()))[self.cells.places]
-        return Numbers(_checked(self.table, self.name, values), mark, self.unit)
+        return _checked(self.table, self.name, Numbers(values, mark, self.unit))
 
     def _mark(self, usual: Mark | None) -> Mark:
         table, marks = self.table, self.marks
@@ -176,10 +176,7 @@ class Numerals:
             return "point"
         if usual is not None:
             return usual
-        shown = set(marks_shown(table))
-        has_comma = pc.any(pc.match_substring(self.digits, ",")).as_py()
-        if self.unit in _WRITTEN_WITH_A_POINT if has_comma else table.point_is_decimal:
-            shown.add("point")
+        shown = {*marks_shown(table), *self._likely_marks()}
         if len(shown) == 1:
             return shown.pop()
         raise self.error(
@@ -187,6 +184,16 @@ class Numerals:
             "could have a decimal mark or a thousands mark. Say which with "
             f"{table.source.option('decimal', 'point')} or {table.source.option('decimal', 'comma')}.",
         )
+
+    def _likely_marks(self) -> set[Mark]:
+        """What the format and the unit suggest for a column that fits both marks."""
+        has_comma = pc.any(pc.match_substring(self.digits, ",")).as_py()
+        likely: set[Mark] = set()
+        if self.unit in _WRITTEN_WITH_A_POINT if has_comma else self.table.point_is_decimal:
+            likely.add("point")
+        if self.unit and is_currency(self.unit) and matches(self.digits, r"\D?\d\d+[.,].*").any():
+            likely.add("point" if has_comma else "comma")  # only small prices have three decimals
+        return likely
 
 
 def proven_mark(table: Table, name: str) -> Mark | None:
@@ -205,15 +212,16 @@ def marks_shown(table: Table) -> frozenset[Mark]:
     return _SHOWN[table]
 
 
-def _checked(table: Table, name: str, values: np.ndarray) -> np.ndarray:
-    """Floats with NaN for markers such as -999, and none of them infinite."""
+def _checked(table: Table, name: str, numbers: Numbers) -> Numbers:
+    """The numbers with NaN for markers such as -999, none of them infinite, and durations in days."""
+    values = numbers.values
     for marker in table.source.markers(name, usual=()):
         with suppress(ValueError):
             values = np.where(values == float(marker), np.nan, values)
     if (infinite := np.isinf(values)).any():
         line = table.cells.index[infinite][0]
         raise table.source.error(f"{listing([name])} is infinite. Give a number or leave it empty.", line)
-    return values
+    return Numbers(values, numbers.mark, "day" if table.stored_as.get(name) == "days" else numbers.unit)
 
 
 def _split_units(texts: pa.Array, is_plain: np.ndarray) -> tuple[pa.Array, np.ndarray]:

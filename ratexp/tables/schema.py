@@ -162,12 +162,12 @@ class Schema:
         if isinstance(rows, pd.DataFrame):
             return read_frame(rows, Source(None, missing=self.missing), only=names)
         header = rows.header
-        if header is None or header is False:
-            header = True if self.has_header and header is None else list(self._by_name)
+        if not self.has_header and not header:
+            header = list(self._by_name)
         source = replace(
             rows,
             encoding=rows.encoding or self.encoding,
-            header=header,
+            header=True if header is None else header,
             missing=self.missing if rows.missing is None else rows.missing,
             usual_sheet=self.sheet,
         )

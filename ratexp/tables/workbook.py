@@ -8,13 +8,14 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from datetime import timedelta
+from itertools import islice
 from typing import Any
 from xml.parsers import expat
 
 import pandas as pd
 
-from ratexp.tables.grid import read_grid
-from ratexp.tables.header import Row
+from ratexp.tables.grid import HEAD_ROWS, read_grid
+from ratexp.tables.header import Row, count_wanted
 from ratexp.tables.source import Source
 from ratexp.tables.table import Stored, Table
 from ratexp.tables.text import fold, listing, show_number
@@ -35,7 +36,7 @@ def read_workbook(source: Source, wanted: Sequence[str]) -> Table:
         ):
             for sheet in (*typed.worksheets, *calculated.worksheets):
                 sheet.reset_dimensions()  # some writers state too few rows
-            sheet = _choose_sheet(source, typed.worksheets)
+            sheet = _choose_sheet(source, typed.worksheets, wanted)
             stored: dict[int, Stored] = {}
             table = read_grid(source, _rows(source, sheet, calculated[sheet.title], stored), wanted, stored)
             _refuse_merged_cells(source, sheet, table.cells.index)
@@ -61,12 +62,15 @@ def _refuse_merged_cells(source: Source, sheet: Any, lines: pd.Index) -> None:
         parser.ParseFile(xml)
 
 
-def _choose_sheet(source: Source, sheets: list[Any]) -> Any:
+def _choose_sheet(source: Source, sheets: list[Any], wanted: Sequence[str]) -> Any:
+    """The sheet that is named, or else the only visible one that has the wanted columns."""
     if source.sheet is not None:
         chosen = [sheet for sheet in sheets if fold(sheet.title) == fold(source.sheet)]
     else:
         visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
         chosen = [sheet for sheet in visible if any(map(any, sheet.values))] or sheets[:1]
+        if len(chosen) > 1:
+            chosen = [sheet for sheet in chosen if _has_any_column(sheet, wanted)] or chosen
         if len(chosen) > 1 and source.usual_sheet is not None:
             chosen = [sheet for sheet in chosen if fold(sheet.title) == fold(source.usual_sheet)]
             if chosen:
@@ -80,6 +84,11 @@ def _choose_sheet(source: Source, sheets: list[Any]) -> Any:
             f"Choose one with {source.option('sheet', 'NAME')}."
         )
     return chosen[0]
+
+
+def _has_any_column(sheet: Any, wanted: Sequence[str]) -> bool:
+    top = islice(sheet.values, HEAD_ROWS)
+    return any(count_wanted([str(cell) for cell in row], wanted) for row in top)
 
 
 def _rows(source: Source, typed: Any, calculated: Any, stored: dict[int, Stored]) -> Iterator[Row]:

@@ -36,7 +36,7 @@ def messy_loans(tmp_path_factory):
     frame = loans(1500)
     frame.loc[::7, "home"] = None
     frame.loc[::14, "decision"] = "review"
-    frame["debt_ratio"] = (frame["debt_ratio"] - 0.3) / 7
+    frame["debt_ratio"] = ((frame["debt_ratio"] - 0.3) / 7).round(9)  # pandas 2 misreads more digits
     path = tmp_path_factory.mktemp("loans") / "loans.csv"
     frame.to_csv(path, index=False)
     return path

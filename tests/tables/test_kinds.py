@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from ratexp.errors import InputError
@@ -50,7 +51,8 @@ def test_numbers_in_one_unit_are_numbers(write_cell, unit):
         ["<1", *map(str, range(1, 30)), "30 or more"],
         ["2", "4", "more"],
         [f"{prefix}xx" for prefix in range(100, 300)],
-        ["10115", "20095", "803xx"],
+        [*map(str, range(10_100, 10_300)), "803xx"],
+        ["0", "1", "2"] * 199 + ["0", "1", "3+"],
         ["1-9", "10-49", "50+"],
     ],
     ids=lambda values: values[-1],
@@ -95,12 +97,23 @@ def test_record_numbers_are_told_from_measurements(name, cells, kind):
 
 
 @pytest.mark.parametrize(
-    ("name", "low", "high", "is_noticed"),
-    [("start", 44_000, 45_500, True), ("birth_date", 18_000, 38_000, True), ("pay", 18_000, 58_000, False)],
+    ("name", "cells", "doubt"),
+    [
+        ("start", RNG.integers(44_000, 45_500, ROWS), "dates as Excel counts them"),
+        ("birth_date", RNG.integers(18_000, 38_000, ROWS), "dates as Excel counts them"),
+        ("month", RNG.choice([20230101, 20240201], ROWS), "dates such as"),
+        ("area", [f"{code:05d}" for code in RNG.integers(1000, 20_000, ROWS)], "data.categories"),
+        ("entry", np.cumsum(RNG.integers(1, 500, ROWS)), "rises with every row"),
+        ("months", np.where(RNG.random(ROWS) < 0.3, -7, RNG.integers(80, size=ROWS)), "data.codes"),
+        ("pay", RNG.integers(18_000, 58_000, ROWS), None),
+        ("change", RNG.integers(-2, 40, ROWS), None),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_excel_date_serials_get_a_notice(name, low, high, is_noticed):
-    reading, _ = decided(RNG.integers(low, high, ROWS), name)
-    assert any("dates as Excel counts them" in notice for notice in reading.notices) == is_noticed
+def test_numbers_that_may_be_something_else_get_a_notice(name, cells, doubt):
+    reading, _ = decided(cells, name)
+    assert reading.is_numeric
+    assert [doubt in notice for notice in reading.notices] == ([True] if doubt else [])
 
 
 def test_the_markers_of_missing_cells_can_be_chosen(write, load):
@@ -162,3 +175,21 @@ def test_edition_1_keeps_the_first_releases_kinds(load):
     old, new = (describe_columns(load(frame, edition=edition)[0].encoding) for edition in (1, 2))
     assert old["kind"].tolist() == ["categories", "numbers", "numbers", "label"]
     assert new["kind"].tolist() == ["numbers (month)", "left out: identifier", "categories", "label"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        (pd.arrays.SparseArray([1.5, np.nan, 0] * 9), "numbers"),
+        (pd.array([1, 2, None] * 9, "Int8"), "numbers"),
+        (pd.array([True, False, None] * 9, "boolean"), "categories"),
+        (pd.arrays.ArrowExtensionArray(pa.array([1, 2] * 9).dictionary_encode()), "categories"),
+        (pd.Categorical([0.5, 1.5] * 9), "numbers"),
+        (pd.cut(np.arange(18), 3), "categories"),
+        (pd.date_range("2024-01-01", periods=18, tz="UTC"), "date"),
+        ([b"\xff", "a"] * 9, "binary"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_dataframes_types_count(cells, kind):
+    assert decided(cells)[0].kind == kind

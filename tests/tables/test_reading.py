@@ -116,6 +116,7 @@ def test_a_named_encoding(encoding, write, load):
         ("x;y\n1,234;1\n", "comma", 1.234),
         ("x;y\n1,234;1\n", "point", 1234),
         ("x;y\n$1,234;1\n", None, 1234),
+        ("x;y\n21.500 €;1\n", None, 21500),
         ("x;y\n0,234;1\n", None, 0.234),
         ("x;y\n−1\u00a0234,5;1\n", None, -1234.5),
         ("x;y\n+1,5E3;1\n", None, 1500),
@@ -131,6 +132,7 @@ def test_decimal_marks(content, decimal, expected, write):
     "content",
     [
         "x;y\n1,659 €;1\n",
+        "x,y\n21.500 €,1\n",
         "x;y\n1.234;01.2024\n",
         "x;y\n1.234;1\n",
         "x;y\n1,234;1\n",
@@ -352,3 +354,10 @@ def test_an_escaped_line_break_in_a_workbook_is_a_blank(tmp_path, load):
     frame.to_excel(path := tmp_path / "a.xlsx", index=False)
     assert load(path)[0].label_names == ("no", "yes")
     assert load(path, edition=1)[0].label_names == ("no", "yes_x000D_")
+
+
+def test_a_sheet_of_notes_is_passed_over(tmp_path, write, load):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx", engine="openpyxl") as writer:
+        pd.DataFrame({"About": ["Each row is one decision"]}).to_excel(writer, sheet_name="Notes")
+        FRAME.to_excel(writer, sheet_name="Loans", index=False)
+    assert load(path)[0].digest() == load(write(CLEAN))[0].digest()
