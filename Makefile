@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test test-quick lint
 
 run: .venv/.has-product
 	$(BIN)/python train.py
 
 test: .venv/.has-tools
 	$(BIN)/pytest -n auto
+
+test-quick: .venv/.has-tools
+	$(BIN)/pytest -n auto -m 'not slow'
 
 lint: .venv/.has-tools
 	$(BIN)/ruff check .
@@ -22,6 +25,6 @@ $(BIN)/python:
 	$(BIN)/pip install -e .
 	touch $@
 
-.venv/.has-tools: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -e '.[test,lint]'
+.venv/.has-tools: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -e '.[test,lint]' -c constraints.txt
 	touch $@ .venv/.has-product

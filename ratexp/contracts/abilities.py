@@ -134,7 +134,7 @@ class StacksRBMs(Protocol):
         ...
 
     def next_states(self, rbm: Any, below: np.ndarray) -> np.ndarray:
-        """Return what one machine passes up to the next, given its input."""
+        """Return what one machine passes up: bits, or probabilities, whose state is 1 above 1/2."""
         ...
 
     def decode(self, layer: int, states: np.ndarray) -> np.ndarray:

@@ -27,8 +27,8 @@ class Training:
     checkpoints : pathlib.Path, optional
         A folder that outlives an interruption, for a model that can continue from it.
     log : callable, optional
-        ``log(layer, epoch, metrics)`` records a point of the training curves, both numbers counted from 1.
-        A model that continues logs its earlier points again.
+        ``log(layer, epoch, metrics)`` records a point of the training curves. Layers count from 1, and
+        epoch 0 is before training. A model that continues logs its earlier points again.
     accelerator, engine, threads, progress
         As in the config group ``trainer``.
 

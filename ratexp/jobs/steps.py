@@ -14,6 +14,7 @@ from ratexp.contracts.result import CORE, Result
 from ratexp.errors import AnalysisFailed, InputError, RatexpError, describe
 from ratexp.interrupts import raise_if_interrupted
 from ratexp.jobs.job import Job
+from ratexp.tables import describe_columns
 
 
 def load_dataset(spec: RunSpec) -> Dataset:
@@ -108,7 +109,8 @@ def raise_failures(failures: list[AnalysisFailed], run: Run) -> None:
 def _core_report(run: Run) -> Report:
     from ratexp.analyses.layers import describe_layers
 
-    return describe_layers(run, run.curves)
+    report, columns = describe_layers(run, run.curves), describe_columns(run.dataset.encoding)
+    return report if columns is None else replace(report, tables={**report.tables, "columns": columns})
 
 
 def _refuse_shared_names(result: Result, run: Run) -> None:

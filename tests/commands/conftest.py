@@ -16,6 +16,8 @@ from ratexp.cli import main
 from ratexp.tracking.address import MlflowStore
 from ratexp.tracking.connection import connect
 
+collect_ignore = [] if os.name == "posix" else ["test_interruptions.py"]
+
 QUICK = Path(__file__).parent / "plugins" / "quick"
 
 
@@ -62,6 +64,8 @@ def ratexp(capfd):
 @pytest.fixture
 def spawn(workspace):
     """Start a command in a process group of its own, which ends with the test."""
+    if os.name != "posix":
+        pytest.skip("needs POSIX signals and process groups")
     started = []
 
     def start(*arguments, module="ratexp"):

@@ -17,6 +17,7 @@ from ratexp.tracking.connection import connect
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows allows no ? in a file's name")
 def test_many_processes_open_an_empty_store_at_once():
     code = "from ratexp.tracking.connection import *; print(connect(MlflowStore.at('odd?name.db'))[1])"
     processes = [subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) for _ in range(4)]

@@ -24,7 +24,8 @@ def test_the_wheel_trains_sweeps_and_finds_bundled_and_installed_plugins(tmp_pat
     venv.create(home)
     packages = Path(sysconfig.get_path("purelib", vars={"base": home}))
     (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-    python, ratexp = home / "bin" / "python", home / "bin" / "ratexp"
+    scripts = Path(sysconfig.get_path("scripts", "venv", vars={"base": home}))
+    python, ratexp = scripts / "python", scripts / "ratexp"
     install = (
         python,
         "-m",
