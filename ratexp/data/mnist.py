@@ -124,17 +124,8 @@ def fashion_mnist(
 
     Parameters
     ----------
-    root : str or Path, optional
-        The folder that holds the four IDX files, or `FashionMNIST/raw` with them. By default the user's cache
-        folder. Files that are not there are downloaded once.
-    samples : int, optional
-        Use only the first so many training images.
-    threshold : int or None
-        A pixel above it is 1. None keeps the grey levels, scaled to [0, 1].
-    mirror : str, optional
-        The address to download from, in place of torchvision's mirrors.
-    timeout : float
-        Seconds of silence after which a download gives up.
+    root, samples, threshold, mirror, timeout
+        As for `mnist`, with the files in `FashionMNIST/raw`.
 
     Returns
     -------

@@ -11,7 +11,8 @@ from ratexp.tables.encoding import Encoding, describe_columns
 from ratexp.tables.formats import read_table
 from ratexp.tables.frames import read_frame
 from ratexp.tables.kinds import infer_schema
-from ratexp.tables.schema import Reading, Schema, match_labels
+from ratexp.tables.labels import match_labels
+from ratexp.tables.schema import Reading, Schema
 from ratexp.tables.source import Source
 from ratexp.tables.table import Table
 

@@ -56,24 +56,28 @@ def given_names(source: Source, head: Sequence[Row], width: int) -> list[str] | 
 
 
 def refuse_data_as_header(source: Source, header: Row, body: Sequence[Row], wanted: Sequence[str]) -> None:
-    """Refuse a header if some of its cells look like those below them, and none looks like a name."""
+    """Refuse a header whose cells look like those below them.
+
+    A word above numbers is surely a name, and so is one that was asked for and is not among its cells.
+    """
     line, names = header[0], [name.strip() for name in header[1]]
     if len(names) > 1 and names in ([str(n + start) for n in range(len(names))] for start in (0, 1)):
         return  # as pandas numbers the columns of an array
     rows = [cells for _, cells in body if len(names) == 1 or cells != header[1]]
-    asked_for, has_data = set(map(fold, wanted)), False
+    asked_for, like_data, like_names = set(map(fold, wanted)), 0, 0
     for place, name in enumerate(names):
         below = Counter(cells[place].strip() for cells in rows if place < len(cells))
         del below[""]
         if name.lower() in ("", *MISSING) or not below:
             continue
         over_numbers = 2 * sum(n for cell, n in below.items() if _LIKE_A_NUMBER.match(cell)) > below.total()
-        surprises_are_rare = 50 * sum(count == 1 for count in below.values()) < below.total()
         if name in below or (over_numbers and _LIKE_A_NUMBER.match(name)):
-            has_data = True
-        elif over_numbers or surprises_are_rare or fold(name) in asked_for:
+            like_data += 1
+        elif over_numbers or fold(name) in asked_for:
             return
-    if has_data:
+        elif 2 * len(below) <= below.total():  # among values that never repeat, a new one shows nothing
+            like_names += 1
+    if like_data > like_names:
         raise source.error(
             f"the header seems to be missing, since {listing(names, 6)} look like data. Add a row of names, "
             f"or give {source.option('header', 'false')} to call the columns column_1, column_2 and so on. "

@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from ratexp.tables.formats import read_table
 from ratexp.tables.frames import read_frame
+from ratexp.tables.labels import matched_labels
 from ratexp.tables.numbers import TOP_ROWS, Numerals, is_currency, numbers_in, proven_mark
 from ratexp.tables.source import Mark, Markers, Source
 from ratexp.tables.table import Table
@@ -206,7 +206,7 @@ class Schema:
     def read_labels(self, table: Table, known: Collection[str]) -> np.ndarray | None:
         """New rows' decisions as `match_labels` gives them, or None if the table lacks their column."""
         name = None if self.label is None else table.find(self.label)
-        return None if name is None else _read_labels(table, name, known)
+        return None if name is None else matched_labels(table, name, known)
 
     def read_identifiers(self, table: Table) -> pd.DataFrame:
         """The identifiers that new rows have, as they were written."""
@@ -218,42 +218,6 @@ class Schema:
         top = table.take(slice(TOP_ROWS))
         marks = {top.find(reading.name): reading.decimal for reading in self.readings if reading.decimal}
         return any(name and proven_mark(top, name) not in (None, mark) for name, mark in marks.items())
-
-
-def match_labels(decisions: ArrayLike, known: Collection[str]) -> np.ndarray:
-    """Spell decisions as the known labels.
-
-    An exact spelling wins. Otherwise case and spacing do not count, and True and False match 1 and 0.
-
-    Parameters
-    ----------
-    decisions : array-like
-    known : collection of str
-
-    Returns
-    -------
-    ndarray of str
-        With "" for a missing decision. An unknown one stays as it is, and is named in a RatexpWarning.
-
-    Examples
-    --------
-    >>> match_labels([1, 0, None], ["False", "True"]).tolist()
-    ['True', 'False', '']
-    """
-    return _read_labels(read_frame(pd.DataFrame({"decision": pd.Series(decisions)})), "decision", known)
-
-
-def _read_labels(table: Table, name: str, known: Collection[str]) -> np.ndarray:
-    known = list(map(str, known))
-    markers = set(table.source.markers(name)) - {label.lower() for label in known}
-    cells = table.categories(name, sorted(markers))
-    spelled = np.array(respell(cells.texts.to_pylist(), known), dtype=object)
-    if (unknown := cells.filled & ~pd.Index(spelled).isin(known)).any():
-        table.source.warn(
-            f"in {listing([name])}, {cells.counts[unknown].sum():,} of {len(table):,} rows have a decision "
-            f"that training did not: {listing(spelled[unknown], 10)}. It had {listing(known, 10)}."
-        )
-    return spelled[cells.places]
 
 
 def _read_categories(table: Table, name: str, reading: Reading) -> tuple[np.ndarray, np.ndarray]:

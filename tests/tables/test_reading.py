@@ -361,3 +361,8 @@ def test_a_sheet_of_notes_is_passed_over(tmp_path, write, load):
         pd.DataFrame({"About": ["Each row is one decision"]}).to_excel(writer, sheet_name="Notes")
         FRAME.to_excel(writer, sheet_name="Loans", index=False)
     assert load(path)[0].digest() == load(write(CLEAN))[0].digest()
+
+
+def test_a_rare_value_in_the_first_row_does_not_make_it_a_header(write, load):
+    with pytest.raises(InputError, match="header seems to be missing"):
+        load(write("700,castle,yes\n" + "650,rent,no\n720,own,yes\n" * 40), "yes")
