@@ -14,6 +14,7 @@ from pytorch_lightning import LightningModule
 from scipy.special import logit
 from torch import Tensor
 from torch.nn import functional
+from tqdm import tqdm
 
 from ratexp.contracts import Dataset, Training
 from ratexp.errors import InputError, RatexpError
@@ -48,6 +49,8 @@ class MLPModule(LightningModule):
 
     `points` holds the (layer, epoch, scores) logged so far, and `moments` AdamW's state by parameter.
     """
+
+    bar: tqdm
 
     def __init__(self, model: MLP, dataset: Dataset, setting: Training) -> None:
         super().__init__()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -10,7 +9,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from ratexp.contracts import Dataset, Samples, Training
-from ratexp.errors import InputError, RatexpWarning
+from ratexp.contracts.layer import warn_of_collapse
+from ratexp.errors import InputError
 from ratexp.models import engines, snapshots
 from ratexp.models.learner import Learner, untrained
 from ratexp.models.rbm import RBM
@@ -56,7 +56,7 @@ class Stack:
                 ]
                 if len(climbs) == 1 and not collapsed and _has_one_state(climbs[0].inputs):
                     collapsed = True
-                    _warn_of_collapse(layer)
+                    warn_of_collapse(layer)
         return [climb.rbms for climb in climbs]
 
     def _learner(self, layer: int, climb: Climb) -> Learner:
@@ -111,12 +111,3 @@ def _check(trainings: Sequence[Training]) -> None:
         raise InputError("Networks that train together need the same accelerator and engine.")
     for training in trainings:
         engines.check(training)
-
-
-def _warn_of_collapse(layer: int) -> None:
-    warnings.warn(
-        f"Layer {layer} collapsed: every training row has the same state there, so it and any deeper layer "
-        "say nothing about the data. Try a lower model.learning_rate, or more epochs.",
-        RatexpWarning,
-        stacklevel=2,
-    )

@@ -1,0 +1,1 @@
+"""Reading the states of any `torch.nn.Module`, for `ratexp.probe`."""
