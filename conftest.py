@@ -59,8 +59,8 @@ def empty_store(tmp_path_factory):
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        starts_processes = {"spawn", "tracked", "data_root"} & set(item.fixturenames)
-        if starts_processes or (isinstance(item, pytest.DoctestItem) and "theory" not in item.path.parts):
+        is_example = isinstance(item, pytest.DoctestItem) and "theory" not in item.path.parts
+        if is_example or {"spawn", "tracked", "data_root"} & set(item.fixturenames):
             item.add_marker("slow")
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ratexp.contracts import Dataset, Layer, Model, Report, Run, encode_layers
-from ratexp.contracts.result import Result
+from ratexp.contracts.result import CORE_NUMBERS, Result, by_layer
 from ratexp.errors import RatexpWarning
 from ratexp.models.dbn import DBN
 from ratexp.plots.style import paper_style
@@ -143,6 +143,11 @@ def check_analysis(analyse: Callable[..., Report], **options: Any) -> None:
             write_result(Path(folder), Result.of("checked", report, {}), report.plots)
             results.append(read_result(Path(folder), "checked"))
     first, second, _ = results
+    if (declared := getattr(getattr(analyse, "func", analyse), "given_names", None)) is not None:
+        layers = pd.DataFrame({"layer": [layer.number for layer in run.layers]})
+        numbers = by_layer({"layers": layers, **first.tables}).select_dtypes("number")
+        undeclared = {*numbers, *first.metrics} - {*declared, *CORE_NUMBERS}
+        _require(not undeclared, f"Add these to the analysis's @gives: {', '.join(sorted(undeclared))}.")
     same_tables = all(table.equals(second.tables.get(name)) for name, table in first.tables.items())
     same_metrics = pd.Series(first.metrics, dtype=float).equals(pd.Series(second.metrics, dtype=float))
     _require(

@@ -15,6 +15,7 @@ from ratexp.plugins.discovery import GROUPS
 if TYPE_CHECKING:
     from ratexp.config.composer import Composer
     from ratexp.config.planning import Plan
+    from ratexp.jobs.job import Job
 
 DESCRIPTION = """\
 Train a model, fit the escort exponent mu between its layers, and record the run.
@@ -31,7 +32,7 @@ examples:
 def main(argv: list[str], program: str) -> int:
     arguments = parse_arguments(argv, program, DESCRIPTION.format(program=program), GROUPS)
 
-    from ratexp.config.composer import composing
+    from ratexp.config.composer import choices_of, composing, foreseen_config
     from ratexp.config.launching import fix_folder, folder_key, refuse_ignored_overrides
     from ratexp.config.overrides import without
     from ratexp.config.planning import plan_sweep
@@ -44,30 +45,31 @@ def main(argv: list[str], program: str) -> int:
         if is_sweep:
             plan = plan_sweep(composer)
         else:
+            from ratexp.jobs.job import Job
+
             composer.overrides = composer.accept_new_keys(composer.overrides)
+            config = composer.compose(composer.overrides)
+            job = Job.alone(foreseen_config(config), choices_of(config.hydra))
         folder, key = fix_folder(composer, is_sweep), folder_key(is_sweep)
         again = f"{program} {shlex.join([*without(argv, key), f'{key}={folder}'])}"
         try:
             return (
                 _sweep(composer, plan, folder, again, program)
                 if is_sweep
-                else _run(composer, folder, program)
+                else _run(composer, job, folder, program)
             )
         except Interrupted as interruption:
             interruption.add_note(f"Continue with:\n  {again}")
             raise
 
 
-def _run(composer: Composer, path: Path, program: str) -> int:
+def _run(composer: Composer, job: Job, path: Path, program: str) -> int:
     from ratexp.cli.closing import close_run
-    from ratexp.config.composer import choices_of, foreseen_config
     from ratexp.config.launching import launch_run
     from ratexp.jobs.alone import train_alone
-    from ratexp.jobs.job import Job
     from ratexp.store import RunFolder
 
-    config, folder = composer.compose(composer.overrides), RunFolder(path)
-    job = Job.alone(foreseen_config(config), choices_of(config.hydra))
+    folder = RunFolder(path)
     close_run(folder, train_alone(job, folder, partial(launch_run, composer)), program)
     return 0
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,9 @@ class Composer:
     def __init__(self, hydra: Any, config_name: str, overrides: list[str], unusable: Sequence[str]) -> None:
         self.hydra, self.config_name, self.overrides = hydra, config_name, overrides
         self._unusable = unusable
+        self._composed = lru_cache(4)(  # several steps ask for the same config, and each would take 0.1 s
+            lambda overrides, mode: hydra.compose_config(config_name, list(overrides), mode)
+        )
 
     def show_config(self, part: str, package: str | None, resolve: bool) -> None:
         with self.plain_errors():
@@ -60,7 +64,7 @@ class Composer:
     def compose(self, overrides: Sequence[str], sweep: bool = False) -> DictConfig:
         with self.plain_errors():
             mode = RunMode.MULTIRUN if sweep else RunMode.RUN
-            return self.hydra.compose_config(self.config_name, list(overrides), mode)
+            return self._composed(tuple(overrides), mode)
 
     def hydra_settings(self) -> DictConfig:
         """Hydra's own section, which can be read before the other keys are known to be right."""
@@ -70,7 +74,11 @@ class Composer:
     @property
     def asks_for_a_sweep(self) -> bool:
         """Whether the config itself does, as experiment=label_cost."""
-        return self.hydra_settings().mode == RunMode.MULTIRUN
+        try:
+            settings = self.compose(self.overrides).hydra
+        except InputError:  # as for seed=0,1, which only a sweep accepts
+            settings = self.hydra_settings()
+        return settings.mode == RunMode.MULTIRUN
 
     @property
     def typed_keys(self) -> list[str]:

@@ -93,7 +93,7 @@ def launch_sweep(composer: Composer, plan: Plan, task: Task) -> None:
     # Jobs are handed their store, and Hydra would write a password in the URI to multirun.yaml.
     overrides = [text for text in composer.overrides if not key_of(text).startswith("tracking.")]
     requeues = "hydra.launcher.max_num_timeout"
-    settings = composer.compose(overrides, sweep=True)
+    settings = composer.compose(composer.overrides, sweep=True)
     if OmegaConf.select(settings, requeues) == 0 and requeues not in composer.typed_keys:
         overrides.append(f"{requeues}={_REQUEUES_AFTER_TIMEOUT}")
     composer.hydra.multirun(composer.config_name, _HydraTask(task, plan.keys, plan.optional_keys), overrides)

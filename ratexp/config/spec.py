@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
@@ -9,6 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field, PositiveInt
 
 from ratexp.contracts import Dataset, Model, Report
+from ratexp.contracts.result import CORE_NUMBERS
 from ratexp.errors import InputError
 from ratexp.options import checked_options
 from ratexp.plugins.components import component
@@ -16,6 +18,15 @@ from ratexp.plugins.components import component
 T = TypeVar("T")
 
 _RESERVED_ANALYSES = ("layers", "sweep")
+
+
+class UnknownObjective(InputError):
+    """`objective.metric` names no number that the run gives."""
+
+    def __init__(self, metric: str, known: Sequence[str]) -> None:
+        close = difflib.get_close_matches(metric, known, n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"It has: {', '.join(known)}."
+        super().__init__(f"objective.metric={metric} is not among this run's results. {hint}")
 
 
 @dataclass(frozen=True)
@@ -84,15 +95,31 @@ class RunSpec:
             raise InputError(
                 f"{config['model']['_target_']} is no model: it needs fit, encode, save and load."
             )
+        load_data = given.load_data or component(checked["data"], "data")
+        analyses = analyses_of(checked.get("analysis"))
+        objective = section(Objective, checked["objective"], "objective")
+        if (known := _declared_numbers(analyses)) is not None and objective.metric not in known:
+            raise UnknownObjective(objective.metric, known)
         return cls(
             checked["seed"],
-            given.load_data or component(checked["data"], "data"),
+            load_data,
             make_model,
-            analyses_of(checked.get("analysis")),
+            analyses,
             section(TrainerOptions, checked["trainer"], "trainer"),
-            section(Objective, checked["objective"], "objective"),
+            objective,
             tracking,
         )
+
+
+def _declared_numbers(analyses: Mapping[str, Analysis]) -> list[str] | None:
+    """The numbers that a run with these analyses can give, or None if one does not declare its own."""
+    names = list(CORE_NUMBERS)
+    for name, analysis in analyses.items():
+        given = getattr(getattr(analysis.run, "func", None), "given_names", None)  # set by contracts.gives
+        if given is None:
+            return None
+        names += [*given, *(f"{name}_{number}" for number in given if number in names)]  # as by_layer renames
+    return list(dict.fromkeys(names))
 
 
 def _top_level(

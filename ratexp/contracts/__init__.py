@@ -4,7 +4,7 @@ from ratexp.contracts.abilities import Decodes, FitsTogether, HasParams, HasPath
 from ratexp.contracts.dataset import Dataset
 from ratexp.contracts.layer import Layer, encode_layers
 from ratexp.contracts.model import Model, Training
-from ratexp.contracts.report import Plot, Report, drawn_by
+from ratexp.contracts.report import Plot, Report, drawn_by, gives
 from ratexp.contracts.run import Run
 from ratexp.contracts.samples import Samples
 
@@ -24,4 +24,5 @@ __all__ = [
     "Training",
     "drawn_by",
     "encode_layers",
+    "gives",
 ]

@@ -91,6 +91,34 @@ class Report:
         return {name: item if isinstance(item, Plot) else Plot(item) for name, item in self.figures.items()}
 
 
+def gives(*names: str) -> Callable[[AnalysisFunction], AnalysisFunction]:
+    """Declare an analysis's numbers, so that a mistyped `objective.metric` is refused before training.
+
+    Parameters
+    ----------
+    *names : str
+        Every metric and every per-layer column that the analysis can give.
+
+    Returns
+    -------
+    callable
+        A decorator for the analysis, which stays the same function.
+
+    Examples
+    --------
+    >>> @gives("depth")
+    ... def depth(run):
+    ...     return Report({"depth": len(run.layers)})
+    >>> ratexp.testing.check_analysis(depth)
+    """
+
+    def mark(analysis: AnalysisFunction) -> AnalysisFunction:
+        analysis.given_names = names  # type: ignore[attr-defined]
+        return analysis
+
+    return mark
+
+
 def drawn_by(draw: Callable[..., Mapping[str, Plot]]) -> Callable[[AnalysisFunction], AnalysisFunction]:
     """Tell `Run.figure` how to draw an analysis's figures from its stored results.
 

@@ -12,6 +12,10 @@ import pandas as pd
 from ratexp.contracts.report import Report
 
 CORE = "layers"  # the result that every run has, whatever its analyses
+CORE_NUMBERS = (
+    *("layer", "width", "states", "resolution", "relevance", "shallow", "deep", "mu"),
+    *("mu_all_ranks", "explained_all_ranks", "mu_by_parent", "explained_by_parent"),
+)
 
 _OVERVIEW = ("layer", "width", "states", "resolution", "relevance", "status", "mu", "95% interval", "verdict")
 _OVERVIEW_IF_ANY = ("fidelity", "rule_fidelity", "conditions")

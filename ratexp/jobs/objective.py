@@ -4,14 +4,9 @@ from __future__ import annotations
 
 import math
 
-from ratexp.config.spec import Objective
+from ratexp.config.spec import Objective, UnknownObjective
 from ratexp.contracts.result import by_layer, tables_of
-from ratexp.errors import InputError
 from ratexp.store import RunFolder
-
-
-class UnknownObjective(InputError):
-    """The objective names no result of the run, so the sweep should stop."""
 
 
 def objective_value(folder: RunFolder, objective: Objective) -> float | None:
@@ -29,5 +24,4 @@ def objective_value(folder: RunFolder, objective: Objective) -> float | None:
         return float(values.iloc[-1]) if len(values) else None
     if objective.metric in metrics:
         return None if math.isnan(metrics[objective.metric]) else metrics[objective.metric]
-    known = ", ".join([*columns, *metrics])
-    raise UnknownObjective(f"objective.metric={objective.metric} is not among this run's results: {known}.")
+    raise UnknownObjective(objective.metric, [*columns, *metrics])

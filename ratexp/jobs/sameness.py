@@ -39,7 +39,11 @@ def pin_data(folder: RunFolder, dataset: Dataset, sweep: SweepFolder | None = No
     """Record the data's hashes. Refuse data other than the folder's, or than its sweep has used."""
     manifest = folder.manifest
     hashes = {"data_hash": dataset.digest(), "names_hash": names_hash(dataset)}
-    names_before = manifest.names_hash or (names_hash(folder.load_dataset()) if folder.is_trained else None)
+    names_before = manifest.names_hash
+    if names_before is None and folder.is_trained:  # format 1, which took no names from a DataFrame
+        stored = folder.load_dataset()
+        stored.feature_names = stored.feature_names or dataset.feature_names
+        names_before = names_hash(stored)
     for what, before, now in (
         ("data", manifest.data_hash, hashes["data_hash"]),
         ("data's names, labels or thresholds", names_before, hashes["names_hash"]),

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from ratexp.config.launching import LauncherKind
 from ratexp.config.planning import PlannedJob, job_name
-from ratexp.config.spec import Objective, section
+from ratexp.config.spec import Objective, UnknownObjective, section
 from ratexp.errors import describe
 from ratexp.files import write_text
 from ratexp.interrupts import cleaning_up_first, exit_with_parent, interruptible, raise_if_interrupted
 from ratexp.jobs.job import Job
 from ratexp.jobs.notices import printed_warnings
-from ratexp.jobs.objective import UnknownObjective, objective_value
+from ratexp.jobs.objective import objective_value
 from ratexp.jobs.train import train
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.manifest import SweepPlace
@@ -61,9 +61,7 @@ class Worker:
                 with printed_warnings(f"{job.name}: "):
                     is_new = train(job, folder)
                 print(f"{title}: {'finished' if is_new else 'had already finished'}", flush=True)
-                return objective_value(folder, section(Objective, job.config["objective"], "objective"))
-            except UnknownObjective as error:
-                write_text(self.problems / "stop.txt", str(error))
+                return self._objective(job, folder)
             except (Exception, SystemExit) as error:
                 raise_if_interrupted()
                 print(f"{title}: failed: {describe(error)}", file=sys.stderr, flush=True)
@@ -92,6 +90,13 @@ class Worker:
         """Each failed job's error, by its folder."""
         notes = [file.read_text(encoding="utf-8") for file in self.problems.glob("[0-9]*.txt")]
         return {folder: problem for folder, _, problem in (note.partition("\n") for note in notes)}
+
+    def _objective(self, job: Job, folder: RunFolder) -> float | None:
+        try:
+            return objective_value(folder, section(Objective, job.config["objective"], "objective"))
+        except UnknownObjective as error:  # no other job will have it either
+            write_text(self.problems / "stop.txt", str(error))
+            return None
 
     def _signals(self) -> AbstractContextManager[None]:
         if self.launcher in ("serial", "joblib"):

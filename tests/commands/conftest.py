@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from urllib.request import urlopen
 
 import pytest
+from matplotlib.figure import Figure
 
 from ratexp.cli import main
 from ratexp.tracking.address import MlflowStore
@@ -44,6 +45,16 @@ def workspace(tmp_path, monkeypatch):
     paths = [path for path in os.environ["PATH"].split(os.pathsep) if not Path(path, "docker").exists()]
     monkeypatch.setenv("PATH", os.pathsep.join([str(Path(sys.executable).parent), *paths]))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def figures(request, monkeypatch):
+    """Drawing is half the time of a small run, so this process saves blanks unless a test is marked."""
+    save = Figure.savefig
+    if not request.node.get_closest_marker("real_figures"):
+        monkeypatch.setattr(
+            Figure, "savefig", lambda _, *args, **options: save(Figure((0.1, 0.1)), *args, **options)
+        )
 
 
 @pytest.fixture

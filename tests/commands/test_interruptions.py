@@ -15,11 +15,12 @@ def statuses(tracked):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_in_training_kills_the_run_and_prints_how_to_continue(
-    ratexp, spawn, wait_until, tracked, number
+    ratexp, spawn, wait_until, tracked, monkeypatch, number
 ):
-    command = ("train", "model.widths=[32,16]", "model.epochs=150", "data.samples=5000", "analysis=[]")
-    process = spawn(*command)
-    wait_until(lambda: any(Path("outputs").glob("*/checkpoints/[!.]*")))
+    command = ("train", "model.widths=[32,16]", "model.epochs=4", "data.samples=5000", "analysis=[]")
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+    process = spawn(*command, module="pause_in_training")
+    wait_until(Path("paused").exists)
     process.send_signal(number)
     assert process.wait() == 128 + number
     assert "Traceback" not in process.output()

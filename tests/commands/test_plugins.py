@@ -87,6 +87,7 @@ def options(group):
 
 
 @options("analysis")
+@pytest.mark.real_figures
 def test_built_in_analyses_keep_the_contract(file):
     check_analysis(component(yaml.safe_load(file.read_text())[file.stem], f"analysis.{file.stem}"))
 

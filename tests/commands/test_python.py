@@ -82,6 +82,7 @@ def pixels(figure):
     return picture.getvalue()
 
 
+@pytest.mark.real_figures
 def test_python_and_the_command_line_give_identical_tables_and_share_a_folder(ratexp, workspace):
     options = ["data.samples=3000", "data.bits=32", "model.epochs=2"]
     before = dict(os.environ)
@@ -203,6 +204,7 @@ def test_an_analysis_is_added_with_its_options_and_a_failure_loses_nothing():
     assert "tradeoff" in error.value.run.tables
 
 
+@pytest.mark.real_figures
 def test_a_run_can_be_pickled_and_its_figures_are_live():
     for folder in (None, "run"):
         run = train(DATA, DBN([6, 4], epochs=1), [], folder=folder, overrides=UNTRACKED)

@@ -58,6 +58,7 @@ def test_the_jobs_of_a_sweep_agree_on_their_data(ratexp):
     assert "finished" not in set(pd.read_csv("s/jobs.csv")["outcome"])
 
 
+@pytest.mark.real_figures
 def test_a_damaged_output_is_named_and_remade_and_nothing_else_changes(ratexp, run):
     ratexp("analyze", "run=run", "analysis=adequacy", "analysis.adequacy.rules_for=labels", UNTRACKED)
     before = contents()

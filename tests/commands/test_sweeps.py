@@ -61,6 +61,7 @@ def test_failing_jobs_stop_nothing_and_are_reported(ratexp, tracked):
         ("model.widht=[3],[4]", "Did you mean model.widths?"),
         ("+sede=1,2", "Did you mean seed?"),
         ("seed=range(100000000)", "limited to 10,000 jobs"),
+        ("objective.metric=resolutoin", "Did you mean resolution?"),
         ("seed=interval(0,1)", "optuna"),
         ("hydra.run.dir=here", "hydra.sweep.dir"),
     ],
@@ -152,7 +153,7 @@ def test_a_repaired_job_rejoins_the_summary_and_a_copied_one_does_not(ratexp):
 
 
 def test_a_mistyped_objective_stops_the_sweep_and_costs_no_result(ratexp):
-    command = (*SWEEP, "seed=0,1", UNTRACKED)
+    command = (*SWEEP, "seed=0,1", "analysis=echo", UNTRACKED)  # echo does not declare its numbers
     assert "resolution" in ratexp(*command, "objective.metric=resolutoin", code=1).err
     assert pd.read_csv("sweep/jobs.csv")["outcome"].tolist() == ["finished", "not started"]
     assert ratexp(*command).out.count("had already finished") == 1

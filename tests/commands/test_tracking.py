@@ -74,6 +74,7 @@ def test_a_deleted_experiment_is_explained(ratexp):
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
+@pytest.mark.real_figures
 def test_the_ui_shows_a_sweep_its_children_and_its_report(ratexp, spawn, wait_until, free_port):
     from playwright.sync_api import expect, sync_playwright
 

@@ -16,6 +16,7 @@ from ratexp import load_run
 QUICK = ("train", "experiment=quick", "tracking.enabled=false", "hydra.run.dir=run")
 
 
+@pytest.mark.real_figures
 def test_the_default_experiment_is_recorded_in_its_folder_and_in_mlflow(ratexp, tracked):
     result = ratexp("train", "hydra.run.dir=run")
 
@@ -81,6 +82,7 @@ def test_a_seed_decides_the_tables_and_zero_is_a_seed(ratexp):
         ("model.epochs=true", "should be a number"),
         ("seed=-1", "seed=-1 is not allowed"),
         ("seed=0,1", "Add -m"),
+        ("objective.metric=fidelity", "not among this run's results"),
         ("seed", "key=value"),
         ("data=minst", "Choose from:"),
         ("data=table", "data.path"),
