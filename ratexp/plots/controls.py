@@ -8,22 +8,16 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from ratexp.contracts import Plot
-from ratexp.plots.style import BLACK, BLUE, GREEN, GREY, MARKERS, ORANGE, PURPLE, VERMILION, panels
+from ratexp.plots.style import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, as_text, panels
 
-# How far along the axis of layers each control is moved, so that its bars hide no others.
-BESIDE = {
-    "trained": 0.0,
-    "shuffled_weights": -0.2,
-    "shuffled_columns": 0.2,
-    "random_merge": -0.1,
-    "unrelated_network": 0.1,
-    "thinned": -0.15,
-}
-CONTROL_LOOKS: dict[str, dict[str, Any]] = {
-    name: {"color": colour, "marker": marker, "label": name.replace("_", " ")}
-    for name, colour, marker in zip(
-        BESIDE, (BLUE, VERMILION, ORANGE, PURPLE, GREEN, BLACK), MARKERS, strict=False
-    )
+# A colour, a marker, and a step along the axis of layers that keeps a control's bars clear of the others.
+_LOOKS = {
+    "trained": (BLUE, "o", 0.0),
+    "shuffled_weights": (VERMILION, "s", -0.2),
+    "shuffled_columns": (ORANGE, "^", 0.2),
+    "random_merge": (PURPLE, "D", -0.1),
+    "unrelated_network": (GREEN, "v", 0.1),
+    "thinned": (BLACK, "X", 0.2),
 }
 _PANELS = {
     "mu": "μ",
@@ -35,12 +29,19 @@ _PANELS = {
 }
 
 
+def control_look(name: object) -> tuple[float, dict[str, Any]]:
+    """How far to move a control's points sideways, and their style. A plugin's own control is grey."""
+    colour, marker, beside = _LOOKS.get(str(name), (GREY, "P", 0.0))
+    return beside, {"color": colour, "marker": marker, "label": as_text(str(name).replace("_", " "))}
+
+
 def plot_controls(table: pd.DataFrame) -> Plot:
     columns = [column for column in _PANELS if table[column].notna().any()]
     figure, all_axes = panels(len(columns), size=(2.9, 2.5))
     for column, axes in zip(columns, all_axes, strict=True):
         for name, rows in table.groupby("control", sort=False):
-            x, look = rows["deep"] + BESIDE[str(name)], CONTROL_LOOKS[str(name)]
+            beside, look = control_look(name)
+            x = rows["deep"] + beside
             axes.plot(x, rows[column], linewidth=1, **look)
             if column == "mu":
                 axes.vlines(x, rows["mu_low"], rows["mu_high"], look["color"])

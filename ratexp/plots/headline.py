@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ratexp.contracts import Plot
-from ratexp.plots.controls import BESIDE, CONTROL_LOOKS
+from ratexp.plots.controls import control_look
 from ratexp.plots.means import SPREAD, commonest_jobs, draw_means, note_jobs
 from ratexp.plots.style import as_text, panels
 
@@ -34,7 +34,7 @@ def plot_headline(pairs: pd.DataFrame, controls: pd.DataFrame | None, layers: pd
     `pairs` and `controls` have a row for each job and pair, and `layers` gives each `layer`'s `width`.
     """
     fits = pairs.assign(control="trained")
-    if controls is not None:
+    if controls is not None and {"control", "deep"} <= set(controls):
         fits = pd.concat([fits, controls[controls["control"] != "trained"]], ignore_index=True)
     means = _means(fits)
     settings, usual_jobs = list(means.groupby("setting", sort=False)), commonest_jobs(means, SHARES)
@@ -80,7 +80,7 @@ def _means(fits: pd.DataFrame) -> pd.DataFrame:
 
 def _draw_reading(axes: Axes, means: pd.DataFrame, share: str, usual_jobs: int) -> None:
     for control, rows in means.groupby("control", sort=False):
-        look = CONTROL_LOOKS[str(control)]
+        beside, look = control_look(control)
         if control == "trained":
             look = look | {"linewidth": 1.8, "markersize": 4.5, "zorder": 4}
             if share == "explained" and rows["explained_head"].notna().any():
@@ -89,7 +89,7 @@ def _draw_reading(axes: Axes, means: pd.DataFrame, share: str, usual_jobs: int) 
         else:
             look = look | {"linewidth": 0.8, "markersize": 3, "alpha": 0.75}
         if rows[share].notna().any():
-            draw_means(axes, rows["deep"] + BESIDE[str(control)], rows, share, usual_jobs, **look)
+            draw_means(axes, rows["deep"] + beside, rows, share, usual_jobs, **look)
     axes.set(ylim=(-0.04, 1.04), yticks=[0, 0.25, 0.5, 0.75, 1], yticklabels=["0", "", "0.5", "", "1"])
     axes.grid(axis="y", color="#EBEBEB", linewidth=0.6)
     axes.set_axisbelow(True)

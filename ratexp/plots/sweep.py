@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
 from ratexp.contracts import Plot
-from ratexp.plots.controls import BESIDE, CONTROL_LOOKS
+from ratexp.plots.controls import control_look
 from ratexp.plots.layers import layer_colours, layer_key
 from ratexp.plots.means import SPREAD, commonest_jobs, draw_means, mark_jobs, note_jobs
 from ratexp.plots.style import COLOURS, GREY, MARKERS, as_text, panels
@@ -26,7 +26,7 @@ _LABELS = {
     "explained_all_ranks": "share explained, all ranks",
     "mu": "μ from the layer below",
     "resolution": "resolution H[s] (bits)",
-    "explained": "share of D(p‖q) explained",
+    "explained": "share explained, resolved ranks",
     "label_information": "label information (bits)",
     "label_distance": "label distance (total variation)",
     "alpha": "power-law exponent α",
@@ -101,9 +101,8 @@ def controls_plot(controls: pd.DataFrame) -> Plot:
     figure, all_axes = panels(len(settings) * len(measures), len(measures), size=(3.0, 2.8))
     for axes, ((setting, rows), measure) in zip(all_axes, product(settings, measures), strict=True):
         for kind, points in rows[rows["control"] != "thinned"].groupby("control", sort=False):
-            draw_means(
-                axes, points["layer"] + BESIDE[kind], points, measure, usual_jobs, **CONTROL_LOOKS[kind]
-            )
+            beside, look = control_look(kind)
+            draw_means(axes, points["layer"] + beside, points, measure, usual_jobs, **look)
         axes.set(xlabel="deeper layer of the pair", ylabel=_LABELS[measure])
         axes.set_title(as_text(setting) if len(settings) > 1 else "")
         axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
