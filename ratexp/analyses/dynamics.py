@@ -8,7 +8,7 @@ from typing import Annotated
 import pandas as pd
 from pydantic import Field, NonNegativeInt
 
-from ratexp.contracts import Report, Run
+from ratexp.contracts import Report, Run, gives
 from ratexp.plots.dynamics import plot_dynamics
 
 EPOCHS = (0, 1, 2, 5, 10, 20, 50, 100, 200, 500)
@@ -20,6 +20,7 @@ _TRAIN_AGAIN = (
 )
 
 
+@gives()
 def dynamics(run: Run, epochs: Annotated[Sequence[NonNegativeInt], Field(min_length=1)] = EPOCHS) -> Report:
     """Show H[s], H[k] and mu at the snapshots that the model took in training. It is `analysis=dynamics`.
 
@@ -49,7 +50,11 @@ def dynamics(run: Run, epochs: Annotated[Sequence[NonNegativeInt], Field(min_len
     if table.empty:
         return Report(findings=[f"This run has no snapshots. {_TRAIN_AGAIN}"])
     table = table.sort_values(["layer", "epoch"], ignore_index=True)
-    findings = [_resolution_finding(table), _mu_finding(table)]
+    findings = [
+        _largest_change(table, "resolution", "H[s], in bits,") or "Each layer has one snapshot only.",
+        _largest_change(table, "mu", "The point estimate of mu")
+        or "No layer has a fit of mu at two snapshots.",
+    ]
     missing = sorted({epoch for epoch in epochs if epoch < table["epoch"].max()} - set(table["epoch"]))
     if missing and tuple(epochs) != EPOCHS:
         findings.append(f"This run has no snapshot after the epochs {missing}. {_TRAIN_AGAIN}")
@@ -59,28 +64,13 @@ def dynamics(run: Run, epochs: Annotated[Sequence[NonNegativeInt], Field(min_len
     )
 
 
-def _largest_change(table: pd.DataFrame, column: str) -> tuple[pd.Series, pd.Series] | None:
-    """The first and the last snapshot of the layer in which a measure changes most, if any has two."""
+def _largest_change(table: pd.DataFrame, column: str, subject: str) -> str | None:
+    """Name the layer in which a measure changes most, or give None if no layer has it at two snapshots."""
     layers = (rows for _, rows in table.dropna(subset=column).groupby("layer") if len(rows) > 1)
-    ends = [(rows.iloc[0], rows.iloc[-1]) for rows in layers]
-    return max(ends, key=lambda pair: abs(pair[1][column] - pair[0][column]), default=None)
-
-
-def _resolution_finding(table: pd.DataFrame) -> str:
-    if (ends := _largest_change(table, "resolution")) is None:
-        return "Each layer has one snapshot only, so no change can be shown."
-    first, last = ends
+    if not (ends := [(rows.iloc[0], rows.iloc[-1]) for rows in layers]):
+        return None
+    first, last = max(ends, key=lambda pair: abs(pair[1][column] - pair[0][column]))
     return (
-        f"H[s] changes most in layer {first.layer:.0f}: from {first.resolution:.2f} bits at epoch "
-        f"{first.epoch:.0f} to {last.resolution:.2f} at epoch {last.epoch:.0f}."
-    )
-
-
-def _mu_finding(table: pd.DataFrame) -> str:
-    if (ends := _largest_change(table, "mu")) is None:
-        return "No layer has a mu at two snapshots, since too few of the fits have the status ok."
-    first, last = ends
-    return (
-        f"mu changes most in layer {first.layer:.0f}: from {first.mu:.2f} at epoch {first.epoch:.0f} to "
-        f"{last.mu:.2f} at epoch {last.epoch:.0f}. These are point estimates, from one seed."
+        f"{subject} changes most in layer {first.layer:.0f}: from {first[column]:.2f} at epoch "
+        f"{first.epoch:.0f} to {last[column]:.2f} at epoch {last.epoch:.0f}."
     )

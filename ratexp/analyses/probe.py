@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ratexp.contracts import Layer, Plot, Report, Run
+from ratexp.contracts import Layer, Plot, Report, Run, gives
 from ratexp.models.snapshots import measures
 from ratexp.plots.dynamics import measures_against
 
@@ -15,6 +15,7 @@ COLUMNS = ["layer", "components", "width", "states", "resolution", "relevance", 
 _MOSTLY_ALONE = 0.5  # the share of rows with a state of their own at which a coarser state is suggested
 
 
+@gives("units")
 def probe(run: Run) -> Report:
     """Describe a run that `ratexp.probe` made, from the record that it left. It is `analysis=probe`.
 
@@ -92,7 +93,9 @@ def _movement(table: pd.DataFrame) -> str:
 
 
 def _plot(table: pd.DataFrame, probed: pd.DataFrame, k: int) -> Plot:
-    names: Mapping[int, str] = {row.layer: f"{row.layer}: {row.submodule}" for row in probed.itertuples()}
+    names: Mapping[int, str] = {
+        row.layer: f"layer {row.layer}, {row.submodule!r}" for row in probed.itertuples()
+    }
     figure = measures_against(table, "components", "principal components k", names)
     for axes in figure.axes[:3]:
         axes.axvline(k, color="0.85", zorder=0)

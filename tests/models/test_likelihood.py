@@ -38,6 +38,7 @@ def test_the_exact_value_matches_a_sum_over_both_sides(shape):
 
 
 @pytest.mark.parametrize("labels", [0, 4])
+@pytest.mark.slow
 def test_ais_finds_the_exact_value_within_its_error(labels, monkeypatch):
     rbm = random_rbm(40, 12, labels, scale=0.6)
     rng = np.random.default_rng(1)

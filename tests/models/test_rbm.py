@@ -9,6 +9,8 @@ from ratexp.models.recipe import Recipe
 from ratexp.models.scores import pseudo_likelihood, reconstruction_error
 from tests.models.machines import all_states, joint, negative_energies, random_rbm
 
+pytestmark = pytest.mark.slow  # the enumeration needs torch
+
 with_and_without_labels = pytest.mark.parametrize("labels", [0, 3])
 
 
