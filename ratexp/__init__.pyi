@@ -11,7 +11,9 @@ from .contracts import Training as Training
 from .errors import InputError as InputError
 from .errors import RatexpError as RatexpError
 from .errors import RatexpWarning as RatexpWarning
+from .jobs.explain import load_explainer as load_explainer
 from .models.dbn import DBN as DBN
+from .rules.explainer import RuleExplainer as RuleExplainer
 from .store import load_run as load_run
 from .theory.codes import huffman_code as huffman_code
 from .theory.escort import escort as escort

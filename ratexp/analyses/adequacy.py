@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from ratexp.analyses.answers import agreement, held_out_information, majorities
-from ratexp.analyses.rule_writer import RuleWriter, Subject
-from ratexp.contracts import Decodes, Layer, Report, Run
+from ratexp.analyses.answers import agreement, held_out_information, majorities, shortfall
+from ratexp.analyses.rule_writer import HasRules, RuleWriter, Subject
+from ratexp.contracts import Decodes, Layer, Plot, Report, Run, drawn_by, gives
 from ratexp.plots.adequacy import adequacy_plot
-from ratexp.rules.conditions import Vocabulary
+from ratexp.rules.reasons import warn_of_unpredicted
 from ratexp.rules.rulebook import Rulebook
+from ratexp.rules.scoring import describe_scores
+from ratexp.rules.vocabulary import Vocabulary
 from ratexp.theory.counts import resolution
 from ratexp.theory.information import mutual_information
 
@@ -35,13 +37,48 @@ COLUMNS = (
 _DECODE_ROWS = 2048
 
 
+def _draw(run: Run, target: float = 0.8, **options: Any) -> dict[str, Plot]:
+    labels, test_labels = run.dataset.train_labels, run.dataset.test_labels
+    if labels is None or test_labels is None:
+        return {}
+    guess, label_bits = _guess(labels, test_labels), resolution(np.bincount(labels))
+    return {"adequacy_by_bits": adequacy_plot(run.tables["adequacy"], target, guess, label_bits)}
+
+
+@gives(*COLUMNS[1:], "guess_fidelity", "adequate_layer")
+@drawn_by(_draw)
 def adequacy(
     run: Run,
     target: Annotated[float, Field(gt=0, le=1)] = 0.8,
     rules_for: Subject = "decisions",
     max_conditions: Annotated[int, Field(ge=1, le=12)] = 8,
 ) -> Report:
-    """Each layer's bits against what it keeps of the label, and on named bits its readable rules."""
+    """Set each layer's bits against what it keeps of the label, and on named bits find its readable rules.
+
+    Parameters
+    ----------
+    run : Run
+    target : float
+        The held-out fidelity that counts as adequate. It is reached only by clearly beating the commonest
+        label, and by serving the rare labels too.
+    rules_for : {"decisions", "states", "labels"}
+        What searched rules tell apart: a layer's answers, its states, or the labels with no model.
+    max_conditions : int
+        The most in one searched rule. A model's own rules are never cut.
+
+    Returns
+    -------
+    Report
+        The table `adequacy` and the figure `adequacy_by_bits`. With rules, also the tables `rules` and
+        `rules_by_decision`, and the record `rules`, which `ratexp explain` reads.
+
+    Examples
+    --------
+    >>> from ratexp.models.rules import Rules
+    >>> run = ratexp.Run.fit(lambda: Rules(max_bits=[2]), ratexp.testing.example_dataset())
+    >>> list(adequacy(run).tables)
+    ['adequacy', 'rules', 'rules_by_decision']
+    """
     labels, test_labels = run.dataset.train_labels, run.dataset.test_labels
     table = pd.DataFrame([_measure(run, layer) for layer in run.layers], columns=COLUMNS)
     if labels is None or test_labels is None:
@@ -49,26 +86,35 @@ def adequacy(
             tables={"adequacy": table}, findings=["This data has no labels, so it has no fidelity."]
         )
 
-    guess, _ = agreement(np.array(np.bincount(labels).argmax()), test_labels)
-    adequate = table[table["fidelity"] >= target].sort_values(["bits", "layer"], ascending=[True, False])
-    findings = [_layer_finding(table, adequate, target, guess)]
+    guess, shortfalls = _guess(labels, test_labels), {}
+    for layer in run.layers:
+        answers = majorities(layer.train, labels, len(layer.codes))
+        held_out = answers[layer.test], test_labels
+        shortfalls[layer.number] = shortfall(*held_out, answers, labels, run.dataset.label_names, target)
+    adequate = table[table["layer"].map(shortfalls) == ""].sort_values(
+        ["bits", "layer"], ascending=[True, False]
+    )
+    findings = [_layer_finding(table, adequate, shortfalls, target, guess)]
     metrics = {"guess_fidelity": guess} | (
         {} if adequate.empty else {"adequate_layer": adequate["layer"].iloc[0]}
     )
     tables, records = {"adequacy": table}, {}
     if (vocabulary := Vocabulary.of(run.dataset)) is not None:
-        writer = RuleWriter(run, vocabulary, labels, test_labels, max_conditions)
-        book = Rulebook(
-            [writer.write(layer, rules_for) for layer in run.layers], target, run.dataset.encoding
-        )
+        writer = RuleWriter(run, vocabulary, labels, test_labels, max_conditions, target)
+        book = writer.book(rules_for)
         table[["rules", "rule_bits", "rule_fidelity", "rule_fidelity_se", "conditions"]] = pd.DataFrame(
-            (len(one.rules), one.bits, one.fidelity, one.standard_error, one.conditions)
-            for one in book.layers
+            (one.count, one.bits, one.fidelity, one.standard_error, one.conditions) for one in book.layers
         )
-        tables["rules"], records["rules"] = book.table(), book.to_json()
+        tables |= {"rules": book.table(), "rules_by_decision": book.scores()}
+        records["rules"] = book.to_json()
         findings += _rule_findings(book, writer, rules_for)
-    plot = adequacy_plot(table, target, guess, label_bits=resolution(np.bincount(labels)))
-    return Report(metrics, tables, {"adequacy_by_bits": plot}, findings, records)
+        warn_of_unpredicted(book.chosen.rules, f"No rule of layer {book.chosen.layer}")
+    return Report(metrics, tables, _draw(run.with_tables(tables), target), findings, records)
+
+
+def _guess(labels: np.ndarray, test_labels: np.ndarray) -> float:
+    """The held-out fidelity of always giving the commonest label."""
+    return float(np.mean(test_labels == np.bincount(labels).argmax()))
 
 
 def _measure(run: Run, layer: Layer) -> dict[str, float]:
@@ -100,12 +146,15 @@ def _reconstruction(run: Run, layer: Layer) -> float:
     return error / (len(samples) * samples.width)
 
 
-def _layer_finding(table: pd.DataFrame, adequate: pd.DataFrame, target: float, guess: float) -> str:
+def _layer_finding(
+    table: pd.DataFrame, adequate: pd.DataFrame, shortfalls: dict[int, str], target: float, guess: float
+) -> str:
     best = table.loc[table["fidelity"].idxmax()] if adequate.empty else adequate.iloc[0]
     score = f"{best['fidelity']:.1%} ± {best['fidelity_se']:.1%} at {best['bits']:.2f} bits"
     goal = f"the target of {100 * target:g}% held-out fidelity"
     if adequate.empty:
-        finding = f"No layer reaches {goal}. The best is layer {best['layer']:.0f}, with {score}."
+        but = f", but it {shortfalls[int(best['layer'])]}" if best["fidelity"] >= target else ""
+        finding = f"No layer reaches {goal}. The best is layer {best['layer']:.0f}, with {score}{but}."
     else:
         finding = f"Layer {best['layer']:.0f} is the most compressed that reaches {goal}: {score}."
     if abs(best["fidelity"] - target) < 2 * best["fidelity_se"]:
@@ -115,18 +164,16 @@ def _layer_finding(table: pd.DataFrame, adequate: pd.DataFrame, target: float, g
 
 def _rule_findings(book: Rulebook, writer: RuleWriter, rules_for: Subject) -> list[str]:
     chosen = book.chosen
-    if chosen.fidelity >= book.target:
-        findings = [
-            f"The briefest readable rules that reach the target are layer {chosen.layer}'s: {chosen}."
-        ]
+    which = f"layer {chosen.layer}'s: {chosen}"
+    if chosen.shortfall:
+        but = f", but that set {chosen.shortfall}" if chosen.fidelity >= book.target else ""
+        findings = [f"No layer's readable rules reach the target. The best are {which}{but}."]
     else:
-        findings = [
-            f"No layer's readable rules reach the target. The best are layer {chosen.layer}'s: {chosen}."
-        ]
+        findings = [f"The briefest readable rules that reach the target are {which}."]
+    findings.append(f"For each decision, on held-out rows: {describe_scores(chosen.scores)}.")
     if rules_for == "labels":
-        return [
-            *findings,
-            "These rules were searched on the labels. The model only set their budget of bits.",
-        ]
-    direct = writer.score(writer.run.layers[chosen.layer - 1], writer.search(writer.labels, chosen.bits))
-    return [*findings, f"With no model, a rule search on the labels within the same bits finds {direct}."]
+        findings.append("These rules were searched on the labels. The model only set their budget of bits.")
+    elif writer.run.model_with(HasRules) is None:
+        direct = writer.score(writer.run.layers[chosen.layer - 1], writer.search(writer.labels, chosen.bits))
+        findings.append(f"With no model, a rule search on the labels within the same bits finds {direct}.")
+    return findings

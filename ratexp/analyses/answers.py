@@ -3,8 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
+
+from ratexp.rules.scoring import Z, wilson
+from ratexp.tables.text import listing
+
+_LEAST_RECALL = 0.5
+_FEW_ROWS = 10  # a label with fewer training rows need not be given
 
 
 def majorities(groups: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
@@ -37,6 +44,33 @@ def agreement(answers: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     share = float(np.mean(answers == labels))
     padded = (share * len(labels) + 2) / (len(labels) + 4)
     return share, math.sqrt(padded * (1 - padded) / (len(labels) + 4))
+
+
+def shortfall(
+    answers: np.ndarray,
+    test_labels: np.ndarray,
+    given: np.ndarray,
+    labels: np.ndarray,
+    names: Sequence[str],
+    target: float,
+) -> str:
+    """Why held-out answers miss the target, or "" if they do. `given` are the possible answers.
+
+    With 3% declines, approving everyone is 97% right. So the answers must also clearly beat the commonest
+    label, give every label that is not a rarity, and not clearly miss more than half of any label's rows.
+    """
+    is_right, counts = answers == test_labels, np.bincount(labels, minlength=len(names))
+    if is_right.mean() < target:
+        return "falls below the target"
+    never = [name for label, name in enumerate(names) if label not in given and counts[label] >= _FEW_ROWS]
+    if never:
+        return f"never gives {listing(never, 5)}"
+    gains = is_right.astype(float) - (test_labels == counts.argmax())
+    if gains.mean() <= Z * gains.std() / math.sqrt(len(gains)):
+        return "does not clearly beat always giving the commonest label"
+    hits, rows = (np.bincount(test_labels, weights, len(names)) for weights in (is_right, None))
+    missed = [names[label] for label in np.flatnonzero(wilson(hits, rows)[1] < _LEAST_RECALL)]
+    return f"misses most rows of {listing(missed, 5)}" if missed else ""
 
 
 def held_out_information(

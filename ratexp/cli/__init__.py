@@ -17,6 +17,7 @@ COMMANDS = {
     "analyze": "add analyses to a stored run or sweep, with no retraining",
     "rationalize": "the best short explanation of a table of outcomes",
     "explain": "a trained run's reason for each row of a table",
+    "export": "write a run's rules as SQL, JSON or an MLflow model",
     "ui": "browse the runs in MLflow",
     "upload": "send a run or sweep folder to MLflow",
     "plugins": "list the plugins, or write a new one",

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import argparse
-import math
-import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ratexp.cli.table_options import add_table_arguments, check_outputs, source_of
-from ratexp.errors import InputError
 
 if TYPE_CHECKING:
-    from ratexp.rules.rulebook import LayerRules, Rulebook
+    import pandas as pd
+
+    from ratexp.jobs.explain import Explained
+
+_MOST_DECISIONS = 20  # in the summary, unless --by asks for the whole audit
 
 
 def main(argv: list[str]) -> int:
@@ -21,76 +22,69 @@ def main(argv: list[str]) -> int:
     check_outputs(args, args.output)
 
     from ratexp.files import spreadsheet_safe, write_csv
-    from ratexp.rules.reasons import count_agreement, give_reasons, needed_columns
-    from ratexp.tables import Encoding, read_table
+    from ratexp.jobs.explain import explain_file
 
-    book = _load_rulebook(args.run)
-    if book.encoding is None:
-        raise InputError(
-            f"{args.run} was not trained on a table, so it cannot read one. Train with data=table."
-        )
-    rules, encoding = _choose(book, args.layer, args.max_entropy), Encoding.from_json(book.encoding)
-    wanted = [column.name for column in needed_columns(rules, encoding)]
-    table = read_table(source_of(args), wanted)
-    reasons = give_reasons(rules, encoding, table)
+    explained = explain_file(args.run, source_of(args), args.layer, args.max_entropy, args.by)
     if args.output is None:
-        spreadsheet_safe(reasons).to_csv(sys.stdout, index=False, lineterminator="\n")
+        spreadsheet_safe(explained.reasons).to_csv(sys.stdout, index=False, lineterminator="\n")
     else:
-        write_csv(args.output, reasons)
-
-    summary = [f"Explained {len(reasons):,} rows with layer {rules.layer}: {rules}."]
-    if encoding.label is not None and (label := table.find(encoding.label)) is not None:
-        agree, decided = count_agreement(reasons, table, label)
-        summary.append(f"The reasons imply the file's own decision in {agree:,} of {decided:,} rows.")
+        write_csv(args.output, explained.reasons)
+    # Standard output holds only the reasons, unless they went to a file and an audit was asked for.
+    print(*_summary(explained), sep="\n", file=sys.stderr)
+    if explained.audit is not None:
+        print(_audit(explained.audit), file=sys.stdout if args.by and args.output else sys.stderr)
     if args.output is not None:
-        summary.append(f"Wrote {args.output}")
-    print(*summary, sep="\n", file=sys.stderr)
+        print(f"Wrote {args.output}", file=sys.stderr)
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="ratexp explain",
-        description="Write as CSV each row's reason, the decision that it implies, and how often that "
-        "was right on held-out rows. Reasons approximate a model, and are no claim of legal compliance.",
-    )
+def add_rule_arguments(parser: argparse.ArgumentParser) -> None:
+    """The run, and the choice among its layers."""
     parser.add_argument("run", type=Path, metavar="RUN", help="the folder of a run with data=table")
-    add_table_arguments(parser, "the rows to explain")
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--layer", type=int, metavar="N", help="use this layer's rules")
     choice.add_argument(
         "--max-entropy", type=float, metavar="BITS", help="use the best rules within this budget"
     )
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="ratexp explain",
+        description="Write as CSV each row's reason, and how often that was right on held-out rows. If the "
+        "file has the column of decisions, each reason is one for the row's own decision. Reasons "
+        "approximate a model, and are no claim of legal compliance.",
+    )
+    add_rule_arguments(parser)
+    add_table_arguments(parser, "the rows to explain")
+    parser.add_argument("--by", metavar="COLUMN", help="audit each decision in each group of this column")
     parser.add_argument("-o", "--output", type=Path, metavar="CSV", help="default: standard output")
     return parser
 
 
-def _load_rulebook(folder: Path) -> Rulebook:
-    from ratexp.rules.rulebook import Rulebook
-    from ratexp.store import load_run
+def _summary(explained: Explained) -> list[str]:
+    rules, reasons = explained.rules, explained.reasons
+    lines = [f"Explained {len(reasons):,} rows with layer {rules.layer}: {rules}."]
+    if explained.audit is not None:
+        decided, given = (reasons["decision"] != "").sum(), reasons["code"].notna().sum()
+        lines += [
+            f"The rules alone imply the file's own decision in {explained.agreed:,} of {decided:,} rows.",
+            f"{given:,} rows got a reason for their own decision, and {len(reasons) - given:,} got none.",
+        ]
+    return lines
 
-    records = load_run(folder).records
-    if "rules" not in records:
-        raise InputError(
-            f"{folder} has no rules. If it was trained with data=table and a data.label, add them with: "
-            f"ratexp analyze {shlex.quote(f'run={folder}')} analysis=adequacy"
-        )
-    return Rulebook.from_json(records["rules"])
 
-
-def _choose(book: Rulebook, layer: int | None, max_entropy: float | None) -> LayerRules:
-    from ratexp.rules.rulebook import most_faithful
-
-    if layer is not None:
-        if not 1 <= layer <= len(book.layers):
-            raise InputError(
-                f"This run's layers are numbered 1 to {len(book.layers)}, so there is no {layer}."
-            )
-        return book.layers[layer - 1]
-    if max_entropy is None:
-        return book.chosen
-    within = [rules for rules in book.layers if rules.bits <= max_entropy + 1e-9]
-    if not within:
-        least = math.ceil(1e4 * (min(rules.bits for rules in book.layers) - 1e-9)) / 1e4  # so that it fits
-        raise InputError(f"No layer's rules fit in {max_entropy:g} bits. The briefest take {least:.4f}.")
-    return most_faithful(within)
+def _audit(audit: pd.DataFrame) -> str:
+    """The decisions that occur, with each figure and its interval in one cell."""
+    audit = audit[(audit["rows"] > 0) | audit["precision"].notna()]
+    shown = audit.filter(["decision", "group", "rows"]).replace({"group": {"": "(missing)"}})
+    for name, form in {"coverage": ".1%", "precision": ".1%", "recall": ".1%", "conditions": ".1f"}.items():
+        shown[name] = [
+            "-" if value != value else f"{value:{form}}" + f" ({low:{form}}-{high:{form}})" * (low == low)
+            for value, low, high in audit[[name, f"{name}_low", f"{name}_high"]].to_numpy().tolist()
+        ]
+    return (
+        shown.to_string(index=False, max_rows=None if "group" in audit else _MOST_DECISIONS)
+        if len(shown)
+        else ""
+    )

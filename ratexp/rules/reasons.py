@@ -1,88 +1,96 @@
-"""Giving each row of a new table its reason."""
+"""Rules together with all that applying them to new rows needs."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ratexp.rules.conditions import Vocabulary, match
-from ratexp.rules.rulebook import LayerRules
-from ratexp.tables import Encoding, Table
-from ratexp.tables.encoding import Column, is_missing
-from ratexp.tables.numbers import read_numbers
-from ratexp.tables.text import listing, respell
+from ratexp.errors import InputError, RatexpWarning
+from ratexp.rules.conditions import Rows
+from ratexp.rules.drift import drift_notices
+from ratexp.rules.ruleset import RuleSet
+from ratexp.rules.scoring import score_decisions
+from ratexp.rules.sql import Storage, case_expression
+from ratexp.tables import Schema, Table
+from ratexp.tables.text import listing
 
-_TRUTH = {"0": "false", "1": "true"}  # as many programs save a column of True and False
-
-
-def needed_columns(rules: LayerRules, encoding: Encoding) -> list[Column]:
-    owners = [column for column in encoding.columns for _ in column.bit_names]
-    names = {owners[bit].name for rule in rules.rules for bit, _ in rule.path}
-    return [column for column in encoding.columns if column.name in names]
+MAX_GROUPS = 200
 
 
-def give_reasons(rules: LayerRules, encoding: Encoding, table: Table) -> pd.DataFrame:
-    """For each row its line, its identifiers, and its rule with that rule's record."""
-    needed = needed_columns(rules, encoding)
-    absent = [column.name for column in needed if table.find(column.name) is None]
-    if absent:
-        raise table.source.error(
-            f"the rules need the columns {listing(absent)}. It has {listing(table.names)}."
+@dataclass(frozen=True)
+class Reasons:
+    """`schema` reads new rows, `ranges` tells their drift, and `storage` spells columns in SQL.
+
+    `label` names the column of real decisions, and `bands` gives the upper edge of each band of a score.
+    """
+
+    rules: RuleSet
+    schema: Schema
+    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    storage: Mapping[str, Storage] = field(default_factory=dict)
+    label: str | None = None
+    bands: Mapping[str, float | None] | None = None
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Reasons:
+        storage = {name: Storage(**own) for name, own in stored["storage"].items()}
+        parts = RuleSet.from_json(stored), Schema.from_json(stored["schema"]), stored["ranges"], storage
+        return cls(*parts, stored["label"], stored["bands"])
+
+    def to_json(self) -> dict[str, Any]:
+        """Categories of the columns that no rule tests are left out, since they may be people's names."""
+        tested = set(self.rules.columns)
+        readings = [
+            r if r.name in tested else replace(r, known=(), twins=(), notices=())
+            for r in self.schema.readings
+        ]
+        return {
+            **self.rules.to_json(),
+            "label": self.label,
+            "bands": self.bands,
+            "ranges": self.ranges,
+            "storage": {name: asdict(own) for name, own in self.storage.items()},
+            "schema": replace(self.schema, readings=readings).to_json(),
+        }
+
+    def read(self, table: Table) -> Rows:
+        return Rows(self.schema.read(table, self.rules.columns), len(table))
+
+    def audit(self, rows: Rows, classes: np.ndarray, groups: pd.Series | None) -> pd.DataFrame:
+        if groups is not None and (count := groups.nunique()) > MAX_GROUPS:
+            raise InputError(
+                f"The groups' column has {count:,} values, over the limit of {MAX_GROUPS}. Cut it into bands."
+            )
+        return score_decisions(self.rules, rows, classes, groups)
+
+    def warn_of_drift(self, rows: Rows) -> None:
+        codes = {name: self.schema[name].codes for name in self.rules.columns}
+        for notice in drift_notices(self.rules, self.ranges, codes, rows):
+            warnings.warn(notice, RatexpWarning, stacklevel=3)
+
+    def to_sql(self, decision_column: str | None) -> str:
+        readings = [self.schema[name] for name in self.rules.columns]
+        if written := [reading.name for reading in readings if reading.unit or reading.decimal == "comma"]:
+            notice = f"The SQL needs {listing(written)} as plain numbers, with no unit and a decimal point."
+            warnings.warn(notice, RatexpWarning, stacklevel=3)
+        storage = {r.name: self.storage.get(r.name, Storage(r.name)).knowing(r.known) for r in readings}
+        texts = [reading.name for reading in readings if not reading.is_numeric]
+        decision = None if decision_column is None else Storage(decision_column).knowing(self.rules.decisions)
+        return case_expression(self.rules, storage, texts, decision)
+
+
+def warn_of_unpredicted(rules: RuleSet, which: str = "No rule") -> None:
+    """Warn of the decisions that the rules alone never give."""
+    if never := rules.never_predicted:
+        warnings.warn(
+            f"{which} predicts {listing(map(str, never), 10)}, so the rules alone get every such row wrong. "
+            "Give the real decisions to get reasons for them. To predict them, fit with more bits, or with "
+            'class_weight "balanced".',
+            RatexpWarning,
+            stacklevel=3,
         )
-    values = {column.name: _read(table, column) for column in needed}
-    gaps = {name for name, cells in values.items() if is_missing(cells).any()}
-    columns = [
-        replace(column, has_gaps=column.has_gaps or column.name in gaps) for column in encoding.columns
-    ]
-    vocabulary = Vocabulary.of_table(replace(encoding, columns=columns))
-    places = [(column, place) for column in columns for place in range(len(column.bit_names))]
-
-    def read_bit(bit: int, rows: np.ndarray) -> np.ndarray:
-        column, place = places[bit]
-        return column.bit(place, values[column.name][rows])
-
-    paths = [rule.path for rule in rules.rules]
-    listed = rules.table().assign(reason=[vocabulary.describe(path)[0] for path in paths])
-    reasons = listed.iloc[match(paths, len(table), read_bit)][
-        ["rule", "reason", "decision", "right", "tested"]
-    ]
-    reasons = reasons.set_axis(table.cells.index).round({"right": 4})
-    identifiers = table.cells[list(filter(None, map(table.find, encoding.identifiers)))]
-    identifiers = identifiers.rename(columns={name: f"input {name}" for name in ("line", *reasons.columns)})
-    return pd.concat([identifiers, reasons], axis="columns").reset_index(names="line")
-
-
-def count_agreement(reasons: pd.DataFrame, table: Table, label: str) -> tuple[int, int]:
-    """Of the rows that have a decision of their own: how many the reasons imply, and how many there are."""
-    codes, values = pd.factorize(table.texts(label))
-    actual = np.array(respell(values, set(reasons["decision"])), dtype=object)[codes]
-    return int(np.sum(reasons["decision"].to_numpy(object) == actual)), int(np.sum(actual != ""))
-
-
-def _read(table: Table, column: Column) -> np.ndarray:
-    name = table.require(column.name)
-    values = read_numbers(table, name) if column.is_numeric else _known_spelling(table, name, column)
-    missing = is_missing(values)
-    if missing.any() and not column.missing_bit:
-        table.source.warn(
-            f"{listing([name])} is missing in {missing.sum():,} of the rows, first on line "
-            f"{table.cells.index[missing][0]}, but never was in training. Treat their reasons with care."
-        )
-    return values
-
-
-def _known_spelling(table: Table, name: str, column: Column) -> np.ndarray:
-    """A column of categories, in the training table's spelling where only the case differs."""
-    codes, values = pd.factorize(table.texts(name))
-    if {category.lower() for category in column.categories} <= set(_TRUTH.values()):
-        values = values.map(lambda value: _TRUTH.get(value, value))
-    spelled = respell(values, column.categories)
-    unknown = [value for value in spelled if value and value not in column.categories]
-    if unknown:
-        table.source.warn(
-            f"in {listing([name])}, {listing(unknown, 5)} did not occur often enough in training to have a "
-            f"meaning, and count as none of {listing(column.categories, 5)}."
-        )
-    return np.array(spelled, dtype=object)[codes]

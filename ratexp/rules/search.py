@@ -1,124 +1,120 @@
-"""The search for disjoint rules that predict a class within a budget of bits.
+"""The search for rules that predict a class within a budget of bits.
 
-Rules cost their errors, plus a price for each bit and each condition that they spend on a row. Greedy trees
-find the price at which the budget binds. Near that price, each split is then chosen by finishing the tree
-greedily below every candidate. Last, the best tree within the budget is picked from the splits tried.
+It starts from the leaves of a few trees, changes one rule at a time, and goes on with the best start. The
+price of a bit is steered until the rules just fill the budget. The clock counts work and not seconds, so that
+a seed always gives the same rules.
+
+The constants here and in `ranking` were chosen on validation rows of several tables: credit, Adult, generated
+ones and scikit-learn's bundled sets.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ratexp.rules.conditions import Conjunction
-from ratexp.rules.splits import Node, Split, Splitter
+from ratexp.rules.counting import Counter
+from ratexp.rules.grid import BinRule, Grid
+from ratexp.rules.growing import Choice, Grower
+from ratexp.rules.moves import Moves
+from ratexp.rules.ranking import Costs, Ranking
+from ratexp.theory.counts import resolution
 
-MAX_ROWS = 32_000  # a sample of this size stands in for a larger table
+_WORK_FOR_A_ROW, _MOST_WORK = 8e4, 1.8e9
+_LOOK_AHEAD, _HEATS = 0.15, 0.4  # shares of the work
+_START_PRICES = (0.7, 0.4, 0.6)  # of the price at which a tree fits: overlaps will save bits later
 
-# Chosen on a validation part of the credit table's training rows.
-_BREADTH = 6  # columns tried at each split
-_BITS_PER_CONDITION = 0.6
-_ERRORS_PER_RULE = 0.0003  # as a share of all rows, so that rules for a handful of rows do not pay
-_LEAST_GAIN = 0.6  # of a split's own cost; below it the split is not tried
-_PRICE_FACTORS = (0.8, 1.1, 1.5)
-_LOG_PRICE_RANGE = (-10.0, 0.0)
-_BUDGET_STEPS = 100
-_MAX_DEPTH = 40
+# Prices in errors. Those of a rule and of a condition keep the search from fitting a handful of rows.
+_RULE_PRICE, _CONDITION_PRICE = 2.0, 1.2
+_FULL_PRICE_ROWS, _LEAST_SCALE = 16_000, 0.35  # in a smaller table they fall with the root of its rows
+_CONDITION_BITS, _LEAST_PER_ROW = 0.12, 0.001  # what a condition costs for each row that is given it
+_LEAST_BIT_PRICE = 1e-3
 
 
-class Choice(NamedTuple):
-    """Rules for one node. `bits` sums the surprise of its rule over the rows; `loss` is all other cost."""
+@dataclass(frozen=True)
+class Budget:
+    """The most bits of entropy, rules, and tests in one rule."""
 
     bits: float
-    loss: float
-    rules: tuple[Node, ...]
-
-    def beside(self, other: Choice) -> Choice:
-        return Choice(self.bits + other.bits, self.loss + other.loss, self.rules + other.rules)
+    rules: int
+    tests: int
 
 
-@dataclass
-class Search:
-    """The search at one price, in errors for each bit."""
+@dataclass(eq=False)
+class Climb:
+    """One line of search: where it stands, and the best rules within the budget that it has passed."""
 
-    splitter: Splitter
-    max_conditions: int
-    price: float
-    finished: dict[Node, Choice] = field(default_factory=dict)
-    fronts: dict[Node, list[Choice]] = field(default_factory=dict)
+    moves: Moves
+    judged: Grid
+    max_bits: float
+    ranking: Ranking
+    best: Ranking
 
-    def greedy(self, node: Node) -> Choice:
-        if node not in self.finished:
-            splits = (self._below(node, split, self.greedy) for split in self._candidates(node)[:1])
-            self.finished[node] = min([self._one_rule(node), *splits], key=self._cost)
-        return self.finished[node]
+    def go_on(self, work: float, rounds: int) -> None:
+        """Search until this much more work is done, and steer the price of a bit after each round."""
+        moves, costs = self.moves, self.moves.costs
+        begun = costs.counter.work
+        self._step_to(self.ranking)
+        for number in range(rounds):
+            if number % 4 == 0:
+                entries = self.ranking.entries
+                for place in moves.rng.permutation(len(entries)):
+                    self._step_to(moves.refit(self.ranking, [entries[place]]))
+            while costs.counter.work < begun + work * (number + 1) / rounds:
+                self._step_to(moves.try_change(self.ranking))
+            excess = self._judged_bits() - self.max_bits
+            costs.max_bits = self.ranking.bits - excess
+            costs.bit_price *= math.exp(np.clip(3 * excess + 0.05, -0.4, 0.6))
 
-    def explore(self, node: Node) -> None:
-        """Try every candidate here, and go on below the best."""
-        if candidates := self._candidates(node):
-            best = min(candidates, key=lambda split: self._cost(self._below(node, split, self.greedy)))
-            for half in self.splitter.halves(node, best):
-                self.explore(half)
+    def _step_to(self, ranking: Ranking) -> None:
+        self.ranking = ranking
+        may_fit = ranking.bits < self.moves.costs.max_bits + 0.05
+        if ranking.loss < self.best.loss and may_fit and self._judged_bits() <= self.max_bits + 1e-9:
+            self.best = ranking
 
-    def front(self, node: Node, budget: float) -> list[Choice]:
-        """Among the splits tried so far, the least loss for each number of bits, in rising order of bits."""
-        if node not in self.fronts:
-            choices = [self._one_rule(node)]
-            for split in node.splits or ():
-                if split.halves is not None:
-                    lefts, rights = (self.front(half, budget) for half in split.halves)
-                    choices += [left.beside(right) for left in lefts for right in rights]
-            self.fronts[node] = _undominated(choices, budget)
-        return self.fronts[node]
-
-    @property
-    def _rule_cost(self) -> float:
-        return max(_ERRORS_PER_RULE * self.splitter.total, 1.0)
-
-    def _one_rule(self, node: Node) -> Choice:
-        reading = self.price * _BITS_PER_CONDITION * node.conditions * node.rows
-        return Choice(node.rows * node.surprise, node.errors + self._rule_cost + reading, (node,))
-
-    def _below(self, node: Node, split: Split, solve: Callable[[Node], Choice]) -> Choice:
-        left, right = self.splitter.halves(node, split)
-        return solve(left).beside(solve(right))
-
-    def _cost(self, choice: Choice) -> float:
-        return choice.loss + self.price * choice.bits
-
-    def _candidates(self, node: Node) -> list[Split]:
-        cost = self._rule_cost + self.price * _BITS_PER_CONDITION * node.rows
-        if node.errors <= cost or node.conditions >= self.max_conditions or len(node.path) >= _MAX_DEPTH:
-            return []
-        return [split for split in self.splitter.splits(node) if split.gain > _LEAST_GAIN * cost]
+    def _judged_bits(self) -> float:
+        return resolution(self.judged.count_first_passed(self.ranking.rules))
 
 
 def find_rules(
-    bits: np.ndarray, classes: np.ndarray, scales: np.ndarray, max_bits: float, max_conditions: int
-) -> list[Conjunction]:
-    """Paths that cover the rows once, whose shares of the rows have an entropy of at most `max_bits`."""
-    splitter = Splitter(bits, classes, scales, _BREADTH)
-    budget = max_bits * splitter.total + 1e-6  # rounding must not refuse rules that equal the layer
-    low, high = _LOG_PRICE_RANGE
-    for _ in range(6):
-        middle = (low + high) / 2
-        fits = Search(splitter, max_conditions, 2**middle).greedy(splitter.root).bits <= budget
-        low, high = (low, middle) if fits else (middle, high)
-    for factor in _PRICE_FACTORS:
-        Search(splitter, max_conditions, factor * 2**high).explore(splitter.root)
-    best = Search(splitter, max_conditions, 2**low).front(splitter.root, budget)[-1]
-    return [rule.path for rule in best.rules]
+    counter: Counter, judged: Grid, budget: Budget, rng: np.random.Generator, effort: float = 1.0
+) -> list[BinRule]:
+    """Rules for the counter's rows, in order, whose shares of the `judged` rows keep within the budget."""
+    rows = len(counter.grid)
+    work = effort * min(_WORK_FOR_A_ROW * rows, _MOST_WORK)
+    scale = float(np.clip(math.sqrt(rows / _FULL_PRICE_ROWS), _LEAST_SCALE, 1))
+    grower = Grower(counter, budget.tests, scale * (_RULE_PRICE + 2 * _CONDITION_PRICE))
+    price = grower.price_for(budget.bits, math.inf, _LEAST_BIT_PRICE)
+    per_row = _CONDITION_BITS * min(price, 0.1) + _LEAST_PER_ROW
+    costs = Costs(
+        counter, budget.bits, budget.tests, price, per_row, scale * _CONDITION_PRICE, scale * _RULE_PRICE
+    )
+
+    def ranked(tree: Choice) -> Ranking:
+        leaves = sorted(tree.leaves, key=lambda leaf: -leaf.rows)
+        return costs.rank(tuple(costs.entry(leaf.tests) for leaf in leaves))
+
+    trees = _starting_trees(grower, price, budget, _LOOK_AHEAD * work)
+    always = costs.rank((costs.entry(()),))
+    climbs = [
+        Climb(Moves(replace(costs), budget.rules, rng), judged, budget.bits, ranked(t), always) for t in trees
+    ]
+    for climb in climbs[:-1]:
+        climb.go_on(_HEATS * work / (len(climbs) - 1), rounds=3)
+    climbs[-1].go_on(0, rounds=0)
+    # Bits left over earn nothing, since a start that has not spent them yet often cannot.
+    winner = min(climbs, key=lambda c: c.ranking.loss + price * rows * max(c.ranking.bits - budget.bits, 0))
+    winner.go_on((1 - _HEATS) * work, rounds=12)
+    return min((climb.best for climb in climbs), key=lambda ranking: ranking.loss).rules
 
 
-def _undominated(choices: list[Choice], budget: float) -> list[Choice]:
-    """The leanest choice, and then the best that improves on it in each step of the budget."""
-    leanest, *others = sorted(choices, key=lambda choice: choice[:2])
-    steps, least = {-1: leanest}, leanest.loss
-    for choice in others:
-        if choice.bits <= budget and choice.loss < least:
-            steps[math.floor(_BUDGET_STEPS * choice.bits / budget)], least = choice, choice.loss
-    return list(steps.values())
+def _starting_trees(grower: Grower, price: float, budget: Budget, work: float) -> list[Choice]:
+    """Trees with different first splits, none with too many leaves. The last keeps within the bits too."""
+    root, (first, *others) = grower.root, _START_PRICES
+    trees = [grower.looking_ahead(root, first * price, grower.counter.work + work)]
+    for factor, test in zip(others, grower.candidates(root, 0), strict=False):
+        trees.append(grower.split(root, test, factor * price, grower.greedy))
+    within = grower.greedy(root, grower.price_for(budget.bits, budget.rules, _LEAST_BIT_PRICE))
+    return [*([tree for tree in trees if len(tree.leaves) <= budget.rules] or [within]), within]

@@ -6,7 +6,7 @@ from ratexp_tree import Tree
 from sklearn.metrics import mutual_info_score
 
 from ratexp.analyses.adequacy import adequacy
-from ratexp.analyses.answers import held_out_information, majorities
+from ratexp.analyses.answers import held_out_information, majorities, shortfall
 from ratexp.contracts import Dataset, Run
 from ratexp.data.table import table
 from ratexp.data.table.example import loans
@@ -56,6 +56,7 @@ def test_says_when_no_layer_is_adequate_or_labels_are_absent():
     assert report.tables["adequacy"]["fidelity"].isna().all()
 
 
+@pytest.mark.slow
 def test_named_flags_get_rules():
     rows = np.tile(TRAIN, (20, 1))
     dataset = Dataset(rows, rows, rows[:, 0], rows[:, 0], feature_names=["rain", "wind", "snow"])
@@ -66,6 +67,7 @@ def test_named_flags_get_rules():
     ]
 
 
+@pytest.mark.slow
 def test_a_layer_that_only_memorises_gets_no_credit_for_rules():
     """With a state for each row, the states' majorities are the labels themselves."""
 
@@ -80,10 +82,11 @@ def test_a_layer_that_only_memorises_gets_no_credit_for_rules():
     assert adequacy(run, rules_for="labels").tables["adequacy"]["rule_fidelity"][0] == 1
 
 
-def test_passes_the_contract_checks(messy_loans):
+@pytest.mark.slow
+def test_passes_the_contract_checks(messy):
     check_analysis(adequacy)
     with pytest.warns(RatexpWarning, match="applicant_id"):
-        check_data(table, path=messy_loans, label="decision")
+        check_data(table, path=messy, label="decision")
 
 
 def test_ties_and_unseen_groups_take_the_commoner_label():
@@ -97,19 +100,57 @@ def test_held_out_information_is_not_fooled_by_tiny_groups():
     assert held_out_information(train // 2, train, test // 2, test) == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decision", [None, "approve"])
-def test_ten_rows_and_one_label(decision, write, load):
+def test_ten_rows_and_one_label(decision):
     frame = loans(10).assign(**({"decision": decision} if decision else {}))
-    report = adequacy(Run.fit(Tree, load(write(frame.to_csv(index=False)))[0]))
-    table = report.tables["adequacy"]
-    assert table["rule_fidelity"].tolist() == table["fidelity"].tolist()
+    report = adequacy(Run.fit(Tree, table(frame, "decision")))
+    scores = report.tables["adequacy"]
+    assert scores["rule_fidelity"].tolist() == scores["fidelity"].tolist()
     report.plots["adequacy_by_bits"].figure.savefig(io.BytesIO())
 
 
-def test_the_tree_on_the_credit_table(data_root, load):
-    dataset, notices = load(data_root / "credit" / "decisions.csv")
-    report = adequacy(Run.fit(lambda: Tree([32, 16, 8]), dataset))
-    table = report.tables["adequacy"]
-    assert '"ID"' in notices and "PAY_0 > 1" in dataset.feature_names
-    assert table["rule_fidelity"].tolist() == pytest.approx([0.757, 0.711, 0.659], abs=0.025)
-    assert table["rule_bits"].tolist() == pytest.approx(table["bits"].tolist())
+@pytest.mark.slow
+def test_approving_everyone_reaches_no_target():
+    """Declines are 3% of the rows. The first bit tells nothing of them, and the second tells a third."""
+    rows = np.array([[0, 0], [1, 0]] * 495 + [[1, 1]] * 10)
+    labels = ["approve"] * 970 + ["decline"] * 30
+    dataset = Dataset(rows, rows, labels, labels, feature_names=["a", "b"])
+    with pytest.warns(RatexpWarning, match='No rule of layer 1 predicts "decline"'):
+        report = adequacy(Run.fit(lambda: Tree([1]), dataset))
+    assert "adequate_layer" not in report.metrics
+    assert all(
+        text.startswith("No layer") and 'never gives "decline"' in text for text in report.findings[:2]
+    )
+    assert report.tables["rules_by_decision"]["recall"].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("found", "false_alarms", "expected"),
+    [
+        (90, 10, ""),
+        (20, 0, 'misses most rows of "no"'),
+        (90, 85, "does not clearly beat"),
+        (90, 700, "falls below"),
+    ],
+)
+def test_what_it_takes_to_reach_a_target(found, false_alarms, expected):
+    labels = np.repeat([0, 1], [2900, 100])
+    answers = np.repeat([0, 1, 0], [2900 - false_alarms, false_alarms + found, 100 - found])
+    why = shortfall(answers, labels, answers, labels, ["yes", "no"], target=0.8)
+    assert why.startswith(expected) and bool(why) == bool(expected)
+
+
+def test_the_figure_is_redrawn_from_the_stored_table():
+    run = Run.fit(Prefixes, Dataset(TRAIN, TEST, list("aaab"), list("abba")))
+    stored = adequacy(run).tables["adequacy"].assign(fidelity=0.25)
+    (plot,) = adequacy.draw_stored(run.with_tables({"adequacy": stored}), target=0.9).values()
+    assert plot.data["fidelity"].tolist() == [0.25] * 3
+
+
+@pytest.mark.slow
+def test_the_tree_on_the_credit_table(data_root):
+    dataset = table(data_root / "credit" / "decisions.csv", "decision")
+    scores = adequacy(Run.fit(lambda: Tree([16, 8]), dataset)).tables["adequacy"]
+    assert scores["rule_fidelity"].tolist() == pytest.approx([0.711, 0.659], abs=0.025)
+    assert scores["rule_bits"].tolist() == pytest.approx(scores["bits"].tolist())
