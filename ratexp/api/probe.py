@@ -10,8 +10,6 @@ from pydantic import Field, PositiveInt
 
 from ratexp.api.runs import save_run
 from ratexp.contracts import Run
-from ratexp.errors import InputError
-from ratexp.files import short
 from ratexp.options import checked_options
 
 if TYPE_CHECKING:
@@ -85,12 +83,13 @@ def probe(
     """
     from ratexp.config.calls import analysis_call
     from ratexp.jobs.probe import probe_module
+    from ratexp.store import RunFolder
 
     names = [layers] if isinstance(layers, str) else layers
     given = {"layers": names, "components": components, "batch_size": batch_size, "seed": seed}
     options = checked_options(_options, given, "")
-    if folder is not None and (Path(folder).is_file() or any(Path(folder).glob("*"))):
-        raise InputError(f"{short(Path(folder))} is in use. Choose a new or empty folder.")
+    if folder is not None:
+        RunFolder(folder).refuse_any_files()
     asked = [analysis] if isinstance(analysis, str) else list(analysis)
     request = analysis_call("probe", list(dict.fromkeys(["probe", *asked])), {}, overrides)
     run = probe_module(module, (inputs, labels), (test_inputs, test_labels), request.analyses, **options)

@@ -87,7 +87,7 @@ def encode_layers(model: Model, dataset: Dataset) -> tuple[Layer, ...]:
     if not encoded[0] or len({len(layers) for layers in encoded}) > 1:
         raise InputError("The model's encode must return the same number of layers each time, at least one.")
     return tuple(
-        _ranked(number, blocks, len(dataset.train_samples))
+        ranked_layer(number, blocks, len(dataset.train_samples))
         for number, blocks in enumerate(zip(*encoded, strict=True), start=1)
     )
 
@@ -117,7 +117,8 @@ def _checked(states: np.ndarray, rows: int) -> tuple[np.ndarray, int]:
     )
 
 
-def _ranked(number: int, blocks: tuple[tuple[np.ndarray, int], ...], train_rows: int) -> Layer:
+def ranked_layer(number: int, blocks: tuple[tuple[np.ndarray, int], ...], train_rows: int) -> Layer:
+    """Number the states by rank. Each block has rows' codes and their bits, with training rows first."""
     codes, bits = np.concatenate([block for block, _ in blocks]), blocks[0][1]
     keys = codes.view(f"V{codes.shape[1]}").ravel() if bits else codes
     _, first_row, state = np.unique(keys, return_index=True, return_inverse=True)

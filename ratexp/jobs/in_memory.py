@@ -11,8 +11,8 @@ from ratexp.analyses.redrawing import redraw
 from ratexp.config.calls import config_of_model
 from ratexp.config.spec import Analysis
 from ratexp.contracts import Model, Run
-from ratexp.errors import InputError, RatexpError, describe
-from ratexp.files import atomic, short
+from ratexp.errors import RatexpError, describe
+from ratexp.files import atomic
 from ratexp.jobs import steps
 from ratexp.jobs.job import Job
 from ratexp.jobs.mirroring import sync
@@ -52,8 +52,7 @@ def analyze_in_memory(run: Run, analyses: Mapping[str, Analysis]) -> Run:
 
 def save(run: Run, folder: RunFolder, store: MlflowStore | None) -> None:
     """Write a run into a new folder, which appears only once it is whole, and mirror it."""
-    if folder.path.is_file() or any(folder.path.glob("*")):
-        raise InputError(f"{short(folder.path)} is in use. Choose a new or empty folder.")
+    folder.refuse_any_files()
     run = analyze_in_memory(run, {})  # one from Run.fit has no tables yet
     config = {"seed": run.seed, **run.config}
     if "model" not in config and (model := run.model_with(Model)) is not None:

@@ -16,7 +16,7 @@ from ratexp.contracts.result import Result
 from ratexp.report.cells import is_numeric, text_rows
 
 _ROW_LIMIT = 300
-_OPEN_TABLES = ("adequacy", "rules", "label_cost")
+_OPEN_TABLES = ("adequacy", "rules_by_decision", "rules", "label_cost")
 
 
 @dataclass(frozen=True)

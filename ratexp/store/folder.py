@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from ratexp.errors import InputError, RatexpError
-from ratexp.files import PARTIAL_PREFIX, remove, write_json
+from ratexp.files import PARTIAL_PREFIX, remove, short, write_json
 from ratexp.store.manifest import Manifest, Status
 from ratexp.store.migrations import migrated
 
@@ -108,6 +108,11 @@ class Folder(Generic[OwnManifest]):
             raise InputError(
                 f"{self.path} holds other files and no {self.MANIFEST}. Choose a new or empty folder."
             )
+
+    def refuse_any_files(self) -> None:
+        """Refuse a folder that is not new or empty, for a run that cannot continue another."""
+        if self.path.is_file() or any(self.path.glob("*")):
+            raise InputError(f"{short(self.path)} is in use. Choose a new or empty folder.")
 
     def _remove_partial_files(self) -> None:
         for folder in (".", "figures", "analyses"):

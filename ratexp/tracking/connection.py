@@ -6,6 +6,7 @@ import logging
 import shlex
 import sqlite3
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -36,7 +37,8 @@ def connect(store: MlflowStore, patience: float = PATIENCE) -> tuple[MlflowClien
 
 def open_client(store: MlflowStore, patience: float = PATIENCE) -> MlflowClient:
     """Return a client whose every call raises after `patience` seconds with no answer."""
-    with mlflow_settings():
+    with mlflow_settings(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # for MLflow's bars, which are off
         from mlflow import MlflowClient
 
         if store.is_database:

@@ -83,7 +83,10 @@ def spawn(workspace):
         log = workspace.parent / f"process-{len(started)}.log"
         with log.open("w") as output:
             command = [sys.executable, "-m", module, *map(str, arguments)]
-            process = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True)
+            blank = os.environ | {"QUICK_BLANK_FIGURES": "1"}
+            process = subprocess.Popen(
+                command, stdout=output, stderr=output, start_new_session=True, env=blank
+            )
         process.output = log.read_text
         started.append(process)
         return process

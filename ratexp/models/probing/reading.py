@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 
 from ratexp.contracts import Layer, Samples
-from ratexp.contracts.layer import _ranked
+from ratexp.contracts.layer import ranked_layer
 from ratexp.errors import InputError, RatexpWarning
 from ratexp.models.probing.batches import Batch, Source, all_batches
 from ratexp.models.probing.components import Components, Reservoir, tried_components
@@ -91,7 +91,7 @@ class Reading:
         order, train_rows = np.argsort(self.held_out, kind="stable"), int(np.sum(~self.held_out))
         states = (signs.states(k) for signs in self.signs)
         return tuple(
-            _ranked(number, ((each.stored[order], each.width),), train_rows)
+            ranked_layer(number, ((each.stored[order], each.width),), train_rows)
             for number, each in enumerate(states, start=1)
         )
 

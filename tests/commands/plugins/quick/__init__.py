@@ -10,6 +10,12 @@ import pandas as pd
 
 from ratexp import Dataset, Report
 
+if os.environ.get("QUICK_BLANK_FIGURES"):  # as the fixture `figures` does in the tests' own process
+    from matplotlib.figure import Figure
+
+    save = Figure.savefig
+    Figure.savefig = lambda _, *args, **options: save(Figure((0.1, 0.1)), *args, **options)
+
 
 class Prefixes:
     """Each layer keeps the first bits of the input, in an order that the seed decides."""
