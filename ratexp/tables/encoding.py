@@ -44,13 +44,6 @@ class Column:
             *([f"{self.name} is missing"] if self.missing_bit else []),
         ]
 
-    def bit(self, place: int, values: np.ndarray) -> np.ndarray:
-        if place < len(self.thresholds):
-            return (values > self.thresholds[place]) & ~np.isin(values, self.codes)
-        named = [*self.categories, *self.codes]
-        place -= len(self.thresholds)
-        return values == named[place] if place < len(named) else is_missing(values)
-
     def bits(self, values: np.ndarray) -> np.ndarray:
         if self.is_numeric:
             bits = values[:, None] > np.asarray(self.thresholds)

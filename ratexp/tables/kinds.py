@@ -17,7 +17,7 @@ import pandas as pd
 from ratexp.errors import InputError
 from ratexp.tables.doubts import note_doubtful_numbers, note_near_numbers
 from ratexp.tables.identifiers import identifies_rows, is_named_identifier
-from ratexp.tables.numbers import Numerals, numbers_in
+from ratexp.tables.numbers import Numerals, read_numbers
 from ratexp.tables.schema import Kind, Reading, Schema, is_missing
 from ratexp.tables.table import Table
 from ratexp.tables.text import listing, matches, near_twins
@@ -135,7 +135,7 @@ def _by_its_cells(table: Table, name: str, is_kept: bool) -> tuple[Reading, np.n
 
     is_text = stored_as == "categories"
     if numerals is None or (numerals.marks and not is_text):
-        numbers = numbers_in(table, name) if numerals is None else numerals.read()
+        numbers = read_numbers(table, name) if numerals is None else numerals.read()
         values = numbers.values
         if not (is_kept or numbers.unit) and identifies_rows(values, name, table.source.edition):
             return identifier, None

@@ -52,15 +52,11 @@ class Numbers:
     unit: str = ""
 
 
-def numbers_in(table: Table, name: str) -> Numbers:
+def read_numbers(table: Table, name: str) -> Numbers:
     """A column as floats. A cell that is neither missing nor a finite number is an error."""
     if not table.stores_numbers(name):
         return Numerals(table, name).read()
     return _checked(table, name, Numbers(table.cells[name].to_numpy(np.float64, na_value=np.nan)))
-
-
-def read_numbers(table: Table, name: str) -> np.ndarray:
-    return numbers_in(table, name).values
 
 
 def holds_numbers(table: Table, name: str) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ratexp.tables.formats import read_table
 from ratexp.tables.grid import TOTAL
-from ratexp.tables.numbers import holds_numbers, numbers_in
+from ratexp.tables.numbers import holds_numbers, read_numbers
 from ratexp.tables.source import Source
 from ratexp.tables.table import Table
 from ratexp.tables.text import TEXT, fold, listing, matches
@@ -78,7 +78,7 @@ def _log(table: Table, column: str) -> Outcomes:
 
 
 def _weighted(table: Table, column: str | None, kind: Kind, weights: str) -> Outcomes:
-    source, numbers = table.source, numbers_in(table, weights)
+    source, numbers = table.source, read_numbers(table, weights)
     values = numbers.values / (100 if (kind, numbers.unit) == ("probabilities", "%") else 1)
     names = _outcome_names(table, column, weights)
 

@@ -13,7 +13,7 @@ import pandas as pd
 from ratexp.tables.formats import read_table
 from ratexp.tables.frames import read_frame
 from ratexp.tables.labels import matched_labels
-from ratexp.tables.numbers import TOP_ROWS, Numerals, is_currency, numbers_in, proven_mark
+from ratexp.tables.numbers import TOP_ROWS, Numerals, is_currency, proven_mark, read_numbers
 from ratexp.tables.source import Mark, Markers, Source
 from ratexp.tables.table import Table
 from ratexp.tables.text import listing, matches, respell
@@ -235,7 +235,7 @@ def _read_categories(table: Table, name: str, reading: Reading) -> tuple[np.ndar
 def _read_numbers(table: Table, name: str, reading: Reading, is_resaved: Callable[[], bool]) -> np.ndarray:
     """Numbers in training's unit. Where they fit both decimal marks, they have training's."""
     if table.stores_numbers(name):
-        numbers = numbers_in(table, name)
+        numbers = read_numbers(table, name)
     else:
         numerals = Numerals(table, name)
         cells = numerals.cells

@@ -51,8 +51,6 @@ def test_the_training_rows_get_the_bits_that_they_had(as_frame, messy_loans, loa
     values = encoding.schema.read(encoding.schema.open(rows))
     train = split_rows(1500, 0.2, 0)[0]
     assert np.array_equal(encoding.encode(values, train).take(), dataset.train)
-    one_by_one = [c.bit(place, values[c.name]) for c in encoding.columns for place in range(len(c.bit_names))]
-    assert np.array_equal(np.transpose(one_by_one)[train], dataset.train)
 
 
 def test_an_ambiguous_number_has_the_mark_of_training(trained, read):

@@ -19,7 +19,7 @@ from ratexp.data.table.example import loans
 from ratexp.errors import InputError, MissingData
 from ratexp.tables import Source, Table, read_table
 from ratexp.tables import source as limits
-from ratexp.tables.numbers import numbers_in
+from ratexp.tables.numbers import read_numbers
 from ratexp.tables.text import TEXT
 
 FRAME = loans(60).replace({"rent": "loué"})
@@ -123,7 +123,7 @@ def test_a_named_encoding(encoding, write, load):
     ],
 )
 def test_decimal_marks(content, decimal, expected, write):
-    assert numbers_in(read_table(Source(write(content), decimal=decimal), ["x"]), "x").values.tolist() == [
+    assert read_numbers(read_table(Source(write(content), decimal=decimal), ["x"]), "x").values.tolist() == [
         expected
     ]
 
@@ -142,13 +142,13 @@ def test_decimal_marks(content, decimal, expected, write):
 )
 def test_an_ambiguous_number_is_not_guessed(content, write):
     with pytest.raises(InputError, match=r"line 2.*data\.decimal=point or data\.decimal=comma"):
-        numbers_in(read_table(Source(write(content)), ["x"]), "x")
+        read_numbers(read_table(Source(write(content)), ["x"]), "x")
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1))
 def test_numbers_read_back_exactly(values):
     cells = pd.DataFrame({"x": list(map(repr, values))}, dtype=TEXT)
-    assert numbers_in(Table(Source(None), cells), "x").values.tolist() == values
+    assert read_numbers(Table(Source(None), cells), "x").values.tolist() == values
 
 
 def save_npz(path):
