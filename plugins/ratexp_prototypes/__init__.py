@@ -6,13 +6,35 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from ratexp.contracts import Plot, Report, Run, Samples
+from ratexp.contracts import Plot, Report, Run, Samples, gives
 from ratexp.plots.mosaic import mosaic
 
 
+@gives("state", "share")  # they join the per-layer table where each layer shows one state
 def prototypes(
     run: Run, states: Annotated[int, Field(ge=1, le=50)] = 10, min_count: Annotated[int, Field(ge=1)] = 10
 ) -> Report:
+    """Show what each layer's commonest states stand for.
+
+    Parameters
+    ----------
+    run : Run
+        Its states and its training rows are used.
+    states : int
+        At most so many for each layer.
+    min_count : int
+        Leave out states with fewer training rows, whose mean would give those rows away.
+
+    Returns
+    -------
+    Report
+        The table `prototypes` and the figure `prototype_means`.
+
+    Examples
+    --------
+    >>> prototypes(ratexp.testing.example_run(), states=1).tables["prototypes"]["layer"].tolist()
+    [1, 2, 3]
+    """
     data, stored = run.dataset, run.dataset.train_samples.stored
     names = data.feature_names or [f"feature {index}" for index in range(data.width)]
     overall = data.train_samples.mean()

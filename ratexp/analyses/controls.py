@@ -16,7 +16,7 @@ from pydantic import Field, PositiveInt
 from ratexp.analyses import control_layers
 from ratexp.analyses.layers import layer_table
 from ratexp.analyses.pairs import READINGS, pair_row, typed_table
-from ratexp.contracts import Dataset, Layer, Plot, Report, Run, StacksRBMs, drawn_by, encode_layers
+from ratexp.contracts import Dataset, Layer, Plot, Report, Run, StacksRBMs, drawn_by, encode_layers, gives
 from ratexp.errors import MissingModel, RatexpWarning
 from ratexp.plots.controls import plot_controls
 from ratexp.plots.headline import plot_headline
@@ -58,6 +58,7 @@ def _draw(run: Run, **_: Any) -> dict[str, Plot]:
     }
 
 
+@gives(*(f"pairs_holding_{name}" for name in ("trained", *KINDS)))
 @drawn_by(_draw)
 def controls(
     run: Run,

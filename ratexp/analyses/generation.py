@@ -12,7 +12,7 @@ from pydantic import Field
 from ratexp.analyses import generated_labels
 from ratexp.analyses.generated_labels import MAX_LABELS, Judge
 from ratexp.analyses.relevance import nearest_to_zipf, power_law_table
-from ratexp.contracts import Dataset, Layer, Plot, Report, Run, Samples, StacksRBMs, drawn_by
+from ratexp.contracts import Dataset, Layer, Plot, Report, Run, Samples, StacksRBMs, drawn_by, gives
 from ratexp.contracts.samples import CHUNK_ROWS
 from ratexp.models.equilibrium import Draw, draw_hidden
 from ratexp.models.likelihood import log_likelihood
@@ -31,6 +31,7 @@ COLUMNS = [
     *("likelihood_method", "log_likelihood", "log_likelihood_error", "log_likelihood_reverse"),
     "log_likelihood_independent",
 ]
+_NUMBERS = [name for name in COLUMNS if name not in ("layer", "sampler", "likelihood_method")]
 
 
 def _draw(run: Run, **_: Any) -> dict[str, Plot]:
@@ -48,6 +49,7 @@ def _draw(run: Run, **_: Any) -> dict[str, Plot]:
     return figures
 
 
+@gives(*_NUMBERS, "classifier_accuracy", "best_generating_layer")
 @drawn_by(_draw)
 def generation(
     run: Run,

@@ -11,8 +11,8 @@ import pandas as pd
 from pydantic import Field, PositiveInt
 
 from ratexp.analyses.layers import layer_table
-from ratexp.analyses.pairs import bare_pair_table, pair_table
-from ratexp.contracts import Plot, Report, Run, drawn_by
+from ratexp.analyses.pairs import PAIR_NUMBERS, bare_pair_table, pair_table
+from ratexp.contracts import Plot, Report, Run, drawn_by, gives
 from ratexp.plots.headline import plot_headline
 from ratexp.plots.mu_checks import plot_mu_checks
 from ratexp.plots.mu_fit import plot_mu_fit, plot_talk_figures
@@ -38,6 +38,7 @@ def _draw(run: Run, min_count: int = MIN_COUNT, **_: Any) -> dict[str, Plot]:
     return figures
 
 
+@gives(*PAIR_NUMBERS, "pairs_fitted", "pairs_holding", "mean_explained")
 @drawn_by(_draw)
 def mu_fit(
     run: Run,

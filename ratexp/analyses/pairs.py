@@ -27,6 +27,7 @@ BY_PARENT = ["mu_by_parent_low", "mu_by_parent_high", "verdict_by_parent", "reas
 HEAD = ["mu_head", "mu_head_low", "mu_head_high", "explained_head", "verdict_head", "reason_head"]
 READINGS = [*DESCRIPTIONS, *BY_PARENT, *HEAD]
 PAIR_COLUMNS = ["shallow", "deep", "status", *ESTIMATES, *FACTS, "verdict", "reason", *READINGS]
+PAIR_NUMBERS = [*ESTIMATES, *FACTS, *(name for name in READINGS if name.startswith(("mu", "explained")))]
 
 
 def pair_table(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveInt
 
-from ratexp.contracts import Layer, Report, Run
+from ratexp.contracts import Layer, Report, Run, gives
 from ratexp.plots.relevance import plot_relevance, plot_spectra
 from ratexp.theory import counts
 from ratexp.theory.power_law import MIN_SIZES, MIN_STATES, fit_power_law, power_sum
@@ -26,6 +26,7 @@ _FIT_COLUMNS = {
 }
 
 
+@gives("relevance_bound", "relevance_random", *_FIT_COLUMNS.values(), "most_relevant_layer", "zipf_layer")
 def relevance(run: Run, k_min: PositiveInt | None = None, k_max: PositiveInt | None = None) -> Report:
     """Compare each layer's H[k] with its upper bound and with chance, and fit a power law to its counts.
 

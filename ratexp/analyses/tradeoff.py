@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveInt
 
-from ratexp.contracts import Layer, Report, Run
+from ratexp.contracts import Layer, Report, Run, gives
 from ratexp.plots.tradeoff import plot_tradeoff
 from ratexp.theory import escort
 from ratexp.theory.information import entropy, kl_divergence
@@ -19,6 +19,7 @@ from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
 ESTIMATES = ["q_entropy", "p_entropy", "distortion", "least_distortion", "above_curve", "price"]
 
 
+@gives(*ESTIMATES, "mean_above_curve")
 def tradeoff(
     run: Run, min_count: PositiveInt = MIN_COUNT, points: Annotated[int, Field(ge=3, le=10_000)] = 60
 ) -> Report:

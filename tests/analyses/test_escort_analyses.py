@@ -70,6 +70,7 @@ def test_every_pair_is_described_and_a_deterministic_map_fails_by_parent(run, re
     assert pairs.loc[1, "explained_all_ranks"] > 0.9 > pairs.loc[1, "explained_by_parent"]
     assert pairs.loc[1, "mu_by_parent_low"] < pairs.loc[1, "mu_by_parent"] < pairs.loc[1, "mu_by_parent_high"]
     assert pairs["verdict_by_parent"].tolist() == ["cannot tell", "fails", "fails", "cannot tell"]
+    assert set(pairs.select_dtypes("number")) - {"shallow", "deep"} <= set(mu_fit.given_names)
     assert pairs["verdict_head"].notna().tolist() == [True, False, False, False]
     assert describe_layers(run, []).tables["pairs"][DESCRIPTIONS].equals(pairs[DESCRIPTIONS])
 
