@@ -42,7 +42,8 @@ def fit_columns(
     if edition > 1 and thresholds * len(amounts) > room:
         thresholds = _thresholds_that_fit(table, amounts, thresholds, room)
     for name, seen in amounts.items():
-        columns[name] = replace(columns[name], thresholds=find_thresholds(seen, thresholds, edition))
+        cuts = find_thresholds(seen, thresholds, edition, keep_quantiles=True)
+        columns[name] = replace(columns[name], thresholds=cuts)
     if (width := sum(len(column.bit_names) for column in columns.values())) > MAX_BITS:
         raise table.source.error(
             f"the columns make {width:,} bits, over the limit of {MAX_BITS:,}. "
@@ -51,7 +52,9 @@ def fit_columns(
     return list(columns.values())
 
 
-def find_thresholds(values: np.ndarray, most: int, edition: int = 2) -> list[float]:
+def find_thresholds(
+    values: np.ndarray, most: int, edition: int = 2, keep_quantiles: bool = False
+) -> list[float]:
     """Cut numbers into parts of about equal size, at round numbers.
 
     A value that fills more than one part, such as the 0 of a mostly-zero column, counts as one part, so
@@ -65,6 +68,9 @@ def find_thresholds(values: np.ndarray, most: int, edition: int = 2) -> list[flo
         The most thresholds. With fewer gaps between values, each gap gets one.
     edition : {1, 2}
         1 gives the plain quantiles of ratexp 0.1.0, rounded only within their gaps.
+    keep_quantiles : bool
+        Where no value fills more than one part, round only within the quantiles' gaps. Such a column then
+        splits its rows alike in both editions.
 
     Returns
     -------
@@ -81,7 +87,8 @@ def find_thresholds(values: np.ndarray, most: int, edition: int = 2) -> list[flo
     if len(lows) > most:
         below = np.cumsum(counts if edition == 1 else np.minimum(counts, _part_size(counts, most + 1)))
         ranks = np.floor((below[-1] - 1) * np.linspace(0, 1, most + 2)[1:-1])
-        slack = 0 if edition == 1 else _SLACK * below[-1] / (most + 1)
+        is_plain = edition == 1 or (keep_quantiles and below[-1] == counts.sum())
+        slack = 0 if is_plain else _SLACK * below[-1] / (most + 1)
         # A quantile at the maximum would cut nothing off, so it moves one value down.
         lows, highs = np.searchsorted(below[:-2], [ranks - slack, ranks + slack], side="right")
     found = np.sort(

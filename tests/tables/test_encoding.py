@@ -162,6 +162,11 @@ def test_thresholds_rise_and_edition_1_cuts_as_numpys_quantiles_do(values, most)
         assert np.array_equal(values[:, None] > find_thresholds(values, most, 1), values[:, None] > expected)
 
 
+def test_an_even_column_splits_its_training_rows_alike_in_both_editions(load):
+    frame = pd.DataFrame({"x": np.random.default_rng(0).integers(10**5, size=900), "decision": [0, 1] * 450})
+    assert np.array_equal(load(frame)[0].train, load(frame, edition=1)[0].train)
+
+
 def test_thresholds_are_round():
     assert find_thresholds(np.array([-3.2, 49_873, 50_411, 50_412.5]), 5) == [0, 50_000, 50_411]
 
