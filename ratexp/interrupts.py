@@ -67,7 +67,8 @@ def interruptible(signals: Sequence[int] = (signal.SIGINT, signal.SIGTERM)) -> I
     _watches.append(watch)
     try:
         yield
-        watch.raise_if_received()
+        if watch.raised_at is None:  # it came during an import, and is still to be raised
+            watch.raise_if_received()
     except Exception:
         watch.raise_if_received()
         raise

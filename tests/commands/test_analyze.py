@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 
 from ratexp import RatexpError, load_run
 
+pytestmark = pytest.mark.slow
+
 UNTRACKED = "tracking.enabled=false"
 
 

@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from omegaconf import OmegaConf
 
 from ratexp import Dataset, Report, load_run
 from ratexp.plugins.components import component
 from ratexp.plugins.discovery import CONF
 from ratexp.testing import check_analysis, check_data, check_model
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 QUICK = ("train", "experiment=quick", "tracking.enabled=false")
@@ -87,14 +90,13 @@ def options(group):
 
 
 @options("analysis")
-@pytest.mark.real_figures
 def test_built_in_analyses_keep_the_contract(file):
     check_analysis(component(yaml.safe_load(file.read_text())[file.stem], f"analysis.{file.stem}"))
 
 
 @options("model")
 def test_built_in_models_keep_the_contract(file):
-    config = yaml.safe_load(file.read_text())
+    config = OmegaConf.to_container(OmegaConf.load(file), resolve=True)
     check_model(component(config | ({"epochs": 2} if "epochs" in config else {}), "model"))
 
 

@@ -8,6 +8,8 @@ from joblib import cpu_count
 
 from ratexp import load_run
 
+pytestmark = pytest.mark.slow
+
 SWEEP = ("train", "-m", "experiment=quick", "hydra.sweep.dir=sweep")
 UNTRACKED = "tracking.enabled=false"
 

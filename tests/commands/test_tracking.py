@@ -14,6 +14,8 @@ from ratexp import load_run
 from ratexp.tracking.address import MlflowStore
 from ratexp.tracking.connection import connect
 
+pytestmark = pytest.mark.slow
+
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
 

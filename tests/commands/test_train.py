@@ -57,6 +57,7 @@ def test_the_default_experiment_is_recorded_in_its_folder_and_in_mlflow(ratexp, 
     assert not {"data.npz", "states.npz"} & artifacts
 
 
+@pytest.mark.slow
 def test_a_seed_decides_the_tables_and_zero_is_a_seed(ratexp):
     def tables(seed, folder):
         small = ["model.widths=[16,8]", "model.epochs=2", "data.samples=2000", "analysis=mu_fit"]
@@ -160,11 +161,13 @@ def test_text_stays_text(ratexp, tracked, text):
         "from ratexp.cli import main; assert main(['train', 'model.widths=[0]']) == 1",
     ],
 )
+@pytest.mark.slow
 def test_theory_and_config_errors_load_neither_torch_nor_mlflow(code):
     check = "; import sys; assert not {'torch', 'mlflow'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code + check], check=False).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_table_typed_as_it_is_reaches_reasons_with_its_identifiers(ratexp):
     rows = [f"c{n},{'ab'[n % 2]},{n % 3 == 0},{'yes' if n % 3 == 0 else 'no'}\n" for n in range(90)]
     Path("données.csv").write_text("client_id,région,flag,décision (x)\n" + "".join(rows), encoding="utf-8")

@@ -8,10 +8,12 @@ import venv
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_the_wheel_trains_sweeps_and_finds_bundled_and_installed_plugins(tmp_path):
     def run(*command, cwd=tmp_path):
         clean = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}

@@ -11,6 +11,7 @@ from ratexp.cli import main
 from ratexp.contracts import encode_layers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "stored", sorted(Path(__file__).parent.glob("format_*/")), ids=lambda path: path.name
 )

@@ -1,0 +1,1 @@
+"""Speed and calibration, measured by hand. The tests borrow the planted data."""
