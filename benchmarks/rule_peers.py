@@ -50,7 +50,7 @@ def as_numbers(frame: pd.DataFrame) -> pd.DataFrame:
 
 def fit_trees(peer: str, X: np.ndarray, y: np.ndarray) -> list[dict[str, Any]]:
     """The peer's trees, each with its leaves' paths and its CPU seconds, less those for the thresholds."""
-    tests = [] if peer == "CART" else _best_tests(X, y, 150 if peer == "LicketySPLIT" else 60)
+    tests = [] if peer == "CART" else best_tests(X, y, 150 if peer == "LicketySPLIT" else 60)
     fits = {"CART": _cart, "LicketySPLIT": _lickety, "STreeD": _streed}[peer](X, y, tests)
     trees, start = [], time.process_time()
     for leaves in fits:
@@ -98,7 +98,7 @@ def count_conditions(path: Path, names: list[str], most_values: int) -> int:
     return numbers + len(named) + sum(math.ceil(count / most_values) for count in excluded.values())
 
 
-def _best_tests(X: np.ndarray, y: np.ndarray, count: int) -> list[tuple[int, float]]:
+def best_tests(X: np.ndarray, y: np.ndarray, count: int) -> list[tuple[int, float]]:
     """The thresholds of a large tree and a small forest, ranked by their gain."""
     forest = RandomForestClassifier(6, max_leaf_nodes=32, max_features=0.5, random_state=0).fit(X, y)
     large = DecisionTreeClassifier(max_leaf_nodes=256, random_state=0).fit(X, y)
@@ -111,7 +111,7 @@ def _best_tests(X: np.ndarray, y: np.ndarray, count: int) -> list[tuple[int, flo
     return [test for test, _ in gains.most_common(count)]
 
 
-def _bits(X: np.ndarray, tests: list[tuple[int, float]]) -> np.ndarray:
+def as_bits(X: np.ndarray, tests: list[tuple[int, float]]) -> np.ndarray:
     return np.column_stack([X[:, column] > threshold for column, threshold in tests]).astype(np.int32)
 
 
@@ -131,7 +131,7 @@ def _cart(X: np.ndarray, y: np.ndarray, tests: list[tuple[int, float]]) -> Itera
 def _lickety(X: np.ndarray, y: np.ndarray, tests: list[tuple[int, float]]) -> Iterator[list[Path]]:
     from licketysplit import LicketySPLITClassifier
 
-    bits = _bits(X, tests)
+    bits = as_bits(X, tests)
     for price in LICKETY_PRICES:
         paths, _ = LicketySPLITClassifier(lambda_leaf=price, depth_budget=8).fit(bits, y).get_tree_paths()
         yield [[(*tests[abs(int(test)) - 1], bool(test > 0)) for test in path] for path in paths]
@@ -148,6 +148,6 @@ def _streed(X: np.ndarray, y: np.ndarray, tests: list[tuple[int, float]]) -> Ite
         children = ((False, node.left_child), (True, node.right_child))
         return [[(*tests[node.feature], above), *path] for above, child in children for path in paths(child)]
 
-    bits, solver = _bits(X, tests), STreeDClassifier(max_depth=4, time_limit=3600)
+    bits, solver = as_bits(X, tests), STreeDClassifier(max_depth=4, time_limit=3600)
     for splits in STREED_SPLITS:  # one solver, so that each fit reuses what the last one cached
         yield paths(solver.set_params(max_num_nodes=splits).fit(bits, y).get_tree())

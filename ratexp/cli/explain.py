@@ -29,9 +29,9 @@ def main(argv: list[str]) -> int:
         spreadsheet_safe(explained.reasons).to_csv(sys.stdout, index=False, lineterminator="\n")
     else:
         write_csv(args.output, explained.reasons)
-    # Standard output holds only the reasons, unless they went to a file and an audit was asked for.
     print(*_summary(explained), sep="\n", file=sys.stderr)
-    if explained.audit is not None:
+    if explained.audit is not None and explained.audit["rows"].any():
+        # Standard output holds only the reasons, unless they went to a file and an audit was asked for.
         print(_audit(explained.audit), file=sys.stdout if args.by and args.output else sys.stderr)
     if args.output is not None:
         print(f"Wrote {args.output}", file=sys.stderr)
@@ -83,8 +83,4 @@ def _audit(audit: pd.DataFrame) -> str:
             "-" if value != value else f"{value:{form}}" + f" ({low:{form}}-{high:{form}})" * (low == low)
             for value, low, high in audit[[name, f"{name}_low", f"{name}_high"]].to_numpy().tolist()
         ]
-    return (
-        shown.to_string(index=False, max_rows=None if "group" in audit else _MOST_DECISIONS)
-        if len(shown)
-        else ""
-    )
+    return shown.to_string(index=False, max_rows=None if "group" in audit else _MOST_DECISIONS)

@@ -118,6 +118,8 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
             raise InputError(
                 "RuleExplainer requires y to be passed, but the target y is None. Give the decisions."
             )
+        if not (black_box is None or callable(black_box)):
+            raise InputError("black_box must be a function from rows to decisions, such as model.predict.")
         limits = {
             name: getattr(self, name) for name in ("max_bits", "max_rules", "max_conditions", "test_share")
         }
@@ -135,7 +137,7 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
             return match_classes(_decisions(None, answers, len(rows), bands), labels.tolist())
 
         reasons, self.scores_ = fit_reasons(
-            frame, labels.tolist(), classes, options, ask if black_box else None
+            frame, labels.tolist(), classes, options, None if black_box is None else ask
         )
         label = str(getattr(decisions, "name", None) or "decision")
         self._set(replace(reasons, label=None if label in frame.columns else label, bands=bands), labels)
@@ -247,7 +249,8 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         decision_column : str, optional
-            The column of real decisions. The code is then one for that decision, or NULL.
+            The column of real decisions, or of scores with `bands`. The code is then one for that
+            decision, or NULL.
 
         Returns
         -------
@@ -395,8 +398,9 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
 def _decisions(X: Any, decisions: Any, rows: int, bands: Mapping[str, float | None] | None) -> np.ndarray:
     column = as_column(decisions, rows)
     if isinstance(X, pd.DataFrame) and isinstance(decisions, pd.Series):
-        index = decisions.index
-        if not (index.equals(X.index) or index.equals(pd.RangeIndex(rows))) and index.isin(X.index).all():
+        index = decisions.index.to_flat_index()
+        own = X.index.to_flat_index()
+        if not (index.equals(own) or index.equals(pd.RangeIndex(rows))) and index.isin(own).all():
             notice = "X and the decisions have their index in different orders, and are paired by position."
             warnings.warn(notice, RatexpWarning, stacklevel=3)
     return column if bands is None else in_bands(column, bands)

@@ -19,6 +19,7 @@ from ratexp.rules.learning import MAX_RULES, Learner, class_weights
 from ratexp.rules.neighbours import hold_back, with_neighbours
 from ratexp.rules.reasons import Reasons
 from ratexp.rules.scoring import score_decisions, with_records
+from ratexp.tables.text import tidy
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,9 @@ def fit_reasons(
         )
     rules = learner.supported(learn(train, train_classes), train, train_classes)
     rules = with_records(rules, rows, test := rows.take(held), classes[held])
+    # Reading tidies names, counts identical twins once, and names a blank header after its place.
     places = {reading.name: place for place, reading in enumerate(schema.readings)}
+    places |= {tidy(str(name)): place for place, name in enumerate(frame.columns)}
     storage = {
         name: frames.storage_of(frame.iloc[:, places[name]], rows.values[name], schema[name].known)
         for name in rules.columns

@@ -81,6 +81,16 @@ class Grid:
             rows = rows & self.passing(test)
         return rows
 
+    def same_cuts(self, test: Test, others: Sequence[Test]) -> range:
+        """Where the test could cut its column, and admit the same of the rows that pass the other tests."""
+        passes = np.unpackbits(self.cover(others).view(np.uint8), count=len(self), bitorder="little").view(
+            bool
+        )
+        bins, cut, steps = self.bins[passes, test.column], test.low or test.high, self.steps[test.column]
+        return range(
+            int(bins[bins < cut].max(initial=0)) + 1, int(bins[bins >= cut].min(initial=steps - 1)) + 1
+        )
+
     def count_first_passed(self, rules: Sequence[BinRule]) -> np.ndarray:
         """How many rows each rule is given, and last how many pass none."""
         covers = [*(self.cover(rule.tests) for rule in rules), self.everyone]

@@ -11,7 +11,7 @@ import numpy as np
 from ratexp.errors import InputError
 from ratexp.rules.conditions import Rows, code_of
 from ratexp.rules.counting import Counter
-from ratexp.rules.grid import BinRule
+from ratexp.rules.grid import BinRule, Grid
 from ratexp.rules.growing import useful_columns
 from ratexp.rules.ruleset import Rule, RuleSet
 from ratexp.rules.search import Budget, find_rules
@@ -59,12 +59,14 @@ class Learner:
         found: list[BinRule] = []
         if self.max_rules > 1 and self.vocabulary.columns and np.count_nonzero(counter.totals) > 1:
             found = find_rules(counter, grid, budget, np.random.default_rng(self.seed), effort)
-        found = [rule for rule in found if rule.tests][: self.max_rules - 1]
+        given = grid.count_first_passed(found)
+        found = [rule for rule, count in zip(found, given, strict=False) if rule.tests and count]
+        found = found[: self.max_rules - 1]
         rest = counter.group([counter.grid.cover(rule.tests) for rule in found]).counts[-1]
         found.append(
             BinRule((), int(np.argmax((rest + counter.totals / counter.totals.sum()) * self.weights)))
         )
-        return RuleSet(self._named(counter, found, predicts=True), self.decisions)
+        return RuleSet(self._named(found, [counter.grid, grid], predicts=True), self.decisions)
 
     def supported(self, rules: RuleSet, rows: Rows, classes: np.ndarray) -> RuleSet:
         """The rules, followed by supporting rules for the rows that have no reason for their real class."""
@@ -76,14 +78,17 @@ class Learner:
             counter, has_reason, self.max_rules - len(rules.rules), self.max_conditions
         )
         # The same conditions must not be a reason for two decisions.
-        by_code = {code_of(rule.conditions): rule for rule in self._named(counter, found, predicts=False)}
+        by_code = {
+            code_of(rule.conditions): rule for rule in self._named(found, [counter.grid], predicts=False)
+        }
         return replace(
             rules, rules=[*rules.rules, *(by_code[code] for code in by_code if code not in rules.codes)]
         )
 
-    def _named(self, counter: Counter, rules: Sequence[BinRule], predicts: bool) -> list[Rule]:
+    def _named(self, rules: Sequence[BinRule], grids: Sequence[Grid], predicts: bool) -> list[Rule]:
+        words = self.vocabulary
         return [
-            Rule(self.vocabulary.conditions(counter.grid, tests), self.decisions[decision], predicts)
+            Rule(words.conditions(grids[0], words.rounded(tests, grids)), self.decisions[decision], predicts)
             for tests, decision in rules
         ]
 

@@ -18,7 +18,7 @@ from scipy.special import entr
 from ratexp.rules.counting import Counter, Groups, Prices, length_of
 from ratexp.rules.grid import BinRule, Test
 
-_MISLEADING = 0.12  # the cost of a row that passes a rule for another class, though an earlier rule has it
+_MISLEADING = 0.1  # the cost of a row that passes a rule for another class, though an earlier rule has it
 _TOLERANCE = (
     0.08  # a rule may be right this much less often when read alone; each row beyond counts as an error
 )

@@ -15,7 +15,7 @@ from ratexp.rules.conditions import Rows
 from ratexp.rules.drift import drift_notices
 from ratexp.rules.ruleset import RuleSet
 from ratexp.rules.scoring import score_decisions
-from ratexp.rules.sql import Storage, case_expression
+from ratexp.rules.sql import Storage, case_expression, decision_tests
 from ratexp.tables import Schema, Table
 from ratexp.tables.text import listing
 
@@ -80,8 +80,11 @@ class Reasons:
             warnings.warn(notice, RatexpWarning, stacklevel=3)
         storage = {r.name: self.storage.get(r.name, Storage(r.name)).knowing(r.known) for r in readings}
         texts = [reading.name for reading in readings if not reading.is_numeric]
-        decision = None if decision_column is None else Storage(decision_column).knowing(self.rules.decisions)
-        return case_expression(self.rules, storage, texts, decision)
+        if decision_column is None:
+            return case_expression(self.rules, storage, texts)
+        return case_expression(
+            self.rules, storage, texts, decision_tests(decision_column, self.rules.decisions, self.bands)
+        )
 
 
 def warn_of_unpredicted(rules: RuleSet, which: str = "No rule") -> None:

@@ -22,13 +22,13 @@ from ratexp.rules.moves import Moves
 from ratexp.rules.ranking import Costs, Ranking
 from ratexp.theory.counts import resolution
 
-_WORK_FOR_A_ROW, _MOST_WORK = 8e4, 1.8e9
-_LOOK_AHEAD, _HEATS = 0.15, 0.4  # shares of the work
+_WORK_FOR_A_ROW, _MANY_ROWS = 8e4, 9000  # beyond that many rows, the work grows with their root
+_LOOK_AHEAD, _HEATS = 0.05, 0.4  # shares of the work
 _START_PRICES = (0.7, 0.4, 0.6)  # of the price at which a tree fits: overlaps will save bits later
 
 # Prices in errors. Those of a rule and of a condition keep the search from fitting a handful of rows.
 _RULE_PRICE, _CONDITION_PRICE = 2.0, 1.2
-_FULL_PRICE_ROWS, _LEAST_SCALE = 16_000, 0.35  # in a smaller table they fall with the root of its rows
+_FULL_PRICE_ROWS, _LEAST_SCALE = 14_000, 0.4  # they fall with the root of the rows not in the top class
 _CONDITION_BITS, _LEAST_PER_ROW = 0.12, 0.001  # what a condition costs for each row that is given it
 _LEAST_BIT_PRICE = 1e-3
 
@@ -83,8 +83,8 @@ def find_rules(
 ) -> list[BinRule]:
     """Rules for the counter's rows, in order, whose shares of the `judged` rows keep within the budget."""
     rows = len(counter.grid)
-    work = effort * min(_WORK_FOR_A_ROW * rows, _MOST_WORK)
-    scale = float(np.clip(math.sqrt(rows / _FULL_PRICE_ROWS), _LEAST_SCALE, 1))
+    work = effort * _WORK_FOR_A_ROW * min(rows, math.sqrt(rows * _MANY_ROWS))
+    scale = float(np.clip(math.sqrt((rows - counter.totals.max()) / _FULL_PRICE_ROWS), _LEAST_SCALE, 1))
     grower = Grower(counter, budget.tests, scale * (_RULE_PRICE + 2 * _CONDITION_PRICE))
     price = grower.price_for(budget.bits, math.inf, _LEAST_BIT_PRICE)
     per_row = _CONDITION_BITS * min(price, 0.1) + _LEAST_PER_ROW

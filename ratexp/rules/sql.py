@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -40,20 +41,31 @@ def case_expression(
     rules: RuleSet,
     storage: Mapping[str, Storage],
     text_columns: Sequence[str],
-    decision: Storage | None = None,
+    is_decision: Mapping[Any, str] | None = None,
 ) -> str:
-    """Each row's code. With the column of real decisions, the code for that decision, or NULL."""
+    """Each row's code. Given `decision_tests`, the code for the row's real decision, or NULL."""
     lines, rest = [], "NULL"
-    for place in rules.in_use(decision is not None):
+    for place in rules.in_use(is_decision is not None):
         rule, code = rules.rules[place], _text(rules.codes[place])
-        tests = [_test(each, storage[each.column], each.column in text_columns) for each in rule.conditions]
-        if decision is not None:
-            tests.insert(0, _among(decision, [rule.decision]))
+        tests = [] if is_decision is None else [is_decision[rule.decision]]
+        tests += [_test(each, storage[each.column], each.column in text_columns) for each in rule.conditions]
         if tests:
             lines.append(f"  WHEN {' AND '.join(tests)} THEN {code}")
         else:
             rest = code
     return "\n".join(["CASE", *(lines or ["  WHEN 1 = 0 THEN NULL"]), f"  ELSE {rest}", "END"])
+
+
+def decision_tests(
+    column: str, decisions: Sequence[Any], bands: Mapping[str, float | None] | None
+) -> dict[Any, str]:
+    """For each decision, the test that a row has it. With bands, the column holds the score."""
+    stored = Storage(column).knowing(decisions)
+    if bands is None:
+        return {decision: _among(stored, [decision]) for decision in decisions}
+    ends = zip(bands, [None, *bands.values()], bands.values(), strict=False)
+    ranges = {name: Condition(column, low, high) for name, low, high in ends}
+    return {name: _test(each, stored, False) if each.has_range else "1 = 1" for name, each in ranges.items()}
 
 
 def _test(condition: Condition, stored: Storage, is_text: bool) -> str:

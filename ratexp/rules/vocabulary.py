@@ -74,6 +74,18 @@ class Vocabulary:
             bins[:, number] = np.where(place < 0, step, steps[number] + place)
         return Grid(bins, steps, sizes)
 
+    def rounded(self, tests: Sequence[Test], grids: Sequence[Grid]) -> list[Test]:
+        """The tests, each at the roundest threshold with which their rule has the same rows in every grid."""
+        tests = list(tests)
+        for place, test in enumerate(tests):
+            thresholds, now = self.columns[test.column].thresholds, test.low or test.high
+            if 0 < now <= len(thresholds):
+                others = tests[:place] + tests[place + 1 :]
+                cuts = set.intersection(*(set(grid.same_cuts(test, others)) for grid in grids))
+                _, _, cut = min((_digits(thresholds[cut - 1]), abs(cut - now), cut) for cut in cuts)
+                tests[place] = test._replace(low=cut) if test.low else test._replace(high=cut)
+        return tests
+
     def conditions(self, grid: Grid, tests: Sequence[Test]) -> tuple[Condition, ...]:
         """Tests of bins as conditions on values. The tests of one column are said together."""
         admitted: dict[int, np.ndarray] = {}
@@ -138,6 +150,10 @@ class Vocabulary:
         outside = tuple(code for code in listed.values if code not in inside)
         except_for = tuple(sorted(inside - set(listed.values)))
         return [Condition(column.name, above, at_most, except_for, outside, listed.missing)]
+
+
+def _digits(number: float) -> int:
+    return len(f"{abs(number):.14e}".partition("e")[0].replace(".", "").rstrip("0"))
 
 
 def _steps(column: Column) -> int:

@@ -68,3 +68,13 @@ def test_numbers_stored_as_text_and_decisions_of_other_types(decisions):
     assert codes_in_sqlite(explainer.to_sql("real"), frame) == codes_in_python(
         explainer.explain(frame, frame["real"])
     )
+
+
+@pytest.mark.slow
+def test_a_score_column_is_cut_into_the_bands_and_twin_columns_count_once():
+    frame = pd.DataFrame({"debt": np.arange(90) % 30, "score": np.arange(90) % 30 / 10})
+    twins = frame.assign(home="own")[["home", "home", "debt"]]
+    explainer = RuleExplainer(bands=[1, 2]).fit(twins, frame["score"])
+    frame.loc[:5, "score"] = [1, 1.01, 2, 2.01, np.nan, -3]
+    expected = codes_in_python(explainer.explain(frame, frame["score"]))
+    assert codes_in_sqlite(explainer.to_sql("score"), frame) == expected and expected.count(None) == 4
