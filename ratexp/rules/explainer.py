@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,10 +15,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ratexp.errors import InputError, RatexpWarning
+from ratexp.errors import InputError
 from ratexp.options import checked_options, plain
 from ratexp.rules.conditions import Rows
-from ratexp.rules.decisions import Bands, as_column, find_classes, in_bands, match_classes, name_bands
+from ratexp.rules.decisions import (
+    Bands,
+    as_column,
+    find_classes,
+    in_bands,
+    match_classes,
+    name_bands,
+    on_index_of,
+)
 from ratexp.rules.fitting import Options, fit_reasons
 from ratexp.rules.reasons import Reasons, warn_of_unpredicted
 from ratexp.rules.saving import read_explainer, write_explainer
@@ -98,7 +105,8 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         X : DataFrame or array
             Numbers and text, with any missing cells. An array's columns are named x0, x1, ...
         decisions : array-like
-            The black box's decision for each row, or its score if `bands` is given.
+            The black box's decision for each row, or its score if `bands` is given. Here and in the other
+            methods, a Series is matched to a DataFrame by its index.
         black_box : callable, optional
             Maps rows like X to decisions. It labels mixtures of the rows, which are used if that helps on a
             validation part. That triples the time, and is tried for up to about 30,000 rows.
@@ -238,7 +246,7 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
                 raise InputError(f"X has no column {by!r} to group by. It has {listing(map(str, names))}.")
             by = X[by]  # type: ignore[index, call-overload]
         if by is not None:
-            as_column(by, len(rows), "groups")
+            as_column(by := on_index_of(X, by, "groups"), len(rows), "groups")
         warn_of_unpredicted(reasons.rules)
         reasons.warn_of_drift(rows)
         return reasons.audit(rows, classes, None if by is None else pd.Series(by))
@@ -396,11 +404,5 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
 
 
 def _decisions(X: Any, decisions: Any, rows: int, bands: Mapping[str, float | None] | None) -> np.ndarray:
-    column = as_column(decisions, rows)
-    if isinstance(X, pd.DataFrame) and isinstance(decisions, pd.Series):
-        index = decisions.index.to_flat_index()
-        own = X.index.to_flat_index()
-        if not (index.equals(own) or index.equals(pd.RangeIndex(rows))) and index.isin(own).all():
-            notice = "X and the decisions have their index in different orders, and are paired by position."
-            warnings.warn(notice, RatexpWarning, stacklevel=3)
+    column = as_column(on_index_of(X, decisions, "decisions"), rows)
     return column if bands is None else in_bands(column, bands)

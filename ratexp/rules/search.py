@@ -81,7 +81,10 @@ class Climb:
 def find_rules(
     counter: Counter, judged: Grid, budget: Budget, rng: np.random.Generator, effort: float = 1.0
 ) -> list[BinRule]:
-    """Rules for the counter's rows, in order, whose shares of the `judged` rows keep within the budget."""
+    """Rules for the counter's rows, in order, whose shares of the `judged` rows keep within the budget.
+
+    An `effort` below 1 means less work, and fewer starts.
+    """
     rows = len(counter.grid)
     work = effort * _WORK_FOR_A_ROW * min(rows, math.sqrt(rows * _MANY_ROWS))
     scale = float(np.clip(math.sqrt((rows - counter.totals.max()) / _FULL_PRICE_ROWS), _LEAST_SCALE, 1))
@@ -96,25 +99,26 @@ def find_rules(
         leaves = sorted(tree.leaves, key=lambda leaf: -leaf.rows)
         return costs.rank(tuple(costs.entry(leaf.tests) for leaf in leaves))
 
-    trees = _starting_trees(grower, price, budget, _LOOK_AHEAD * work)
+    prices = [factor * price for factor in _START_PRICES[: math.ceil(effort * len(_START_PRICES))]]
+    trees = _starting_trees(grower, prices, budget, _LOOK_AHEAD * work)
     always = costs.rank((costs.entry(()),))
     climbs = [
         Climb(Moves(replace(costs), budget.rules, rng), judged, budget.bits, ranked(t), always) for t in trees
     ]
     for climb in climbs[:-1]:
         climb.go_on(_HEATS * work / (len(climbs) - 1), rounds=3)
-    climbs[-1].go_on(0, rounds=0)
+    climbs[-1].go_on(0, rounds=0)  # only to have something within the budget
     # Bits left over earn nothing, since a start that has not spent them yet often cannot.
     winner = min(climbs, key=lambda c: c.ranking.loss + price * rows * max(c.ranking.bits - budget.bits, 0))
     winner.go_on((1 - _HEATS) * work, rounds=12)
     return min((climb.best for climb in climbs), key=lambda ranking: ranking.loss).rules
 
 
-def _starting_trees(grower: Grower, price: float, budget: Budget, work: float) -> list[Choice]:
+def _starting_trees(grower: Grower, prices: list[float], budget: Budget, work: float) -> list[Choice]:
     """Trees with different first splits, none with too many leaves. The last keeps within the bits too."""
-    root, (first, *others) = grower.root, _START_PRICES
-    trees = [grower.looking_ahead(root, first * price, grower.counter.work + work)]
-    for factor, test in zip(others, grower.candidates(root, 0), strict=False):
-        trees.append(grower.split(root, test, factor * price, grower.greedy))
+    root, (first, *others) = grower.root, prices
+    trees = [grower.looking_ahead(root, first, grower.counter.work + work)]
+    for price, test in zip(others, grower.candidates(root, 0), strict=False):
+        trees.append(grower.split(root, test, price, grower.greedy))
     within = grower.greedy(root, grower.price_for(budget.bits, budget.rules, _LEAST_BIT_PRICE))
     return [*([tree for tree in trees if len(tree.leaves) <= budget.rules] or [within]), within]

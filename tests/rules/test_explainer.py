@@ -209,6 +209,18 @@ def test_json_and_the_mlflow_model_give_the_same_reasons(fitted, messy, tmp_path
     pd.testing.assert_frame_equal(model.predict(messy.drop(columns="decision")), fitted.explain(messy))
 
 
+def test_a_series_is_matched_by_its_index(fitted, messy):
+    part, shuffled = messy[100:400], messy.sample(frac=1, random_state=0)
+    assert fitted.explain(part, shuffled["decision"]).equals(fitted.explain(part, part["decision"].tolist()))
+    assert fitted.audit(part, part["decision"], shuffled["home"]).equals(
+        fitted.audit(part, part["decision"], "home")
+    )
+    with pytest.raises(InputError, match="to_numpy"):
+        fitted.explain(part, part["decision"].reset_index(drop=True))
+    with pytest.warns(RatexpWarning, match="matched by index"):
+        fitted.explain(shuffled, messy["decision"])
+
+
 def test_bad_input_names_its_cause(fitted, messy, tmp_path):
     (tmp_path / "cut.json").write_text('{"format": "ratexp rules", "format_version": 1}')
     rows = messy[["income"]][:50]
