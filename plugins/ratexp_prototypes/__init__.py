@@ -35,6 +35,8 @@ def prototypes(
     >>> prototypes(ratexp.testing.example_run(), states=1).tables["prototypes"]["layer"].tolist()
     [1, 2, 3]
     """
+    if not run.dataset.width:
+        return Report(findings=["This run keeps no inputs, so it has no prototypes."])
     data, stored = run.dataset, run.dataset.train_samples.stored
     names = data.feature_names or [f"feature {index}" for index in range(data.width)]
     overall = data.train_samples.mean()

@@ -17,7 +17,7 @@ _LOOKS = {
     "shuffled_columns": (ORANGE, "^", 0.2),
     "random_merge": (PURPLE, "D", -0.1),
     "unrelated_network": (GREEN, "v", 0.1),
-    "thinned": (BLACK, "X", 0.2),
+    "thinned": (BLACK, "*", 0.2),
 }
 _PANELS = {
     "mu": "μ",

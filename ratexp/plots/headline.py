@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from ratexp.contracts import Plot
 from ratexp.plots.controls import control_look
 from ratexp.plots.means import SPREAD, commonest_jobs, draw_means, note_jobs
-from ratexp.plots.style import as_text, panels
+from ratexp.plots.style import BLACK, as_text, panels
 
 TITLES = {
     "explained_all_ranks": "All ranks, as in the talk",
@@ -19,12 +19,14 @@ TITLES = {
     "explained_by_parent": "State by state, by parent",
 }
 SHARES = [*TITLES, "explained_head"]
+MUS = {share: share.replace("explained", "mu") for share in SHARES}
 MAX_WIDTH_TICKS = 12
 CAPTION = (
     "The share of D(p||q) that the best escort of a layer accounts for in the next one. All ranks describe "
     "these samples, with no state left out. Resolved ranks estimate the distributions behind them, and a "
     "hollow point rests on the head of an undersampled pair. By parent, each deep state is matched with the "
-    "shallow state that feeds it most. A point is missing where there is nothing to fit."
+    "shallow state that feeds it most. A cross marks a mu below 1, which is no compression "
+    "however well it fits. A point is missing where there is nothing to fit."
 )
 
 
@@ -52,7 +54,7 @@ def plot_headline(pairs: pd.DataFrame, controls: pd.DataFrame | None, layers: pd
         row_of_axes[0].set_ylabel("share explained")
     if len(keys) > 1:
         figure.set_figheight(figure.get_figheight() + 0.2 + 0.2 * (len(keys) > 4))
-        names = sorted(keys, key=lambda name: not name.startswith("trained"))
+        names = sorted(keys, key=lambda name: (not name.startswith("trained"), name))
         figure.legend([keys[name] for name in names], names, loc="outside lower center", ncols=4)
     averaged = means.filter(like="_jobs").max(axis=None) > 1
     if averaged:
@@ -61,7 +63,7 @@ def plot_headline(pairs: pd.DataFrame, controls: pd.DataFrame | None, layers: pd
 
 
 def _means(fits: pd.DataFrame) -> pd.DataFrame:
-    shares = fits.reindex(columns=SHARES).astype(float)
+    shares = fits.reindex(columns=[*SHARES, *MUS.values()]).astype(float)
     # A layer that copies the one below has an `explained` of 1 by convention, which is no evidence.
     copied = shares["explained_all_ranks"].isna() & (shares["explained"] == 1)
     shares["explained"] = shares["explained"].mask(copied)
@@ -82,17 +84,27 @@ def _draw_reading(axes: Axes, means: pd.DataFrame, share: str, usual_jobs: int) 
     for control, rows in means.groupby("control", sort=False):
         beside, look = control_look(control)
         if control == "trained":
-            look = look | {"linewidth": 1.8, "markersize": 4.5, "zorder": 4}
-            if share == "explained" and rows["explained_head"].notna().any():
+            look |= {"linewidth": 1.8, "markersize": 4.5, "zorder": 4}
+            _draw_trained(axes, rows, share, usual_jobs, look)
+            if share == "explained":
                 hollow = look | {"mfc": "white", "linestyle": "", "label": "trained, head only"}
-                draw_means(axes, rows["deep"], rows, "explained_head", usual_jobs, **hollow)
-        else:
-            look = look | {"linewidth": 0.8, "markersize": 3, "alpha": 0.75}
-        if rows[share].notna().any():
+                _draw_trained(axes, rows, "explained_head", usual_jobs, hollow)
+        elif rows[share].notna().any() and (control != "thinned" or share == "explained_all_ranks"):
+            look |= {"linewidth": 0.8, "markersize": 3, "alpha": 0.75}
+            if control == "thinned":  # each point is a pair of its own
+                look |= {"linestyle": "", "markersize": 6, "zorder": 5}
             draw_means(axes, rows["deep"] + beside, rows, share, usual_jobs, **look)
     axes.set(ylim=(-0.04, 1.04), yticks=[0, 0.25, 0.5, 0.75, 1], yticklabels=["0", "", "0.5", "", "1"])
     axes.grid(axis="y", color="#EBEBEB", linewidth=0.6)
     axes.set_axisbelow(True)
+
+
+def _draw_trained(axes: Axes, rows: pd.DataFrame, share: str, usual_jobs: int, look: dict[str, Any]) -> None:
+    if rows[share].notna().any():
+        draw_means(axes, rows["deep"], rows, share, usual_jobs, **look)
+    if len(flatter := rows[rows[MUS[share]] < 1].dropna(subset=share)):
+        cross = {"color": BLACK, "markersize": 7, "markeredgewidth": 0.9, "zorder": 6}
+        axes.plot(flatter["deep"], flatter[share], "x", label="trained, μ < 1: flatter", **cross)
 
 
 def _mark_depth(axes: Axes, layers: pd.DataFrame) -> None:

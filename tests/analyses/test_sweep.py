@@ -97,3 +97,14 @@ def test_the_headline_averages_seeds_with_the_controls_behind():
     assert drawn.loc["trained", 3].tolist() == pytest.approx([0.5, 0.1, 3])
     assert drawn.loc["thinned", 2].tolist() == pytest.approx([0.2, 0.02**0.5, 2])
     assert "by_width" not in plots
+
+
+@pytest.mark.slow
+def test_the_headline_crosses_out_a_fit_that_flattens():
+    (axes, *_) = (
+        compare_jobs(network(3, 0, [None, None]).assign(mu_all_ranks=[None, 0.8, 1.2]), [])
+        .plots["headline"]
+        .figure.axes
+    )
+    (crosses,) = (line for line in axes.lines if line.get_marker() == "x")
+    assert crosses.get_xydata().tolist() == [[2, 0.4]]
