@@ -103,7 +103,7 @@ def _draw_trained(axes: Axes, rows: pd.DataFrame, share: str, usual_jobs: int, l
     if rows[share].notna().any():
         draw_means(axes, rows["deep"], rows, share, usual_jobs, **look)
     if len(flatter := rows[rows[MUS[share]] < 1].dropna(subset=share)):
-        cross = {"color": BLACK, "markersize": 7, "markeredgewidth": 0.9, "zorder": 6}
+        cross: dict[str, Any] = {"color": BLACK, "markersize": 7, "markeredgewidth": 0.9, "zorder": 6}
         axes.plot(flatter["deep"], flatter[share], "x", label="trained, μ < 1: flatter", **cross)
 
 

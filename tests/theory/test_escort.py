@@ -69,6 +69,7 @@ def test_no_distribution_on_a_fine_grid_beats_the_answer(q):
 
 
 @pytest.mark.parametrize(("draws", "exact"), [(100, 0.091910), (1000, 0.071375), (3000, 0.068841)])
+@pytest.mark.slow
 def test_the_large_deviation_rate_against_exact_enumeration(draws, exact):
     k = _compositions(draws)
     k = k[special.entr(np.arange(draws + 1) / draws)[k].sum(axis=1) <= 0.8 * math.log(2)]
