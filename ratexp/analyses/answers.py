@@ -69,7 +69,7 @@ def shortfall(
     if gains.mean() <= Z * gains.std() / math.sqrt(len(gains)):
         return "does not clearly beat always giving the commonest label"
     hits, rows = (np.bincount(test_labels, weights, len(names)) for weights in (is_right, None))
-    missed = [names[label] for label in np.flatnonzero(wilson(hits, rows)[1] < _LEAST_RECALL)]
+    missed = [names[label] for label in np.flatnonzero(wilson(hits, rows)[1] < _LEAST_RECALL).tolist()]
     return f"misses most rows of {listing(missed, 5)}" if missed else ""
 
 
