@@ -6,3 +6,4 @@ __version__ = "0.1.0"
 
 # The public names are listed in __init__.pyi. Each is imported on first use, so that `--help` is instant.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__.remove("testing")  # reachable as ratexp.testing, but for plugin authors only

@@ -1,3 +1,4 @@
+from . import testing as testing
 from .api.probe import probe as probe
 from .api.runs import analyze as analyze
 from .api.runs import load_runs as load_runs

@@ -10,7 +10,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from types import FrameType
@@ -109,11 +109,12 @@ def exit_with_parent(parent: int) -> None:
     import psutil
 
     def watch() -> None:
-        while psutil.Process().parent() == sweep:
-            time.sleep(0.2)
+        with suppress(psutil.NoSuchProcess):
+            sweep = psutil.Process(parent)
+            while sweep.is_running() and sweep.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
         os._exit(1)
 
-    sweep = psutil.Process(parent)
     threading.Thread(target=watch, daemon=True).start()
 
 

@@ -1,3 +1,5 @@
+import inspect
+import re
 from collections import Counter
 
 import numpy as np
@@ -62,6 +64,19 @@ def test_a_report_cannot_write_outside_its_folder():
 def test_formulas_are_defused_and_numbers_are_not():
     safe = spreadsheet_safe(pd.DataFrame({"=a": ["=1+1", "@x", "-2", "-2+3", "ok"], "n": [-1, 2, 3, 4, 5]}))
     assert safe.to_dict("list") == {"'=a": ["'=1+1", "'@x", "-2", "'-2+3", "ok"], "n": [-1, 2, 3, 4, 5]}
+
+
+@pytest.mark.slow
+def test_every_public_name_has_a_docstring_with_an_example():
+    for module in (ratexp, ratexp.contracts, ratexp.testing):
+        for name in module.__all__:
+            public = getattr(module, name)
+            text = inspect.getdoc(public)
+            assert ">>> " in text, name
+            if inspect.isfunction(public):
+                assert "Returns\n" in text or "Raises\n" in text, name
+                for parameter in inspect.signature(public).parameters:
+                    assert re.search(rf"^[\w*, ]*\b{parameter}\b[\w, ]*( :|$)", text, re.MULTILINE), name
 
 
 def test_every_public_name_resolves():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,6 +17,7 @@ from ratexp.tracking.connection import PATIENCE, artifacts_of, connect, open_cli
 from ratexp.tracking.contents import Contents, Point, curve_points, run_contents, sweep_contents
 from ratexp.tracking.description import description_tags
 from ratexp.tracking.outdated import PARENT_TAG, without_metrics
+from ratexp.tracking.patience import NoAnswer
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -29,7 +31,7 @@ _STATUS = {
     "killed": "KILLED",
 }
 _SECONDS_BETWEEN_CURVE_UPLOADS = 5
-_PATIENCE_IN_TRAINING = 4.0
+_SHORT_PATIENCE = 4.0
 
 
 class Mirror:
@@ -59,10 +61,9 @@ class Mirror:
         status = status or manifest.status
         self.metrics |= {key for key, _, _ in contents.points}
         self.metrics |= set(manifest.tracking.metrics if manifest.tracking else ())
+        in_a_hurry = status in ("running", "killed") or self.problem is not None
         with self._guarded(self.store):
-            client, experiment = connect(
-                self.store, _PATIENCE_IN_TRAINING if status == "running" else PATIENCE
-            )
+            client, experiment = connect(self.store, _SHORT_PATIENCE if in_a_hurry else PATIENCE)
             run = self._open(client, experiment, manifest)
             try:
                 if files and (outdated := self._outdated(contents.points)):
@@ -73,10 +74,8 @@ class Mirror:
                 if files:
                     self._upload(self.store, run, contents)
             finally:
-                if status in ("waiting", "running"):
-                    client.update_run(run.info.run_id, _STATUS[status])
-                else:
-                    client.set_terminated(run.info.run_id, _STATUS[status], manifest.ended_ms)
+                if not isinstance(sys.exception(), NoAnswer):  # other failures leave the status due
+                    _set_status(client, run.info.run_id, status, manifest.ended_ms)
 
     def log_curve(self, point: Mapping[str, float]) -> None:
         """Send training's progress, in batches. After a failure the store is left alone until a sync."""
@@ -84,7 +83,7 @@ class Mirror:
         is_due = time.monotonic() - self._last_upload > _SECONDS_BETWEEN_CURVE_UPLOADS
         if self.store and self.run_id and is_due and not self.problem:
             with self._guarded(self.store):
-                self._send(open_client(self.store, _PATIENCE_IN_TRAINING), curve_points(self._waiting))
+                self._send(open_client(self.store, _SHORT_PATIENCE), curve_points(self._waiting))
             self._waiting, self._last_upload = [], time.monotonic()
 
     @contextmanager
@@ -150,6 +149,13 @@ class Mirror:
         for file in contents.files:
             inside = file.parent.relative_to(self.folder.path).as_posix()
             artifacts.log_artifact(str(file), None if inside == "." else inside)
+
+
+def _set_status(client: MlflowClient, run_id: str, status: Status, ended_ms: int | None) -> None:
+    if status in ("waiting", "running"):
+        client.update_run(run_id, _STATUS[status])
+    else:
+        client.set_terminated(run_id, _STATUS[status], ended_ms)
 
 
 def _find(client: MlflowClient, experiment: str, folder_id: str) -> Any:

@@ -89,9 +89,19 @@ def test_a_held_lock_gets_a_warning_after_training(ratexp, tracked, monkeypatch)
     assert [run.info.status for run in tracked()[1].values()] == ["FINISHED"]
 
 
+def test_a_store_that_another_program_is_writing_is_given_up_and_filled_later(ratexp, tracked, monkeypatch):
+    tracked()
+    with monkeypatch.context() as patch, closing(sqlite3.connect("mlflow.db")) as database:
+        patch.setattr(mirror, "_SHORT_PATIENCE", 0.2)
+        database.execute("begin immediate")
+        assert "did not answer" in ratexp(*TRAIN).err
+    ratexp("upload", "run")
+    assert [run.info.status for run in tracked()[1].values()] == ["FINISHED"]
+
+
 @pytest.mark.slow
 def test_a_silent_server_is_given_up(ratexp, monkeypatch):
-    for limit in ("PATIENCE", "_PATIENCE_IN_TRAINING"):
+    for limit in ("PATIENCE", "_SHORT_PATIENCE"):
         monkeypatch.setattr(mirror, limit, 0.05)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         result = ratexp(*TRAIN, f"tracking.uri=http://127.0.0.1:{silent.getsockname()[1]}")
