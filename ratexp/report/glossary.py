@@ -1,0 +1,124 @@
+"""The definitions of terms, columns and metrics: glossary.yaml here, and what plugins add to it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from ratexp.errors import InputError
+from ratexp.plugins.discovery import Plugin
+
+FILE = "glossary.yaml"
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+
+class Term(_Entry):
+    """A word's meaning. `also` lists its other spellings."""
+
+    meaning: str
+    also: Sequence[str] = ()
+
+
+class Topic(_Entry):
+    """The heading of an analysis's section, and the lines under it."""
+
+    heading: str = ""
+    about: str = ""
+
+
+class Table(Topic):
+    """A table's own columns, whose names may hold a *. It also has those of the tables that it is `like`."""
+
+    like: Sequence[str] = ()
+    columns: Mapping[str, str] = {}
+
+
+class Glossary(_Entry):
+    """The content of glossary.yaml. A sweep's tables are named `sweep/NAME`."""
+
+    terms: Mapping[str, Term] = {}
+    analyses: Mapping[str, Topic] = {}
+    metrics: Mapping[str, str] = {}
+    columns: Mapping[str, str] = {}
+    suffixes: Mapping[str, str] = {}
+    tables: Mapping[str, Table] = {}
+
+    def column(self, table: str, name: str) -> str | None:
+        """What a column means in this table. One name can mean different things in two tables."""
+        for columns in (*(each.columns for each in self._alike(table)), self.columns):
+            for pattern in columns:
+                if name == pattern or ("*" in pattern and fnmatchcase(name, pattern)):
+                    return columns[pattern]
+        for suffix, meaning in self.suffixes.items():
+            if name.endswith(suffix) and self.column(table, stem := name.removesuffix(suffix)):
+                return meaning.replace("{column}", stem)
+        return None
+
+    def terms_in(self, text: str) -> dict[str, str]:
+        """The terms that a text uses, with their meanings."""
+        return {
+            name: term.meaning for name, term in self.terms.items() if _finder(name, *term.also).search(text)
+        }
+
+    def plus(self, other: Glossary) -> Glossary:
+        """Add another glossary's entries and columns. What is defined here stays as it is."""
+        parts = {name: _added(own, getattr(other, name)) for name, own in self}
+        for name in self.tables.keys() & other.tables.keys():
+            columns = _added(self.tables[name].columns, other.tables[name].columns)
+            parts["tables"][name] = self.tables[name].model_copy(update={"columns": columns})
+        return Glossary(**parts)
+
+    def _alike(self, name: str) -> Iterator[Table]:
+        """The table and those that it is like, nearest first."""
+        names = [name]
+        for each in names:
+            table = self.tables.get(each, Table())
+            names += [other for other in table.like if other not in names]
+            yield table
+
+
+def load_glossary(plugins: Iterable[Plugin] = ()) -> Glossary:
+    """ratexp's own definitions, and those of the given plugins. No plugin's code is imported."""
+    glossary = _own()
+    for plugin in plugins:
+        if plugin.folder and (plugin.folder / FILE).is_file():
+            glossary = glossary.plus(read_glossary(plugin.folder / FILE))
+    return glossary
+
+
+def read_glossary(file: Path) -> Glossary:
+    remedy = "Write it as docs/plugins.md shows."
+    try:
+        content = yaml.load(file.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        return Glossary.model_validate(content or {})
+    except yaml.YAMLError as error:
+        raise InputError(f"{file} is not YAML: {' '.join(str(error).split())}. {remedy}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the top"
+        raise InputError(f"{file} is wrong at {place}: {first['msg']}. {remedy}") from None
+
+
+@cache
+def _own() -> Glossary:
+    return read_glossary(Path(__file__).with_name(FILE))
+
+
+def _added(own: Mapping, other: Mapping) -> dict:
+    return {**own, **{name: entry for name, entry in other.items() if name not in own}}
+
+
+@cache
+def _finder(*spellings: str) -> re.Pattern[str]:
+    """Finds whole words and their plurals. Case matters only in symbols, such as M and H[s]."""
+    words = (f"(?i:{re.escape(word)}s?)" if len(word) > 2 else re.escape(word) for word in spellings)
+    return re.compile(rf"(?<![\w\[-])(?:{'|'.join(words)})(?![\w\]-])")
