@@ -1,4 +1,4 @@
-"""Do the fits recover what was planted? Prints the tables of docs/inference.md.
+"""Do the fits recover what was planted? Prints the tables of docs/calibration.md.
 
 python -m benchmarks.calibration [--repeats 20] [TABLE ...]
 """
