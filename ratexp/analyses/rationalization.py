@@ -10,7 +10,7 @@ import pandas as pd
 from ratexp.files import atomic, write_csv
 from ratexp.tables.outcomes import Outcomes
 from ratexp.tables.text import listing
-from ratexp.theory.codes import huffman_code
+from ratexp.theory.codes import huffman_code, huffman_length
 from ratexp.theory.escort import Rationalization, rationalize, tradeoff
 from ratexp.theory.information import entropy
 
@@ -66,10 +66,10 @@ def outcome_table(outcomes: Outcomes, best: Rationalization) -> pd.DataFrame:
 def describe(table: pd.DataFrame, best: Rationalization) -> str:
     """The commonest outcomes, the price of the explanation, and who may lose by it."""
     q = table["q"].to_numpy()
-    bits, code_bits = entropy(q), float(best.p @ [len(word or "") for word in table["code"]])
+    bits = entropy(q)
     figures = {
         "entropy": f"{bits:.4f} -> {best.entropy:.4f} bits, {max(0, bits - best.entropy):.4f} saved",
-        "mean code length": f"{huffman_code(q).mean_length:.4f} -> {code_bits:.4f} bits",
+        "mean code length": f"{huffman_length(q):.4f} -> {huffman_length(best.p):.4f} bits",
         "distortion": f"{best.distortion:.4f} bits, D(p||q)",
         "mu": f"{best.mu:.4f}",
         "shadow price": f"{best.price:.4f} bits of distortion for each further bit saved",
@@ -107,6 +107,6 @@ def _remarks(table: pd.DataFrame, best: Rationalization) -> list[str]:
     return [
         *remarks,
         f"All but dropped, with under {DROPPED_BELOW:.0%} of their probability left: "
-        f"{listing(dropped['outcome'], 10)}.",
+        f"{listing(dropped['outcome'].tolist(), 10)}.",
         f"They are {100 * dropped['q'].sum():.3g}% of the real decisions, and may be someone's true reason.",
     ]

@@ -18,6 +18,7 @@ HEAD_ROWS = 60
 TOTAL = r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|totale|totaal):?"
 
 _CHUNK_CELLS = 200_000
+_CHUNK_ROWS = 250  # so few are freed before the garbage collector has to walk through them
 
 
 def filled_rows(rows: Iterable[Row]) -> Iterator[Row]:
@@ -57,8 +58,8 @@ def read_grid(
 
 def _columns(source: Source, rows: Iterator[Row], width: int, pad: bool) -> list[pd.Series]:
     """The rows' cells by column. They are packed a chunk at a time, since Python's strings are large."""
-    lines, blocks = [], []
-    while chunk := list(islice(rows, max(_CHUNK_CELLS // width, 1))):
+    lines, blocks, count = [], [], 0
+    while chunk := list(islice(rows, min(max(_CHUNK_CELLS // width, 1), _CHUNK_ROWS))):
         for line, cells in chunk:
             if pad:
                 cells.extend([""] * (width - len(cells)))
@@ -70,7 +71,8 @@ def _columns(source: Source, rows: Iterator[Row], width: int, pad: bool) -> list
                 )
         lines.append(np.array([line for line, _ in chunk]))
         blocks.append(pa.array([cells for _, cells in chunk], pa.list_(pa.large_string())).flatten())
-        source.check_size(sum(map(len, lines)), width)
+        count += len(chunk)
+        source.check_size(count, width)
     if not blocks:
         raise source.error("there are no rows under the header.")
     index, every_cell = pd.Index(np.concatenate(lines)), pa.concat_arrays(blocks)

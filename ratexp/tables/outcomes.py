@@ -68,7 +68,7 @@ def read_outcomes(source: Source, column: str | None, weights: tuple[Kind, str] 
 
 def _log(table: Table, column: str) -> Outcomes:
     counts = table.texts(column).value_counts()
-    table.warn_of_near_twins(column, list(counts.index))
+    table.warn_of_near_twins(column, counts.index.tolist())
     if len(counts) == len(table) > 1:
         table.source.warn(
             f"no value of {listing([column])} repeats. If each row is an outcome with a weight, name the "
@@ -88,8 +88,9 @@ def _weighted(table: Table, column: str | None, kind: Kind, weights: str) -> Out
 
     refuse(np.isnan(values), f"{listing([weights])} is missing. Give every outcome a number.")
     refuse(names == "", "this outcome has no name. Name it, or remove the row if it is a total.")
+    repeated = names.duplicated()
     if kind != "counts":
-        refuse(names.duplicated(), f"this outcome is listed again, and {kind} are not added. Keep one row.")
+        refuse(repeated, f"this outcome is listed again, and {kind} are not added. Keep one row.")
     if kind == "utilities":
         values = choice_probabilities(values)
     else:
@@ -100,8 +101,10 @@ def _weighted(table: Table, column: str | None, kind: Kind, weights: str) -> Out
         )
         refuse(values < 0, f"{kind} cannot be negative. For scores, use --utilities.")
         _check_sum(source, kind, values.sum())
-    table.warn_of_near_twins(str(names.name), list(names.unique()))
-    totals = pd.Series(values, index=names).groupby(level=0).sum()
+    table.warn_of_near_twins(str(names.name), names[~repeated].tolist())
+    totals = pd.Series(values + 0.0, index=names)  # -0 becomes 0
+    if repeated.any():
+        totals = totals.groupby(level=0, sort=False).sum()
     return Outcomes.of(totals, f"{kind} in {listing([weights])}")
 
 
@@ -110,7 +113,7 @@ def _outcome_names(table: Table, column: str | None, weights: str) -> pd.Series:
         others = [name for name in table.names if name != weights]
         if not others:
             return pd.Series([f"outcome {row + 1}" for row in range(len(table))], table.cells.index, TEXT)
-        words = [name for name in others if not holds_numbers(table, name)] or others
+        words = [name for name in others if len(others) == 1 or not holds_numbers(table, name)] or others
         if len(words) > 1:
             raise table.source.error(
                 f"which of {listing(words)} names the outcomes? Say so with --column NAME."

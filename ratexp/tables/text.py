@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -68,10 +68,18 @@ def _gist(text: str) -> str:
 
 def near_twins(values: Iterable[str]) -> list[str]:
     """The values that differ from another only in case, spacing or a full stop."""
-    spellings = defaultdict(list)
-    for value in values:
-        spellings[fold(value).rstrip(".")].append(value)
-    return [value for alike in spellings.values() if len(alike) > 1 for value in alike]
+    texts = pa.array(list(values), pa.large_string())
+    groups = np.asarray(pc.dictionary_encode(pc.ascii_rtrim(_folded(texts), ".")).indices)
+    twins = np.flatnonzero(np.bincount(groups)[groups] > 1)
+    return list(texts.take(twins[np.argsort(groups[twins], kind="stable")]).to_pylist())
+
+
+def _folded(texts: pa.Array) -> pa.Array:
+    """`fold` of each text. Arrow does the plain ASCII ones, which are most, many times as fast."""
+    folded = pc.replace_substring(pc.ascii_lower(texts), "_", " ")
+    others = pc.or_(pc.invert(pc.ascii_is_printable(texts)), pc.match_substring(folded, "  "))
+    by_python = pa.array(map(fold, texts.filter(others).to_pylist()), texts.type)
+    return pc.replace_with_mask(pc.ascii_trim(folded, " "), others, by_python)
 
 
 def show_number(value: float) -> str:
@@ -85,5 +93,6 @@ def quote(text: str) -> str:
 
 def listing(texts: Iterable[str], most: int = 40) -> str:
     """Quoted texts for a message, cut where they are many or long."""
-    shown = [quote(text if len(text) <= 60 else text[:57] + "...") for text in texts]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+    texts = list(texts)
+    shown = ", ".join(quote(text if len(text) <= 60 else text[:57] + "...") for text in texts[:most])
+    return shown + (f" and {len(texts) - most:,} more" if len(texts) > most else "")

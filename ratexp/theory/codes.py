@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,19 +48,55 @@ def huffman_code(p: ArrayLike) -> Code:
     >>> ratexp.huffman_code([0.7, 0.2, 0.1]).words
     ('0', '10', '11')
     """
-    p = as_distribution(p, "p")
-    heap = [(float(p[outcome]), outcome) for outcome in np.flatnonzero(p).tolist()]
-    heapq.heapify(heap)
-    branches: list[tuple[int, int]] = []  # node len(p) + i joins the two nodes in branches[i]
-    mean_length = 0.0
-    while len(heap) > 1:
-        (lighter, one), (heavier, zero) = heapq.heappop(heap), heapq.heappop(heap)
-        heapq.heappush(heap, (lighter + heavier, len(p) + len(branches)))
-        branches.append((zero, one))
-        mean_length += lighter + heavier
+    tree = _Tree(as_distribution(p, "p"))
+    return Code(tree.words(), tree.mean_length)
 
-    words = {heap[0][1]: ""}
-    for index in reversed(range(len(branches))):
-        prefix = words.pop(len(p) + index)
-        words.update(zip(branches[index], (prefix + "0", prefix + "1"), strict=True))
-    return Code(tuple(words.get(outcome) for outcome in range(len(p))), mean_length)
+
+def huffman_length(p: ArrayLike) -> float:
+    """The `mean_length` of `huffman_code`, without the time that spelling its words takes."""
+    return _Tree(as_distribution(p, "p")).mean_length
+
+
+class _Tree:
+    """Huffman's tree: the two lightest nodes are joined until one is left. Of equal nodes the older is first.
+
+    Nodes are numbered with the possible outcomes first, by rising probability, and then as they are made.
+    Both runs are sorted. All nodes that weigh no more than the lightest pair are taken before that pair's
+    parent is, so one round pairs them all, and the lightest weight about doubles in every two rounds.
+    """
+
+    def __init__(self, p: np.ndarray) -> None:
+        self.size = len(p)
+        self.outcomes = np.argsort(p, kind="stable")[np.count_nonzero(p == 0) :]
+        leaves = len(self.outcomes)
+        weights = np.concatenate([p[self.outcomes], np.zeros(leaves - 1)])
+        self.rounds: list[np.ndarray] = []  # each has a row for each new node: its lighter and heavier child
+        leaf, branch, made = 0, leaves, leaves  # the first leaf and branch not yet joined, and the next node
+        while made < len(weights):
+            free_leaves, free_branches = weights[leaf:leaves], weights[branch:made]
+            lightest_pair = np.sort(np.concatenate([free_leaves[:2], free_branches[:2]]))[:2].sum()
+            nodes = np.concatenate(
+                [
+                    leaf + np.arange(np.searchsorted(free_leaves, lightest_pair, "right")),
+                    branch + np.arange(np.searchsorted(free_branches, lightest_pair, "right")),
+                ]
+            )
+            pairs = nodes[np.argsort(weights[nodes], kind="stable")][: len(nodes) // 2 * 2].reshape(-1, 2)
+            weights[made : made + len(pairs)] = weights[pairs[:, 0]] + weights[pairs[:, 1]]
+            joined_leaves = int(np.count_nonzero(pairs < leaves))
+            leaf, branch, made = leaf + joined_leaves, branch + pairs.size - joined_leaves, made + len(pairs)
+            self.rounds.append(pairs)
+        # Each branch adds a bit to the words of all outcomes below it.
+        self.mean_length = float(np.cumsum(weights[leaves:])[-1]) if self.rounds else 0.0
+
+    def words(self) -> tuple[str | None, ...]:
+        by_node = np.full(2 * len(self.outcomes) - 1, "", object)
+        end = len(by_node)
+        for pairs in reversed(self.rounds):
+            parents = by_node[end - len(pairs) : end]
+            by_node[pairs[:, 0]], by_node[pairs[:, 1]] = parents + "1", parents + "0"
+            parents[:] = None  # frees their text
+            end -= len(pairs)
+        words = np.full(self.size, None, object)
+        words[self.outcomes] = by_node[:end]
+        return tuple(words.tolist())

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 LN2 = math.log(2)
+_UNDERFLOW = -750.0  # exp gives 0 below it
 
 
 class EscortFamily:
@@ -39,7 +40,10 @@ class EscortFamily:
 
     def point(self, mu: float) -> tuple[float, float]:
         """H[p_mu] and D(p_mu||q), in bits."""
-        weights = self.multiplicity * _powers(self.gaps, mu)
+        # The powers that underflow to 0 are the slowest to compute, and often the most.
+        first = np.searchsorted(self.gaps, _UNDERFLOW / mu) if mu else 0
+        weights = np.zeros_like(self.gaps)
+        np.multiply(self.multiplicity[first:], _powers(self.gaps[first:], mu), out=weights[first:])
         total = float(weights.sum())
         mean_gap = float(weights @ self.gaps) / total / LN2
         entropy = math.log2(total) - (mu * mean_gap if mean_gap else 0.0)

@@ -7,6 +7,7 @@ import pytest
 
 from ratexp.cli.rationalize import main
 from ratexp.errors import InputError, RatexpWarning
+from ratexp.tables.text import near_twins
 
 LOG = "who,decision\n" + "".join(f"p{row},{name}\n" for row, name in enumerate("aaaaaaabbc"))
 
@@ -132,3 +133,9 @@ def test_an_outcome_may_be_named_like_a_total_or_a_header(rationalize):
 
 def test_a_single_outcome_has_no_price(rationalize):
     assert "0.0000 bits of distortion" in rationalize("x,count\na,3\n", "--max-distortion", "1")[1]
+
+
+def test_near_twins_are_the_same_in_any_script():
+    values = ["Late_pay", "Ärger", "other", "late  pay.", "ärger.", "ＬＡＴＥ pay", "_late pay", "late-pay"]
+    assert near_twins(values) == [values[place] for place in (0, 3, 5, 6, 1, 4)]
+    assert near_twins([]) == []

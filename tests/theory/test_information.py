@@ -1,3 +1,4 @@
+import heapq
 import math
 
 import numpy as np
@@ -58,6 +59,18 @@ def test_huffman_codes_are_prefix_free_and_within_a_bit_of_the_entropy(p):
     assert sum(other.startswith(word) for word in words for other in words) == len(words)
     assert code.mean_length == pytest.approx(p[p > 0] @ [len(word) for word in words])
     assert entropy(p) - 1e-12 <= code.mean_length < entropy(p) + 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_huffman_breaks_ties_like_a_heap_that_takes_older_nodes_first(seed):
+    counts = np.random.default_rng(seed).zipf(1.5, 3 + 10 * seed)
+    p = counts / counts.sum()
+    heap = sorted((weight, outcome, {outcome: ""}) for outcome, weight in enumerate(p / p.sum()))
+    for node in range(len(p), 2 * len(p) - 1):
+        pair = {"1": heapq.heappop(heap), "0": heapq.heappop(heap)}
+        words = {outcome: bit + word for bit, child in pair.items() for outcome, word in child[2].items()}
+        heapq.heappush(heap, (pair["1"][0] + pair["0"][0], node, words))
+    assert dict(enumerate(huffman_code(p).words)) == heap[0][2]
 
 
 def test_huffman_finds_the_optimum_where_splitting_in_halves_does_not():
