@@ -11,10 +11,10 @@ from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator
 
 from ratexp.contracts import Plot
-from ratexp.plots.style import as_text, panels
+from ratexp.plots.style import as_text, label_decades, panels
 
 _LEGEND_LIMIT = 12
 _SNAPSHOTS = ("resolution", "relevance", "mu")  # analysis=dynamics draws these
@@ -57,8 +57,7 @@ def distributions_plot(distributions: pd.DataFrame, layers: pd.DataFrame) -> Plo
             label=f"layer {layer}, width {width}",
         )
     axes.set(xscale="log", yscale="log", xlabel="rank of the state", ylabel="share of the samples")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_minor_locator(NullLocator())
+    label_decades(axes.xaxis, axes.yaxis)
     layer_key(figure, numbers)
     return Plot(figure, distributions, "Each layer's distribution over its states, commonest first.")
 

@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import FixedLocator
 
 from ratexp.contracts import Layer, Plot
-from ratexp.plots.style import BLACK, BLUE, GREY, VERMILION, panels
+from ratexp.plots.style import BLACK, BLUE, GREY, VERMILION, label_decades, panels
 from ratexp.theory.escort import escort
 
 RANKS_DRAWN = 120
@@ -32,7 +32,6 @@ LOOKS: dict[str, dict[str, Any]] = {
     },
     "escort": {"color": BLACK, "linewidth": 1.1, "label": "fitted escort of q"},
 }
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def plot_mu_fit(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame) -> Plot:
@@ -139,12 +138,10 @@ def _named(shallow: Layer, deep: Layer) -> str:
 
 
 def _caption(panel: Axes, shallow: Layer, deep: Layer, pair: Any) -> None:
-    panel.set_title(
-        f"Layers {_named(shallow, deep)}", loc="left", y=1
-    )  # a given height spares a costly search
+    panel.set_title(f"Layers {_named(shallow, deep)}", loc="left", y=1)
     corner: dict[str, Any] = {"transform": panel.transAxes, "ha": "right", "va": "top"}
     if pair.status != "ok":
-        panel.text(0.97, 0.96, pair.status.replace("_", " "), color=GREY, style="italic", **corner)
+        panel.text(0.97, 0.96, pair.status.replace("_", " "), color=GREY, **corner)
         return
     margin = pair.mu_high - pair.mu
     digits = 3 if margin < 0.0075 else 2
@@ -153,10 +150,6 @@ def _caption(panel: Axes, shallow: Layer, deep: Layer, pair: Any) -> None:
 
 
 def _mark_decades(axis: Axis, low: float, high: float) -> None:
-    """Powers of ten as plain text, which draws many times faster than the default mathematics."""
     powers = range(math.ceil(math.log10(low)), math.floor(math.log10(high)) + 1)
-    labels = [
-        str(10**power) if power in (0, 1) else "10" + str(power).translate(_SUPERSCRIPTS) for power in powers
-    ]
-    axis.set_minor_locator(NullLocator())
-    axis.set_ticks([10.0**power for power in powers], labels)
+    axis.set_major_locator(FixedLocator([10.0**power for power in powers]))
+    label_decades(axis)

@@ -7,12 +7,11 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import NullLocator
 from numpy.typing import ArrayLike
 
 from ratexp.contracts import Plot
 from ratexp.plots.layers import layer_colours, layer_key
-from ratexp.plots.style import BLACK, BLUE, GREY, MARKERS, panels
+from ratexp.plots.style import BLACK, BLUE, GREY, MARKERS, label_decades, panels
 
 _CROWDED = 0.03  # of an axis: layers nearer than this share a label
 
@@ -68,9 +67,8 @@ def plot_spectra(spectra: pd.DataFrame, fits: pd.DataFrame) -> Plot:
     k = np.array([1, max(2, spectra["k_to"].max())], dtype=float)
     axes.plot(k, high / k**2, "--", color=GREY, linewidth=1, label="Zipf, α = 2")
     axes.set(xscale="log", yscale="log", ylim=(low, high))
-    axes.set(xlabel="k (samples in a state)", ylabel="$m_k$ (states)")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_minor_locator(NullLocator())
+    axes.set(xlabel="k (samples in a state)", ylabel="number of states seen k times")
+    label_decades(axes.xaxis, axes.yaxis)
     layer_key(figure, numbers)
     return Plot(
         figure,

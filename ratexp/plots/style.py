@@ -9,8 +9,10 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.ticker import NullLocator
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK = COLOURS = (
@@ -25,6 +27,7 @@ BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK = COLOURS = (
 GREY = "#777777"
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _SETTINGS: Any = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -74,7 +77,22 @@ def panels(
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
-    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+    with mpl.rc_context({"axes.titley": 1}):  # a given height spares a costly search on each drawing
+        return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def label_decades(*axes: Axis) -> None:
+    """Label logarithmic axes in plain text, which draws many times faster than the default mathematics."""
+    for axis in axes:
+        axis.set_major_formatter(_power_of_ten)
+        axis.set_minor_locator(NullLocator())
+
+
+def _power_of_ten(value: float, _position: int | None = None) -> str:
+    power = round(math.log10(value)) if value > 0 else 0
+    if power in (0, 1) or not math.isclose(value, 10.0**power):
+        return f"{value:g}"
+    return "10" + str(power).translate(_SUPERSCRIPTS)
 
 
 def as_text(text: object) -> str:

@@ -40,7 +40,9 @@ def plot_tradeoff(curves: pd.DataFrame, places: pd.DataFrame) -> Plot:
     for panel in axes[-columns:]:
         panel.set_xlabel("entropy H[p] (bits)")
     keys = [Line2D([], [], **look) for look in LOOKS.values()]
-    figure.legend(handles=keys, loc="outside upper center", ncols=4 if count > 1 else 2)
+    if (places["status"] != "ok").any():
+        keys.append(Line2D([], [], **LOOKS["p"] | {"mfc": "white", "label": "the next layer, not fitted"}))
+    figure.legend(handles=keys, loc="outside upper center", ncols=5 if count > 4 else 2 + (count > 1))
 
     next_layers = places[["shallow", "p_entropy", "distortion"]].set_axis(
         ["layer", "entropy", "distortion"], axis=1
@@ -60,7 +62,7 @@ def _draw_next_layer(panel: Axes, place: Any) -> None:
     if place.status != "ok":
         if math.isfinite(place.distortion):
             panel.plot(place.p_entropy, place.distortion, markerfacecolor="white", **LOOKS["p"])
-        panel.text(0.55, 1, place.status.replace("_", " "), color=GREY, style="italic", **top)
+        panel.text(0.55, 1, place.status.replace("_", " "), color=GREY, **top)
         return
     if math.isfinite(place.price):
         steps = np.array([-0.25, 0.25]) * place.q_entropy / max(1, abs(place.price))

@@ -25,10 +25,10 @@ def write_result(
     folder: Path, result: Result, plots: Mapping[str, Plot], only: Collection[str] | None = None
 ) -> None:
     """Write a result with its outputs, or `only` those named. No file is replaced until all are written."""
-    from ratexp.plots.style import paper_style
+    from ratexp.plots.saving import save_figure
 
     checksums = {} if only is None else output_checksums(folder, result.name)
-    with ExitStack() as staged, paper_style():
+    with ExitStack() as staged:
         record = staged.enter_context(atomic(folder / "analyses" / f"{result.name}.json"))  # renamed last
 
         def write(file: str, writer: Any, **options: Any) -> None:
@@ -40,10 +40,8 @@ def write_result(
         for key, table in result.tables.items():
             write(f"{key}.csv", write_csv, table=table)
         for key, plot in plots.items():
-            write(f"figures/{key}.png", plot.figure.savefig)
-            if only is None or f"figures/{key}.png" in only:
-                plot.figure.set_layout_engine("none")  # laid out once; doing it again would double the time
-            write(f"figures/{key}.pdf", plot.figure.savefig, metadata={"CreationDate": None})
+            for kind in ("png", "pdf"):
+                write(f"figures/{key}.{kind}", save_figure, figure=plot.figure)
             if plot.data is not None:
                 write(f"figures/{key}.csv", write_csv, table=flat(plot.data))
         content = result.to_json() | {"outputs": checksums}

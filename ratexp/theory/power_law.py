@@ -99,7 +99,7 @@ def power_sum(alpha: float, first: int, last: ArrayLike) -> np.ndarray:
     Hurwitz's zeta function would underflow for steep laws, and has no value for alpha <= 1.
     """
     last = np.asarray(last, dtype=np.float64)
-    head = np.cumsum(np.r_[0, np.exp(-alpha * np.log1p(np.arange(_SUMMED_TERMS) / first))])
+    head = np.concatenate([[0], np.exp(-alpha * np.log1p(np.arange(_SUMMED_TERMS) / first))]).cumsum()
     total = head[np.minimum(last - first + 1, _SUMMED_TERMS).astype(int)]
     # Euler-Maclaurin for the terms after `start`, up to `end`.
     start = float(first + _SUMMED_TERMS - 1)

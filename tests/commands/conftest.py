@@ -52,6 +52,7 @@ def figures(request, monkeypatch):
     """Drawing is half the time of a small run, so this process saves blanks unless a test is marked."""
     save = Figure.savefig
     if not request.node.get_closest_marker("real_figures"):
+        monkeypatch.setattr(Figure, "get_layout_engine", lambda _: None)
         monkeypatch.setattr(
             Figure, "savefig", lambda _, *args, **options: save(Figure((0.1, 0.1)), *args, **options)
         )

@@ -14,6 +14,7 @@ if os.environ.get("QUICK_BLANK_FIGURES"):  # as the fixture `figures` does in th
     from matplotlib.figure import Figure
 
     save = Figure.savefig
+    Figure.get_layout_engine = lambda _: None
     Figure.savefig = lambda _, *args, **options: save(Figure((0.1, 0.1)), *args, **options)
 
 

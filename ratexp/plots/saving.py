@@ -1,0 +1,55 @@
+"""Saving a figure as PNG and PDF with as little drawing as matplotlib allows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from matplotlib import rcParams
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from ratexp.plots.style import paper_style
+
+# A PDF places each glyph itself, so it needs none of a font's tables for setting text.
+_UNUSED_FONT_TABLES = ["GDEF", "GPOS", "GSUB", "MATH", "kern"]
+
+
+def save_figure(file: Path, figure: Figure) -> None:
+    """Write a .png or a .pdf. The first call lays the figure out, and it keeps that layout from then on."""
+    with paper_style():
+        _lay_out(figure)
+        if file.suffix == ".png":
+            figure.savefig(file, pil_kwargs={"compress_level": 4})
+        else:
+            with _lean_fonts():
+                figure.savefig(file, metadata={"CreationDate": None})
+
+
+def _lay_out(figure: Figure) -> None:
+    """Place everything now. Left to itself, savefig draws the figure once more for each file to do so."""
+    figure.set_dpi(rcParams["savefig.dpi"])
+    FigureCanvasAgg(figure)  # whose one renderer remembers the sizes of texts
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if not axis.get_label_text():
+            axis.set_label_coords(0.5, 0.5)  # placing a label measures every tick, even for an empty one
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+
+
+@contextmanager
+def _lean_fonts() -> Iterator[None]:
+    """Embed fonts without those tables, which take most of a PDF's time to read.
+
+    matplotlib offers no option for it, so this adds to fontTools's default for as long as the saving takes.
+    """
+    from fontTools.subset import Options
+
+    dropped = getattr(Options, "_drop_tables_default", [])
+    dropped += _UNUSED_FONT_TABLES
+    try:
+        yield
+    finally:
+        del dropped[-len(_UNUSED_FONT_TABLES) :]
