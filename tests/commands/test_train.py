@@ -169,7 +169,7 @@ def test_theory_and_config_errors_load_neither_torch_nor_mlflow(code):
 
 @pytest.mark.slow
 def test_a_table_typed_as_it_is_reaches_reasons_with_its_identifiers(ratexp):
-    rows = [f"c{n},{'ab'[n % 2]},{n % 3 == 0},{'yes' if n % 3 == 0 else 'no'}\n" for n in range(90)]
+    rows = [f"c{n},{'ab'[n % 2]},{n % 3 == 0},{'yes' if n % 3 == 0 else 'no'}\n" for n in range(300)]
     Path("données.csv").write_text("client_id,région,flag,décision (x)\n" + "".join(rows), encoding="utf-8")
     table = (
         "data=table",
