@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-quick lint
+.PHONY: run test test-quick lint docs
 
 run: .venv/.has-product
 	$(BIN)/python train.py
@@ -18,6 +18,9 @@ lint: .venv/.has-tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/.has-tools
+	$(BIN)/mkdocs build
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -26,5 +29,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.has-tools: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -e '.[test,lint]' -c constraints.txt
+	$(BIN)/pip install -e '.[test,lint,docs]' -c constraints.txt
 	touch $@ .venv/.has-product
