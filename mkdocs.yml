@@ -21,8 +21,9 @@ nav:
   - Tutorials:
       - A figure for a paper: tutorial-figure.md
       - Deployed reasons: tutorial-reasons.md
-  - Concepts: concepts.md
-  - Glossary: glossary.md
+  - Background:
+      - Concepts: concepts.md
+      - Glossary: glossary.md
   - How to:
       - Run experiments: running.md
       - Sweep: sweeps.md
@@ -50,12 +51,13 @@ nav:
   - Benchmarks:
       - Training: performance.md
       - Analyses, rules and tables: benchmarks.md
-  - Development: development.md
+  - Contributing:
+      - Development: development.md
 
 theme:
   name: readthedocs
   highlightjs: false  # it would come from another host, so Pygments colours the code while the site is built
-  navigation_depth: 2
+  navigation_depth: 3
 
 markdown_extensions:
   - pymdownx.highlight
@@ -74,10 +76,10 @@ plugins:
           paths: [.]
           options:
             docstring_style: numpy
-            docstring_section_style: list
             docstring_options: {warn_missing_types: false}
             filters: ["!^_"]
             heading_level: 3
+            line_length: 100
             members_order: source
             merge_init_into_class: true
             separate_signature: true
