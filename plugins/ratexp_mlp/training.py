@@ -19,7 +19,7 @@ from tqdm import tqdm
 from ratexp.contracts import Dataset, Training
 from ratexp.errors import InputError, RatexpError
 from ratexp.models import engines, options, snapshots
-from ratexp.models.quiet_trainer import fit_quietly, progress_bar
+from ratexp.models.quiet_trainer import QuietTrainer, progress_bar
 from ratexp.models.recipe import generator
 from ratexp.models.storage import read_arrays, write_arrays
 from ratexp_mlp.network import Weights, first_weights, hidden_states
@@ -40,7 +40,7 @@ def train(model: MLP, dataset: Dataset, training: Training) -> Weights:
         done, steps = module.epochs_done, module.steps
         if done < model.epochs:
             with progress_bar(model.task, training, done * steps, model.epochs * steps) as module.bar:
-                fit_quietly(module, training, model.epochs - done)
+                QuietTrainer(training).fit(module, model.epochs - done)
     return module.arrays()
 
 

@@ -120,9 +120,16 @@ def _checked(states: np.ndarray, rows: int) -> tuple[np.ndarray, int]:
 def ranked_layer(number: int, blocks: tuple[tuple[np.ndarray, int], ...], train_rows: int) -> Layer:
     """Number the states by rank. Each block has rows' codes and their bits, with training rows first."""
     codes, bits = np.concatenate([block for block, _ in blocks]), blocks[0][1]
-    keys = codes.view(f"V{codes.shape[1]}").ravel() if bits else codes
-    _, first_row, state = np.unique(keys, return_index=True, return_inverse=True)
+    _, first_row, state = np.unique(_keys(codes) if bits else codes, return_index=True, return_inverse=True)
     counts = np.bincount(state[:train_rows], minlength=len(first_row))
     by_rank = np.argsort(-counts, kind="stable")
     train, test = np.split(np.argsort(by_rank).astype(np.int32)[state], [train_rows])
     return Layer(number, bits or int(np.count_nonzero(counts)), train, test, codes[first_row[by_rank]])
+
+
+def _keys(packed: np.ndarray) -> np.ndarray:
+    """A value for each row that sorts as its bytes do. Where a number can hold them, it sorts far faster."""
+    if packed.shape[1] > 8:
+        return packed.view(f"V{packed.shape[1]}").ravel()
+    size = 2 if packed.shape[1] <= 2 else 8  # NumPy sorts 16-bit numbers by counting
+    return np.pad(packed, ((0, 0), (0, size - packed.shape[1]))).view(f">u{size}").ravel().astype(f"u{size}")

@@ -13,7 +13,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from ratexp.contracts import Dataset, Training
+from ratexp.contracts import Dataset, Samples, Training
 from ratexp.errors import InputError, RatexpError, RatexpWarning
 from ratexp.models import options
 from ratexp.models.rbm import RBM
@@ -102,6 +102,7 @@ class DBN:
         self.states = states
         self.seed = 0
         self._rbms: tuple[RBM, ...] = ()
+        self._encoding: Training | None = None  # set once the fast engine is loaded, and can encode too
 
     def get_params(self) -> dict[str, Any]:
         """Return the arguments that would make this network again, by name."""
@@ -130,6 +131,8 @@ class DBN:
         """Train each layer in turn, continuing from the checkpoints in `training.checkpoints`, if any."""
         (self._rbms,) = self._train(dataset, [training])
         self.seed = training.seed
+        if training.engine == "fast" and self.states == "threshold":
+            self._encoding = Training(threads=training.threads)
         _warn_if_undertrained(self.recipe, len(dataset.train_samples))
 
     def fit_together(self, dataset: Dataset, trainings: Sequence[Training]) -> None:
@@ -143,6 +146,14 @@ class DBN:
     def encode(self, samples: np.ndarray) -> list[np.ndarray]:
         """Each layer's states, as rows of 0s and 1s."""
         below, layers = options.checked_rows(samples, len(self.rbms[0].visible_bias), "the samples"), []
+        if self._encoding and below.dtype == np.uint8 and len(below):
+            from ratexp.models.engines import passed_up
+
+            packed = Samples.from_bits([below])
+            for rbm in self.rbms:
+                packed = passed_up(rbm, packed, self.states, self._encoding)
+                layers.append(packed.take())
+            return layers
         for rbm in self.rbms:
             below = self.next_states(rbm, below)
             layers.append(as_bits(below))

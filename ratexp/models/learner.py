@@ -27,8 +27,8 @@ _MEAN_ROWS = 4096
 class Learner:
     """`chains` holds the hidden state of each persistent chain, and `history` each finished epoch's scores.
 
-    A checkpoint must share `options`, which describes the recipe, and `sources`, the arrays that decide the
-    inputs (by default the inputs themselves). `snapshots` holds what `take_snapshot` measured, by epoch.
+    A checkpoint must share `options`, which describes the recipe, and `sources`, the checksums of what
+    decides the inputs (by default their own). `snapshots` holds what `take_snapshot` measured, by epoch.
     """
 
     layer: int
@@ -41,7 +41,7 @@ class Learner:
     history: list[tuple[float, ...]] = field(default_factory=list)
     snapshots: dict[int, dict[str, float]] = field(default_factory=dict)
     take_snapshot: Callable[[Learner], dict[str, float]] = lambda learner: {}
-    sources: tuple[np.ndarray, ...] = ()
+    sources: tuple[int, ...] = ()
 
     @property
     def epochs_done(self) -> int:
@@ -99,8 +99,8 @@ class Learner:
     @cached_property
     def _fingerprint(self) -> str:
         """It covers the layer's own inputs, so a checkpoint cannot outlive a change in a layer below."""
-        arrays = (*(self.sources or [self.inputs.stored]), self.labels)
-        sums = [zlib.crc32(np.ascontiguousarray(array).data) for array in arrays if array is not None]
+        sums = list(self.sources or [checksum(self.inputs.stored)])
+        sums += [] if self.labels is None else [checksum(self.labels)]
         return f"{self.options} {self.training.seed} {self.layer} {self.rbm.weights.shape} {sums}"
 
     def _arrays(self) -> dict[str, np.ndarray]:
@@ -115,6 +115,10 @@ class Learner:
         random = np.random.default_rng(0)
         rows = random.choice(len(self.inputs), min(_SCORED_ROWS, len(self.inputs)), replace=False)
         return self.inputs.take(rows), random.integers(self.inputs.width, size=len(rows))
+
+
+def checksum(array: np.ndarray) -> int:
+    return zlib.crc32(np.ascontiguousarray(array).data)
 
 
 def untrained(

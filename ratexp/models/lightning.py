@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from ratexp.models import engines
 from ratexp.models.learner import Learner
-from ratexp.models.quiet_trainer import fit_quietly, progress_bar
+from ratexp.models.quiet_trainer import QuietTrainer, progress_bar
 from ratexp.models.recipe import Recipe
 
 
@@ -57,9 +57,9 @@ class RBMModule(LightningModule):
             learner.log(learner.epochs_done)
 
 
-def train_layer(learners: Sequence[Learner], recipe: Recipe, title: str) -> None:
+def train_layer(trainer: QuietTrainer, learners: Sequence[Learner], recipe: Recipe, title: str) -> None:
     """Run the learners' remaining epochs."""
     training, done = learners[0].training, learners[0].epochs_done
     steps = recipe.steps(len(learners[0].inputs))
     with progress_bar(title, training, done * steps, recipe.epochs * steps) as bar, ExitStack() as cleanup:
-        fit_quietly(RBMModule(learners, recipe, bar, cleanup), training, recipe.epochs - done)
+        trainer.fit(RBMModule(learners, recipe, bar, cleanup), recipe.epochs - done)

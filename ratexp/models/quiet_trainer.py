@@ -17,21 +17,30 @@ from tqdm import tqdm
 from ratexp.contracts import Training
 
 
-def fit_quietly(module: LightningModule, training: Training, epochs: int) -> None:
-    """Run `epochs` epochs of a module that logs and checkpoints by itself."""
-    with _quiet(), _interrupts_kept():
-        Trainer(
-            accelerator=training.accelerator,
-            devices=1,
-            max_epochs=epochs,
-            callbacks=[_KeepSigterm()],
-            plugins=[LightningEnvironment()],  # under Slurm, too, a job is one process that keeps its signals
-            default_root_dir=os.devnull,  # under Slurm it would resume from any hpc_ckpt_*.ckpt in a folder
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-        ).fit(module)
+class QuietTrainer:
+    """Fits modules that log and checkpoint by themselves, one after another.
+
+    One serves all layers of a network, since making a Trainer reads every installed package's entry points.
+    """
+
+    def __init__(self, training: Training) -> None:
+        with _quiet():
+            self.trainer = Trainer(
+                accelerator=training.accelerator,
+                devices=1,
+                callbacks=[_KeepSigterm()],
+                plugins=[LightningEnvironment()],  # under Slurm, too, a job is one process with its signals
+                default_root_dir=os.devnull,  # under Slurm it would resume from any hpc_ckpt_*.ckpt there
+                logger=False,
+                enable_checkpointing=False,
+                enable_progress_bar=False,
+                enable_model_summary=False,
+            )
+
+    def fit(self, module: LightningModule, epochs: int) -> None:
+        self.trainer.fit_loop.max_epochs = self.trainer.current_epoch + epochs
+        with _quiet(), _interrupts_kept():
+            self.trainer.fit(module)
 
 
 def progress_bar(title: str, training: Training, done: int, total: int) -> tqdm:

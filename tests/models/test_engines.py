@@ -205,3 +205,14 @@ def test_every_way_to_threshold_gives_the_same_states(shape):
     expected = np.packbits(next_states(rbm, inputs.take()), axis=1, bitorder="little")
     assert np.array_equal(states.thresholded(rbm, inputs, threads=2).stored, expected)
     assert np.array_equal(batched_layout.thresholded(rbm, inputs, "cpu").stored, expected)
+
+
+def test_states_at_the_threshold_are_exact():
+    """Each unit's bias cancels one row's sum, or misses it by the least amount."""
+    learner = learner_of(random_rbm(300, 192), 192, 1)
+    rbm, rows = learner.rbm, learner.inputs.take()
+    sums = np.diag(rows @ rbm.summable_weights)
+    rbm.hidden_bias[:] = np.where(np.arange(192) % 2, np.nextafter(-sums, np.inf), -sums)
+    actual = states.thresholded(rbm, learner.inputs, threads=1).take()
+    assert np.array_equal(actual, next_states(rbm, rows))
+    assert np.array_equal(np.diag(actual), np.arange(192) % 2)

@@ -42,10 +42,9 @@ def check(training: Training) -> None:
     if training.threads is not None and training.threads < 1:
         raise InputError("trainer.threads must be at least 1, or null for every core.")
     if training.accelerator == "gpu":
-        import torch
+        from ratexp.models.engines.gpu import check_card
 
-        if not torch.cuda.is_available():
-            raise InputError("PyTorch finds no CUDA GPU on this machine. Use trainer=cpu.")
+        check_card()
         if training.engine == "fast":
             raise InputError("The fast engine runs on the CPU only. On a GPU use trainer.engine=batched.")
 
@@ -71,11 +70,10 @@ def create(learners: Sequence[Learner], recipe: Recipe) -> Engine:
     return BatchedEngine(learners, recipe)
 
 
-def passed_up(learner: Learner, rule: StateRule) -> Samples:
-    """What `next_states` gives for a learner's training rows, by the quickest way."""
-    rbm, below, training = learner.rbm, learner.inputs, learner.training
+def passed_up(rbm: RBM, below: Samples, rule: StateRule, training: Training) -> Samples:
+    """What `next_states` gives for the rows, by the quickest way."""
     if below.is_binary and rbm.label_weights is None and rule == "threshold":
-        if training.engine == "fast":
+        if training.engine == "fast" and rbm.weights.dtype == rbm.hidden_bias.dtype == np.float32:
             from ratexp.models.engines.fast.states import thresholded
 
             return thresholded(rbm, below, thread_count(training))
