@@ -62,7 +62,16 @@ def write_json(path: Path, content: Any) -> None:
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     with atomic(path) as partial:
-        spreadsheet_safe(table).to_csv(partial, index=False, lineterminator="\n")
+        _to_csv(table, partial)
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    """What `write_csv` would write."""
+    return _to_csv(table, None).encode()
+
+
+def _to_csv(table: pd.DataFrame, file: Path | None) -> Any:
+    return spreadsheet_safe(table).to_csv(file, index=False, lineterminator="\n")
 
 
 def spreadsheet_safe(table: pd.DataFrame) -> pd.DataFrame:

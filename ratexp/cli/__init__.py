@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import sys
+from functools import cache
 from importlib import import_module
 
 import ratexp
@@ -30,6 +33,7 @@ def main(argv: list[str] | None = None, program: str | None = None) -> int:
     command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    _collect_garbage_rarely()
     try:
         with interruptible(), printed_warnings():
             return _dispatch(command, arguments, program)
@@ -44,6 +48,13 @@ def main(argv: list[str] | None = None, program: str | None = None) -> int:
             raise
         print(f"error: {describe(error)}", file=sys.stderr)
         return 1
+
+
+@cache
+def _collect_garbage_rarely() -> None:
+    """The libraries make millions of lasting objects. Searching them again and again costs seconds."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _dispatch(command: str, arguments: list[str], program: str | None) -> int:

@@ -44,6 +44,7 @@ def _analyze(request: AnalysisRequest, folder: RunFolder | SweepFolder, program:
     from ratexp.cli.closing import close_run, close_sweep
     from ratexp.jobs.analyze import analyze_run, analyze_sweep
     from ratexp.jobs.mirroring import store_for
+    from ratexp.jobs.second_process import second_process
     from ratexp.store import RunFolder
 
     store, errors = store_for(folder, request.tracking), []
@@ -55,9 +56,10 @@ def _analyze(request: AnalysisRequest, folder: RunFolder | SweepFolder, program:
         else:
             print(f"{job.manifest.name}: {'analysed' if job.is_trained else 'not trained'}", flush=True)
 
-    if isinstance(folder, RunFolder):
-        analyze_run(folder, request.analyses, store)
-        close_run(folder, store, program)
-    else:
-        close_sweep(folder, analyze_sweep(folder, request.analyses, store, report), store, program)
+    with second_process(None, store):
+        if isinstance(folder, RunFolder):
+            analyze_run(folder, request.analyses, store)
+            close_run(folder, store, program)
+        else:
+            close_sweep(folder, analyze_sweep(folder, request.analyses, store, report), store, program)
     return int(bool(errors))

@@ -84,6 +84,10 @@ class Composer:
     def typed_keys(self) -> list[str]:
         return [key_of(text) for text in self.overrides]
 
+    def is_group(self, key: str) -> bool:
+        """Whether the key chooses config files, as `model` does, rather than a value."""
+        return bool(self.hydra.config_loader.get_group_options(key))
+
     def accept_new_keys(self, overrides: Sequence[str]) -> list[str]:
         """Add the + that Hydra asks for. The key is then checked against the signature that receives it."""
         while True:

@@ -20,6 +20,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime
+from hydra.plugins.sweeper import Sweeper
 
 
 @contextmanager
@@ -37,6 +38,17 @@ def own_hydra(main: Path, further: Sequence[Path]) -> Iterator[Hydra]:
         for kind in shared:
             Singleton._instances.pop(kind, None)
         Singleton._instances.update(callers)
+
+
+@contextmanager
+def launching_at_once() -> Iterator[None]:
+    """Keep Hydra's sweeper from composing every job before it starts the first, which can take minutes."""
+    validate = Sweeper.validate_batch_is_legal
+    Sweeper.validate_batch_is_legal = lambda self, batch: None  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        Sweeper.validate_batch_is_legal = validate  # type: ignore[method-assign]
 
 
 def expand_sweep(overrides: list[Override]) -> list[list[str]]:

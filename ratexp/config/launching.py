@@ -13,6 +13,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from ratexp.config.composer import Composer, choices_of, output_folder, plain_config
+from ratexp.config.hydra_private import launching_at_once
 from ratexp.config.overrides import key_of, quoted, swept_values, without
 from ratexp.config.planning import Plan, PlannedJob, without_foreign_keys
 from ratexp.errors import InputError
@@ -77,7 +78,7 @@ def launcher_of(composer: Composer, plan: Plan) -> Launcher:
 
     hydra = composer.compose(composer.overrides, sweep=True).hydra
     kind = _KINDS.get(hydra.launcher._target_.rpartition(".")[2], "other")
-    jobs, at_once = len(plan.jobs) or hydra.sweeper.get("n_jobs", 1), None
+    jobs, at_once = len(plan.swept) or hydra.sweeper.get("n_jobs", 1), None
     if kind == "joblib":
         at_once = min(jobs, effective_n_jobs(hydra.launcher.n_jobs))
     elif kind == "submitit_local":
@@ -96,7 +97,9 @@ def launch_sweep(composer: Composer, plan: Plan, task: Task) -> None:
     settings = composer.compose(composer.overrides, sweep=True)
     if OmegaConf.select(settings, requeues) == 0 and requeues not in composer.typed_keys:
         overrides.append(f"{requeues}={_REQUEUES_AFTER_TIMEOUT}")
-    composer.hydra.multirun(composer.config_name, _HydraTask(task, plan.keys, plan.optional_keys), overrides)
+    hydra_task = _HydraTask(task, plan.keys, plan.optional_keys)
+    with launching_at_once():
+        composer.hydra.multirun(composer.config_name, hydra_task, overrides)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -32,13 +33,17 @@ def without(overrides: Sequence[str], key: str) -> list[str]:
 
 def swept_values(overrides: Sequence[str], keys: Sequence[str]) -> dict[str, str]:
     """One job's value for each swept key, as text."""
-    parsed = {o.key_or_group: o for o in OverridesParser.create().parse_overrides(list(overrides))}
-    texts = {
-        key: value if isinstance(value := o.value(), str) else o.get_value_element_as_str()
-        for key, o in parsed.items()
-        if key in keys
-    }
+    texts = dict(map(_key_and_text, overrides))
     return {key: texts[key] for key in keys if key in texts}
+
+
+@lru_cache(1024)  # the jobs of a sweep share most of their overrides
+def _key_and_text(override: str) -> tuple[str, str]:
+    if number := re.fullmatch(r"\+*([\w.]+)=(-?(?:0|[1-9]\d*)(?:\.\d*[1-9])?)", override):
+        return number[1], number[2]  # Hydra's parser would take seconds for a range of thousands
+    parsed = OverridesParser.create().parse_override(override)
+    value = parsed.value()
+    return parsed.key_or_group, value if isinstance(value, str) else parsed.get_value_element_as_str()
 
 
 def quoted(key: str, text: object) -> str:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import inspect
-import json
 import math
 import warnings
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
@@ -22,6 +21,7 @@ from ratexp.plugins.components import import_target
 from ratexp.plugins.discovery import GROUPS
 
 MAX_JOBS = 10_000
+_CHECKED_JOBS = 6  # Hydra needs a tenth of a second to compose each
 
 
 @dataclass(frozen=True)
@@ -33,41 +33,43 @@ class PlannedJob:
 
 @dataclass(frozen=True)
 class Plan:
-    """A sweep's jobs, with the `keys` that it varies.
+    """A sweep, with the `keys` that it varies and each job's values of them in `swept`.
 
-    `jobs` is empty under a sweeper that chooses them as it goes. `first` is then a config like theirs.
-    `optional_keys` belong to only some of the swept data sets or models.
+    `job` composes the job with a given number. Under a sweeper that chooses its jobs as it goes, `swept` is
+    empty, and every number gives a job like theirs. `optional_keys` belong to only some of the swept data
+    sets or models.
     """
 
     name: str
     keys: Sequence[str]
-    jobs: Sequence[PlannedJob]
+    swept: Sequence[Mapping[str, str]]
+    job: Callable[[int], PlannedJob]
     first: Mapping[str, Any]
     fingerprint: str
     optional_keys: Sequence[str] = ()
 
-    def seed_groups(self) -> dict[int, list[int]]:
-        """For each job that leads a batch of seeds, the numbers of the others in the batch."""
-        alike = defaultdict(list)
-        for number, job in enumerate(self.jobs):
-            trainer = job.config.get("trainer", {})
-            size, seed = trainer.get("seeds_at_once"), job.config.get("seed")
-            if (
-                trainer.get("engine") == "batched"
-                and isinstance(size, int)
-                and isinstance(seed, int)
-                and seed >= 0
-            ):
-                alike[max(size, 1), json.dumps(identity({**job.config, "seed": None}))].append(number)
-        return {
-            numbers[start]: numbers[start + 1 : start + size]
-            for (size, _), numbers in alike.items()
-            for start in range(0, len(numbers), size)
-        }
+    def companions(self, number: int, job: PlannedJob) -> dict[int, PlannedJob]:
+        """If this job leads a batch of seeds that train together, return the others by their numbers."""
+        trainer = job.config.get("trainer", {})
+        size = trainer.get("seeds_at_once")
+        if trainer.get("engine") != "batched" or not isinstance(size, int) or size < 2:
+            return {}
+        setting = {**self.swept[number], "seed": ""}
+        alike = [n for n, swept in enumerate(self.swept) if {**swept, "seed": ""} == setting]
+        if (place := alike.index(number)) % size:
+            return {}
+        others = {n: self.job(n) for n in alike[place + 1 : place + size]}
+        return {n: other for n, other in others.items() if _differs_in_seed_alone(other.config, job.config)}
+
+
+def _differs_in_seed_alone(config: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    seed = config.get("seed")
+    is_valid = isinstance(seed, int) and seed >= 0
+    return is_valid and identity({**config, "seed": None}) == identity({**other, "seed": None})
 
 
 def plan_sweep(composer: Composer) -> Plan:
-    """Check every job's config. Adds to the composer's overrides what the sweep needs."""
+    """Check a sample of the jobs' configs. Adds to the composer's overrides what the sweep needs."""
     sweeper = composer.hydra_settings().sweeper
     from_config = [f"{key}={value}" for key, value in (sweeper.get("params") or {}).items()]
     parsed = {each.key_or_group: each for each in composer.parse([*from_config, *composer.overrides])}
@@ -84,7 +86,8 @@ def plan_sweep(composer: Composer) -> Plan:
         if not swept.keys() & set(GROUPS):
             RunSpec.of(first)
         search = {key: str(value) for key, value in sweeper.items() if key != "n_trials"}
-        return Plan(name, list(swept), [], first, digest([name, identity(first), first["objective"], search]))
+        fingerprint = digest([name, identity(first), first["objective"], search])
+        return Plan(name, list(swept), [], lambda _: PlannedJob({}, first, {}), first, fingerprint)
 
     with composer.plain_errors():
         if math.prod(_size(override) for override in swept.values()) > MAX_JOBS:
@@ -94,13 +97,53 @@ def plan_sweep(composer: Composer) -> Plan:
         key for key in parsed if key.count(".") == 1 and key.split(".")[0] in swept.keys() & {"data", "model"}
     ]
     composer.overrides = [_forced(text, shared) for text in composer.overrides]
-    jobs = _compose_jobs(composer, [*from_config, *composer.overrides], list(swept))
-    optional = [key for key in shared if any(_takes(job.config, key) for job in jobs)]
-    jobs = [replace(job, config=without_foreign_keys(job.config, optional)) for job in jobs]
-    _check(jobs)
-    return Plan(
-        name, list(swept), jobs, jobs[0].config, digest([identity(job.config) for job in jobs]), optional
-    )
+    return _plan_grid(composer, name, [*from_config, *composer.overrides], list(swept), shared)
+
+
+def _plan_grid(
+    composer: Composer, name: str, overrides: Sequence[str], keys: Sequence[str], shared: Sequence[str]
+) -> Plan:
+    expanded = composer.expand(overrides)
+    if (accepted := composer.accept_new_keys(expanded[0])) != expanded[0]:
+        RunSpec.of(foreseen_config(composer.compose(accepted), 0))  # names a mistyped key
+    swept = [swept_values(each, keys) for each in expanded]
+    of_sweep = _launch_settings(composer.compose(composer.overrides, sweep=True))
+
+    def compose(number: int, optional: Sequence[str] = ()) -> PlannedJob:
+        config = composer.compose(expanded[number])
+        for part, settings in _launch_settings(config).items():
+            if settings != of_sweep[part]:
+                raise InputError(
+                    f"{job_name(swept[number], number)} sets hydra/{part}, but a swept file cannot choose "
+                    f"the {part}, which all jobs share. Set it on the command line, or run a sweep for each."
+                )
+        plain = without_foreign_keys(foreseen_config(config, number), optional)
+        return PlannedJob(swept[number], plain, choices_of(config.hydra))
+
+    sample = {n: compose(n) for n in _sample(swept, [key for key in keys if composer.is_group(key)])}
+    optional = [key for key in shared if any(_takes(job.config, key) for job in sample.values())]
+    configs = {n: without_foreign_keys(job.config, optional) for n, job in sample.items()}
+    _check({job_name(swept[n], n): config for n, config in configs.items()}, len(configs) == len(swept))
+    fingerprint = digest([swept, *map(identity, configs.values())])
+    return Plan(name, keys, swept, partial(compose, optional=optional), configs[0], fingerprint, optional)
+
+
+def _sample(swept: Sequence[Mapping[str, str]], groups: Sequence[str]) -> list[int]:
+    """The jobs to check before any starts: all of a small sweep, and of a large one a few.
+
+    Those are one for each combination of config files, since a file that does not compose would stop the
+    launcher, and some that go through the values of every key together, from the first to the last.
+    """
+    if len(swept) <= _CHECKED_JOBS:
+        return list(range(len(swept)))
+    chosen = {tuple(job[key] for key in groups): n for n, job in reversed(list(enumerate(swept)))}.values()
+    values = [list(dict.fromkeys(job[key] for job in swept)) for key in swept[0]]
+    diagonal = {
+        tuple(each[round(step * (len(each) - 1) / (_CHECKED_JOBS - 1))] for each in values)
+        for step in range(_CHECKED_JOBS)
+    }
+    number_of = {tuple(job.values()): n for n, job in enumerate(swept)}
+    return sorted({0, *chosen, *(number_of[job] for job in diagonal)})
 
 
 def without_foreign_keys(config: Mapping[str, Any], optional: Sequence[str]) -> dict[str, Any]:
@@ -125,24 +168,6 @@ def _forced(override: str, keys: Sequence[str]) -> str:
     return f"++{bare}" if bare.partition("=")[0] in keys else override
 
 
-def _compose_jobs(composer: Composer, overrides: Sequence[str], keys: Sequence[str]) -> list[PlannedJob]:
-    expanded = composer.expand(overrides)
-    if (accepted := composer.accept_new_keys(expanded[0])) != expanded[0]:
-        RunSpec.of(foreseen_config(composer.compose(accepted), 0))  # names a mistyped key
-    of_sweep = _launch_settings(composer.compose(composer.overrides, sweep=True))
-    jobs = []
-    for number, each in enumerate(expanded):
-        config, swept = composer.compose(each), swept_values(each, keys)
-        for part, settings in _launch_settings(config).items():
-            if settings != of_sweep[part]:
-                raise InputError(
-                    f"{job_name(swept, number)} sets hydra/{part}, but a swept file cannot choose the "
-                    f"{part}, which all jobs share. Set it on the command line, or run a sweep for each."
-                )
-        jobs.append(PlannedJob(swept, foreseen_config(config, number), choices_of(config.hydra)))
-    return jobs
-
-
 def _launch_settings(config: DictConfig) -> dict[str, Any]:
     return {part: OmegaConf.to_container(config.hydra[part]) for part in ("launcher", "sweeper")}
 
@@ -151,19 +176,20 @@ def job_name(swept: Mapping[str, str], number: int) -> str:
     return " ".join(f"{key}={value}" for key, value in swept.items()) or f"job {number}"
 
 
-def _check(jobs: Sequence[PlannedJob]) -> None:
-    """Refuse a sweep in which no job can run. Otherwise say now which will fail, and let the rest run."""
+def _check(configs: Mapping[str, Mapping[str, Any]], are_all: bool) -> None:
+    """Refuse a sweep if none of these jobs can run. Otherwise say now which will fail."""
     problems = {}
-    for number, job in enumerate(jobs):
+    for name, config in configs.items():
         try:
-            RunSpec.of(job.config)
+            RunSpec.of(config)
         except Exception as error:  # a plugin's constructor may raise anything
-            problems[job_name(job.swept, number)] = describe(error)
-            if len(problems) == len(jobs):
+            problems[name] = describe(error)
+            if len(problems) == len(configs):
                 raise RatexpError(next(iter(problems.values()))) from error
     for problem in dict.fromkeys(problems.values()):
-        failing = list(problems.values()).count(problem)
-        warnings.warn(f"{failing} of {len(jobs)} jobs will fail: {problem}", RatexpWarning, stacklevel=2)
+        failing = [name for name, own in problems.items() if own == problem]
+        which = f"{len(failing)} of {len(configs)} jobs" if are_all else f"Jobs such as {failing[0]}"
+        warnings.warn(f"{which} will fail: {problem}", RatexpWarning, stacklevel=2)
 
 
 def _size(override: Any) -> int:

@@ -12,24 +12,25 @@ from pathlib import Path
 import pandas as pd
 
 from ratexp.config.spec import Analysis, TrackingOptions
-from ratexp.contracts import Dataset, Run, encode_layers
-from ratexp.contracts.result import CORE
+from ratexp.contracts import Dataset, Plot, Run, encode_layers
+from ratexp.contracts.result import CORE, Result
 from ratexp.errors import InputError, RatexpError, describe
 from ratexp.files import short, write_text
 from ratexp.jobs import steps
-from ratexp.jobs.mirroring import sync
+from ratexp.jobs.mirroring import Mirroring
 from ratexp.jobs.notices import collected_warnings
 from ratexp.jobs.repair import repair_outputs
 from ratexp.jobs.sameness import names_hash
+from ratexp.jobs.second_process import Backlog
 from ratexp.jobs.summary import refresh
 from ratexp.plugins.components import stored_component
 from ratexp.report.run_page import write_run_page
 from ratexp.store import RunFolder, SweepFolder, open_folder
 from ratexp.store.folder import FolderInUse
+from ratexp.store.results import renderers
 from ratexp.store.run_folder import STATES
 from ratexp.tracking.address import MlflowStore
 from ratexp.tracking.fetch import fetch_folder
-from ratexp.tracking.mirror import Mirror
 
 
 def locate(run: str, tracking: TrackingOptions) -> RunFolder | SweepFolder:
@@ -66,7 +67,7 @@ def analyze_sweep(
 ) -> dict[str, pd.DataFrame]:
     """Add analyses to each trained job, tell `on_job` how it went, and return the sweep's new tables."""
     with sweep.locked():
-        sync(Mirror(store, sweep), files=False)  # the parent first, for its children to join
+        Mirroring(store, sweep).sync(files=False)  # the parent first, for its children to join
         for run in sweep.runs():
             try:
                 if run.is_trained:
@@ -80,10 +81,18 @@ def analyze_sweep(
 
 def store_analyses(folder: RunFolder, run: Run, analyses: Mapping[str, Analysis]) -> None:
     """Run and store the analyses, rebuild the report, and only then raise their failures."""
+    backlog, explain = Backlog(), partial(explained, folder=folder)
+
+    def keep(result: Result, plots: Mapping[str, Plot]) -> None:
+        write = partial(folder.write_result, result.name, result.to_json())
+        backlog.add(result.name, renderers(result, plots), write)
+
     with collected_warnings() as warned:
-        run, failures = steps.add_analyses(
-            run, analyses, folder.write_result, partial(explained, folder=folder)
-        )
+        try:
+            run, failures = steps.add_analyses(run, analyses, keep, explain)
+            failures += [steps.failure_of(name, error, explain) for name, error in backlog.finish()]
+        finally:
+            backlog.abandon()
     keep_warnings(folder, warned)
     write_run_page(folder)
     repair_outputs(folder)
@@ -127,7 +136,7 @@ def _analyze(
             ):
                 folder.mark("finished")
         finally:
-            sync(Mirror(store, folder))
+            Mirroring(store, folder).sync()
 
 
 def _restore_samples(folder: RunFolder) -> None:

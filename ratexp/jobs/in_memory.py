@@ -15,13 +15,13 @@ from ratexp.errors import RatexpError, describe
 from ratexp.files import atomic
 from ratexp.jobs import steps
 from ratexp.jobs.job import Job
-from ratexp.jobs.mirroring import sync
+from ratexp.jobs.mirroring import Mirroring
 from ratexp.jobs.notices import collected_warnings
 from ratexp.jobs.sameness import pin_data
 from ratexp.report.run_page import write_run_page
 from ratexp.store import RunFolder
+from ratexp.store.results import renderers
 from ratexp.tracking.address import MlflowStore
-from ratexp.tracking.mirror import Mirror
 
 
 def train_in_memory(job: Job) -> Run:
@@ -63,11 +63,12 @@ def save(run: Run, folder: RunFolder, store: MlflowStore | None) -> None:
         pin_data(partial, run.dataset)
         partial.write_trained(run)
         for result in run.results:
-            partial.write_result(result, redraw(run, result, result.captions))
+            calls = renderers(result, redraw(run, result, result.captions))
+            partial.write_result(result.name, result.to_json(), [render() for render in calls])
         partial.update(warnings=list(run.warnings))
         partial.mark("finished")
         write_run_page(partial)
         if folder.path.exists():
             folder.path.rmdir()  # Windows replaces no folder, not even an empty one
     with folder.locked():
-        sync(Mirror(store, folder))
+        Mirroring(store, folder).sync()

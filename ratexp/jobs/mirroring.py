@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import os
 import shlex
+import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import ClassVar
 
 from ratexp.config.spec import TrackingOptions
 from ratexp.files import short
 from ratexp.jobs.notices import warn
+from ratexp.jobs.second_process import Task, submit
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.store.manifest import Mirrored
+from ratexp.store.manifest import Mirrored, Status
 from ratexp.tracking.address import MlflowStore
 from ratexp.tracking.mirror import Mirror
+
+_SECONDS_BETWEEN_CURVE_UPLOADS = 5
 
 
 def store_for(folder: RunFolder | SweepFolder, options: TrackingOptions) -> MlflowStore | None:
@@ -29,13 +36,61 @@ def store_for(folder: RunFolder | SweepFolder, options: TrackingOptions) -> Mlfl
     return MlflowStore.at(options.uri, experiment)
 
 
-def sync(mirror: Mirror, *, files: bool = True) -> None:
-    """Sync, and note in the manifest where to and whether it worked. Passwords are left out."""
-    if mirror.store is None:
-        return
-    if _is_copy(mirror.folder):
-        mirror.folder.update(mirror_id=uuid.uuid4().hex)
-    mirror.sync(files=files)
+class Mirroring:
+    """Keeps MLflow in step with a folder, and notes in its manifest where that is and whether it worked.
+
+    With no store, it does nothing. Only `sync` waits for MLflow, where there is a second process to call it.
+    """
+
+    _unanswered: ClassVar[dict[Mirroring, Task[Mirror]]] = {}
+
+    def __init__(self, store: MlflowStore | None, folder: RunFolder | SweepFolder) -> None:
+        self._mirror = store and Mirror(store, folder)
+        self._curves: list[Mapping[str, float]] = []
+        self._last_upload = time.monotonic()
+        if store and _is_copy(folder):
+            folder.update(mirror_id=uuid.uuid4().hex)
+
+    def begin(self) -> None:
+        """Show the folder as running."""
+        if self._mirror:
+            _note(self._mirror)  # a continued run must find its store, even if no answer comes
+            self._ask(partial(self._mirror.synced, files=False, status="running"))
+
+    def log_curve(self, point: Mapping[str, float]) -> None:
+        """Send training's progress, in batches."""
+        self._curves.append(point)
+        is_due = time.monotonic() - self._last_upload > _SECONDS_BETWEEN_CURVE_UPLOADS
+        if self._mirror and is_due and not any(task.is_waiting for task in self._unanswered.values()):
+            self._await_answers()
+            self._ask(partial(self._mirror.with_curves, self._curves))
+            self._curves, self._last_upload = [], time.monotonic()
+
+    def sync(self, *, files: bool = True, status: Status | None = None) -> str | None:
+        """Send all that the folder holds, with its status or the one given. Returns the store's problem."""
+        if not self._mirror:
+            return None
+        self._await_answers()
+        self._ask(partial(self._mirror.synced, files=files, status=status))
+        self._await_answers()
+        return self._mirror.problem
+
+    def _ask(self, call: Callable[[], Mirror]) -> None:
+        task = self._unanswered[self] = submit(call)
+        if task.has_value:
+            self._await_answers()
+
+    def _await_answers(self) -> None:
+        """Other folders' answers too, and in order, since a job needs its sweep's MLflow run to be there."""
+        for each in list(self._unanswered):
+            each._mirror = self._unanswered.pop(each).value()
+            with suppress(OSError):  # MLflow has its status even where a full disk keeps no note of it
+                _note(each._mirror)
+
+
+def _note(mirror: Mirror) -> None:
+    """Passwords are left out."""
+    before = mirror.folder.manifest.tracking
     mirror.folder.update(
         tracking=Mirrored(
             location=str(mirror.store),
@@ -43,7 +98,7 @@ def sync(mirror: Mirror, *, files: bool = True) -> None:
             folder=str(mirror.folder.path),
             run_id=mirror.run_id,
             problem=mirror.problem,
-            metrics=sorted(mirror.metrics),
+            metrics=sorted(mirror.metrics.union(before.metrics if before else ())),
         )
     )
 

@@ -90,15 +90,21 @@ def add_analyses(
             if keep:
                 keep(result, report.plots)
         except (Exception, SystemExit) as error:
-            raise_if_interrupted()
-            failures.append(AnalysisFailed(f"The analysis {name} failed: {explain(error)}"))
-            failures[-1].__cause__ = error
-            if name == CORE:
-                raise failures[-1] from error
+            failures.append(failure_of(name, error, explain))
         else:
             results = {CORE: result} | {each.name: each for each in (*run.results, result)}
             run = run.with_results(list(results.values()))
     return run, failures
+
+
+def failure_of(name: str, error: BaseException, explain: Callable[[BaseException], str]) -> AnalysisFailed:
+    """Return an analysis's failure, or raise it if no other analysis can do without this one."""
+    raise_if_interrupted()
+    failure = AnalysisFailed(f"The analysis {name} failed: {explain(error)}")
+    failure.__cause__ = error
+    if name == CORE:
+        raise failure
+    return failure
 
 
 def raise_failures(failures: list[AnalysisFailed], run: Run) -> None:

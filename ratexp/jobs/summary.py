@@ -10,12 +10,11 @@ import pandas as pd
 from ratexp.contracts import Report
 from ratexp.contracts.result import Result, by_layer, tables_of
 from ratexp.errors import RatexpError
-from ratexp.jobs.mirroring import sync
+from ratexp.jobs.mirroring import Mirroring
 from ratexp.report.sweep_page import write_sweep_page
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.results import write_result
 from ratexp.tracking.address import MlflowStore
-from ratexp.tracking.mirror import Mirror
 
 _EMPTY_SUMMARY = ("layer", "width", "states", "resolution", "relevance", "shallow", "deep", "status", "mu")
 
@@ -25,7 +24,7 @@ def refresh(sweep: SweepFolder, store: MlflowStore | None) -> dict[str, pd.DataF
     tables = summarise(sweep)
     if sweep.manifest.status != "finished" and (tables["jobs"]["outcome"] == "finished").all():
         sweep.mark("finished")
-    sync(Mirror(store, sweep))
+    Mirroring(store, sweep).sync()
     return tables
 
 

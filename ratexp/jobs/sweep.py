@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,20 +13,21 @@ from joblib import cpu_count
 
 from ratexp.config.composer import Composer
 from ratexp.config.identity import changes
-from ratexp.config.launching import launch_sweep, launcher_of
+from ratexp.config.launching import Launcher, launch_sweep, launcher_of
 from ratexp.config.planning import Plan
 from ratexp.config.spec import TrackingOptions, section
 from ratexp.errors import InputError, Interrupted, RatexpError, describe
 from ratexp.files import remove, short
 from ratexp.interrupts import raise_if_interrupted
-from ratexp.jobs.mirroring import store_for, sync
+from ratexp.jobs.mirroring import Mirroring, store_for
+from ratexp.jobs.progress import Progress
+from ratexp.jobs.second_process import second_process
 from ratexp.jobs.summary import summarise
 from ratexp.jobs.worker import Worker
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.manifest import Status
 from ratexp.store.migrations import FORMAT_VERSION, config_as_of
 from ratexp.tracking.address import MlflowStore
-from ratexp.tracking.mirror import Mirror
 
 _DIED = "A worker crashed or ran out of memory, which ended every running job. Continue with fewer workers."
 
@@ -43,27 +45,31 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
     """Start or continue the sweep, and summarise whichever jobs finish."""
     sweep.refuse_foreign_files()
     store = store_for(sweep, section(TrackingOptions, plan.first["tracking"], "tracking"))
-    with sweep.locked():
+    launcher = launcher_of(composer, plan)
+    # Other launchers' workers fill the cores themselves.
+    threads = (plan.first.get("trainer") or {}).get("threads") if launcher.kind == "serial" else 1
+    with sweep.locked(), second_process(threads):
         if not sweep.exists:
-            sweep.create(plan.name, plan.fingerprint, [job.swept for job in plan.jobs])
+            sweep.create(plan.name, plan.fingerprint, plan.swept)
         elif not _is_same_sweep(sweep, plan):
             raise InputError(
                 f"{short(sweep.path)} holds a sweep with a different config ({sweep.manifest.name}). "
                 "Repeat its command, or choose a new folder."
             )
-        worker, mirror = _worker(composer, plan, sweep, store), Mirror(store, sweep)
+        worker, mirror = _worker(launcher, plan, sweep, store), Mirroring(store, sweep)
         try:
             sweep.mark("running")
-            sync(mirror, files=False)
+            mirror.begin()
             remove(worker.problems)
             print(f"{plan.name}, in {short(sweep.path)}", flush=True)
             launch_problem = _launch(composer, plan, worker)
             _settle(sweep, store, "failed", "Its process died.")
+            print("Comparing the jobs.", flush=True)
             tables = summarise(sweep, worker.reported_problems())
             remove(worker.problems)
             complete = bool((tables["jobs"]["outcome"] == "finished").all()) and not launch_problem
             sweep.mark("finished" if complete else "failed", launch_problem)
-            sync(mirror)
+            mirror.sync()
         except (Exception, Interrupted) as error:
             status: Status = "killed" if isinstance(error, Interrupted) else "failed"
             with suppress(OSError, RatexpError):
@@ -80,13 +86,13 @@ def _is_same_sweep(sweep: SweepFolder, plan: Plan) -> bool:
     if manifest.fingerprint == plan.fingerprint:
         return True
     is_older = manifest.first_format < FORMAT_VERSION
-    if manifest.planned != [job.swept for job in plan.jobs] or not (plan.jobs or is_older):
+    if manifest.planned != plan.swept or not (plan.swept or is_older):
         return False
     started = [run.manifest for run in sweep.runs()]
     for run in started:
-        planned = plan.jobs[run.sweep.job].config if plan.jobs and run.sweep else plan.first
+        planned = plan.job(run.sweep.job).config if run.sweep else plan.first
         changed = changes(run.config, config_as_of(manifest.first_format, planned))
-        sampled = () if plan.jobs else plan.keys
+        sampled = () if plan.swept else plan.keys
         if any(key not in sampled and key.partition(".")[0] not in sampled for key in changed):
             return False
     return manifest.name == plan.name and (bool(started) or is_older)
@@ -124,20 +130,22 @@ def _settle(sweep: SweepFolder, store: MlflowStore | None, status: Status, reaso
                         run.mark(status, reason)
                         settled.append(run)
             if run in settled or run.manifest.status == "killed":
-                Mirror(store, run).sync(files=False)
+                Mirroring(store, run).sync(files=False)
     return settled
 
 
-def _worker(composer: Composer, plan: Plan, sweep: SweepFolder, store: MlflowStore | None) -> Worker:
-    launcher = launcher_of(composer, plan)
+def _worker(launcher: Launcher, plan: Plan, sweep: SweepFolder, store: MlflowStore | None) -> Worker:
     core_share = launcher.at_once and max(1, cpu_count() // launcher.at_once)
     if core_share:
         os.environ.setdefault("OMP_NUM_THREADS", str(core_share))
-    worker = Worker(sweep, len(plan.jobs), store, launcher.kind, core_share)
-    if launcher.kind != "serial" or not launcher.numbers_folders:
-        return worker
-    companions = {
-        leader: [(worker.job(n, plan.jobs[n]), RunFolder(sweep.path / str(n))) for n in rest]
-        for leader, rest in plan.seed_groups().items()
-    }
-    return replace(worker, companions=companions)
+    trains_seeds_together = launcher.kind == "serial" and launcher.numbers_folders and plan.swept
+    companions = plan.companions if trains_seeds_together else None
+    progress = Progress(len(plan.swept), frozenset(_finished_jobs(sweep)))
+    return Worker(sweep, sweep.manifest.id, progress, store, launcher.kind, core_share, companions)
+
+
+def _finished_jobs(sweep: SweepFolder) -> Iterator[int]:
+    for run in sweep.runs():
+        with suppress(RatexpError):  # the summary reports a damaged one
+            if (manifest := run.manifest).status == "finished" and manifest.sweep:
+                yield manifest.sweep.job

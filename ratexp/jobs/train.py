@@ -14,13 +14,12 @@ from ratexp.interrupts import raise_if_interrupted
 from ratexp.jobs import steps
 from ratexp.jobs.analyze import explained, keep_warnings, store_analyses
 from ratexp.jobs.job import Job
-from ratexp.jobs.mirroring import sync
+from ratexp.jobs.mirroring import Mirroring
 from ratexp.jobs.notices import collected_warnings
 from ratexp.jobs.repair import repair_outputs, unlist_damaged
 from ratexp.jobs.sameness import as_begun, claim, pin_data
 from ratexp.store import RunFolder
 from ratexp.store.manifest import Status
-from ratexp.tracking.mirror import Mirror
 
 
 def train(job: Job, folder: RunFolder) -> bool:
@@ -35,23 +34,23 @@ def train(job: Job, folder: RunFolder) -> bool:
     with folder.locked():
         job = claim(job, folder)
         keep_warnings(folder, warned)
-        mirror = Mirror(job.store, folder)
+        mirror = Mirroring(job.store, folder)
         if folder.manifest.status == "finished":
             folder.verify()
             _check_data(job, folder)
             if not folder.damaged_results():
                 repair_outputs(folder)
-                sync(mirror)
+                mirror.sync()
                 return False
         _run(job, folder, dataset, mirror)
     return True
 
 
-def _run(job: Job, folder: RunFolder, dataset: Dataset | None, mirror: Mirror) -> None:
+def _run(job: Job, folder: RunFolder, dataset: Dataset | None, mirror: Mirroring) -> None:
     try:
         damaged = unlist_damaged(folder, job.spec().analyses) if folder.is_trained else {}
         folder.mark("running")
-        sync(mirror, files=False)
+        mirror.begin()
         spec = job.spec()
         with threadpool_limits(spec.trainer.threads or job.core_share):
             run = _trained_run(job, folder, spec, dataset, mirror)
@@ -62,27 +61,29 @@ def _run(job: Job, folder: RunFolder, dataset: Dataset | None, mirror: Mirror) -
         (folder.path / "error.log").unlink(missing_ok=True)
         folder.mark("finished")
     except (KeyboardInterrupt, Interrupted):
-        _end_badly(mirror, "killed", "interrupted")
+        _end_badly(folder, mirror, "killed", "interrupted")
         raise
     except (Exception, SystemExit) as error:
         try:
             raise_if_interrupted()
         except Interrupted:
-            _end_badly(mirror, "killed", "interrupted")
+            _end_badly(folder, mirror, "killed", "interrupted")
             raise
         reason = explained(error, folder)
-        _end_badly(mirror, "failed", reason)
+        _end_badly(folder, mirror, "failed", reason)
         if isinstance(error, RatexpError):
             raise
         raise RatexpError(reason) from error
     try:
-        sync(mirror)
+        mirror.sync()
     except Interrupted:
         mirror.sync(files=False)  # the run is whole: only its upload is left to continue
         raise
 
 
-def _trained_run(job: Job, folder: RunFolder, spec: RunSpec, dataset: Dataset | None, mirror: Mirror) -> Run:
+def _trained_run(
+    job: Job, folder: RunFolder, spec: RunSpec, dataset: Dataset | None, mirror: Mirroring
+) -> Run:
     """Train and store the run, unless the folder has it already."""
     training = steps.training_of(job, spec, folder.checkpoints)
     if folder.is_trained:
@@ -126,9 +127,9 @@ def _check_data(job: Job, folder: RunFolder) -> None:
         pin_data(folder, steps.load_dataset(job.spec()), job.sweep)
 
 
-def _end_badly(mirror: Mirror, status: Status, reason: str) -> None:
+def _end_badly(folder: RunFolder, mirror: Mirroring, status: Status, reason: str) -> None:
     """Record how the run ended, as far as a full disk or a damaged folder allows."""
     with suppress(OSError, RatexpError):
-        mirror.folder.mark(status, reason)
+        folder.mark(status, reason)
     with suppress(OSError, RatexpError):
         mirror.sync(files=status == "failed", status=status)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from ratexp.errors import RatexpError
-from ratexp.jobs.mirroring import sync
+from ratexp.jobs.mirroring import Mirroring
 from ratexp.jobs.repair import repair_outputs
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.tracking.address import MlflowStore
-from ratexp.tracking.mirror import Mirror
 
 
 def upload(top: RunFolder | SweepFolder, store: MlflowStore | None) -> list[RatexpError | None]:
@@ -15,7 +14,7 @@ def upload(top: RunFolder | SweepFolder, store: MlflowStore | None) -> list[Rate
     folders: list[RunFolder | SweepFolder] = [top, *(top.runs() if isinstance(top, SweepFolder) else ())]
     skipped: list[RatexpError | None] = []
     for folder in folders:
-        mirror = Mirror(store, folder)
+        problem = None
         try:
             with folder.locked():
                 if folder.manifest.status == "running":  # yet nobody holds the lock
@@ -23,10 +22,10 @@ def upload(top: RunFolder | SweepFolder, store: MlflowStore | None) -> list[Rate
                 if isinstance(folder, RunFolder):
                     folder.verify()
                     repair_outputs(folder)
-                sync(mirror)
+                problem = Mirroring(store, folder).sync()
             skipped.append(None)
         except RatexpError as error:
             skipped.append(error)
-        if mirror.problem:
-            raise RatexpError(f"Cannot upload to {store}: {mirror.problem}. Then try again, or give --uri.")
+        if problem:
+            raise RatexpError(f"Cannot upload to {store}: {problem}. Then try again, or give --uri.")
     return skipped

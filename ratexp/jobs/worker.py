@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from ratexp.interrupts import cleaning_up_first, exit_with_parent, interruptible
 from ratexp.jobs.job import Job
 from ratexp.jobs.notices import printed_warnings
 from ratexp.jobs.objective import objective_value
+from ratexp.jobs.progress import Progress
 from ratexp.jobs.train import train
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.manifest import SweepPlace
@@ -34,12 +35,13 @@ class Worker:
     """
 
     sweep: SweepFolder
-    total: int
+    sweep_id: str
+    progress: Progress
     store: MlflowStore | None
     launcher: LauncherKind
     core_share: int | None
+    companions: Callable[[int, PlannedJob], Mapping[int, PlannedJob]] | None
     parent: int = field(default_factory=os.getpid)
-    companions: Mapping[int, Sequence[tuple[Job, RunFolder]]] = field(default_factory=dict)
     given_up: frozenset[Path] = frozenset()
 
     @property
@@ -53,14 +55,15 @@ class Worker:
         folder = RunFolder(path)
         if folder.path in self.given_up or self.stopped():
             return None
-        title = f"[{number + 1}/{self.total or '?'}]"
+        title = self.progress.place(number)
         with self._signals():
             try:
-                job = replace(self.job(number, resolve()), companions=self.companions.get(number, ()))
+                job = self._with_companions(number, resolve())
                 title += f" {job.name}"
                 with printed_warnings(f"{job.name}: "):
                     is_new = train(job, folder)
-                print(f"{title}: {'finished' if is_new else 'had already finished'}", flush=True)
+                outcome = f"finished{self.progress.time_left(number)}" if is_new else "had already finished"
+                print(f"{title}: {outcome}", flush=True)
                 return self._objective(job, folder)
             except (Exception, SystemExit) as error:
                 raise_if_interrupted()
@@ -69,14 +72,21 @@ class Worker:
                     write_text(self.problems / f"{number}.txt", f"{folder.path}\n{describe(error)}")
         return None
 
-    def job(self, number: int, planned: PlannedJob) -> Job:
+    def _with_companions(self, number: int, planned: PlannedJob) -> Job:
+        others = self.companions(number, planned) if self.companions else {}
+        companions = [
+            (self._job(n, other), RunFolder(self.sweep.path / str(n))) for n, other in others.items()
+        ]
+        return replace(self._job(number, planned), companions=companions)
+
+    def _job(self, number: int, planned: PlannedJob) -> Job:
         return Job(
             job_name(planned.swept, number),
             planned.config,
             planned.choices,
             store=self.store,
             sweep=self.sweep,
-            place=SweepPlace(id=self.sweep.manifest.id, job=number, swept=dict(planned.swept)),
+            place=SweepPlace(id=self.sweep_id, job=number, swept=dict(planned.swept)),
             core_share=self.core_share,
             show_progress=self.launcher == "serial" and sys.stderr.isatty(),
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from io import BytesIO
 
 from matplotlib import rcParams
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -16,15 +16,15 @@ from ratexp.plots.style import paper_style
 _UNUSED_FONT_TABLES = ["GDEF", "GPOS", "GSUB", "MATH", "kern"]
 
 
-def save_figure(file: Path, figure: Figure) -> None:
-    """Write a .png or a .pdf. The first call lays the figure out, and it keeps that layout from then on."""
+def render_figure(figure: Figure) -> dict[str, bytes]:
+    """Return the contents of a "png" and a "pdf" file. The figure keeps its layout from then on."""
+    png, pdf = BytesIO(), BytesIO()
     with paper_style():
         _lay_out(figure)
-        if file.suffix == ".png":
-            figure.savefig(file, pil_kwargs={"compress_level": 4})
-        else:
-            with _lean_fonts():
-                figure.savefig(file, metadata={"CreationDate": None})
+        figure.savefig(png, format="png", pil_kwargs={"compress_level": 4})
+        with _lean_fonts():
+            figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return {"png": png.getvalue(), "pdf": pdf.getvalue()}
 
 
 def _lay_out(figure: Figure) -> None:

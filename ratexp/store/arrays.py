@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
@@ -50,5 +51,8 @@ def read_layers(path: Path) -> tuple[Layer, ...]:
 
 
 def _write(path: Path, arrays: dict[str, Any]) -> None:
-    with atomic(path) as partial:
-        np.savez_compressed(partial, allow_pickle=False, **arrays)
+    """As np.savez_compressed, which has no option for the level. The lowest is several times as fast."""
+    with atomic(path) as partial, ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)

@@ -8,44 +8,66 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from ratexp.contracts import Plot
 from ratexp.contracts.result import STORED_FIELDS, Result, flat
-from ratexp.files import atomic, sha256, write_csv
+from ratexp.files import atomic, csv_bytes, sha256
 from ratexp.store.folder import DamagedFile, read_json
 
 _REMEDY = "run that analysis again"
+
+Files = Mapping[str, bytes]  # contents, by their paths inside a folder
 
 
 def write_result(
     folder: Path, result: Result, plots: Mapping[str, Plot], only: Collection[str] | None = None
 ) -> None:
-    """Write a result with its outputs, or `only` those named. No file is replaced until all are written."""
-    from ratexp.plots.saving import save_figure
+    """Write a result with its outputs, or `only` those named."""
+    rendered = [render() for render in renderers(result, plots)]
+    write_rendered(folder, result.name, result.to_json(), rendered, only)
 
-    checksums = {} if only is None else output_checksums(folder, result.name)
+
+def renderers(result: Result, plots: Mapping[str, Plot]) -> list[Callable[[], Files]]:
+    """Calls that make a result's outputs. They touch no file, so any process can make them."""
+    return [partial(_table_files, result.tables), *(partial(_plot_files, *each) for each in plots.items())]
+
+
+def write_rendered(
+    folder: Path,
+    name: str,
+    record: Mapping[str, Any],
+    rendered: Iterable[Files],
+    only: Collection[str] | None = None,
+) -> None:
+    """Write a result's record and outputs. No file is replaced until all are written."""
+    outputs = {
+        file: data for files in rendered for file, data in files.items() if only is None or file in only
+    }
+    checksums = {} if only is None else output_checksums(folder, name)
+    checksums |= {file: hashlib.sha256(data).hexdigest() for file, data in outputs.items()}
+    content = {**record, "outputs": checksums}
+    text = json.dumps(content | {"checksum": _checksum(content)})
     with ExitStack() as staged:
-        record = staged.enter_context(atomic(folder / "analyses" / f"{result.name}.json"))  # renamed last
+        for file, data in {f"analyses/{name}.json": text.encode(), **outputs}.items():  # renamed in reverse
+            staged.enter_context(atomic(folder / file)).write_bytes(data)
 
-        def write(file: str, writer: Any, **options: Any) -> None:
-            if only is None or file in only:
-                partial = staged.enter_context(atomic(folder / file))
-                writer(partial, **options)
-                checksums[file] = sha256(partial)
 
-        for key, table in result.tables.items():
-            write(f"{key}.csv", write_csv, table=table)
-        for key, plot in plots.items():
-            for kind in ("png", "pdf"):
-                write(f"figures/{key}.{kind}", save_figure, figure=plot.figure)
-            if plot.data is not None:
-                write(f"figures/{key}.csv", write_csv, table=flat(plot.data))
-        content = result.to_json() | {"outputs": checksums}
-        record.write_text(json.dumps(content | {"checksum": _checksum(content)}), encoding="utf-8")
+def _table_files(tables: Mapping[str, pd.DataFrame]) -> Files:
+    return {f"{key}.csv": csv_bytes(table) for key, table in tables.items()}
+
+
+def _plot_files(key: str, plot: Plot) -> Files:
+    from ratexp.plots.saving import render_figure
+
+    files = render_figure(plot.figure) | ({} if plot.data is None else {"csv": csv_bytes(flat(plot.data))})
+    return {f"figures/{key}.{kind}": data for kind, data in files.items()}
 
 
 def read_result(folder: Path, name: str) -> Result:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import platform
 import shutil
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +14,7 @@ import yaml
 
 import ratexp
 from ratexp.analyses.redrawing import live_figure
-from ratexp.contracts import Dataset, Layer, Model, Plot, Run, Training
+from ratexp.contracts import Dataset, Layer, Model, Run, Training
 from ratexp.contracts.result import CORE, Result
 from ratexp.errors import InputError
 from ratexp.files import sha256, write_json, write_text
@@ -23,7 +23,7 @@ from ratexp.store import arrays
 from ratexp.store.folder import REPORT, DamagedFile, Folder, read_json
 from ratexp.store.manifest import RunManifest, SweepPlace, new_header
 from ratexp.store.migrations import FORMAT_VERSION
-from ratexp.store.results import is_intact, output_checksums, read_result, write_result
+from ratexp.store.results import Files, is_intact, output_checksums, read_result, write_rendered
 
 DATA, STATES, WEIGHTS, CURVES = "data.npz", "states.npz", "weights", "curves.json"
 
@@ -83,12 +83,13 @@ class RunFolder(Folder[RunManifest]):
         self.update(checksums={f.relative_to(self.path).as_posix(): sha256(f) for f in files if f.is_file()})
         shutil.rmtree(self.checkpoints, ignore_errors=True)
 
-    def write_result(self, result: Result, plots: Mapping[str, Plot]) -> None:
-        write_result(self.path, result, plots)
+    def write_result(self, name: str, record: Mapping[str, Any], rendered: Iterable[Files]) -> None:
+        """Store and list a result, given its `to_json()` and what its `renderers` returned."""
+        write_rendered(self.path, name, record, rendered)
         manifest = self.manifest
         self.update(
-            analyses=list(dict.fromkeys([CORE, *manifest.analyses, result.name])),
-            analysis_options=manifest.analysis_options | {result.name: result.options},
+            analyses=list(dict.fromkeys([CORE, *manifest.analyses, name])),
+            analysis_options=manifest.analysis_options | {name: record["options"]},
         )
 
     def write_report(self, page: str) -> None:

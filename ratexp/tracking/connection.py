@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlparse
@@ -35,18 +36,22 @@ def connect(store: MlflowStore, patience: float = PATIENCE) -> tuple[MlflowClien
     return client, _experiment_id(client, store)
 
 
-def open_client(store: MlflowStore, patience: float = PATIENCE) -> MlflowClient:
-    """Return a client whose every call raises after `patience` seconds with no answer."""
+def import_mlflow(store: MlflowStore) -> None:
+    """Do the slow imports, which are no fault of the store and must not count against its time."""
     with mlflow_settings(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "IProgress not found")  # for MLflow's bars, which are off
-        from mlflow import MlflowClient
+        import_module("mlflow.store.tracking.sqlalchemy_store" if store.is_database else "mlflow")
+    # It logs a locked or full database with a traceback, and then raises the error that ratexp reports.
+    logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
 
-        if store.is_database:
-            import mlflow.store.tracking.sqlalchemy_store  # noqa: F401  (slow, and no fault of the store)
 
-        # It logs a locked or full database with a traceback, and then raises the error that ratexp reports.
-        logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
-        if store.file:
+def open_client(store: MlflowStore, patience: float = PATIENCE) -> MlflowClient:
+    """Return a client whose every call raises after `patience` seconds with no answer."""
+    import_mlflow(store)
+    from mlflow import MlflowClient
+
+    if store.file:
+        with mlflow_settings():
             _prepare_file(store.file)
 
     def open_it() -> MlflowClient:

@@ -6,12 +6,12 @@ import math
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.store.manifest import Manifest, Status
+from ratexp.store.manifest import Status
 from ratexp.tracking.address import MlflowStore
 from ratexp.tracking.connection import PATIENCE, artifacts_of, connect, open_client, summarised
 from ratexp.tracking.contents import Contents, Point, curve_points, run_contents, sweep_contents
@@ -30,93 +30,76 @@ _STATUS = {
     "failed": "FAILED",
     "killed": "KILLED",
 }
-_SECONDS_BETWEEN_CURVE_UPLOADS = 5
 _SHORT_PATIENCE = 4.0
 
+History = dict[str, set[tuple[int, float]]]  # the steps and values that MLflow has of each metric
 
+
+@dataclass(frozen=True)
 class Mirror:
-    """Syncing twice changes nothing, and a store's failure never raises: it is left in `problem`.
+    """What is known of a folder's MLflow run. Each call returns what is known after it.
 
+    A call that is repeated changes nothing, and a store's failure never raises: it is left in `problem`.
     The MLflow run is found by a tag that holds the folder's id, so no crash can separate the two.
     `metrics` names the keys that ratexp has logged there. All others are the user's, and are left alone.
     """
 
-    def __init__(self, store: MlflowStore | None, folder: RunFolder | SweepFolder) -> None:
-        self.store, self.folder = store, folder
-        self.run_id: str | None = None
-        self.problem: str | None = None
-        self.metrics: set[str] = set()
-        self._stored: dict[str, set[tuple[int, float]]] = {}
-        self._waiting: list[Mapping[str, float]] = []
-        self._last_upload = time.monotonic()
+    store: MlflowStore
+    folder: RunFolder | SweepFolder
+    run_id: str | None = None
+    problem: str | None = None
+    metrics: frozenset[str] = frozenset()
 
-    def sync(self, *, files: bool = True, status: Status | None = None) -> None:
-        """Send whatever the folder holds now, and last its status, or the one that it could not record."""
-        if self.store is None:
-            return
+    def synced(self, *, files: bool = True, status: Status | None = None) -> Mirror:
+        """Send whatever the folder holds now, and last its status, or the one given."""
         contents = (
             run_contents(self.folder) if isinstance(self.folder, RunFolder) else sweep_contents(self.folder)
         )
         manifest = self.folder.manifest
         status = status or manifest.status
-        self.metrics |= {key for key, _, _ in contents.points}
-        self.metrics |= set(manifest.tracking.metrics if manifest.tracking else ())
+        metrics = self.metrics.union(
+            (key for key, _, _ in contents.points), manifest.tracking.metrics if manifest.tracking else ()
+        )
         in_a_hurry = status in ("running", "killed") or self.problem is not None
-        with self._guarded(self.store):
+        run_id, problem = self.run_id, None
+        try:
             client, experiment = connect(self.store, _SHORT_PATIENCE if in_a_hurry else PATIENCE)
-            run = self._open(client, experiment, manifest)
+            run = _find(client, experiment, self.folder.mirror_id) or self._create(client, experiment)
+            run_id = run.info.run_id
             try:
-                if files and (outdated := self._outdated(contents.points)):
+                history = _history(client, run_id, metrics & run.data.metrics.keys())
+                if files and (outdated := _outdated(history, contents.points)):
                     run = without_metrics(self.store, client, run, outdated)
-                    self._read_history(client, run)
+                    run_id, history = (
+                        run.info.run_id,
+                        {key: history[key] for key in history.keys() - outdated},
+                    )
                 self._describe(client, run, contents)
-                self._send(client, contents.points)
+                _send(client, run_id, contents.points, history)
                 if files:
-                    self._upload(self.store, run, contents)
+                    self._upload(run, contents)
             finally:
                 if not isinstance(sys.exception(), NoAnswer):  # other failures leave the status due
-                    _set_status(client, run.info.run_id, status, manifest.ended_ms)
-
-    def log_curve(self, point: Mapping[str, float]) -> None:
-        """Send training's progress, in batches. After a failure the store is left alone until a sync."""
-        self._waiting.append(point)
-        is_due = time.monotonic() - self._last_upload > _SECONDS_BETWEEN_CURVE_UPLOADS
-        if self.store and self.run_id and is_due and not self.problem:
-            with self._guarded(self.store):
-                self._send(open_client(self.store, _SHORT_PATIENCE), curve_points(self._waiting))
-            self._waiting, self._last_upload = [], time.monotonic()
-
-    @contextmanager
-    def _guarded(self, store: MlflowStore) -> Iterator[None]:
-        try:
-            yield
-            self.problem = None
+                    _set_status(client, run_id, status, manifest.ended_ms)
         except Exception as error:  # drivers, HTTP and MLflow each have their own
-            self.problem = summarised(error, store)
+            problem = summarised(error, self.store)
+        return replace(self, run_id=run_id, problem=problem, metrics=metrics)
 
-    def _open(self, client: MlflowClient, experiment: str, manifest: Manifest) -> Any:
-        """Find or create the MLflow run."""
-        run = _find(client, experiment, self.folder.mirror_id)
-        if run is None:
-            tags = {ID_TAG: self.folder.mirror_id, "mlflow.source.name": "ratexp"}
-            run = client.create_run(experiment, manifest.started_ms, tags, manifest.name[:240])
-        if run.info.run_id != self.run_id or self.problem:  # a call that was given up may have arrived
-            self._read_history(client, run)
-        return run
+    def with_curves(self, curves: Iterable[Mapping[str, float]]) -> Mirror:
+        """Send training's progress. After a failure the store is left alone until a sync."""
+        if self.run_id and not self.problem:
+            points = list(curve_points(curves))
+            try:
+                client = open_client(self.store, _SHORT_PATIENCE)
+                _send(client, self.run_id, points, _history(client, self.run_id, {p[0] for p in points}))
+            except Exception as error:
+                return replace(self, problem=summarised(error, self.store))
+        return self
 
-    def _read_history(self, client: MlflowClient, run: Any) -> None:
-        self._stored = {
-            key: {(point.step, point.value) for point in client.get_metric_history(run.info.run_id, key)}
-            for key in run.data.metrics
-        }
-        self.run_id = run.info.run_id
-
-    def _outdated(self, points: Iterable[Point]) -> set[str]:
-        """Those of ratexp's metrics whose chart has a point that the folder no longer has."""
-        current = defaultdict(set)
-        for key, step, value in points:
-            current[key].add((step, value))
-        return {key for key in self.metrics & self._stored.keys() if self._stored[key] - current[key]}
+    def _create(self, client: MlflowClient, experiment: str) -> Any:
+        manifest = self.folder.manifest
+        tags = {ID_TAG: self.folder.mirror_id, "mlflow.source.name": "ratexp"}
+        return client.create_run(experiment, manifest.started_ms, tags, manifest.name[:240])
 
     def _describe(self, client: MlflowClient, run: Any, contents: Contents) -> None:
         from mlflow.entities import Param, RunTag
@@ -129,26 +112,37 @@ class Mirror:
         params = [Param(key, value) for key, value in contents.params.items() if key not in run.data.params]
         client.log_batch(run.info.run_id, params=params, tags=[RunTag(*tag) for tag in tags.items()])
 
-    def _send(self, client: MlflowClient, points: Iterable[Point]) -> None:
-        from mlflow.entities import Metric
-
-        new = [
-            (key, step, value)
-            for key, step, value in dict.fromkeys(points)
-            # MLflow would turn an infinity into 1.8e308.
-            if math.isfinite(value) and (step, value) not in self._stored.get(key, ())
-        ]
-        if new and self.run_id:
-            now = int(time.time() * 1000)
-            client.log_batch(self.run_id, metrics=[Metric(key, value, now, step) for key, step, value in new])
-            for key, step, value in new:
-                self._stored.setdefault(key, set()).add((step, value))
-
-    def _upload(self, store: MlflowStore, run: Any, contents: Contents) -> None:
-        artifacts = artifacts_of(store, run)
+    def _upload(self, run: Any, contents: Contents) -> None:
+        artifacts = artifacts_of(self.store, run)
         for file in contents.files:
             inside = file.parent.relative_to(self.folder.path).as_posix()
             artifacts.log_artifact(str(file), None if inside == "." else inside)
+
+
+def _history(client: MlflowClient, run_id: str, keys: Iterable[str]) -> History:
+    return {key: {(each.step, each.value) for each in client.get_metric_history(run_id, key)} for key in keys}
+
+
+def _outdated(history: History, points: Iterable[Point]) -> set[str]:
+    """The metrics whose chart has a point that the folder no longer has."""
+    current = defaultdict(set)
+    for key, step, value in points:
+        current[key].add((step, value))
+    return {key for key, stored in history.items() if stored - current[key]}
+
+
+def _send(client: MlflowClient, run_id: str, points: Iterable[Point], history: History) -> None:
+    from mlflow.entities import Metric
+
+    now = int(time.time() * 1000)
+    new = [
+        Metric(key, value, now, step)
+        for key, step, value in dict.fromkeys(points)
+        # MLflow would turn an infinity into 1.8e308.
+        if math.isfinite(value) and (step, value) not in history.get(key, ())
+    ]
+    if new:
+        client.log_batch(run_id, metrics=new)
 
 
 def _set_status(client: MlflowClient, run_id: str, status: Status, ended_ms: int | None) -> None:

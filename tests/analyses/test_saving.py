@@ -9,7 +9,7 @@ from ratexp.analyses.layers import describe_layers
 from ratexp.analyses.mu_fit import mu_fit
 from ratexp.analyses.relevance import relevance
 from ratexp.analyses.tradeoff import tradeoff
-from ratexp.plots.saving import save_figure
+from ratexp.plots.saving import render_figure
 from ratexp.plots.style import label_decades, panels, paper_style
 from ratexp.testing import example_run
 
@@ -27,8 +27,8 @@ def sample():
 @pytest.mark.slow
 def test_a_figure_is_saved_as_savefig_would_with_its_font_embedded(tmp_path):
     figure, dropped = pickle.loads(pickle.dumps(sample())), Options().drop_tables
-    for name in ("quick.png", "quick.pdf"):
-        save_figure(tmp_path / name, figure)
+    for kind, content in render_figure(figure).items():
+        (tmp_path / f"quick.{kind}").write_bytes(content)
     with paper_style():
         sample().savefig(tmp_path / "plain.png")
     assert np.array_equal(imread(tmp_path / "quick.png"), imread(tmp_path / "plain.png"))

@@ -9,10 +9,10 @@ import sys
 from sqlalchemy import Engine, event
 
 from ratexp.cli import main
-from ratexp.tracking import mirror
+from ratexp.jobs import mirroring
 
 statement, seconds, *arguments = sys.argv[1:]
-mirror._SECONDS_BETWEEN_CURVE_UPLOADS = float(seconds)
+mirroring._SECONDS_BETWEEN_CURVE_UPLOADS = float(seconds)
 unsent = [signal.SIGTERM]
 
 
@@ -22,4 +22,4 @@ def interrupt(connection, cursor, sql, *_):
         signal.raise_signal(unsent.pop())
 
 
-sys.exit(main(arguments))
+sys.exit(main([*arguments, "trainer.threads=1"]))  # so that this process is the one that writes

@@ -1,12 +1,16 @@
 import shutil
+import signal
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import yaml
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from joblib import cpu_count
 
 from ratexp import load_run
+from ratexp.errors import Interrupted
+from ratexp.jobs.progress import Progress
 
 pytestmark = pytest.mark.slow
 
@@ -159,3 +163,27 @@ def test_a_mistyped_objective_stops_the_sweep_and_costs_no_result(ratexp):
     assert "resolution" in ratexp(*command, "objective.metric=resolutoin", code=1).err
     assert pd.read_csv("sweep/jobs.csv")["outcome"].tolist() == ["finished", "not started"]
     assert ratexp(*command).out.count("had already finished") == 1
+
+
+def test_a_large_sweep_starts_after_composing_a_few_jobs(ratexp, monkeypatch):
+    composed, load = [], ConfigLoaderImpl.load_configuration
+
+    def counting(*arguments, **options):
+        composed.append(None)
+        return load(*arguments, **options)
+
+    def stop(job, folder):
+        raise Interrupted(signal.SIGINT)
+
+    monkeypatch.setattr(ConfigLoaderImpl, "load_configuration", counting)
+    monkeypatch.setattr("ratexp.jobs.worker.train", stop)
+    result = ratexp(*SWEEP, "seed=range(500)", "model.fail=null,[1]", UNTRACKED, code=130)
+    assert len(composed) < 20
+    assert "Jobs such as" in result.err and "model.fail=[1] will fail" in result.err
+
+
+def test_the_time_left_counts_only_the_jobs_of_this_try(monkeypatch):
+    monkeypatch.setattr("time.time", lambda: 600.0)
+    progress = Progress(total=100, skipped=frozenset(range(50)), began=0.0)
+    assert progress.time_left(59) == ", about 40 min left"  # ten jobs took ten minutes
+    assert progress.time_left(50) == progress.time_left(99) == Progress(total=0).time_left(9) == ""

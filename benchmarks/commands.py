@@ -1,0 +1,126 @@
+"""How long a user waits for a command, as ratios between commands that take turns.
+
+python benchmarks/commands.py [report] [start] [twenty]
+
+report  `experiment=mnist` on a new store, against a script that only imports, loads and trains
+start   until the first job of 2,000 starts, against the first of 2
+twenty  a sweep of 20 default jobs, against the first release
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+FIRST_RELEASE = "e96b7cb"
+BARE_SCRIPT = """
+import os
+from ratexp.contracts import Training
+from ratexp.data.mnist import mnist
+from ratexp.models.dbn import DBN
+
+DBN([500, 250, 120, 60, 30, 25, 20, 15, 10, 5]).fit(mnist(os.environ.get("RATEXP_DATA")), Training(0))
+"""
+
+
+@dataclass(frozen=True)
+class Command:
+    """Python's arguments, the source tree to import, and a file whose appearance ends the wait early."""
+
+    arguments: Sequence[str]
+    source: Path = CHECKOUT
+    until: str | None = None
+
+    def measure(self) -> tuple[float, float]:
+        """Run it in an empty folder. Returns the seconds, and the peak GB of all its processes together."""
+        environment = {key: value for key, value in os.environ.items() if key != "MLFLOW_TRACKING_URI"}
+        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
+            began, peak = time.perf_counter(), 0
+            process = psutil.Popen(
+                [sys.executable, *self.arguments],
+                cwd=folder,
+                env=environment | {"PYTHONPATH": str(self.source)},
+                stdout=output,
+                stderr=output,
+            )
+            while process.poll() is None and not (self.until and Path(folder, self.until).exists()):
+                with suppress(psutil.Error):
+                    family = [process, *process.children(recursive=True)]
+                    peak = max(peak, sum(each.memory_info().rss for each in family))
+                time.sleep(0.05)
+            seconds = time.perf_counter() - began
+            if process.returncode:
+                output.seek(0)
+                sys.exit(f"python {' '.join(self.arguments)} failed:\n{output.read()[-1000:]}")
+            if process.returncode is None:
+                process.terminate()
+                process.wait()
+        return seconds, peak / 1e9
+
+
+def train(*overrides: str, source: Path = CHECKOUT, until: str | None = None) -> Command:
+    return Command([str(source / "train.py"), *overrides], source, until)
+
+
+def compare(commands: Mapping[str, Command], repeats: int, warm_up: Sequence[Command]) -> None:
+    """Print each command's median time, and the first's over the second's in each turn."""
+    for command in warm_up:  # fills Numba's cache and the disk's
+        command.measure()
+    turns = [[command.measure() for command in commands.values()] for _ in range(repeats)]
+    for name, results in zip(commands, zip(*turns, strict=True), strict=True):
+        seconds, gigabytes = zip(*results, strict=True)
+        print(f"{name:28} {statistics.median(seconds):6.1f} s {max(gigabytes):5.2f} GB")
+    ratios = [first[0] / second[0] for first, second in turns]
+    print(f"{'ratio':28} {statistics.median(ratios):6.2f}   ({min(ratios):.2f} to {max(ratios):.2f})\n")
+
+
+def report(repeats: int) -> None:
+    command = train("experiment=mnist")
+    compare({"experiment=mnist": command, "bare script": Command(["-c", BARE_SCRIPT])}, repeats, [command])
+
+
+def start(repeats: int) -> None:
+    sweeps = {
+        f"first of {jobs:,} jobs": train(
+            "-m", f"seed=range({jobs})", "hydra.sweep.dir=sweep", until="sweep/0/manifest.json"
+        )
+        for jobs in (2000, 2)
+    }
+    compare(sweeps, repeats, list(sweeps.values())[1:])
+
+
+def twenty(repeats: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        archive, released = Path(scratch, "released.tar"), Path(scratch, "released")
+        subprocess.run(["git", "archive", "-o", archive, FIRST_RELEASE], cwd=CHECKOUT, check=True)
+        shutil.unpack_archive(archive, released)
+        sources = {"20 jobs": CHECKOUT, f"20 jobs at {FIRST_RELEASE}": released}
+        sweeps = {name: train("-m", "seed=range(20)", source=source) for name, source in sources.items()}
+        compare(sweeps, repeats, [train(source=source) for source in sources.values()])
+
+
+if __name__ == "__main__":
+    trials = {trial.__name__: trial for trial in (report, start, twenty)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("trials", nargs="*", metavar="TRIAL", help="by default, all three")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    if unknown := set(options.trials) - trials.keys():
+        parser.error(f"there is no trial {min(unknown)}")
+    if data := os.environ.get("RATEXP_DATA"):
+        os.environ["RATEXP_DATA"] = str(Path(data).resolve())
+    for name in options.trials or trials:
+        trials[name](options.repeats)
