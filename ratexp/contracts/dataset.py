@@ -21,9 +21,9 @@ class Dataset:
 
     Parameters
     ----------
-    train, test : array-like, DataFrame or Samples
+    train, test : array_like, DataFrame or Samples
         A row for each sample. Of two DataFrames, the columns are matched by name.
-    train_labels, test_labels : array-like, optional
+    train_labels, test_labels : array_like, optional
         Whole numbers from 0 that index `label_names`. Without `label_names` any values will do: they are
         numbered in sorted order. A Series is matched to a DataFrame's rows by its index.
     feature_names : sequence of str, optional

@@ -29,8 +29,14 @@ class Training:
     log : callable, optional
         ``log(layer, epoch, metrics)`` records a point of the training curves. Layers count from 1, and
         epoch 0 is before training. A model that continues logs its earlier points again.
-    accelerator, engine, threads, progress
-        As in the config group ``trainer``.
+    accelerator : {"cpu", "gpu"}
+        Where to train. This and the next three are the keys of the config group ``trainer``.
+    engine : {"fast", "reference", "batched"}
+        How a DBN's updates are carried out.
+    threads : int, optional
+        The most threads to use. By default, all cores.
+    progress : bool
+        Whether to show progress bars.
 
     Examples
     --------

@@ -104,12 +104,12 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         ----------
         X : DataFrame or array
             Numbers and text, with any missing cells. An array's columns are named x0, x1, ...
-        decisions : array-like
+        decisions : array_like
             The black box's decision for each row, or its score if `bands` is given. Here and in the other
             methods, a Series is matched to a DataFrame by its index.
         black_box : callable, optional
             Maps rows like X to decisions. It labels mixtures of the rows, which are used if that helps on a
-            validation part. That triples the time, and is tried for up to about 30,000 rows.
+            validation part. That takes several times as long, and is tried for up to about 30,000 rows.
 
         Returns
         -------
@@ -179,7 +179,7 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : DataFrame or array
-        decisions : array-like, optional
+        decisions : array_like, optional
             Each row's real decision. Its reason is then one for that decision, and never for another.
             Without them, every row gets the rule that `predict` uses.
 
@@ -216,9 +216,9 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         ----------
         X : DataFrame or array
             Rows that `fit` did not see. On its own rows the figures are too good.
-        decisions : array-like
+        decisions : array_like
             Each row's real decision.
-        by : column name or array-like, optional
+        by : column name or array_like, optional
             Each row's group. The column need not be a feature.
 
         Returns

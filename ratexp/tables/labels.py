@@ -20,7 +20,7 @@ def match_labels(decisions: ArrayLike, known: Collection[str]) -> np.ndarray:
 
     Parameters
     ----------
-    decisions : array-like
+    decisions : array_like
     known : collection of str
 
     Returns

@@ -178,7 +178,7 @@ def tradeoff(q: ArrayLike, points: int = 200) -> Tradeoff:
 
 
 def large_deviation_rate(q: ArrayLike, max_entropy: float) -> float:
-    """Give D*, such that N draws from q have so low an empirical entropy with chance about 2^(-N D*).
+    """Give the rate R: N draws from q have so low an empirical entropy with a chance of about 2^(-N R).
 
     Parameters
     ----------

@@ -102,9 +102,9 @@ def fit_mu(
         One count for each state of q and of p, in any order. The two need not share states or a size.
     seed : int
         For the resampling.
-    min_count : int
+    min_count : int, default 10
         The fit uses the resolved ranks, where `shallow_counts` reach this.
-    resamples : int
+    resamples : int, default 199
         Behind the interval and the p-value, from 100 to 100,000.
 
     Returns
@@ -139,7 +139,11 @@ def fit_mu_paired(
     ----------
     shallow_states, deep_states : array_like
         Each sample's state in the two layers. Two pandas Series are paired by their index.
-    seed, min_count, resamples : int
+    seed : int
+        For the resampling.
+    min_count : int, default 10
+        As in `fit_mu`.
+    resamples : int, default 199
         As in `fit_mu`.
 
     Returns
@@ -175,7 +179,11 @@ def fit_head(
     ----------
     shallow_states, deep_states : array_like
         Each sample's state in the two layers. Two pandas Series are paired by their index.
-    seed, min_count, resamples : int
+    seed : int
+        For the resampling.
+    min_count : int, default 10
+        As in `fit_mu`.
+    resamples : int, default 199
         As in `fit_mu`.
 
     Returns
@@ -212,7 +220,7 @@ def point_fit(shallow_counts: ArrayLike, deep_counts: ArrayLike, *, min_count: i
     ----------
     shallow_counts, deep_counts : array_like
         One count for each state, in any order.
-    min_count : int
+    min_count : int, default 10
         As in `fit_mu`.
 
     Returns

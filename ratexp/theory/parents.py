@@ -72,7 +72,11 @@ def fit_by_parent(
     ----------
     shallow_states, deep_states : array_like
         Each sample's state in the two layers. Two pandas Series are paired by their index.
-    seed, min_count, resamples : int
+    seed : int
+        For the resampling.
+    min_count : int, default 10
+        As in `ratexp.fit_mu`.
+    resamples : int, default 199
         As in `ratexp.fit_mu`.
 
     Returns
