@@ -51,7 +51,7 @@ def learnergy(data: Tensor, hidden: int) -> RBM:
     return _rbm(model.W, model.a, model.b)
 
 
-def plain_loop(data: Tensor, hidden: int) -> RBM:
+def plain_loop(data: Tensor, hidden: int, reconstruction: str = "sample") -> RBM:
     """PCD-1 as most people would write it."""
     weights = 0.01 * torch.randn(data.shape[1], hidden, device=data.device)
     visible_bias, hidden_bias = data.new_zeros(data.shape[1]), data.new_zeros(hidden)
@@ -59,7 +59,9 @@ def plain_loop(data: Tensor, hidden: int) -> RBM:
     for rows in _batches(data):
         visible = data[rows]
         positive = torch.sigmoid(visible @ weights + hidden_bias)
-        dreamt = torch.bernoulli(torch.sigmoid(chains @ weights.T + visible_bias))
+        dreamt = torch.sigmoid(chains @ weights.T + visible_bias)
+        if reconstruction == "sample":
+            dreamt = torch.bernoulli(dreamt)
         negative = torch.sigmoid(dreamt @ weights + hidden_bias)
         chains = torch.bernoulli(negative)
         weights += RATE / BATCH * (visible.T @ positive - dreamt.T @ negative)

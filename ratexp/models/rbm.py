@@ -18,8 +18,12 @@ _CACHED_VALUES = 1 << 16  # rows are worked through in blocks of this size, whic
 _NEGLIGIBLE = 1e-9  # a label this unlikely cannot move a float32 probability across 1/2
 
 
-def sigmoid(x: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-np.maximum(x, -80)))
+def sigmoid(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """It works in one array, since fresh memory costs more than the arithmetic."""
+    out = np.maximum(x, -80.0, out=out)
+    np.exp(np.negative(out, out=out), out=out)
+    out += 1
+    return np.divide(1, out, out=out)
 
 
 def softplus(x: np.ndarray) -> np.ndarray:
@@ -65,7 +69,7 @@ class RBM:
         """P(h_j = 1 | v), summed over the labels."""
         inputs = self.hidden_input(visible)
         if self.label_weights is None:
-            return sigmoid(inputs)
+            return sigmoid(inputs, out=inputs)
         probabilities = np.zeros_like(inputs)
         for rows in _blocks(inputs):
             block, total = inputs[rows], probabilities[rows]

@@ -29,7 +29,9 @@ def next_states(rbm: RBM, below: np.ndarray, rule: StateRule = "threshold", seed
         return as_bits(probabilities)
     if rule == "probability":
         # Adding 1 rounds tiny values to 0. Their products would be subnormal, which slows a CPU tenfold.
-        return np.minimum((probabilities + 1) - 1, 1)
+        probabilities += 1
+        probabilities -= 1
+        return np.minimum(probabilities, 1, out=probabilities)
     key = [zlib.crc32(np.asarray(array, dtype=np.float32).tobytes()) for array in (rbm.weights, below)]
     random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
     return (random.random(probabilities.shape, dtype=np.float32) < probabilities).view(np.uint8)
@@ -43,10 +45,15 @@ def as_bits(passed: np.ndarray) -> np.ndarray:
 def pass_up(step: Callable[[np.ndarray], np.ndarray], below: Samples, threads: int = 1) -> Samples:
     """Apply `step`, such as one machine's `next_states`, to all rows, in the chunks that encoding uses."""
 
-    def chunk(start: int) -> Samples:
-        passed = step(below.take(slice(start, start + CHUNK_ROWS)))
-        return Samples.from_bits([passed]) if passed.dtype == np.uint8 else Samples(passed, passed.shape[1])
+    first = step(below.take(slice(1)))
+    width, is_binary = first.shape[1], first.dtype == np.uint8
+    stored = np.empty((len(below), -(-width // 8) if is_binary else width), first.dtype)
+
+    def fill(start: int) -> None:
+        rows = slice(start, start + CHUNK_ROWS)
+        passed = step(below.take(rows))
+        stored[rows] = Samples.from_bits([passed]).stored if is_binary else passed
 
     with ThreadPoolExecutor(threads) as pool:
-        chunks = list(pool.map(chunk, range(0, len(below), CHUNK_ROWS)))
-    return Samples(np.concatenate([each.stored for each in chunks]), chunks[0].width)
+        list(pool.map(fill, range(0, len(below), CHUNK_ROWS)))
+    return Samples(stored, width)

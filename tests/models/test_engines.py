@@ -68,23 +68,38 @@ def reference_step(rbm, chains, learner, rows, recipe, draws):
     return machine.rbm(), chains.numpy()
 
 
-def draws_of_fast_step(engine, step):
+def draws_of_fast_step(engine, step, recipe):
     space = engine.space
     for actions, phase in dict.fromkeys(map(tuple, engine.tasks[:, [0, 3]].tolist())):
         groups = []
         if actions & schedule.DREAM:
-            groups = [range(space.inputs.shape[1])] + [[space.inputs.shape[1]]] * bool(engine.labels)
+            groups += [range(space.inputs.shape[1])] * (recipe.reconstruction == "sample")
+            groups += [[space.inputs.shape[1]]] * bool(engine.labels)
         elif actions & (schedule.START_CHAINS | schedule.CHAINS_UP):
             groups = [range(len(space.hidden))]
         for tiles in groups:
             yield np.hstack([fast_draws(engine.key, step, phase, tile, space.batch) for tile in tiles])
 
 
+def on_levels(values):
+    return (values * arithmetic.LEVELS).round() / arithmetic.LEVELS
+
+
 @recipes
-def test_fast_steps_match_the_reference(labels, options):
-    recipe, batch = Recipe(batch_size=70, **options), 70
-    learner = learner_of(random_rbm(131, 67, labels, scale=0.2), 2 * batch + 9, batch)
+@pytest.mark.parametrize(
+    ("real", "reconstruction", "batch"),
+    [(False, "sample", 70), (True, "sample", 70), (False, "probability", 13), (True, "probability", 13)],
+)
+def test_fast_steps_match_the_reference(labels, options, real, reconstruction, batch, monkeypatch):
+    """The reference is given the engine's rounded weights and rounded visible values."""
+    recipe = Recipe(batch_size=batch, reconstruction=reconstruction, **options)
+    learner = learner_of(random_rbm(131, 67, labels, scale=0.2), 2 * batch + 9, batch, real=real)
+    if real:
+        learner.inputs.stored[:] = on_levels(learner.inputs.stored)
+    exact = Machine.reconstruct
+    monkeypatch.setattr(Machine, "reconstruct", lambda *given: tuple(map(on_levels, exact(*given))))
     shuffle, shape = learner.next_shuffle(), (131, 67, labels)
+    error = 2.5e-4 / batch**0.5  # of a mean over the batch of rounded hidden probabilities
     with closing(FastEngine(learner, recipe, threads=1)) as engine:
         space = engine.space
         engine.start_epoch([shuffle], np.full(3, RATE))
@@ -93,7 +108,7 @@ def test_fast_steps_match_the_reference(labels, options):
             rounded, _ = workspace.read_back(space._replace(weights=space.up * space.grids[step]), *shape)
             assert np.abs(rounded.weights - before.weights).max() < 0.51 * space.grids[step] < 0.001
             rows = shuffle.order[step * batch : (step + 1) * batch]
-            draws = list(draws_of_fast_step(engine, step))
+            draws = list(draws_of_fast_step(engine, step, recipe))
             # A draw within rounding error of its probability may fall either way.
             outcomes = [
                 reference_step(rounded, chains, learner, rows, recipe, [one + nudge for one in draws])
@@ -107,7 +122,7 @@ def test_fast_steps_match_the_reference(labels, options):
             expected = min(matching, key=lambda rbm: np.abs(rbm.visible_bias - after.visible_bias).max())
             for name, value in after.arrays().items():
                 change = getattr(expected, name) - getattr(rounded, name)
-                np.testing.assert_allclose(value - getattr(before, name), change, atol=3e-5, err_msg=name)
+                np.testing.assert_allclose(value - getattr(before, name), change, atol=error, err_msg=name)
 
 
 @recipes
@@ -183,9 +198,30 @@ def test_sixteen_bit_sums_do_not_overflow(sign):
     np.testing.assert_allclose(engine.space.activity[0, 64:68, :3] / arithmetic.LEVELS, -0.5, atol=0.001)
 
 
-@pytest.mark.parametrize(("labels", "options"), [(0, {}), (5, {"label_weight": 3, "method": "cd"})], ids=str)
-def test_threads_change_nothing(labels, options):
-    learner = learner_of(random_rbm(300, 200, labels, scale=0.1), 1030, 100)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_dense_sums_do_not_overflow(sign):
+    rbm = random_rbm(1100, 3)
+    rbm.weights[:], rbm.visible_bias[:], rbm.hidden_bias[:] = sign, 50, -1100 * sign
+    learner = learner_of(rbm, 600, 600, real=True)
+    learner.inputs.stored[:] = 1
+    with closing(FastEngine(learner, Recipe(batch_size=600, reconstruction="probability"), 1)) as engine:
+        engine.start_epoch([learner.next_shuffle()], np.zeros(1))
+        engine.run(range(1))
+    np.testing.assert_allclose(engine.space.activity[0, :600, :3] / arithmetic.LEVELS, 0.5, atol=0.001)
+
+
+@pytest.mark.parametrize(
+    ("labels", "real", "options"),
+    [
+        (0, False, {}),
+        (5, False, {"label_weight": 3, "method": "cd"}),
+        (0, True, {"reconstruction": "probability"}),
+        (5, True, {"label_weight": 3}),
+    ],
+    ids=str,
+)
+def test_threads_change_nothing(labels, real, options):
+    learner = learner_of(random_rbm(300, 200, labels, scale=0.1), 1030, 100, real=real)
     results = []
     for threads in (1, 2, 3):
         with closing(FastEngine(copy.deepcopy(learner), Recipe(**options), threads)) as engine:

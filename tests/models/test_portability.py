@@ -29,7 +29,8 @@ from ratexp.models.engines.fast.engine import FastEngine
 from ratexp.models.learner import Learner, untrained
 from ratexp.models.recipe import Recipe
 
-inputs, recipe = Samples.of(np.random.default_rng(0).random((530, 150)) < 0.3), Recipe()
+# Real-valued rows and sampled chains take both the dense and the sparse sums.
+inputs, recipe = Samples.of(np.random.default_rng(0).random((530, 300)) ** 3), Recipe()
 learner = Learner(1, inputs, None, Training(), "", *untrained(inputs, 70, None, recipe, 0, 1))
 engine = FastEngine(learner, recipe, 2)
 engine.start_epoch([learner.next_shuffle()], recipe.rates(530, 1))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ratexp.contracts import Training
+from ratexp.contracts import Dataset, Training
 from ratexp.errors import InputError, Interrupted
 from ratexp.models.dbn import DBN, SupervisedDBN
 from tests.models.machines import ENGINES, clusters, same_weights
@@ -26,13 +26,13 @@ def finished(training, make=network, dataset=DATA):
     return model, points
 
 
-def stop_after(place, training, make=network):
+def stop_after(place, training, make=network, dataset=DATA):
     def log(layer, epoch, scores):
         if (layer, epoch) == place:
             raise Interrupted(signal.SIGTERM)
 
     with pytest.raises(Interrupted):
-        make().fit(DATA, replace(training, log=log))
+        make().fit(dataset, replace(training, log=log))
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -54,6 +54,19 @@ def test_a_broken_run_ends_like_an_unbroken_one(engine, make, tmp_path):
         stop_after(place, training, make)
     model, points = finished(training, make)
     assert same_weights(model, whole) and points == curves
+
+
+@pytest.mark.parametrize("place", [(1, 1), (2, 2)])
+def test_the_fast_engine_finishes_what_the_batched_one_began(place, tmp_path):
+    """Earlier versions trained real-valued layers with the batched engine, whichever was asked for."""
+    grey = Dataset(DATA.train * 0.8 + 0.1, DATA.test * 0.8 + 0.1)
+    stop_after(place, Training(checkpoints=tmp_path, engine="batched"), dataset=grey)
+    _, before = finished(Training(engine="batched"), dataset=grey)
+    _, points = finished(Training(checkpoints=tmp_path), dataset=grey)
+    kept = 3 * (place[0] - 1) + place[1]
+    assert points[:kept] == before[:kept] and len(points) == 6
+    errors = [[scores["reconstruction_error"] for *_, scores in each] for each in (points, before)]
+    assert errors[0] == pytest.approx(errors[1], rel=0.25)
 
 
 def test_a_damaged_checkpoint_is_named(tmp_path):

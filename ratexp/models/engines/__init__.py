@@ -60,8 +60,7 @@ def create(learners: Sequence[Learner], recipe: Recipe) -> Engine:
         from ratexp.models.engines.reference import ReferenceEngine
 
         return ReferenceEngine(learners[0], recipe)
-    all_binary = learners[0].inputs.is_binary and recipe.reconstruction == "sample"
-    if training.engine == "fast" and all_binary:  # sparse sums need binary rows
+    if training.engine == "fast":
         from ratexp.models.engines.fast.engine import FastEngine
 
         return FastEngine(learners[0], recipe, thread_count(training))

@@ -27,13 +27,15 @@ class FastEngine:
         self.features, self.hidden = learner.rbm.weights.shape
         self.space = space = workspace.lay_out(learner, recipe)
         self.labels = workspace.lay_out_labels(learner, space)
+        self.real = workspace.lay_out_real(learner, recipe, space)
         products = space.batch * space.weights.size
         self.steps_at_once = max(1, _PRODUCTS_AT_ONCE // (products * recipe.gibbs_steps))
         most_tiles = max(len(space.hidden), len(space.visible))
         self.threads = max(1, min(threads, most_tiles, _MOST_THREADS, products // _PRODUCTS_PER_THREAD))
         self.tasks = schedule.plan(space, recipe, self.threads)
         self.counters = workspace.aligned(((1 + len(self.tasks)) * schedule.COUNTER_SPACING,), np.int64)
-        self.work = compiled(schedule.work, space, self.labels, self.tasks, self.counters, 0, 0, 0, 0)
+        self.shared = (space, self.labels, self.real, self.tasks, self.counters)
+        self.work = compiled(schedule.work, *self.shared, 0, 0, 0, 0)
         self.finished = threading.Event()
         self.helpers = ThreadPoolExecutor(self.threads)
 
@@ -41,7 +43,7 @@ class FastEngine:
         self.space.order[:], self.key = shuffles[0].order, shuffles[0].key
         self.space.rates[:] = rates
         self.counters[:] = 0
-        workspace.round_weights(self.space)
+        workspace.round_weights(self.space, self.real)
 
     def run(self, steps: range) -> None:
         self.finished.clear()
@@ -58,8 +60,6 @@ class FastEngine:
         self.helpers.shutdown()
 
     def _work(self, stop: int, thread: int) -> None:
-        while not self.work(
-            self.space, self.labels, self.tasks, self.counters, self.key, stop, thread, self.threads
-        ):
+        while not self.work(*self.shared, self.key, stop, thread, self.threads):
             self.finished.wait(_NAP_SECONDS)
         self.finished.set()

@@ -19,8 +19,9 @@ from ratexp.compiled.simd import (
     load,
     store,
 )
+from ratexp.models.engines.fast import dense
 from ratexp.models.engines.fast.arithmetic import LEVELS, magnitude, rounded, sigmoid, sum_rows, uniform
-from ratexp.models.engines.fast.workspace import LabelSpace, Workspace
+from ratexp.models.engines.fast.workspace import LabelSpace, RealSpace, Workspace
 
 
 @kernel
@@ -74,7 +75,9 @@ def weigh_labels(space: Workspace, labels: LabelSpace, start: int, stop: int) ->
 
 
 @kernel
-def follow_labels(space: Workspace, labels: LabelSpace, step: int, size: int, tile: int) -> None:
+def follow_labels(
+    space: Workspace, labels: LabelSpace, real: RealSpace | None, step: int, size: int, tile: int
+) -> None:
     """Add the extra gradient of log P(y | v) to one hidden tile's master weights and biases."""
     first_label = space.inputs.shape[1] * LANES
     scale = space.rates[step] / space.batch * space.extra_label_weight
@@ -91,9 +94,18 @@ def follow_labels(space: Workspace, labels: LabelSpace, step: int, size: int, ti
                 )
         store(load(space.hidden_bias, tile) + hidden * scale, space.hidden_bias, tile)
         store(rounded(hidden * LEVELS), labels.hidden, tile, row)
-    for unit in range(first_label):
-        gradient = sum_rows(labels.hidden, tile, space.rows_on, space.data_counts, unit)
-        store(load(space.weights, tile, unit) + gradient * (scale / LEVELS), space.weights, tile, unit)
+    data_pairs = (space.batch + 1) // 2
+    if real is not None and real.data:
+        dense.pair_activity(real, labels.hidden, tile, data_pairs)
+    for block in range(space.inputs.shape[1]):
+        if real is not None and real.data:
+            dense.sum_gradients(space, real, tile, block, data_pairs)
+        for lane in range(space.units[block]):
+            unit = block * LANES + lane
+            gradient = sum_rows(labels.hidden, tile, space.rows_on, space.data_counts, unit)
+            if real is not None and real.data:
+                gradient = dense.plus_sum(gradient, real, tile, lane)
+            store(load(space.weights, tile, unit) + gradient * (scale / LEVELS), space.weights, tile, unit)
 
 
 @kernel

@@ -11,9 +11,9 @@ import numpy as np
 
 from ratexp.compiled.compiling import inlined
 from ratexp.compiled.intrinsics import atomic_add, atomic_load, atomic_max
-from ratexp.models.engines.fast import gibbs
+from ratexp.models.engines.fast import dense, gibbs
 from ratexp.models.engines.fast import labels as labelling
-from ratexp.models.engines.fast.workspace import LabelSpace, Workspace
+from ratexp.models.engines.fast.workspace import LabelSpace, RealSpace, Workspace
 from ratexp.models.recipe import Recipe
 
 # What a task does: to a block of rows, ...
@@ -56,6 +56,7 @@ def plan(space: Workspace, recipe: Recipe, threads: int) -> np.ndarray:
 def work(
     space: Workspace,
     labels: LabelSpace | None,
+    real: RealSpace | None,
     tasks: Any,
     counters: Any,
     key: int,
@@ -77,7 +78,7 @@ def work(
         for turn in range(count):
             part = (thread * count // threads + turn) % count
             if atomic_max(counters, (1 + first + part) * COUNTER_SPACING, step + 1) <= step:
-                _run(space, labels, actions, step, part, count, key, first_draw(step, phase, part))
+                _run(space, labels, real, actions, step, part, count, key, first_draw(step, phase, part))
                 atomic_add(counters, 0, 1)
         looks = 0
         while atomic_load(counters, 0) < step * len(tasks) + first + count:
@@ -96,6 +97,7 @@ def first_draw(step: int, phase: int, tile: int) -> int:
 def _run(
     space: Workspace,
     labels: LabelSpace | None,
+    real: RealSpace | None,
     actions: int,
     step: int,
     part: int,
@@ -103,11 +105,13 @@ def _run(
     key: int,
     draw: int,
 ) -> None:
-    """One task. Numba leaves out the label's branches when `labels` is None."""
+    """One task. Numba leaves out the branches for `labels` or `real` where that is None."""
     size = min(space.batch, len(space.order) - step * space.batch)
     start, stop = part * space.batch // parts, (part + 1) * space.batch // parts
     if actions & LOAD_DATA:
         gibbs.load_data(space, step, size, start, stop)
+        if real is not None:
+            dense.load_values(space, real, step, size, start, stop)
         if labels is not None:
             labelling.load_labels(space, labels, step, start, min(stop, size))
         if part == 0:
@@ -122,22 +126,24 @@ def _run(
 
     is_labels = part == space.inputs.shape[1]
     if actions & DREAM and not is_labels:
-        gibbs.sample_features(space, step, size, part, key, draw)
+        gibbs.dream_features(space, real, step, size, part, key, draw)
     if labels is not None and actions & DREAM and is_labels:
         labelling.sample_labels(space, labels, step, size, key, draw)
     if actions & LIST_ROWS:
         for tile in range(part, len(space.visible) if is_labels else part + 1):
             gibbs.list_rows(space, tile)
+        if real is not None and not is_labels:
+            dense.pair_rows(space, real, part)
 
     for chains in range(0 if actions & DATA_UP else 1, 2 if actions & CHAINS_UP else 1):
         sampled = chains or actions & START_CHAINS
         gibbs.hidden_activity(
-            space, step, size, part, chains * space.first_chain, key, draw if sampled else -1
+            space, real, step, size, part, chains * space.first_chain, key, draw if sampled else -1
         )
     if labels is not None and actions & SCORE_LABELS:
         labelling.score_labels(space, labels, step, size, part)
     if labels is not None and actions & FOLLOW_LABELS:
-        labelling.follow_labels(space, labels, step, size, part)
+        labelling.follow_labels(space, labels, real, step, size, part)
     if actions & LEARN:
-        gibbs.update_weights(space, step, part)
+        gibbs.update_weights(space, real, step, part)
         gibbs.update_biases(space, step, size, part)

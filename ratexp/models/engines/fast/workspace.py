@@ -23,7 +23,8 @@ _NEVER = -1e4
 
 
 class Workspace(NamedTuple):
-    inputs: np.ndarray  # (samples, feature tiles) uint64
+    inputs: np.ndarray  # (samples, feature tiles) uint64, without rows if the data is real-valued
+    units: np.ndarray  # (visible tiles,): how many lanes of each are units
     order: np.ndarray  # (samples,), this epoch's
     rates: np.ndarray  # (steps,), this epoch's
 
@@ -62,6 +63,21 @@ class LabelSpace(NamedTuple):
     scores: np.ndarray  # (hidden tiles, batch, labels): each tile's share of log P(y | v)
     surprise: np.ndarray  # (batch, labels): the one-hot label less P(y | v)
     hidden: np.ndarray  # like `activity`, for the gradient of log P(y | v)
+
+
+class RealSpace(NamedTuple):
+    """A pair is two int16s in one int32."""
+
+    data: bool  # whether the data's features have real values
+    chains: bool  # and whether the chains' have
+    inputs: np.ndarray  # (samples, features) float32, if `data`
+    values: np.ndarray  # (rows, feature tiles * 64) int16: LEVELS * each feature
+    unit_pairs: np.ndarray  # the same memory as (rows, pairs of features)
+    paired_rows: np.ndarray  # the first row of each pair of real-valued rows
+    row_pairs: np.ndarray  # (feature tiles, pairs of rows, 64): `values`
+    activity_pairs: np.ndarray  # (hidden tiles, pairs of rows, 64): `activity`
+    up_pairs: np.ndarray  # (hidden tiles, pairs of features, 64): `up`
+    sums: np.ndarray  # (hidden tiles, first_chain, 64) float32: the last product
 
 
 def tiles(units: int) -> int:
@@ -125,7 +141,12 @@ def lay_out(learner: Learner, recipe: Recipe) -> Workspace:
     weighed = hidden_tiles if recipe.label_weight != 1 else 0
 
     return Workspace(
-        words(learner.inputs.stored),
+        words(learner.inputs.stored)
+        if learner.inputs.is_binary
+        else np.zeros((0, tiles(features)), np.uint64),
+        np.array(
+            [min(LANES, count - first) for count in (features, labels) for first in range(0, count, LANES)]
+        ),
         np.zeros(samples, np.int64),
         np.zeros(recipe.steps(samples), np.float32),
         tiled(weights),
@@ -162,17 +183,44 @@ def lay_out_labels(learner: Learner, space: Workspace) -> LabelSpace | None:
         aligned((tiles(size) * LANES,), np.float32),
         aligned((weighed, space.batch, size), np.float32),
         aligned((space.batch, size), np.float32),
-        aligned((weighed, space.batch, LANES), np.int16),
+        aligned((weighed, space.first_chain, LANES), np.int16),
     )
 
 
-def round_weights(space: Workspace) -> None:
+def lay_out_real(learner: Learner, recipe: Recipe, space: Workspace) -> RealSpace | None:
+    data, chains = not learner.inputs.is_binary, recipe.reconstruction == "probability"
+    if not data and not chains:
+        return None
+    inputs = np.ascontiguousarray(learner.inputs.stored if data else np.zeros((0, 0)), np.float32).view()
+    inputs.flags.writeable = False  # as some data is, which would otherwise be compiled for again
+    feature_tiles, hidden_tiles = space.inputs.shape[1], len(space.hidden)
+    values = aligned((2 * space.first_chain, feature_tiles * LANES), np.int16)
+    firsts = [0] * data + [space.first_chain] * chains
+    paired_rows = np.concatenate([first + np.arange(0, space.batch, 2) for first in firsts])
+    return RealSpace(
+        data,
+        chains,
+        inputs,
+        values,
+        values.view(np.int32),
+        paired_rows,
+        aligned((feature_tiles, len(paired_rows), LANES), np.int32),
+        aligned((hidden_tiles, len(paired_rows), LANES), np.int32),
+        aligned((hidden_tiles, -(-learner.inputs.width // 2), LANES), np.int32),
+        aligned((hidden_tiles, space.first_chain, LANES), np.float32),
+    )
+
+
+def round_weights(space: Workspace, real: RealSpace | None) -> None:
     """Derive the 16-bit tables from the master copy alone, so that a checkpoint need not hold them."""
     np.abs(space.weights).max(axis=1, out=space.peaks)
     space.grids[0] = max(space.peaks.max(), 1e-6) / LEVELS
     space.up[...] = np.rint(space.weights / space.grids[0])
     squares = space.up.reshape(len(space.up), -1, LANES, LANES)
     space.down.reshape(len(space.down), -1, LANES, LANES)[...] = squares.transpose(1, 0, 3, 2)
+    if real is not None:
+        halves = real.up_pairs.view(np.int16)
+        halves[..., 0::2], halves[..., 1::2] = (space.up[:, odd : 2 * halves.shape[1] : 2] for odd in (0, 1))
 
 
 def read_back(space: Workspace, features: int, hidden: int, label_count: int) -> tuple[RBM, np.ndarray]:
