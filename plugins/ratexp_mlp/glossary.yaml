@@ -1,3 +1,6 @@
+options:
+  model=mlp: an ordinary neural network
+
 tables:
   training:
     columns:

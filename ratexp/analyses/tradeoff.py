@@ -96,11 +96,11 @@ def _finding(fitted: pd.DataFrame) -> str:
     )
     finding = (
         f"Layer {nearest.deep} distorts layer {nearest.shallow} by {nearest.distortion:.3f} bits, which is "
-        f"{nearest.above_curve:.3f} more than the best explanation of the same entropy would"
+        f"{nearest.above_curve:z.3f} more than the best explanation of the same entropy would"
     )
     if len(fitted) > 1:
         finding += (
             f". It is the nearest to its trade-off curve, and layer {farthest.deep} is the farthest, "
-            f"{farthest.above_curve:.3f} bits above"
+            f"{farthest.above_curve:z.3f} bits above"
         )
     return finding + "."

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -11,8 +12,10 @@ from ratexp.contracts import Report
 from ratexp.contracts.result import Result, by_layer, tables_of
 from ratexp.errors import RatexpError
 from ratexp.jobs.mirroring import Mirroring
-from ratexp.report.sweep_page import write_sweep_page
+from ratexp.report.answer import SWEEP
+from ratexp.report.sweep_page import JobRecord, job_table, outcomes, write_sweep_page
 from ratexp.store import RunFolder, SweepFolder
+from ratexp.store.manifest import Status
 from ratexp.store.results import write_result
 from ratexp.tracking.address import MlflowStore
 
@@ -28,39 +31,28 @@ def refresh(sweep: SweepFolder, store: MlflowStore | None) -> dict[str, pd.DataF
     return tables
 
 
-def summarise(sweep: SweepFolder, problems: Mapping[str, str] | None = None) -> dict[str, pd.DataFrame]:
+def summarise(
+    sweep: SweepFolder, problems: Mapping[str, str] | None = None, reason: str | None = None
+) -> dict[str, pd.DataFrame]:
     """Write the sweep's tables, figures and report, and return the tables.
 
     `problems` holds, by folder, the failures that a job's own manifest could not or should not record.
+    `reason` is what stopped the sweep itself, if anything did.
     """
     from ratexp.analyses.sweep import compare_jobs
     from ratexp.plots.style import paper_style
 
-    planned = sweep.manifest.planned
-    keys = list(planned[0]) if planned else []
-    jobs, layers, controls = [], [], []
-    rules: dict[str, pd.DataFrame] = {}
-    for run in sweep.runs():
-        job, tables = _read_job(sweep, run, (problems or {}).get(str(run.path)))
-        jobs.append(job)
-        keys = keys or list(job["swept"])
+    jobs = _read_jobs(sweep, problems or {}, with_results=True)
+    keys = list(dict.fromkeys(key for job in jobs for key in job.swept))
+    layers, controls = [], []
+    for job in jobs:
+        tables = tables_of(job.results)
         if "layers" in tables:
-            layers.append(by_layer(tables).assign(**job["swept"], job=job["job"]))
+            layers.append(by_layer(tables).assign(**job.swept, job=job.number))
         if len(tables.get("controls", ())) and {"control", "deep", "mu"} <= set(tables["controls"]):
-            controls.append(tables["controls"].assign(**job["swept"]))
-        if len(tables.get("rules", ())):
-            setting = " ".join(f"{key}={value}" for key, value in job["swept"].items() if key != "seed")
-            rules.setdefault(setting or "rules", tables["rules"])
-    started = {job["job"] for job in jobs}
-    jobs += [
-        {"job": n, "swept": s, "outcome": "not started"} for n, s in enumerate(planned) if n not in started
-    ]
+            controls.append(tables["controls"].assign(**job.swept))
 
-    job_table = pd.DataFrame(
-        [job.pop("swept") | job for job in jobs], columns=["job", *keys, "outcome", "reason", "folder"]
-    )
-    job_table = job_table.sort_values("job", ignore_index=True)
-    tables = {"jobs": job_table, "summary": pd.DataFrame(columns=[*keys, *_EMPTY_SUMMARY, "job"])}
+    tables = {"jobs": job_table(jobs), "summary": pd.DataFrame(columns=[*keys, *_EMPTY_SUMMARY, "job"])}
     comparison = Report()
     if layers:
         summary = pd.concat(layers).sort_values(["job", "layer"], ignore_index=True)
@@ -68,32 +60,65 @@ def summarise(sweep: SweepFolder, problems: Mapping[str, str] | None = None) -> 
         with paper_style():
             comparison = compare_jobs(tables["summary"], keys, pd.concat(controls) if controls else None)
     tables = {**comparison.tables, **tables}
-    findings = [_outcomes(job_table), *comparison.findings]
-    result = Result.of("sweep", Report({}, tables, comparison.figures, findings), {})
+    findings = [outcomes(jobs), *comparison.findings]
+    result = Result.of(SWEEP, Report({}, tables, comparison.figures, findings, {"jobs": _about(jobs)}), {})
     write_result(sweep.path, result, comparison.plots)
-    write_sweep_page(sweep, result, rules)
+    is_whole = not reason and all(job.outcome == "finished" for job in jobs)
+    write_sweep_page(sweep, jobs, result, "finished" if is_whole else "failed", reason)
     return tables
 
 
-def _read_job(
-    sweep: SweepFolder, run: RunFolder, problem: str | None
-) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
-    """A row of jobs.csv, and the job's tables if it finished, or failed only in an analysis."""
+def write_interim_page(sweep: SweepFolder, status: Status, reason: str | None = None) -> None:
+    """Write the page of a sweep that has begun or was stopped: its jobs so far, and no comparison."""
+    write_sweep_page(sweep, _read_jobs(sweep, {}, with_results=False), None, status, reason)
+
+
+def _read_jobs(sweep: SweepFolder, problems: Mapping[str, str], *, with_results: bool) -> list[JobRecord]:
+    """Every job in order, also those that have not started."""
+    jobs = [_read_job(sweep, run, problems.get(str(run.path)), with_results) for run in sweep.runs()]
+    started, planned = {job.number for job in jobs}, enumerate(sweep.manifest.planned)
+    jobs += [JobRecord(number, swept, "not started") for number, swept in planned if number not in started]
+    return sorted(jobs, key=lambda job: job.number)
+
+
+def _read_job(sweep: SweepFolder, run: RunFolder, problem: str | None, with_results: bool) -> JobRecord:
+    """A job has results if it finished, or failed only in an analysis."""
     folder = run.path.relative_to(sweep.path).as_posix()
-    job: dict[str, Any] = {"job": int(folder) if folder.isdecimal() else -1, "swept": {}, "folder": folder}
+    job = JobRecord(int(folder) if folder.isdecimal() else -1, {}, "failed", problem, folder)
     try:
-        manifest = run.manifest
+        job = replace(job, manifest=(manifest := run.manifest))
         if manifest.sweep:
-            job |= {"job": manifest.sweep.job, "swept": manifest.sweep.swept}
+            job = replace(job, number=manifest.sweep.job, swept=manifest.sweep.swept)
         if problem and problem != manifest.reason:
-            return job | {"outcome": "failed", "reason": problem}, {}
-        tables = tables_of(run.results()) if manifest.status in ("finished", "failed") else {}
-        return job | {"outcome": manifest.status, "reason": manifest.reason}, tables
+            return job
+        results = run.results() if with_results and manifest.status in ("finished", "failed") else []
+        return replace(job, outcome=manifest.status, reason=manifest.reason, results=results)
     except RatexpError as error:
-        return job | {"outcome": "failed", "reason": str(error)}, {}
+        return replace(job, reason=str(error))
 
 
-def _outcomes(jobs: pd.DataFrame) -> str:
-    counts = jobs["outcome"].value_counts()
-    others = "".join(f", {count} {outcome}" for outcome, count in counts.items() if outcome != "finished")
-    return f"{counts.get('finished', 0)} of {len(jobs)} jobs finished{others}."
+def _about(jobs: Sequence[JobRecord]) -> dict[str, Any]:
+    """What the sweep's answer needs, beyond its tables."""
+    tasks: dict[str, set[str]] = {}
+    guesses = set()
+    for job in jobs:
+        guess = next(
+            (r.metrics["guess_fidelity"] for r in job.results if "guess_fidelity" in r.metrics), None
+        )
+        if job.manifest and guess is not None:
+            # The data's hash would not do: models may cut one table into different bits.
+            data = job.manifest.config.get("data", {})
+            task = [
+                job.manifest.choices.get("data"),
+                data.get("path"),
+                data.get("label"),
+                data.get("seed"),
+                guess,
+            ]
+            tasks.setdefault(job.setting, set()).add(repr(task))
+            guesses.add(guess)
+    return {
+        "read_tables": any("columns" in result.tables for job in jobs for result in job.results),
+        "same_data": len(set(map(frozenset, tasks.values()))) <= 1,
+        "guess_fidelity": sorted(guesses),
+    }

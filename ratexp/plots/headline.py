@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ratexp.contracts import Plot
 from ratexp.plots.controls import control_look
-from ratexp.plots.means import SPREAD, commonest_jobs, draw_means, note_jobs
-from ratexp.plots.style import BLACK, as_text, panels
+from ratexp.plots.means import SPREAD, JobCounts
+from ratexp.plots.style import BLACK, SKY, as_text, panels
 
 TITLES = {
     "explained_all_ranks": "All ranks, as in the talk",
@@ -22,12 +24,17 @@ SHARES = [*TITLES, "explained_head"]
 MUS = {share: share.replace("explained", "mu") for share in SHARES}
 MAX_WIDTH_TICKS = 12
 CAPTION = (
-    "The share of D(p||q) that the best escort of a layer accounts for in the next one. All ranks describe "
-    "these samples, with no state left out. Resolved ranks estimate the distributions behind them, and a "
-    "hollow point rests on the head of an undersampled pair. By parent, each deep state is matched with the "
-    "shallow state that feeds it most. A cross marks a mu below 1, which is no compression "
-    "however well it fits. A point is missing where there is nothing to fit."
+    "How much of the change from one layer to the next the theory accounts for: 1 is all of it. Depth runs "
+    "to the right. Left: over all ranks, which only describes these rows. Middle: on the resolved ranks, "
+    "where states are common enough to measure. Right: state by state. A point is missing where there is "
+    "nothing to fit."
 )
+_HEAD, _FLATTER = "trained, head only", "trained, μ < 1: flatter"
+_REMARKS = {
+    _HEAD: "A pale point rests on the head of an undersampled pair.",
+    _FLATTER: "A cross marks a mu below 1, which is no compression however well it fits.",
+}
+_Draw = Callable[..., None]
 
 
 def plot_headline(pairs: pd.DataFrame, controls: pd.DataFrame | None, layers: pd.DataFrame) -> Plot:
@@ -39,27 +46,33 @@ def plot_headline(pairs: pd.DataFrame, controls: pd.DataFrame | None, layers: pd
     if controls is not None and {"control", "deep"} <= set(controls):
         fits = pd.concat([fits, controls[controls["control"] != "trained"]], ignore_index=True)
     means = _means(fits)
-    settings, usual_jobs = list(means.groupby("setting", sort=False)), commonest_jobs(means, SHARES)
+    settings, jobs = list(means.groupby("setting", sort=False)), JobCounts(means, SHARES)
     figure, all_axes = panels(3 * len(settings), 3, size=(2.5, 2.3))
-    keys: dict[str, Any] = {}
+    keys: dict[str, Line2D] = {}
+
+    def draw(axes: Axes, x: pd.Series, rows: pd.DataFrame, y: str, **look: Any) -> None:
+        keys[look["label"]] = Line2D([], [], **look)
+        if "setting" in pairs and look["label"] != _FLATTER:
+            jobs.draw(axes, x, rows, y, **look)
+        else:
+            axes.plot(x, rows[y], **look)
+
     for index, (setting, rows) in enumerate(settings):
         row_of_axes = all_axes[3 * index : 3 * index + 3]
         for axes, (share, title) in zip(row_of_axes, TITLES.items(), strict=True):
-            _draw_reading(axes, rows, share, usual_jobs)
+            _draw_reading(axes, rows, share, draw)
             _mark_depth(axes, layers[layers["setting"] == setting] if "setting" in layers else layers)
             name = f"{as_text(setting)}\n" if len(settings) > 1 and axes is row_of_axes[0] else ""
             axes.set_title(name + title, loc="left", y=1)
             axes.tick_params(labelleft=axes is row_of_axes[0])
-            keys |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
         row_of_axes[0].set_ylabel("share explained")
-    if len(keys) > 1:
+    if keys.keys() - {"trained"}:
         figure.set_figheight(figure.get_figheight() + 0.2 + 0.2 * (len(keys) > 4))
         names = sorted(keys, key=lambda name: (not name.startswith("trained"), name))
         figure.legend([keys[name] for name in names], names, loc="outside lower center", ncols=4)
-    averaged = means.filter(like="_jobs").max(axis=None) > 1
-    if averaged:
-        note_jobs(figure, usual_jobs)
-    return Plot(figure, means, f"{CAPTION} {SPREAD}" if averaged else CAPTION)
+    jobs.add_key(figure)
+    remarks = [remark for name, remark in _REMARKS.items() if name in keys] + [SPREAD] * ("setting" in pairs)
+    return Plot(figure, means, " ".join([CAPTION, *remarks]))
 
 
 def _means(fits: pd.DataFrame) -> pd.DataFrame:
@@ -80,31 +93,31 @@ def _means(fits: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _draw_reading(axes: Axes, means: pd.DataFrame, share: str, usual_jobs: int) -> None:
+def _draw_reading(axes: Axes, means: pd.DataFrame, share: str, draw: _Draw) -> None:
     for control, rows in means.groupby("control", sort=False):
         beside, look = control_look(control)
         if control == "trained":
             look |= {"linewidth": 1.8, "markersize": 4.5, "zorder": 4}
-            _draw_trained(axes, rows, share, usual_jobs, look)
+            _draw_trained(axes, rows, share, draw, look)
             if share == "explained":
-                hollow = look | {"mfc": "white", "linestyle": "", "label": "trained, head only"}
-                _draw_trained(axes, rows, "explained_head", usual_jobs, hollow)
+                pale = look | {"color": SKY, "linestyle": "", "label": _HEAD}
+                _draw_trained(axes, rows, "explained_head", draw, pale)
         elif rows[share].notna().any() and (control != "thinned" or share == "explained_all_ranks"):
             look |= {"linewidth": 0.8, "markersize": 3, "alpha": 0.75}
             if control == "thinned":  # each point is a pair of its own
                 look |= {"linestyle": "", "markersize": 6, "zorder": 5}
-            draw_means(axes, rows["deep"] + beside, rows, share, usual_jobs, **look)
+            draw(axes, rows["deep"] + beside, rows, share, **look)
     axes.set(ylim=(-0.04, 1.04), yticks=[0, 0.25, 0.5, 0.75, 1], yticklabels=["0", "", "0.5", "", "1"])
     axes.grid(axis="y", color="#EBEBEB", linewidth=0.6)
     axes.set_axisbelow(True)
 
 
-def _draw_trained(axes: Axes, rows: pd.DataFrame, share: str, usual_jobs: int, look: dict[str, Any]) -> None:
+def _draw_trained(axes: Axes, rows: pd.DataFrame, share: str, draw: _Draw, look: dict[str, Any]) -> None:
     if rows[share].notna().any():
-        draw_means(axes, rows["deep"], rows, share, usual_jobs, **look)
+        draw(axes, rows["deep"], rows, share, **look)
     if len(flatter := rows[rows[MUS[share]] < 1].dropna(subset=share)):
         cross: dict[str, Any] = {"color": BLACK, "markersize": 7, "markeredgewidth": 0.9, "zorder": 6}
-        axes.plot(flatter["deep"], flatter[share], "x", label="trained, μ < 1: flatter", **cross)
+        draw(axes, flatter["deep"], flatter, share, marker="x", linestyle="", label=_FLATTER, **cross)
 
 
 def _mark_depth(axes: Axes, layers: pd.DataFrame) -> None:

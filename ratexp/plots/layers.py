@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
@@ -29,10 +30,11 @@ def layer_colours(layers: Sequence[int]) -> dict[int, Any]:
     return {layer: colormaps["viridis"](_layer_scale(layers)(layer)) for layer in layers}
 
 
-def layer_key(figure: Figure, layers: Sequence[int]) -> None:
-    """A legend from the first panel's labels, or a colour bar where there are too many layers for one."""
+def layer_key(figure: Figure, layers: Sequence[int], keys: Sequence[Artist] = ()) -> None:
+    """A legend of `keys` or the first panel's labels, or a colour bar where there are too many layers."""
     if len(layers) <= _LEGEND_LIMIT:
-        figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center")
+        handles = keys or figure.axes[0].get_legend_handles_labels()[0]
+        figure.legend(handles=handles, loc="outside right center")
     else:
         bar = figure.colorbar(ScalarMappable(_layer_scale(layers), "viridis"), ax=figure.axes, label="layer")
         bar.ax.set_ylim(min(layers), max(layers))

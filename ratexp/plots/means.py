@@ -2,42 +2,52 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from ratexp.plots.style import GREY
 
-SPREAD = "Points are means over seeds, and bars one standard deviation."
+SPREAD = "A filled point is a mean over jobs, with bars of one standard deviation. A hollow one is one job."
 
 
-def draw_means(axes: Axes, x: pd.Series, rows: pd.DataFrame, y: str, usual_jobs: int, **look: Any) -> None:
-    """Draw column `y`, with bars of `y`_sd and the numbers of `mark_jobs`."""
-    axes.errorbar(x, rows[y], rows[f"{y}_sd"].fillna(0), elinewidth=0.7, **look)
-    mark_jobs(axes, x, rows, y, usual_jobs, look["color"])
+class JobCounts:
+    """Draws the means in a table's `columns`, and tells how many jobs stand behind each point."""
 
+    def __init__(self, table: pd.DataFrame, columns: Sequence[str]) -> None:
+        jobs = table.filter([f"{column}_jobs" for column in columns]).melt()["value"]
+        self.usual = int(jobs[jobs > 1].mode().max()) if (jobs > 1).any() else 0
+        self._drawn: set[int] = set()
 
-def mark_jobs(axes: Axes, x: pd.Series, rows: pd.DataFrame, y: str, usual_jobs: int, colour: Any) -> None:
-    """Write `y`_jobs beside each point where it is not the usual number."""
-    for place, height, jobs in zip(x, rows[y], rows[f"{y}_jobs"], strict=True):
-        if jobs not in (0, usual_jobs):
-            note = axes.annotate(
-                str(jobs), (place, height), (3, 3), textcoords="offset points", color=colour, size=6.5
-            )
-            note.set_in_layout(False)
+    def draw(self, axes: Axes, x: pd.Series, rows: pd.DataFrame, y: str, **look: Any) -> None:
+        """Draw column `y` with bars of `y`_sd, hollow for one job, and with `y`_jobs where unusual."""
+        jobs = rows[f"{y}_jobs"]
+        self._drawn |= set(jobs) - {0}
+        if (jobs > 1).any():
+            axes.errorbar(x, rows[y], rows[f"{y}_sd"].fillna(0), elinewidth=0.7, **look)
+        else:
+            axes.plot(x, rows[y], **look | {"mfc": "white"})
+        if (jobs > 1).any() and (alone := jobs == 1).any():
+            hollow = {"mfc": "white", "linestyle": "", "label": None, "zorder": look.get("zorder", 2) + 0.5}
+            axes.plot(x[alone], rows[y][alone], **look | hollow)
+        for place, height, count in zip(x, rows[y], jobs, strict=True):
+            if count not in (0, 1, self.usual):
+                style = {"textcoords": "offset points", "color": look["color"], "size": 6.5}
+                axes.annotate(str(count), (place, height), (3, 3), **style).set_in_layout(False)
 
-
-def commonest_jobs(table: pd.DataFrame, columns: list[str]) -> int:
-    """The number of jobs behind most of these columns' points."""
-    jobs = table[[f"{column}_jobs" for column in columns]].melt()["value"]
-    return int(jobs[jobs > 0].mode().max()) if jobs.any() else 0
-
-
-def note_jobs(figure: Figure, usual_jobs: int, start: str = "") -> None:
-    """Say above the figure how many jobs stand behind a point that has no number."""
-    if usual_jobs:
-        jobs = f"{usual_jobs} job{'s' * (usual_jobs > 1)}"
-        note = f"{start}{jobs} behind each point, unless a number says otherwise"
-        figure.suptitle(note, x=0.99, ha="right", color=GREY, size=7)
+    def add_key(self, figure: Figure) -> None:
+        """Above the figure, an entry for each kind of point that was drawn."""
+        point: dict[str, Any] = {"color": GREY, "marker": "o", "linestyle": ""}
+        keys = []
+        if means := self._drawn - {1}:
+            jobs = f"{self.usual} jobs" + ", or the number beside it," * (means != {self.usual})
+            keys.append(Line2D([], [], label=f"mean of {jobs} ± 1 s.d.", **point))
+        if 1 in self._drawn:
+            keys.append(Line2D([], [], label="one job", mfc="white", **point))
+        if keys:
+            figure.set_figheight(figure.get_figheight() + 0.2)
+            figure.legend(handles=keys, loc="outside upper left", ncols=2, fontsize=7, handletextpad=0)

@@ -2,28 +2,37 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections.abc import Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from ratexp.contracts import Plot
 from ratexp.plots.controls import control_look
 from ratexp.plots.layers import layer_colours, layer_key
-from ratexp.plots.means import SPREAD, commonest_jobs, draw_means, mark_jobs, note_jobs
+from ratexp.plots.means import SPREAD, JobCounts
+from ratexp.plots.settings import short_values
 from ratexp.plots.style import COLOURS, GREY, MARKERS, as_text, panels
 
 MAX_CONTROL_ROWS = 4
 BAND_BITS = 2
+_NAMED_SETTINGS = 2 * len(COLOURS)
+_NAMED_VALUES = 12
+_WIDE_RANGE = 100  # a key whose values span this factor gets a log axis, as a learning rate always does
+_RATES = ("learning_rate", "lr")
 _LABELS = {
     "layer": "layer",
     "width": "width of the layer",
     "explained_all_ranks": "share explained, all ranks",
+    "explained_by_parent": "share explained, by parent",
+    "max_bits": "budget (bits)",
     "mu": "μ from the layer below",
     "resolution": "resolution H[s] (bits)",
     "explained": "share explained, resolved ranks",
@@ -41,86 +50,102 @@ _LABELS = {
 
 
 def by_layer_plot(means: pd.DataFrame) -> Plot:
-    caption = f"μ and resolution by layer. {SPREAD} Only pairs with status ok have a μ."
-    return Plot(_by_setting(means, [("layer", "mu"), ("layer", "resolution")]), means, caption)
+    caption = "μ and resolution by layer. A pair of layers that cannot be fitted has no μ."
+    return _by_setting(means, [("layer", "mu"), ("layer", "resolution")], caption)
+
+
+def explained_plot(means: pd.DataFrame) -> Plot:
+    """The headline's readings, where there are too many settings to give each its own row."""
+    readings = [name for name in ("explained_all_ranks", "explained", "explained_by_parent") if name in means]
+    caption = "The share of the change from the layer below that the best escort accounts for."
+    return _by_setting(means, [("layer", name) for name in readings], caption)
 
 
 def aligned_plot(means: pd.DataFrame, axis: str) -> Plot:
     """Set networks of different shapes side by side, on an axis of `width` or of `resolution`."""
     measures = [measure for measure in ("mu", "explained", "explained_all_ranks") if measure in means]
-    figure = _by_setting(means, [(axis, measure) for measure in measures])
-    for axes in figure.axes:
+    caption = f"Each pair's fit at the {axis} of its deeper layer, so that depth runs to the right."
+    plot = _by_setting(means, [(axis, measure) for measure in measures], caption)
+    for axes in plot.figure.axes:
         if axis == "width":
             axes.set_xscale("log", base=2)
             axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
             axes.xaxis.set_minor_locator(NullLocator())
         axes.invert_xaxis()
-    caption = f"Each pair's fit at the {axis} of its deeper layer, so that depth runs to the right. {SPREAD}"
-    return Plot(figure, means, caption)
+    return plot
 
 
 def fidelity_plot(means: pd.DataFrame) -> Plot:
-    caption = f"Held-out agreement with the label when each state answers with its majority. {SPREAD}"
-    return Plot(_by_setting(means, [("bits", "fidelity"), ("layer", "fidelity")]), means, caption)
+    caption = "The held-out fidelity when each state answers with its commonest label."
+    return _by_setting(means, [("bits", "fidelity"), ("layer", "fidelity")], caption)
 
 
 def rule_fidelity_plot(means: pd.DataFrame) -> Plot:
     caption = (
-        "Held-out agreement with the label when only the printed rules are applied. Lines join each model's "
-        "best layers. A tree's rules are its paths, and a network's come from a search, so a gap may be the "
-        f"search's doing: each job's report has that control. {SPREAD}"
+        "The held-out fidelity of the printed rules, at the bits and conditions that they use. Lines join "
+        "each setting's best layers. A tree's rules are its paths, and a network's come from a search, so a "
+        "gap may be the search's doing: each job's page has that control."
     )
-    figure = _by_setting(means, [("rule_bits", "rule_fidelity"), ("conditions", "rule_fidelity")])
-    return Plot(figure, means, caption)
+    return _by_setting(means, [("rule_bits", "rule_fidelity"), ("conditions", "rule_fidelity")], caption)
+
+
+def equal_bits_plot(table: pd.DataFrame) -> Plot:
+    has_rules = "rule_fidelity" in table
+    measures = ("rule_fidelity", "conditions") if has_rules else ("fidelity",)
+    caption = (
+        f"The fidelity of each setting's best {'rules' if has_rules else 'layer'} within a budget of bits"
+    )
+    caption += ", and the length of those rules (shorter is better)." if has_rules else "."
+    return _by_setting(table, [("max_bits", measure) for measure in measures], caption)
 
 
 def label_cost_plot(cost: pd.DataFrame, measures: Sequence[str]) -> Plot:
-    figure = _by_setting(cost, [("layer", measure) for measure in measures])
-    for axes, measure in zip(figure.axes, measures, strict=True):
+    caption = "What labels cost: the supervised network minus the unsupervised one of the same seed."
+    plot = _by_setting(cost, [("layer", measure) for measure in measures], caption)
+    for axes, measure in zip(plot.figure.axes, measures, strict=True):
         axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
         axes.set_ylabel(f"Δ {_LABELS[measure]}")
-    caption = (
-        f"What labels cost: the supervised network minus the unsupervised one of the same seed. {SPREAD}"
-    )
-    return Plot(figure, cost, caption)
+    return plot
 
 
 def generation_plot(means: pd.DataFrame) -> Plot:
     measures = [measure for measure in ("label_distance", "alpha") if measure in means]
-    figure = _by_setting(means, [("layer", measure) for measure in measures])
+    caption = "How far each layer's samples are from the data's labels."
+    plot = _by_setting(means, [("layer", measure) for measure in measures], caption)
     if "alpha" in measures:
-        figure.axes[1].axhline(2, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
-    caption = f"How far each layer's samples are from the data's labels. Zipf's law is α = 2. {SPREAD}"
-    return Plot(figure, means, caption)
+        axes = plot.figure.axes[1]
+        zipf = axes.axhline(2, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
+        axes.legend([zipf], ["Zipf's law, α = 2"])
+    return plot
 
 
 def controls_plot(controls: pd.DataFrame) -> Plot:
     """A row of panels for each setting, and in each panel a line for each control."""
     measures = [measure for measure in ("mu", "explained", "label_information") if measure in controls]
-    settings, usual_jobs = list(controls.groupby("setting", sort=False)), commonest_jobs(controls, measures)
+    settings, jobs = list(controls.groupby("setting", sort=False)), JobCounts(controls, measures)
     figure, all_axes = panels(len(settings) * len(measures), len(measures), size=(3.0, 2.8))
+    keys = {}
     for axes, ((setting, rows), measure) in zip(all_axes, product(settings, measures), strict=True):
         for kind, points in rows[rows["control"] != "thinned"].groupby("control", sort=False):
             beside, look = control_look(kind)
-            draw_means(axes, points["layer"] + beside, points, measure, usual_jobs, **look)
+            jobs.draw(axes, points["layer"] + beside, points, measure, **look)
+            keys[kind] = Line2D([], [], **look)
         axes.set(xlabel="deeper layer of the pair", ylabel=_LABELS[measure])
         axes.set_title(as_text(setting) if len(settings) > 1 else "")
         axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
-    figure.legend(
-        *all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2 * len(measures)
-    )
-    note_jobs(figure, usual_jobs)
-    return Plot(
-        figure, controls, f"The trained model beside its controls, where each can be fitted. {SPREAD}"
-    )
+    figure.legend(handles=list(keys.values()), loc="outside lower center", ncols=2 * len(measures))
+    jobs.add_key(figure)
+    caption = f"The trained model beside its controls, where each can be fitted. {SPREAD}"
+    return Plot(figure, controls, caption)
 
 
 def mu_by_key_plot(by_key: pd.DataFrame, axis: str, architectures_differ: bool) -> Plot:
     """A panel for each key, and in each a line for each layer, or each band of `width` or `resolution`."""
     figure, all_axes = panels(by_key["key"].nunique(), size=(4.0, 3.1))
-    bands, usual_jobs = sorted(set(by_key[axis]), reverse=axis != "layer"), commonest_jobs(by_key, ["mu"])
+    bands, jobs = sorted(set(by_key[axis]), reverse=axis != "layer"), JobCounts(by_key, ["mu"])
     depths = bands if axis == "layer" else list(range(len(bands)))
     colours = dict(zip(bands, layer_colours(depths).values(), strict=True))
+    is_cut = False
     for axes, (key, rows) in zip(all_axes, by_key.groupby("key", sort=False), strict=True):
         numeric = pd.to_numeric(rows["value"], errors="coerce")
         ordered = bool(numeric.notna().all()) and key != "seed"
@@ -129,27 +154,57 @@ def mu_by_key_plot(by_key: pd.DataFrame, axis: str, architectures_differ: bool) 
         for index, band in enumerate(bands):
             points = rows[rows[axis] == band]
             beside = 0 if ordered else 0.4 * (index - (len(bands) - 1) / 2) / len(bands)
-            look = {"fmt": "o-" if ordered else "o", "color": colours[band], "label": _band_name(axis, band)}
-            draw_means(axes, points["x"] + beside, points, "mu", usual_jobs, **look)
-        if not ordered:
-            shown = np.arange(0, len(values), 1 + len(values) // 12)
-            labels = [as_text(textwrap.shorten(str(values[i]).replace(",", ", "), 40)) for i in shown]
-            crowded = len("".join(labels)) > 30
-            axes.set_xticks(shown, labels, rotation=25 * crowded, ha="right" if crowded else "center")
-            axes.set_xlim(-0.5, len(values) - 0.5)
-        elif (numeric % 1 == 0).all():
-            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+            look = {"marker": "o", "linestyle": "-" if ordered else "", "color": colours[band]}
+            jobs.draw(axes, points["x"] + beside, points, "mu", **look)
+        if ordered:
+            _scale_numbers(axes, str(key), numeric)
+        else:
+            is_cut |= _name_values(axes, list(short_values(pd.Series(values).map(str))))
         axes.set(xlabel=as_text(key), ylabel=_LABELS["mu"])
-    layer_key(figure, depths)
-    note_jobs(figure, usual_jobs)
+    keys = [Line2D([], [], marker="o", color=colours[band], label=_band_name(axis, band)) for band in bands]
+    if axis == "layer":
+        layer_key(figure, depths, keys)
+    else:
+        figure.legend(handles=keys, loc="outside right center")
+    jobs.add_key(figure)
     caption = (
-        f"μ by each swept key, with layers pooled by {'number' if axis == 'layer' else axis}: mean and "
-        "standard "
-        "deviation over the jobs that share the key's value and have a μ there."
+        f"μ by each swept key, with layers pooled by {'number' if axis == 'layer' else axis}, over the jobs "
+        f"that share the key's value and have a μ there. {SPREAD}"
     )
     if axis == "layer" and architectures_differ:
         caption += " The networks differ in shape, so layers of one number may be unlike."
+    if is_cut:
+        caption += " Some values are not named in full: the CSV beside this figure has them, in this order."
     return Plot(figure, by_key, caption)
+
+
+def _scale_numbers(axes: Axes, key: str, values: pd.Series) -> None:
+    least, most = values.min(), values.max()
+    if (least >= 0 and most > 0 and key.rpartition(".")[2] in _RATES) or 0 < _WIDE_RANGE * least <= most:
+        if least > 0:
+            axes.set_xscale("log")
+        else:
+            axes.set_xscale("symlog", linthresh=values[values > 0].min())
+        if values.nunique() <= 6:
+            axes.set_xticks(sorted(set(values)))
+        elif least > 0:
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if most < _WIDE_RANGE * least else (1,)))
+        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:.3g}" if most < 1000 else "{x:g}"))
+        axes.xaxis.set_minor_locator(NullLocator())
+    elif (values % 1 == 0).all():
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+
+
+def _name_values(axes: Axes, values: Sequence[str]) -> bool:
+    """Label the axis, and return whether any value is left out or shortened."""
+    shown = np.arange(0, len(values), math.ceil(len(values) / _NAMED_VALUES))
+    names = [values[i] if len(values[i]) <= 40 else f"{values[i][:19]}…{values[i][-20:]}" for i in shown]
+    crowded = len("".join(names)) > 30
+    axes.set_xticks(
+        shown, list(map(as_text, names)), rotation=25 * crowded, ha="right" if crowded else "center"
+    )
+    axes.set_xlim(-0.5, len(values) - 0.5)
+    return names != values
 
 
 def _band_name(axis: str, start: int) -> str:
@@ -158,19 +213,16 @@ def _band_name(axis: str, start: int) -> str:
     return f"layer {start}" if axis == "layer" else f"{start}–{start + BAND_BITS} bits"
 
 
-def _by_setting(means: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> Figure:
+def _by_setting(means: pd.DataFrame, pairs: Sequence[tuple[str, str]], caption: str) -> Plot:
     """A panel for each (x, y), and in each a line for each setting."""
-    settings = list(means.groupby("setting", sort=False))
-    named = 1 < len(settings) <= 2 * len(COLOURS)
+    settings = dict(list(means.groupby("setting", sort=False)))
+    named = len(settings) <= _NAMED_SETTINGS
+    looks = {name: _look(index if named else None) for index, name in enumerate(settings)}
     figure, all_axes = panels(len(pairs), size=(3.7, 2.9))
-    usual_jobs = commonest_jobs(means, [y for _, y in pairs])
+    jobs = JobCounts(means, [y for _, y in pairs])
     for axes, (x, y) in zip(all_axes, pairs, strict=True):
-        for index, (setting, rows) in enumerate(settings):
-            if named or len(settings) == 1:
-                _draw_setting(axes, rows, x, y, index, setting, usual_jobs)
-            else:
-                axes.plot(rows[x], rows[y], ".-", color=COLOURS[0], alpha=0.35, linewidth=0.8)
-                mark_jobs(axes, rows[x], rows, y, usual_jobs, COLOURS[0])
+        for name, rows in settings.items():
+            _draw_setting(axes, rows, x, y, jobs, looks[name])
         axes.set(xlabel=_LABELS[x], ylabel=_LABELS[y])
         if x == "layer":
             axes.set_xlim(0.5, means["layer"].max() + 0.5)
@@ -178,27 +230,37 @@ def _by_setting(means: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> Figure
         if means[y].isna().all():
             axes.text(0.5, 0.5, "no pair can be fitted", ha="center", color=GREY, transform=axes.transAxes)
             axes.set_yticks([])
-    if named:
-        columns = min(len(settings), max(1, 100 // (8 + max(len(name) for name, _ in settings))))
-        figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(settings) // columns))
-        figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=columns)
-    note_jobs(
-        figure,
-        usual_jobs,
-        "" if named or len(settings) == 1 else f"A line for each of {len(settings)} settings; ",
-    )
-    return figure
+    if not named:
+        looks = {f"each of the {len(settings)} settings": _look(None)}
+        caption += " There are too many settings to name here: the CSV beside this figure names each."
+    if len(settings) > 1:
+        keys = [Line2D([], [], label=as_text(textwrap.fill(str(n), 90)), **look) for n, look in looks.items()]
+        letters = 50 * min(len(pairs), 3)
+        columns = min(len(keys), max(1, letters // (8 + max(len(str(name)) for name in looks))))
+        figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(keys) / columns))
+        figure.legend(handles=keys, loc="outside lower center", ncols=columns)
+    jobs.add_key(figure)
+    return Plot(figure, means, f"{caption} {SPREAD}")
+
+
+def _look(index: int | None) -> dict[str, Any]:
+    """The style of a setting by its number, or of any one of too many."""
+    if index is None:
+        return {"color": COLOURS[0], "marker": "o", "markersize": 3, "alpha": 0.45, "linewidth": 0.8}
+    turn, place = divmod(index, len(COLOURS))
+    return {
+        "color": COLOURS[place],
+        "marker": MARKERS[(place + turn) % len(MARKERS)],
+        "linestyle": ("-", "--")[turn],
+    }
 
 
 def _draw_setting(
-    axes: Axes, rows: pd.DataFrame, x: str, y: str, index: int, setting: str, usual_jobs: int
+    axes: Axes, rows: pd.DataFrame, x: str, y: str, jobs: JobCounts, look: dict[str, Any]
 ) -> None:
-    turn, place = divmod(index, len(COLOURS))
-    line = "--" if turn else "-"
-    if y == "rule_fidelity":  # layers do not come in order of cost, so a line through all would loop
+    if y == "rule_fidelity" and x != "max_bits":  # layers do not come in order of cost, so a line would loop
         frontier = rows.sort_values(x)
         frontier = frontier[frontier[y] >= frontier[y].cummax()]
-        axes.plot(frontier[x], frontier[y], color=COLOURS[place], linestyle=line)
-        line = "none"
-    look = {"color": COLOURS[place], "marker": MARKERS[place], "linestyle": line}
-    draw_means(axes, rows[x], rows, y, usual_jobs, label=as_text(textwrap.fill(setting, 90)), **look)
+        axes.plot(frontier[x], frontier[y], **look | {"marker": ""})
+        look = look | {"linestyle": ""}
+    jobs.draw(axes, rows[x], rows, y, **look)

@@ -8,23 +8,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+_NOISE = 1e-9  # what rounding leaves of a difference that is really 0
+
 
 def cell(value: Any) -> str:
     if value is None or value is pd.NA or (isinstance(value, float | np.floating) and math.isnan(value)):
         return ""
     if isinstance(value, float | np.floating):
-        return f"{value:.1e}" if 0 < math.fabs(value) < 0.0005 else f"{value + 0.0:.3f}"
+        return f"{value:.1e}" if _NOISE < math.fabs(value) < 0.0005 else f"{value:z.3f}"
     return str(value)
+
+
+def single_number(value: float) -> str:
+    return f"{value:z.0f}" if value % 1 == 0 and abs(value) < 1e15 else cell(value)
 
 
 def text_rows(table: pd.DataFrame) -> list[list[str]]:
     columns = []
     for _, column in table.items():
-        values = column.dropna()
-        whole = column.dtype.kind == "f" and bool(((values % 1 == 0) & (values.abs() < 1e15)).all())
-        columns.append(
-            [cell(value) for value in (column.astype("Int64") if whole and values.gt(1).any() else column)]
-        )
+        values = column.tolist()
+        numbers = [value for value in values if cell(value)] if column.dtype.kind == "f" else []
+        are_counts = all(x % 1 == 0 and abs(x) < 1e15 for x in numbers) and any(x > 1 for x in numbers)
+        columns.append([cell(x) and f"{x:z.0f}" if are_counts else cell(x) for x in values])
     return [list(row) for row in zip(*columns, strict=True)]
 
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ratexp.errors import InputError
-from ratexp.plugins.discovery import Plugin
+from ratexp.plugins.discovery import Plugin, find_plugins
 
 FILE = "glossary.yaml"
+_SUMMARY = "sweep/summary"
 
 
 class _Entry(BaseModel):
@@ -46,6 +47,7 @@ class Glossary(_Entry):
     """The content of glossary.yaml. A sweep's tables are named `sweep/NAME`."""
 
     terms: Mapping[str, Term] = {}
+    options: Mapping[str, str] = {}
     analyses: Mapping[str, Topic] = {}
     metrics: Mapping[str, str] = {}
     columns: Mapping[str, str] = {}
@@ -61,13 +63,23 @@ class Glossary(_Entry):
         for suffix, meaning in self.suffixes.items():
             if name.endswith(suffix) and self.column(table, stem := name.removesuffix(suffix)):
                 return meaning.replace("{column}", stem)
+        for other in self.tables:  # where two tables that are joined share a name, the second's gets a prefix
+            if name.startswith(f"{other}_") and (own := self.column(other, name.removeprefix(f"{other}_"))):
+                return own
         return None
 
     def terms_in(self, text: str) -> dict[str, str]:
         """The terms that a text uses, with their meanings."""
-        return {
-            name: term.meaning for name, term in self.terms.items() if _finder(name, *term.also).search(text)
-        }
+        return {name: self.terms[name].meaning for name, _ in self.uses_in(text)}
+
+    def uses_in(self, text: str) -> Iterator[tuple[str, re.Match[str]]]:
+        """Each use of a term, in order. What stands in quotation marks is a name, and no term."""
+        for found in self._finder.finditer(text):
+            word = found[0]
+            for spelling in (word, word.lower(), word.lower().removesuffix("s")):
+                if spelling in self._spellings:
+                    yield self._spellings[spelling], found
+                    break
 
     def plus(self, other: Glossary) -> Glossary:
         """Add another glossary's entries and columns. What is defined here stays as it is."""
@@ -75,7 +87,27 @@ class Glossary(_Entry):
         for name in self.tables.keys() & other.tables.keys():
             columns = _added(self.tables[name].columns, other.tables[name].columns)
             parts["tables"][name] = self.tables[name].model_copy(update={"columns": columns})
+        if summary := parts["tables"].get(_SUMMARY):  # it joins every table that has a row for each layer
+            parts["tables"][_SUMMARY] = summary.model_copy(update={"like": [*summary.like, *other.tables]})
         return Glossary(**parts)
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        """Each spelling's term. Case matters only in short symbols, such as M."""
+        return {
+            word.lower() if len(word) > 2 else word: name
+            for name, term in reversed(list(self.terms.items()))
+            for word in (name, *term.also)
+        }
+
+    @cached_property
+    def _finder(self) -> re.Pattern[str]:
+        """Finds whole words and their plurals, the longest first, and quotations."""
+        words = sorted(self._spellings, key=len, reverse=True)
+        long, short = (
+            "|".join(re.escape(w) for w in words if (len(w) > 2) == kind) for kind in (True, False)
+        )
+        return re.compile(rf'"[^"]*"|(?<![\w\[=-])(?:(?i:(?:{long})s?)|{short})(?![\w\]=-])')
 
     def _alike(self, name: str) -> Iterator[Table]:
         """The table and those that it is like, nearest first."""
@@ -89,10 +121,20 @@ class Glossary(_Entry):
 def load_glossary(plugins: Iterable[Plugin] = ()) -> Glossary:
     """ratexp's own definitions, and those of the given plugins. No plugin's code is imported."""
     glossary = _own()
-    for plugin in plugins:
-        if plugin.folder and (plugin.folder / FILE).is_file():
-            glossary = glossary.plus(read_glossary(plugin.folder / FILE))
+    for file in _files_of(plugins):
+        glossary = glossary.plus(read_glossary(file))
     return glossary
+
+
+def usable_glossary() -> tuple[Glossary, list[str]]:
+    """The definitions of all plugins whose file can be read, and what is wrong with the others."""
+    glossary, problems = _own(), []
+    for file in _files_of(find_plugins()):
+        try:
+            glossary = glossary.plus(read_glossary(file))
+        except (InputError, OSError) as error:  # one plugin's mistake must not cost every run its page
+            problems.append(str(error))
+    return glossary, problems
 
 
 def read_glossary(file: Path) -> Glossary:
@@ -108,6 +150,10 @@ def read_glossary(file: Path) -> Glossary:
         raise InputError(f"{file} is wrong at {place}: {first['msg']}. {remedy}") from None
 
 
+def _files_of(plugins: Iterable[Plugin]) -> list[Path]:
+    return [each.folder / FILE for each in plugins if each.folder and (each.folder / FILE).is_file()]
+
+
 @cache
 def _own() -> Glossary:
     return read_glossary(Path(__file__).with_name(FILE))
@@ -115,10 +161,3 @@ def _own() -> Glossary:
 
 def _added(own: Mapping, other: Mapping) -> dict:
     return {**own, **{name: entry for name, entry in other.items() if name not in own}}
-
-
-@cache
-def _finder(*spellings: str) -> re.Pattern[str]:
-    """Finds whole words and their plurals. Case matters only in symbols, such as M and H[s]."""
-    words = (f"(?i:{re.escape(word)}s?)" if len(word) > 2 else re.escape(word) for word in spellings)
-    return re.compile(rf"(?<![\w\[-])(?:{'|'.join(words)})(?![\w\]-])")

@@ -8,6 +8,9 @@ terms:
       One level of the model, counted from 1. Layer 1 is the most detailed, and later ("deeper") layers are
       meant to be briefer. In a network it is a hidden layer, in a tree one size of tree, and with model=rules
       one set of rules.
+  pair of layers:
+    also: [pairs of layers]
+    meaning: A layer and the next deeper one. "Layers 5→6" compares layer 6 with layer 5, the one below it.
   state:
     meaning: >-
       What one layer makes of one row of data: a pattern of on and off units, a tree's leaf, or a rule. The
@@ -66,7 +69,7 @@ terms:
       For each length of explanation, the least distortion that is possible. The escorts lie on it, and every
       other explanation lies above it.
   share explained:
-    also: [explained, explains, explain, accounts for, account for]
+    also: [explained, explains, accounts for, account for]
     meaning: >-
       How much of the change from one layer to the next the best escort reproduces: 1 − D(p||escort) /
       D(p||q). At 1 (100%) the next layer is exactly an escort, and at 0 the escort is no better than "no
@@ -134,6 +137,10 @@ terms:
     meaning: >-
       A further reason, used only when a row's real decision is known and no predicting rule for that decision
       fits. It at least doubles the odds of the decision, but may be right on few of the rows that meet it.
+  target:
+    meaning: The held-out fidelity that counts as good enough. The option analysis.adequacy.target sets it.
+  rule:
+    meaning: A few conditions, such as "if income <= 900 and debts > 2", and the decision that they are a reason for.
   condition:
     meaning: One printed comparison in a rule, such as income <= 900.
   standard error:
@@ -165,6 +172,18 @@ terms:
     meaning: The log2 of the probability that a model gives to a held-out row. Nearer to 0 is better.
   principal component:
     meaning: One of the directions in which a layer's outputs vary most. Their signs make a coarser state.
+
+# What a report calls each data set and each model.
+options:
+  data=mnist: handwritten digits
+  data=fashion_mnist: pictures of clothes
+  data=synthetic: invented rows, which are noisy copies of a tree of patterns
+  data=gaussian: invented yes-or-no decisions
+  data=table: a table
+  model=dbn: a deep belief network, which learns without labels
+  model=tapered_dbn: a deep belief network whose layers narrow evenly
+  model=supervised_dbn: a deep belief network that learns the labels too
+  model=rules: a search for short rules, once for each budget of bits
 
 # The heading of each analysis's section, and the lines under it.
 analyses:
@@ -410,16 +429,32 @@ tables:
       held_out_information: The bits that a state tells about a held-out label. Memorising cannot raise it.
       unseen: The share of held-out rows whose state never occurred in training.
       reconstruction: The mean squared error of a held-out input that is rebuilt from its state alone.
+  rule_sizes:
+    heading: The sizes compared
+    like: [adequacy]
+    columns:
+      target: Whether the set reaches the target fidelity, beats a guess and serves every decision. If not, why.
+  predicting_rules:
+    heading: Predicting rules
+    about: A row gets the first of these that it meets, so each applies only where no earlier one does.
+  supporting_rules:
+    heading: Supporting rules
+    about: >-
+      Further reasons for a decision that is already known, where no predicting rule gives one. They predict
+      nothing, and may be right on few of the rows that meet them.
   rules:
     heading: The rules
+    about: >-
+      Each layer is one size of explanation, with its own set of rules. More bits allow more varied reasons.
+      The chosen set is the briefest that reaches the target, or else the one with the highest fidelity.
     columns:
       rule: The rule's place in the order in which its set is tried.
       reason: The conditions that a row must meet.
       decision: The decision that the rule is a reason for.
       share: The share of the training rows that are given this rule.
       right: >-
-        Of the held-out rows that are given this rule, the share that had its decision. A supporting rule
-        counts all that meet it.
+        Of the held-out rows that are given this rule (for a supporting rule, that meet it), the share that
+        had its decision.
       tested: The number of those held-out rows. With few, right says little.
       length: The number of conditions.
       state: The commonest state among the rule's training rows, by rank from 0.
@@ -460,6 +495,7 @@ tables:
       components: The number k of principal components whose signs make a state.
   sweep/jobs:
     heading: The jobs
+    about: Each job is one run, with a page of its own.
     columns:
       job: The job's number in the sweep, from 0.
       outcome: finished, failed, killed, running, waiting or not started.
@@ -469,7 +505,7 @@ tables:
   sweep/summary:
     heading: Every job and layer
     about: A fit between two layers stands on the row of the deeper one.
-    like: [layers, pairs, adequacy, tradeoff, relevance, generation, probed, prototypes]
+    like: [layers, pairs, adequacy, tradeoff, relevance, generation, probed]
     columns:
       job: The job's number in the sweep, from 0.
   sweep/means:
@@ -495,6 +531,10 @@ tables:
     columns:
       max_bits: The budget, which no job's rule_bits may exceed.
       jobs: The number of jobs that have rules within the budget.
+      "*fidelity_se": The standard error of that mean, from the held-out rows and the seeds together.
+      interpolated: >-
+        The fidelity at exactly this budget, on a straight line between a job's sizes. A lead counts as clear
+        only if it is two standard errors above this, so that no setting loses for lacking a size.
   figures:
     heading: The numbers behind the figures
     about: Each figure has a CSV beside it, with columns of the tables above and these.

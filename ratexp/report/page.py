@@ -1,79 +1,156 @@
-"""The parts of a self-contained HTML page. Everything is escaped, and pictures are inlined."""
+"""The parts of a self-contained HTML page. Text is escaped, pictures are inlined, and no script runs."""
 
 from __future__ import annotations
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import pandas as pd
 
 from ratexp.contracts.result import Result
-from ratexp.report.cells import is_numeric, text_rows
+from ratexp.report.cells import is_numeric, single_number, text_rows
+from ratexp.report.glossary import Table, Topic, usable_glossary
+from ratexp.report.terms import Terms
+from ratexp.report.wording import as_heading
 
-_ROW_LIMIT = 300
-_OPEN_TABLES = ("adequacy", "rules_by_decision", "rules", "label_cost")
+ROW_LIMIT = 200
+_PNG = b"\x89PNG"
+_OPEN_TABLES = ("adequacy", "equal_bits", "label_cost", "probed")
+
+
+class Link(NamedTuple):
+    text: str
+    href: str
+
+
+class Notice(NamedTuple):
+    """What a reader must know first. `links` lead to where it comes from."""
+
+    title: str
+    text: str
+    links: Sequence[Link] = ()
+
+
+class Column(NamedTuple):
+    name: str
+    meaning: str | None
+    is_numeric: bool
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table as text. `rows` may be the first of `total`, and `file` has them all."""
+
+    columns: Sequence[Column]
+    rows: list[list[Any]]
+    total: int
+    heading: str = ""
+    about: str = ""
+    file: str = ""
+    opened: bool = True
+
+
+class Picture(NamedTuple):
+    name: str
+    caption: str
+    png: str
+    width: int
+    height: int
 
 
 @dataclass(frozen=True)
 class Section:
-    title: str
-    note: str = ""
-    pictures: Sequence[dict[str, Any]] = field(default_factory=list)
-    tables: Sequence[dict[str, Any]] = field(default_factory=list)
+    """`about` and `findings` get their terms explained. `notes` are shown as they are."""
+
+    id: str
+    heading: str
+    about: str = ""
+    findings: Sequence[str] = ()
+    pictures: Sequence[Picture] = ()
+    grids: Sequence[Grid] = ()
+    notes: Sequence[str] = ()
+    rules: Any = None
+    reasons: Sequence[Any] = ()
 
 
-def grid(table: pd.DataFrame, name: str = "", *, opened: bool = False) -> dict[str, Any]:
-    """A table for a Section. One with a name folds away behind it."""
-    return {
-        "name": name,
-        "open": opened,
-        "columns": list(table.columns),
-        "numeric": is_numeric(table),
-        "rows": text_rows(table.head(_ROW_LIMIT)),
-        "total": len(table),
-    }
+@dataclass
+class Page:
+    """Makes the parts of one folder's page. `prefix` starts the names of its tables in the glossary."""
 
+    folder: Path
+    prefix: str = ""
+    meanings: Mapping[str, str] = field(default_factory=dict)
 
-def result_section(folder: Path, result: Result, title: str, skip: Sequence[str] = ()) -> Section:
-    tables = [
-        grid(table, f"{name}.csv", opened=name in _OPEN_TABLES)
-        for name, table in result.tables.items()
-        if name not in skip and not table.empty
-    ]
-    if result.metrics:
-        values = [f"{value:.4g}" for value in result.metrics.values()]
-        tables.append(grid(pd.DataFrame({"metric": list(result.metrics), "value": values}), "metrics"))
-    files = {name: folder / "figures" / f"{name}.png" for name in result.captions}
-    pictures = [_picture(file, result.captions[name]) for name, file in files.items() if file.is_file()]
-    notes = [f"{key}={value}" for key, value in result.options.items() if key != "_target_"]
-    notes += [
-        f"{file.name} is missing: run the analysis again" for file in files.values() if not file.is_file()
-    ]
-    return Section(title, " · ".join(notes), pictures, tables)
+    def __post_init__(self) -> None:
+        self.glossary, self._problems = usable_glossary()
 
+    def grid(self, name: str, table: pd.DataFrame, limit: int | None = ROW_LIMIT, **own: Any) -> Grid:
+        """The glossary's table `name`, with its heading and its columns' meanings."""
+        known = self.glossary.tables.get(self.prefix + name, Table())
+        columns = [
+            Column(
+                column, self.meanings.get(column) or self.glossary.column(self.prefix + name, column), kind
+            )
+            for column, kind in zip(map(str, table.columns), is_numeric(table), strict=True)
+        ]
+        described = {"heading": known.heading or as_heading(name), "about": known.about}
+        return Grid(columns, text_rows(table.iloc[:limit]), len(table), **(described | own))
 
-def render_page(sections: Sequence[Section], **fields: Any) -> str:
-    filled = [section for section in sections if section.pictures or section.tables]
-    return _template().render(sections=filled, **fields)
+    def picture(self, name: str, caption: str) -> Picture | None:
+        file = self.folder / "figures" / f"{name}.png"
+        if not file.is_file() or not (png := file.read_bytes()).startswith(_PNG):
+            return None
+        width, height = (round(0.8 * int.from_bytes(png[start : start + 4])) for start in (16, 20))
+        return Picture(name, caption, base64.b64encode(png).decode(), width, height)
 
+    def lead_picture(self, names: Sequence[str], results: Sequence[Result]) -> Picture | None:
+        captions = {name: caption for result in results for name, caption in result.captions.items()}
+        pictures = (self.picture(name, captions[name]) for name in names if name in captions)
+        return next(filter(None, pictures), None)
 
-def _picture(file: Path, caption: str) -> dict[str, Any]:
-    png = file.read_bytes()
-    pixels = int.from_bytes(png[16:20])  # the width, in the PNG's header
-    return {
-        "name": file.stem,
-        "caption": caption,
-        "png": base64.b64encode(png).decode(),
-        "width": round(pixels * 0.75),
-    }
+    def section(self, result: Result, lead: Picture | None, but: Collection[str] = ()) -> Section:
+        """An analysis's results, `but` the tables that stand elsewhere and the figure that opens the page."""
+        grids = [
+            self.grid(name, table, file=f"{name}.csv", opened=name in _OPEN_TABLES)
+            for name, table in result.tables.items()
+            if name not in but and not table.empty
+        ]
+        if result.metrics:
+            grids.append(self._metrics(result.metrics))
+        pictures = {
+            name: self.picture(name, caption)
+            for name, caption in result.captions.items()
+            if not (lead and name == lead.name)
+        }
+        notes = [
+            f"figures/{name}.png is missing. Run the analysis again to draw it."
+            for name, picture in pictures.items()
+            if not picture
+        ]
+        if options := [f"{key}={value}" for key, value in result.options.items() if key != "_target_"]:
+            notes.append(f"Made by analysis={result.name}, with {', '.join(options)}.")
+        topic = self.glossary.analyses.get(result.name, Topic())
+        heading, shown = topic.heading or as_heading(result.name), list(filter(None, pictures.values()))
+        return Section(f"analysis-{result.name}", heading, topic.about, result.findings, shown, grids, notes)
+
+    def render(self, sections: Sequence[Section], warnings: Sequence[Notice], **fields: Any) -> str:
+        filled = [s for s in sections if s.findings or s.pictures or s.grids or s.rules or s.reasons]
+        warnings = [*warnings, *(Notice("Warning", problem) for problem in self._problems)]
+        template = _environment().get_template("page.html")
+        return template.render(sections=filled, warnings=warnings, terms=Terms(self.glossary), **fields)
+
+    def _metrics(self, metrics: Mapping[str, float]) -> Grid:
+        rows = [(name, single_number(x), self.glossary.metrics.get(name, "")) for name, x in metrics.items()]
+        columns = [Column("name", "", False), Column("value", "", True), Column("meaning", "", False)]
+        return Grid(columns, list(map(list, rows)), len(rows), "Single numbers", opened=False)
 
 
 @cache
-def _template() -> jinja2.Template:
-    source = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
-    return jinja2.Environment(autoescape=True).from_string(source)
+def _environment() -> jinja2.Environment:
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, auto_reload=False)

@@ -2,37 +2,111 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
 import yaml
 
-from ratexp.contracts.result import overview, tables_of
-from ratexp.report.page import Section, grid, render_page, result_section
-from ratexp.store import RunFolder
+from ratexp.contracts.result import CORE, Result, by_layer, overview, tables_of
+from ratexp.errors import RatexpError
+from ratexp.report.answer import readable_results, run_answer
+from ratexp.report.heading import data_of, end_notice, model_of
+from ratexp.report.page import Link, Notice, Page, Picture, Section
+from ratexp.report.rule_parts import main_reasons, rules_section
+from ratexp.report.rule_sets import RuleSets, has_rules, rule_sets
+from ratexp.report.wording import joined
+from ratexp.store import RunFolder, SweepFolder
+from ratexp.store.folder import REPORT
+from ratexp.store.manifest import RunManifest, Status
 
-LAYER_NOTE = (
-    "Resolution is H[s] and relevance H[k], in bits. mu is the exponent of the escort, p = q^mu / Z, "
-    "that best turns the layer below into this one: above 1 it compresses. Its interval covers sampling "
-    "error, not the spread between seeds."
+_RULE_TABLES = ("rules", "rules_by_decision")
+_FURTHER_READINGS = ("verdict_head", "verdict_by_parent", "explained_all_ranks")
+_NO_REASONS = (
+    "This run has not looked for reasons for the table's decisions. To add them with no retraining: "
+    "ratexp analyze run=FOLDER analysis=adequacy"
 )
-COLUMN_NOTE = "What each column was taken for, and how many yes-or-no questions (bits) the model saw of it."
 
 
-def write_run_page(folder: RunFolder) -> None:
-    manifest, results = folder.manifest, folder.results()
-    version = manifest.versions["ratexp"]
-    core, *analyses = results
-    shown_elsewhere = [*tables_of(analyses), "columns"]
-    columns = [grid(core.tables["columns"])] if "columns" in core.tables else []
-    page = render_page(
-        [
-            Section("Layers", LAYER_NOTE, tables=[grid(overview(tables_of(results)))]),
-            Section("How the table was read", COLUMN_NOTE, tables=columns),
-            *(result_section(folder.path, result, result.name) for result in analyses),
-            result_section(folder.path, core, "Distributions and training", skip=shown_elsewhere),
-        ],
+def write_run_page(folder: RunFolder, status: Status | None = None, reason: str | None = None) -> None:
+    """Write the page of a run in any state. `status` and `reason` replace the manifest's."""
+    manifest, results = folder.manifest, readable_results(folder)
+    if status is None:
+        status, reason = manifest.status, manifest.reason
+    page, answer, sets = Page(folder.path), run_answer(results), rule_sets(results)
+    lead = page.lead_picture(answer.figures, results)
+    facts = {"Data": data_of(manifest, page.glossary), "Model": model_of(manifest, page.glossary)}
+    names = [result.name for result in results]
+    damaged = [f"analyses/{name}.json" for name in manifest.analyses if name not in names]
+    warnings = [*manifest.warnings, *(f"{file} is damaged or gone, and is left out." for file in damaged)]
+    text = page.render(
+        _sections(page, results, sets, lead, reasons_first=answer.shows_reasons),
+        [Notice("Warning", warning) for warning in warnings],
         title=manifest.name,
-        subtitle=f"ratexp {version} · {manifest.created} · data {(manifest.data_hash or '')[:12]}",
-        findings=[finding for result in results for finding in result.findings],
-        warnings=manifest.warnings,
+        back=_way_back(folder),
+        facts=facts,
+        made=f"{manifest.created[:10]} · ratexp {manifest.versions['ratexp']} · seed {manifest.seed}",
+        end=end_notice("run", status, reason, _missing(manifest, names)),
+        answer=answer,
+        hint=_NO_REASONS if _lacks_reasons(manifest, results, sets) else "",
+        lead=lead,
+        reasons=main_reasons(page, sets.chosen, "#rules") if sets and answer.shows_reasons else None,
         config=yaml.safe_dump(manifest.config, sort_keys=False, allow_unicode=True),
+        data_hash=manifest.data_hash,
     )
-    folder.write_report(page)
+    folder.write_report(text)
+
+
+def _sections(
+    page: Page, results: Sequence[Result], sets: RuleSets | None, lead: Picture | None, *, reasons_first: bool
+) -> list[Section]:
+    tables = tables_of(results)
+    analyses = [result for result in results if result.name != CORE]
+    of_rules = [page.section(each, lead, but=_RULE_TABLES) for each in analyses if has_rules(each)]
+    of_rules = [rules_section(page, sets), *of_rules] if sets else []
+    of_layers = [page.section(each, lead) for each in analyses if not has_rules(each)]
+    of_table, last = [], []
+    for core in (result for result in results if result.name == CORE):
+        last = [page.section(core, lead, but=[*tables_of(analyses), "columns"])]
+        of_layers.insert(0, _table_section(page, "overview", _at_a_glance(tables, reasons_first)))
+        if "columns" in core.tables:
+            of_table = [_table_section(page, "columns", core.tables["columns"], file="columns.csv")]
+    first, second = (of_rules + of_table, of_layers) if reasons_first else (of_layers, of_rules + of_table)
+    return first + second + last
+
+
+def _table_section(page: Page, name: str, table: pd.DataFrame, **own: str) -> Section:
+    known = page.glossary.tables[name]
+    return Section(
+        name, known.heading, known.about, grids=[page.grid(name, table, heading="", about="", **own)]
+    )
+
+
+def _at_a_glance(tables: Mapping[str, pd.DataFrame], reasons_first: bool) -> pd.DataFrame:
+    table = overview(tables)
+    if "verdict" in table:
+        table = table.join(by_layer(tables).filter(_FURTHER_READINGS).dropna(axis="columns", how="all"))
+    elif reasons_first:
+        table = table.drop(columns=["status", "mu"], errors="ignore")
+    return table
+
+
+def _way_back(folder: RunFolder) -> Link | None:
+    with suppress(RatexpError):  # the sweep's own manifest may be damaged
+        if (place := folder.manifest.sweep) and (sweep := SweepFolder.around(folder)):
+            href = Path(os.path.relpath(sweep.path / REPORT, folder.path)).as_posix()
+            return Link(f"Job {place.job} of {sweep.manifest.name}", href)
+    return None
+
+
+def _missing(manifest: RunManifest, done: Sequence[str]) -> str:
+    wanted = manifest.config.get("analysis")
+    missing = [name for name in wanted if name not in done] if done and isinstance(wanted, Mapping) else []
+    return f"What follows lacks the results of {joined(missing)}." if missing else ""
+
+
+def _lacks_reasons(manifest: RunManifest, results: Sequence[Result], sets: RuleSets | None) -> bool:
+    is_table = any(result.name == CORE and "columns" in result.tables for result in results)
+    return is_table and not sets and manifest.config.get("data", {}).get("label") is not None

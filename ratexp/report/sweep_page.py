@@ -2,34 +2,156 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from urllib.parse import quote
 
 import pandas as pd
 
 from ratexp.contracts.result import Result
 from ratexp.files import write_text
-from ratexp.report.page import Section, grid, render_page, result_section
+from ratexp.report.answer import sweep_answer
+from ratexp.report.heading import data_of, end_notice, model_of
+from ratexp.report.page import Link, Notice, Page, Section
+from ratexp.report.rule_parts import main_reasons
+from ratexp.report.rule_sets import rule_sets
+from ratexp.report.wording import joined
 from ratexp.store import SweepFolder
 from ratexp.store.folder import REPORT
+from ratexp.store.manifest import RunManifest, Status
 
-_RULE_TABLES = 6
+_SETTINGS_WITH_RULES = 6
+_IN_MLFLOW = "In MLflow, a link to another file does not open. The jobs are this run's children there."
 
 
-def write_sweep_page(sweep: SweepFolder, result: Result, rules: Mapping[str, pd.DataFrame]) -> None:
-    """`rules` holds one job's table of rules for each setting that has any."""
-    jobs = result.tables["jobs"]
-    shown = [grid(table, name, opened=True) for name, table in list(rules.items())[:_RULE_TABLES]]
-    unfinished = jobs[jobs["outcome"] != "finished"]
-    page = render_page(
-        [
-            Section("Jobs that did not finish", tables=[grid(unfinished)] if len(unfinished) else []),
-            result_section(sweep.path, result, "Comparison"),
-            Section(
-                "Rules", "From one job of each setting. Every job's own report has its rules.", tables=shown
-            ),
-        ],
-        title=sweep.manifest.name,
-        subtitle=f"ratexp sweep · {sweep.manifest.created}",
-        findings=result.findings,
+@dataclass(frozen=True)
+class JobRecord:
+    """A job as its folder has it. One that is damaged or has not started has no manifest."""
+
+    number: int
+    swept: Mapping[str, str]
+    outcome: str
+    reason: str | None = None
+    folder: str | None = None
+    manifest: RunManifest | None = None
+    results: Sequence[Result] = ()
+
+    @property
+    def setting(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.swept.items() if key != "seed")
+
+
+def job_table(jobs: Sequence[JobRecord]) -> pd.DataFrame:
+    keys = list(dict.fromkeys(key for job in jobs for key in job.swept))
+    rows = [
+        {**job.swept, "job": job.number, "outcome": job.outcome, "reason": job.reason, "folder": job.folder}
+        for job in jobs
+    ]
+    return pd.DataFrame(rows, columns=["job", *keys, "outcome", "reason", "folder"])
+
+
+def outcomes(jobs: Sequence[JobRecord]) -> str:
+    counts = pd.Series([job.outcome for job in jobs], dtype=object).value_counts()
+    others = "".join(f", {count} {outcome}" for outcome, count in counts.items() if outcome != "finished")
+    return f"{counts.get('finished', 0)} of {len(jobs)} jobs finished{others}."
+
+
+def write_sweep_page(
+    sweep: SweepFolder, jobs: Sequence[JobRecord], result: Result | None, status: Status, reason: str | None
+) -> None:
+    """With no `result`, the page lists the jobs and compares nothing."""
+    manifest, results = sweep.manifest, [result] if result else []
+    keys = {key: "The value of this swept key." for job in jobs for key in job.swept}
+    page, answer = Page(sweep.path, "sweep/", keys), sweep_answer(results)
+    lead = page.lead_picture(answer.figures, results)
+    hrefs = {
+        job.number: f"{quote(job.folder)}/{REPORT}"
+        for job in jobs
+        if job.folder and (sweep.path / job.folder / REPORT).is_file()
+    }
+    sections = [_jobs_section(page, jobs, hrefs)]
+    if result:
+        sections += [page.section(result, lead, but=["jobs"]), _rules_section(sweep, jobs, hrefs)]
+    started = [job.manifest for job in jobs if job.manifest]
+    facts = {
+        name: "; ".join(dict.fromkeys(describe(each, page.glossary) for each in started))
+        for name, describe in (("Data", data_of), ("Model", model_of))
+    }
+    text = page.render(
+        sections,
+        _warnings(jobs, hrefs),
+        title=manifest.name,
+        facts={name: _shortened(words) for name, words in facts.items() if words} | {"Jobs": outcomes(jobs)},
+        made=f"{manifest.created[:10]} · a ratexp sweep",
+        end=_end(jobs, hrefs, result is not None, status, reason),
+        answer=answer,
+        lead=lead,
     )
-    write_text(sweep.path / REPORT, page)
+    write_text(sweep.path / REPORT, text)
+
+
+def _shortened(descriptions: str) -> str:
+    first, *rest = descriptions.split("; ")
+    return descriptions if len(rest) < 4 else f"{first}; and {len(rest)} others, as the table of jobs shows"
+
+
+def _end(
+    jobs: Sequence[JobRecord], hrefs: Mapping[int, str], compared: bool, status: Status, reason: str | None
+) -> Notice | None:
+    more = "" if compared else "To compare the jobs that have finished: ratexp analyze run=FOLDER"
+    if status == "failed" and compared and not reason:
+        reason = "The table of jobs says why, and what follows rests on the jobs that have results."
+    if (notice := end_notice("sweep", status, reason, more)) is None:
+        return None
+    failed = [job.number for job in jobs if job.outcome in ("failed", "killed")]
+    title = "Not every job finished" if status == "failed" and compared else notice.title
+    is_whole = all(job.outcome == "finished" for job in jobs)
+    return Notice(notice.title if is_whole else title, notice.text, _links(failed, hrefs))
+
+
+def _links(numbers: Sequence[int], hrefs: Mapping[int, str]) -> list[Link]:
+    return [Link(f"job {number}", hrefs[number]) for number in numbers if number in hrefs]
+
+
+def _warnings(jobs: Sequence[JobRecord], hrefs: Mapping[int, str]) -> list[Notice]:
+    """Each warning once, with the jobs that gave it."""
+    givers = defaultdict(list)
+    for job in jobs:
+        for warning in job.manifest.warnings if job.manifest else ():
+            givers[warning].append(job.number)
+    return [
+        Notice("Warning from every job", warning)
+        if len(numbers) == len(jobs)
+        else Notice(f"Warning from {len(numbers)} of {len(jobs)} jobs", warning, _links(numbers, hrefs))
+        for warning, numbers in givers.items()
+    ]
+
+
+def _jobs_section(page: Page, jobs: Sequence[JobRecord], hrefs: Mapping[int, str]) -> Section:
+    table = job_table(jobs).assign(
+        warnings=[len(job.manifest.warnings) if job.manifest else 0 for job in jobs]
+    )
+    table = table.drop(columns=[name for name in ("reason", "warnings") if not table[name].any()])
+    grid = page.grid("jobs", table.drop(columns="folder"), None, heading="", about="", file="jobs.csv")
+    for row, job in zip(grid.rows, jobs, strict=True):
+        if job.number in hrefs:
+            row[0] = Link(f"job {job.number}", hrefs[job.number])
+    known = page.glossary.tables["sweep/jobs"]
+    return Section("jobs", known.heading, known.about, grids=[grid] if jobs else [], notes=[_IN_MLFLOW])
+
+
+def _rules_section(sweep: SweepFolder, jobs: Sequence[JobRecord], hrefs: Mapping[int, str]) -> Section:
+    """The chosen rules of each setting's first job."""
+    firsts = {job.setting: job for job in reversed(jobs) if any("rules" in r.records for r in job.results)}
+    chosen, page, shown = sorted(firsts.values(), key=lambda job: job.number), Page(sweep.path), []
+    for job in chosen[:_SETTINGS_WITH_RULES]:
+        if sets := rule_sets(job.results):
+            href = f"{hrefs[job.number]}#rules" if job.number in hrefs else None
+            reasons = main_reasons(page, sets.chosen, href, f"Job {job.number}: {job.setting}".rstrip(": "))
+            shown.append(reasons._replace(grid=replace(reasons.grid, file="")))
+    notes = []
+    if rest := [str(job.number) for job in chosen[_SETTINGS_WITH_RULES:]]:
+        notes = [f"The other settings' rules are on their jobs' own pages: see job {joined(rest, 12)}."]
+    about = "From the first job of each setting: its briefest rules that reach the target, or else its best."
+    return Section("rules", "The rules", about, reasons=shown, notes=notes)

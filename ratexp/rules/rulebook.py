@@ -111,7 +111,7 @@ class Rulebook:
         return min(adequate, key=lambda layer: (layer.bits, -layer.layer))
 
     def table(self) -> pd.DataFrame:
-        """The chosen layer first, since a report shows only a table's top. Then from brief to long."""
+        """The chosen layer first, which is how a report knows it. Then from brief to long."""
         return pd.concat([layer.table() for layer in self._chosen_first()], ignore_index=True)
 
     def scores(self) -> pd.DataFrame:

@@ -1,0 +1,2 @@
+options:
+  data=ising: simulated lattices of magnetic spins

@@ -1,0 +1,2 @@
+options:
+  model=tree: a decision tree, cut at several sizes

@@ -1,0 +1,112 @@
+"""The question that a run or a sweep asks, and its answer in two or three plain sentences.
+
+Everything is worked out from the stored tables, so that a folder of any age gets today's wording.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ratexp.contracts.result import CORE, Result, tables_of
+from ratexp.report.answer import escorts, reasons
+from ratexp.report.glossary import Topic, usable_glossary
+from ratexp.report.rule_sets import rule_sets
+from ratexp.report.wording import counted
+from ratexp.store import RunFolder, SweepFolder
+from ratexp.store.folder import DamagedFile
+from ratexp.store.results import read_result
+
+SWEEP = "sweep"  # the name of a sweep's one result
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Plain text, which may hold users' names.
+
+    `background` says what was tested. The first of `figures` that the folder has shows the answer, unless
+    the reasons themselves do.
+    """
+
+    question: str
+    sentences: Sequence[str]
+    background: str = ""
+    figures: Sequence[str] = ()
+    shows_reasons: bool = False
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.sentences)
+
+
+def answer_of(folder: RunFolder | SweepFolder, results: Sequence[Result] | None = None) -> Answer:
+    """Answer for a folder in any state. `results` spares reading them again."""
+    results = readable_results(folder) if results is None else results
+    return sweep_answer(results) if isinstance(folder, SweepFolder) else run_answer(results)
+
+
+def readable_results(folder: RunFolder | SweepFolder) -> list[Result]:
+    """The folder's results, less any that is damaged or gone."""
+    results = []
+    for name in [SWEEP] if isinstance(folder, SweepFolder) else folder.manifest.analyses:
+        with suppress(DamagedFile):
+            results.append(read_result(folder.path, name))
+    return results
+
+
+def run_answer(results: Sequence[Result]) -> Answer:
+    tables, sets = tables_of(results), rule_sets(results)
+    tested = escorts.has_verdicts(tables.get("pairs"))
+    if sets and ("columns" in tables or not tested):
+        return Answer(reasons.QUESTION, reasons.of_run(sets), reasons.BACKGROUND, shows_reasons=True)
+    if tested:
+        sentences = escorts.of_run(tables["pairs"], tables.get("controls"))
+        return Answer(
+            escorts.QUESTION, sentences, escorts.BACKGROUND, ["headline_controls", "headline", "mu_fit"]
+        )
+    if found := [each for each in results if each.findings and each.name not in (CORE, "probe")]:
+        return _in_its_own_words(found[0])
+    if core := next((each for each in results if each.name == CORE), None):
+        sentences = [*core.findings, "No analysis has drawn a conclusion from that."]
+        return Answer("How finely does each layer sort the data?", sentences, figures=["distributions"])
+    return Answer("What did this run find?", ["Nothing: it has no results."])
+
+
+def sweep_answer(results: Sequence[Result]) -> Answer:
+    tables = tables_of(results)
+    if "means" not in tables:
+        return Answer("What did this sweep find?", ["Nothing: no job's results have been compared."])
+    jobs, means = tables["jobs"], tables["means"]
+    keys = list(jobs.columns[1 : list(jobs).index("outcome")])
+    summary = tables["summary"].drop_duplicates([*keys, "layer"])  # a repeated trial is no further evidence
+    about = results[0].records.get("jobs", {})
+    has_reasons = "rule_fidelity" in tables.get("equal_bits", ())
+    tested = escorts.has_verdicts(summary)
+    if has_reasons and (about.get("read_tables") or not tested):
+        question, sentences = reasons.of_sweep(tables["equal_bits"], about)
+        return Answer(question, sentences, reasons.SWEEP_BACKGROUND, ["equal_bits", "rule_fidelity"])
+    if tested:
+        sentences = escorts.of_sweep(summary, means, tables.get("controls"))
+        return Answer(escorts.QUESTION, sentences, escorts.BACKGROUND, ["headline", "explained", "by_layer"])
+    if "equal_bits" in tables:
+        question, sentences = reasons.of_sweep(tables["equal_bits"], about)
+        return Answer(question, sentences, figures=["equal_bits", "fidelity"])
+    layers = summary.groupby("job")["resolution"]
+    first, last = (
+        " to ".join(dict.fromkeys(f"{bits:z.1f}" for bits in (each.min(), each.max())))
+        for each in (layers.first(), layers.last())
+    )
+    sentences = [
+        f"In the {counted(layers.ngroups, 'job')} with results, it takes {first} bits to name a row's state "
+        f"in the first layer, and {last} in the last.",
+        "No job has a verdict on the escort or a fidelity, so the jobs are described and not judged.",
+    ]
+    return Answer("How finely does each job's model sort the data?", sentences, figures=["by_layer"])
+
+
+def _in_its_own_words(result: Result) -> Answer:
+    """For any other analysis, a plugin's too: its heading and its first findings."""
+    topic = usable_glossary()[0].analyses.get(result.name, Topic())
+    question = topic.heading if topic.heading.endswith("?") else f"What did the analysis {result.name} find?"
+    return Answer(question, result.findings[:2], topic.about, list(result.captions))

@@ -1,0 +1,178 @@
+"""Whether layers are escorts of the layers below them, said from the verdicts alone."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, TypeGuard
+
+import pandas as pd
+
+from ratexp.report.wording import counted, joined, percent
+
+QUESTION = "Does each layer compress the one below it in the way that theory says is best?"
+BACKGROUND = (
+    "Each layer of a model sorts the rows of data into groups, called states. Theory says that the best way "
+    "to shorten such a description is an escort: common states become commoner and rare ones rarer, by a "
+    "power called mu. That was tested for each layer and the next, first on how common their states are, "
+    "whichever states those may be, and then state by state."
+)
+_NOT_CONTROLS = ("trained", "thinned")  # a thinned pair is the trained model's, on fewer rows
+_CAUSES = {
+    "undersampled": "their states are too rare to measure",
+    "too_few_states": "they have too few states",
+    "too_flat": "their states are about equally common",
+    "ok": "the evidence is too weak",
+}
+
+
+class _Tally(NamedTuple):
+    """Which pairs got which verdict."""
+
+    holds: pd.Series
+    fails: pd.Series
+
+    @property
+    def judged(self) -> int:
+        return int((self.holds | self.fails).sum())
+
+
+def has_verdicts(pairs: pd.DataFrame | None) -> TypeGuard[pd.DataFrame]:
+    return pairs is not None and {"status", "verdict"} <= set(pairs) and bool(pairs["verdict"].notna().any())
+
+
+def of_run(pairs: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
+    by_rank, by_parent = _tallies(pairs)
+    holding = [f"{pair.shallow}→{pair.deep}" for pair in pairs[by_rank.holds].itertuples()]
+    named = f" (layers {joined(holding, 4)})" if holding else ""
+    if controls is not None and {"control", "verdict"} <= set(controls):
+        controls = controls.assign(holding=_tally(controls, "verdict").holds, mu_jobs=controls["mu"].notna())
+    last = _controls(controls) if by_rank.holds.any() or by_parent.holds.any() else _all_ranks(pairs)
+    return [each for each in (_by_rank(pairs, named), _by_parent(pairs), last) if each]
+
+
+def of_sweep(summary: pd.DataFrame, means: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
+    pairs = summary.dropna(subset="verdict")
+    by_rank, by_parent = _tallies(pairs)
+    first = _by_rank(pairs, f" in {counted(pairs['job'].nunique(), 'job')}")
+    if not by_rank.holds.any() and not by_parent.holds.any():
+        last = _all_ranks(pairs)
+    elif controls is None and by_rank.holds.any() and means["setting"].nunique() > 1:
+        last = _by_setting(means)
+    else:
+        last = _controls(controls)
+    return [each for each in (first, _by_parent(pairs), last) if each]
+
+
+def _tally(pairs: pd.DataFrame, column: str) -> _Tally:
+    words = pairs.get(column, pd.Series("", pairs.index)).map(str)
+    return _Tally(words.str.startswith("holds"), words == "fails")
+
+
+def _tallies(pairs: pd.DataFrame) -> tuple[_Tally, _Tally]:
+    """By rank and by parent. The head of an undersampled pair can refute an escort, but not prove one."""
+    by_rank, head = _tally(pairs, "verdict"), _tally(pairs, "verdict_head")
+    return _Tally(by_rank.holds, by_rank.fails | head.fails), _tally(pairs, "verdict_by_parent")
+
+
+def _in_a_word(pairs: pd.DataFrame) -> str:
+    by_rank, by_parent = _tallies(pairs)
+    if by_rank.holds.all() and by_parent.holds.all():
+        exact = (pairs[["verdict", "verdict_by_parent"]] == "holds").all(axis=None)
+        return "Yes" if exact else "Roughly, yes"
+    if by_rank.holds.any() or by_parent.holds.any():
+        return "In part"
+    if (by_rank.fails | by_parent.fails).all():
+        return "No"
+    return "Not where it can be tested" if by_rank.judged or by_parent.judged else "These data cannot tell"
+
+
+def _by_rank(pairs: pd.DataFrame, named: str) -> str:
+    (tally, _), total = _tallies(pairs), len(pairs)
+    of_all = f"of the {total:,} pairs of layers" if total > 1 else ""
+    holds, fails, unjudged = tally.holds.sum(), tally.fails.sum(), pairs[~tally.holds & ~tally.fails]
+    outcomes = [
+        (words, count, remark)
+        for words, count, remark in (
+            ("holds at least approximately", holds, ""),
+            ("fails", fails, _on_heads(int(fails - (pairs["verdict"] == "fails").sum()), fails)),
+            ("cannot be judged", len(unjudged), _cause(unjudged)),
+        )
+        if count
+    ]
+    (words, count, remark), *others = outcomes
+    if total == 1:
+        parts = [f"{words} for the one pair of layers{named}{remark}"]
+    else:
+        parts = [f"{words} for {'each' if count == total else f'{count:,}'} {of_all}{named}{remark}"]
+    parts += [f"{words} for {count:,}{remark}" for words, count, remark in others]
+    return f"{_in_a_word(pairs)}: the theory {joined(parts)}."
+
+
+def _on_heads(count: int, failing: int) -> str:
+    """Their column `verdict` says "cannot tell", so the reader is told where the failure comes from."""
+    return f" ({f'{count:,} ' * int(count < failing)}on the commonest states alone)" if count else ""
+
+
+def _cause(unjudged: pd.DataFrame) -> str:
+    causes = unjudged["status"].value_counts()
+    if causes.empty or causes.index[0] not in _CAUSES or 2 * causes.iloc[0] <= len(unjudged):
+        return ""
+    return f", {'mostly ' * (len(causes) > 1)}because {_CAUSES[str(causes.index[0])]}"
+
+
+def _by_parent(pairs: pd.DataFrame) -> str:
+    if "verdict_by_parent" not in pairs:  # format 1
+        return "The stricter test, state by state, was not made: analysis=mu_fit adds it."
+    tally, start = _tally(pairs, "verdict_by_parent"), "Under the stricter test, state by state,"
+    holds, judged = int(tally.holds.sum()), tally.judged
+    if not judged:
+        return f"{start} no pair can be judged."
+    outcome = "holds at least approximately" if holds else "fails"
+    which = (
+        "the one pair"
+        if judged == 1
+        else f"{holds if 0 < holds < judged else 'each'} of the {judged:,} pairs"
+    )
+    return f"{start} it {outcome} for {which} that can be judged."
+
+
+def _controls(controls: pd.DataFrame | None) -> str:
+    """`holding` and `mu_jobs` count each row's fits that hold, and that could be made."""
+    if controls is None or not {"control", "holding", "mu_jobs"} <= set(controls):
+        return "No control has been run, so this does not show that learning is the cause."
+    controls = controls[~controls["control"].isin(_NOT_CONTROLS)]
+    if holding := list(controls.loc[controls["holding"] > 0, "control"].str.replace("_", " ").unique()):
+        return (
+            f"It also holds for a control, where it should be absent ({', '.join(holding)}), "
+            "so a good fit alone shows little."
+        )
+    if fitted := int(controls["mu_jobs"].sum()):
+        return f"It holds in none of the controls, with {counted(fitted, 'fit')} where it should be absent."
+    return "No control could be fitted, so this does not show that learning is the cause."
+
+
+def _all_ranks(pairs: pd.DataFrame) -> str:
+    if "explained_all_ranks" not in pairs:
+        return ""
+    shares = pairs.loc[pairs["mu_all_ranks"] > 1, "explained_all_ranks"].dropna()
+    if shares.empty:
+        return ""
+    span = " to ".join(dict.fromkeys(percent(share, 0) for share in (shares.min(), shares.max())))
+    return (
+        f"Described with no test, as in the talk, the theory accounts for {span} of the change between "
+        "layers, where there is any compression."
+    )
+
+
+def _by_setting(means: pd.DataFrame) -> str:
+    settings = means[means["layer"] > 1].groupby("setting", sort=False)[["holding", "jobs"]].sum()
+    shares = settings["holding"] / settings["jobs"]
+    caveat = "no control has been run to show that learning is the cause"
+    if shares.min() == shares.max():
+        return f"The first test passes equally often in every setting, and {caveat}."
+    best = shares.index[shares == shares.max()]
+    share = settings.loc[best[0]]
+    tied = f", tied with {len(best) - 1} more" if len(best) > 1 else ""
+    return (
+        f"The first test passes most often with {best[0]} ({share['holding']} of {share['jobs']} pairs"
+        f"{tied}), but that may be chance, and {caveat}."
+    )

@@ -1,0 +1,119 @@
+"""How well short reasons give the real decisions, in one run and across a sweep."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ratexp.report.rule_sets import RuleSets, SetOfRules
+from ratexp.report.wording import counted, percent
+from ratexp.tables.text import listing
+
+QUESTION = "Can these decisions be given short reasons?"
+BACKGROUND = (
+    "Rules of several sizes were made from part of the data, and tested on held-out rows that they had not "
+    "seen. They describe which rows tend to get which decision, and need not be what drove any one of them."
+)
+SWEEP_BACKGROUND = (
+    "Each job made rules of several sizes, and tested them on held-out rows. Longer rules have an easier "
+    "task, so jobs are compared within the same budget of bits, which measure how varied the reasons are."
+)
+
+
+def of_run(sets: RuleSets) -> list[str]:
+    chosen, target = sets.chosen, f"the target of {100 * sets.target:g}%"
+    rows = int(chosen.rules.loc[chosen.rules["predicts"], "tested"].sum())
+    score = (
+        f"{counted(chosen.count, 'rule')} {'gives' if chosen.count == 1 else 'give'} the real decision for "
+        f"{percent(chosen.fidelity)} ± {percent(chosen.error)} of {counted(rows, 'held-out row')}, with "
+        f"{chosen.conditions:.1f} conditions in a reason on average"
+    )
+    guess = f"lways giving the commonest decision would score {percent(sets.guess)}"
+    if chosen.shortfall:
+        lack = (
+            f"That is under {target}" if chosen.fidelity < sets.target else f"But that set {chosen.shortfall}"
+        )
+        sentences = [f"Not well enough: at best, {score}.", f"{lack}, and a{guess}."]
+    elif chosen.scores.empty and chosen.fidelity - sets.guess < 2 * chosen.error:  # format 1 did not ask this
+        sentences = [f"Not clearly: {score}.", f"That reaches {target}, but a{guess}."]
+    else:
+        is_close = chosen.fidelity - sets.target < 2 * chosen.error
+        word = "Just about" if is_close else "On average, yes" if chosen.scores.empty else "Yes"
+        luck = ", though by a margin that may be chance" * is_close
+        sentences = [
+            f"{word}: {score}.",
+            f"They are the briefest that reach {target}{luck}, and a{guess}.",
+        ]
+    return [*sentences, _worst_served(chosen)]
+
+
+def _worst_served(chosen: SetOfRules) -> str:
+    scores = chosen.scores
+    if scores.empty:
+        return "A rare decision may fare much worse: analysis=adequacy scores each on its own."
+    if len(untested := scores[scores["rows"] == 0]):
+        return f"No held-out row has the decision {listing(untested['decision'], 3)}, so that is untested."
+    worst = scores.loc[scores["recall"].idxmin()]
+    if worst["recall"] == 1:
+        return (
+            f"No decision is ever missed, and the rarest has {counted(scores['rows'].min(), 'held-out row')}."
+        )
+    return (
+        f"The hardest decision is {listing([worst['decision']])}: the rules predict it for "
+        f"{percent(worst['recall'], 0)} of its {counted(worst['rows'], 'row')}."
+    )
+
+
+def of_sweep(equal_bits: pd.DataFrame, jobs: Mapping[str, Any]) -> tuple[str, list[str]]:
+    """The question and its answer. `jobs` has their `guess_fidelity`, and whether they share their data."""
+    has_rules = "rule_fidelity" in equal_bits
+    score, what = ("rule_fidelity", "decision") if has_rules else ("fidelity", "label")
+    table = equal_bits.assign(score=equal_bits[score], error=equal_bits[f"{score}_se"])
+    guesses = jobs.get("guess_fidelity") or []
+    span = " to ".join(dict.fromkeys(percent(guess) for guess in guesses[:1] + guesses[-1:]))
+    guess = [f"Always giving the commonest {what} would score {span}."] if span else []
+    things = "rules" if has_rules else "states"
+    budgets = [rows.sort_values("score", ascending=False) for _, rows in table.groupby("max_bits")]
+    if table["setting"].nunique() == 1:
+        brief, best = table.iloc[0], table.loc[table["score"].idxmax()]
+        more = f", and at best for {_scored(best)}, within {best['max_bits']:g}" * (best.name != brief.name)
+        first = (
+            f"Within {brief['max_bits']:g} bits, the {things} give the real {what} for {_scored(brief)} "
+            f"of the held-out rows{more}."
+        )
+        return f"How well do short {things} give the real {what}s?", [first, *guess]
+
+    question = f"Which setting's {things} give the real {what} most often, for the same bits?"
+    contests = [rows for rows in budgets if len(rows) > 1]
+    winners = pd.Series([rows["setting"].iloc[0] for rows in contests if _is_clear(rows)], dtype=object)
+    compared = f"the {counted(len(contests), 'budget')} of bits compared"
+    if not jobs.get("same_data", True):
+        first = "The jobs differ in their data or in its split, so a gap need not be a setting's merit."
+    elif winners.empty:
+        each = "each of " * (len(contests) > 1)
+        first = f"None clearly: at {each}{compared}, a lead may be chance or the other's lack of that size."
+    else:
+        wins = winners.value_counts()
+        others = f", and another is at {len(winners) - wins.iloc[0]}" * (len(wins) > 1)
+        first = f"The setting {wins.index[0]} is clearly ahead at {wins.iloc[0]} of {compared}{others}."
+    full = [rows for rows in contests if len(rows) == max(map(len, contests))]
+    middle = full[(len(full) - 1) // 2]
+    best, second = middle.iloc[0], middle.iloc[1]
+    example = (
+        f"Within {best['max_bits']:g} bits, for example, {best['setting']} is right on {_scored(best)} "
+        f"of the held-out rows, and the runner-up, {second['setting']}, on {_scored(second)}."
+    )
+    return question, [first, example, *guess]
+
+
+def _scored(row: pd.Series) -> str:
+    return percent(row["score"]) + (f" ± {percent(row['error'])}" if pd.notna(row["error"]) else "")
+
+
+def _is_clear(ranked: pd.DataFrame) -> bool:
+    """Whether the best leads by two standard errors, even if the others could spend their whole budget."""
+    best, others = ranked.iloc[0], ranked.iloc[1:]
+    return bool((best["score"] - others["interpolated"] > 2 * np.hypot(best["error"], others["error"])).all())

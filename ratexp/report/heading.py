@@ -1,0 +1,65 @@
+"""What stands above a page's answer: the data, the model, and how the work ended."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from ratexp.report.glossary import Glossary
+from ratexp.report.page import Notice
+from ratexp.store.manifest import RunManifest, Status
+
+_CONTINUE = "To continue it, repeat its command with this folder as {key}."
+_ENDS = {
+    "failed": ("This {kind} failed", "{reason}"),
+    "killed": ("This {kind} was stopped before it finished", _CONTINUE),
+    "running": (
+        "This {kind} had not finished when this page was written",
+        "If it is still at work, load the page again later. If not, it was killed with no time to say so, as "
+        f"happens when memory runs out. {_CONTINUE}",
+    ),
+    "waiting": ("This {kind} has not started", _CONTINUE),
+}
+
+
+def end_notice(kind: str, status: Status, reason: str | None, more: str = "") -> Notice | None:
+    """For a "run" or a "sweep" that has not finished. A hard kill leaves the notice for "running"."""
+    if status == "finished":
+        return None
+    title, text = _ENDS[status]
+    text = text.format(reason=reason or "No reason was recorded.", key=f"hydra.{kind}.dir")
+    if status == "killed" and reason not in (None, "interrupted"):
+        text = f"{reason} {text}"
+    return Notice(title.format(kind=kind), "\n".join(filter(None, [text, more])))
+
+
+def data_of(manifest: RunManifest, glossary: Glossary) -> str:
+    options = _options(manifest, "data")
+    words = _described("data", manifest, glossary)
+    if isinstance(path := options.get("path"), str):
+        words += f", {PurePath(path).name}"
+    if (label := options.get("label")) is not None:
+        words += f', with the decisions in "{label}"'
+    return words
+
+
+def model_of(manifest: RunManifest, glossary: Glossary) -> str:
+    words = _described("model", manifest, glossary)
+    if isinstance(widths := _options(manifest, "model").get("widths"), list):
+        words += f", with layers of {', '.join(map(str, widths))} units"
+    return words
+
+
+def _options(manifest: RunManifest, group: str) -> Mapping[str, Any]:
+    options = manifest.config.get(group)
+    return options if isinstance(options, Mapping) else {}  # a refused config gets a folder too
+
+
+def _described(group: str, manifest: RunManifest, glossary: Glossary) -> str:
+    if (name := manifest.choices.get(group)) is None:
+        return "given in Python"
+    if "given" in _options(manifest, group):
+        return f"{name}, given in Python"
+    meaning = glossary.options.get(f"{group}={name}")
+    return f"{meaning} ({group}={name})" if meaning else name

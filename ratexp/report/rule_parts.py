@@ -1,0 +1,138 @@
+"""Rules on a page: the few that open it, and all of them to browse by size and by decision."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import pandas as pd
+
+from ratexp.report.page import ROW_LIMIT, Grid, Link, Page, Section
+from ratexp.report.rule_sets import RuleSets, SetOfRules
+from ratexp.report.wording import counted, percent
+
+_OPENING_RULES = 10
+_SHOWN = ["decision", "reason", "rule", "right", "tested", "share"]
+_SCORES = ["decision", "rows", "recall", "precision", "coverage", "conditions"]
+
+
+class Reasons(NamedTuple):
+    """The main rules of one set, and the way to the rest."""
+
+    heading: str
+    caption: str
+    grid: Grid
+    link: Link | None
+
+
+class Marked(NamedTuple):
+    """A table, and for each of its rows the number of its decision."""
+
+    grid: Grid
+    decisions: list[int]
+
+
+class Size(NamedTuple):
+    layer: int
+    bits: str
+    summary: str
+    is_chosen: bool
+    tables: list[Marked]
+    absent: list[int]  # the decisions that it has no rule for
+
+
+@dataclass(frozen=True)
+class Browser:
+    decisions: list[str]
+    sizes: list[Size]
+
+
+def main_reasons(page: Page, chosen: SetOfRules, href: str | None, heading: str = "") -> Reasons:
+    """The most used rules, with at least one for each decision while there is room."""
+    rules = chosen.in_use.sort_values("share", ascending=False, kind="stable")
+    rules = rules.iloc[rules["decision"].duplicated().to_numpy().argsort(kind="stable")]
+    shown = rules.head(_OPENING_RULES).sort_values("rule")
+    caption = f"The {counted(len(rules), 'rule')} of layer {chosen.layer}"
+    if len(shown) < len(rules):
+        caption = (
+            f"{len(shown)} of the {len(rules):,} rules of layer {chosen.layer}, which serve "
+            f"{percent(shown['share'].sum(), 0)} of the training rows"
+        )
+    caption += ". A row gets the first rule that it meets."
+    link = Link("All rules, by size and by decision", href) if href else None
+    return Reasons(heading, caption, _rule_grid(page, shown, None), link)
+
+
+def rules_section(page: Page, sets: RuleSets) -> Section:
+    decisions = list(
+        dict.fromkeys(
+            name for each in sets.sets for table in (each.scores, each.rules) for name in table["decision"]
+        )
+    )
+    numbers = {name: number for number, name in enumerate(decisions)}
+    sizes = [_size(page, each, each is sets.chosen, numbers) for each in sets.sets]
+    topic = page.glossary.tables["rules"]
+    overview = pd.DataFrame(
+        {
+            "layer": each.layer,
+            "rule_bits": each.bits,
+            "rules": each.count,
+            "conditions": each.conditions,
+            "rule_fidelity": each.fidelity,
+            "rule_fidelity_se": each.error,
+            "target": each.shortfall or "reached",
+        }
+        for each in sets.sets
+    )
+    grids = [page.grid("rule_sizes", overview, None)]
+    return Section("rules", topic.heading, topic.about, grids=grids, rules=Browser(decisions, sizes))
+
+
+def _size(page: Page, each: SetOfRules, is_chosen: bool, numbers: dict[str, int]) -> Size:
+    limit = None if is_chosen else ROW_LIMIT  # the findings name the chosen set, so it is never cut
+    tables = [
+        (_score_grid(page, each.scores), each.scores),
+        *(
+            (replace(_rule_grid(page, rules, limit), **described), rules)
+            for rules, described in (
+                (each.in_use, _described(page, "predicting_rules")),
+                (each.rules[~each.rules["predicts"]], _described(page, "supporting_rules")),
+            )
+        ),
+    ]
+    marked = [Marked(grid, table["decision"].map(numbers).tolist()) for grid, table in tables if len(table)]
+    summary = (
+        f"{counted(each.count, 'rule')} of {each.bits:z.2f} bits, with {each.conditions:.1f} conditions in a "
+        f"reason on average, right on {percent(each.fidelity)} ± {percent(each.error)} of held-out rows."
+    )
+    served = {name for _, table in tables[1:] for name in table["decision"]}
+    absent = [number for name, number in numbers.items() if name not in served]
+    return Size(each.layer, f"{each.bits:z.1f}", summary, is_chosen, marked, absent)
+
+
+def _described(page: Page, name: str) -> dict[str, str]:
+    table = page.glossary.tables[name]
+    return {"heading": table.heading, "about": table.about}
+
+
+def _rule_grid(page: Page, rules: pd.DataFrame, limit: int | None) -> Grid:
+    shown = rules[_SHOWN] if rules["predicts"].all() else rules[_SHOWN].drop(columns="share")
+    return _in_percent(page, "rules", shown, ["right", "share"], limit, file="rules.csv")
+
+
+def _score_grid(page: Page, scores: pd.DataFrame) -> Grid:
+    shares = ["recall", "precision", "coverage"]
+    return _in_percent(
+        page, "rules_by_decision", scores.filter(_SCORES), shares, None, file="rules_by_decision.csv"
+    )
+
+
+def _in_percent(
+    page: Page, name: str, table: pd.DataFrame, shares: list[str], limit: int | None, file: str
+) -> Grid:
+    grid = page.grid(name, table, limit, file=file)
+    for place, (column, values) in enumerate(table.items()):
+        if column in shares:
+            for row, share in zip(grid.rows, values, strict=False):
+                row[place] = "" if pd.isna(share) else percent(share)
+    return grid
