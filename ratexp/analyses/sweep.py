@@ -79,8 +79,6 @@ def _figures(
     short = {name: _renamed(table, names) for name, table in tables.items()}
     means, summary, figures = short["means"], _renamed(summary, names), {}
     are_few, differ = len(names) <= plots.MAX_CONTROL_ROWS, _architectures_differ(summary, keys)
-    if "equal_bits" in short:
-        figures["equal_bits"] = plots.equal_bits_plot(short["equal_bits"])
     if {"rule_bits", "conditions", "rule_fidelity"} <= set(means):
         figures["rule_fidelity"] = plots.rule_fidelity_plot(means)
     if {"bits", "fidelity"} <= set(means):

@@ -94,7 +94,7 @@ def store_analyses(folder: RunFolder, run: Run, analyses: Mapping[str, Analysis]
         finally:
             backlog.abandon()
     keep_warnings(folder, warned)
-    write_run_page(folder)
+    write_run_page(folder, "finished" if folder.manifest.status == "running" and not failures else None)
     repair_outputs(folder)
     steps.raise_failures(failures, run)
 

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ratexp.contracts import Plot
 from ratexp.plots.controls import control_look
-from ratexp.plots.means import SPREAD, JobCounts
+from ratexp.plots.means import JobCounts
 from ratexp.plots.style import BLACK, SKY, as_text, panels
 
 TITLES = {
@@ -71,8 +71,8 @@ def plot_headline(pairs: pd.DataFrame, controls: pd.DataFrame | None, layers: pd
         names = sorted(keys, key=lambda name: (not name.startswith("trained"), name))
         figure.legend([keys[name] for name in names], names, loc="outside lower center", ncols=4)
     jobs.add_key(figure)
-    remarks = [remark for name, remark in _REMARKS.items() if name in keys] + [SPREAD] * ("setting" in pairs)
-    return Plot(figure, means, " ".join([CAPTION, *remarks]))
+    remarks = [remark for name, remark in _REMARKS.items() if name in keys]
+    return Plot(figure, means, " ".join([CAPTION, *remarks, jobs.caption]).strip())
 
 
 def _means(fits: pd.DataFrame) -> pd.DataFrame:

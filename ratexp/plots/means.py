@@ -12,8 +12,6 @@ from matplotlib.lines import Line2D
 
 from ratexp.plots.style import GREY
 
-SPREAD = "A filled point is a mean over jobs, with bars of one standard deviation. A hollow one is one job."
-
 
 class JobCounts:
     """Draws the means in a table's `columns`, and tells how many jobs stand behind each point."""
@@ -38,6 +36,14 @@ class JobCounts:
             if count not in (0, 1, self.usual):
                 style = {"textcoords": "offset points", "color": look["color"], "size": 6.5}
                 axes.annotate(str(count), (place, height), (3, 3), **style).set_in_layout(False)
+
+    @property
+    def caption(self) -> str:
+        """What the points that were drawn stand for."""
+        if self._drawn <= {1}:
+            return "Each point is one job, so nothing shows how much of it is chance." * len(self._drawn)
+        single = " A hollow one is a single job." * (1 in self._drawn)
+        return f"A filled point is a mean over jobs, with bars of one standard deviation.{single}"
 
     def add_key(self, figure: Figure) -> None:
         """Above the figure, an entry for each kind of point that was drawn."""

@@ -17,7 +17,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFor
 from ratexp.contracts import Plot
 from ratexp.plots.controls import control_look
 from ratexp.plots.layers import layer_colours, layer_key
-from ratexp.plots.means import SPREAD, JobCounts
+from ratexp.plots.means import JobCounts
 from ratexp.plots.settings import short_values
 from ratexp.plots.style import COLOURS, GREY, MARKERS, as_text, panels
 
@@ -32,7 +32,6 @@ _LABELS = {
     "width": "width of the layer",
     "explained_all_ranks": "share explained, all ranks",
     "explained_by_parent": "share explained, by parent",
-    "max_bits": "budget (bits)",
     "mu": "μ from the layer below",
     "resolution": "resolution H[s] (bits)",
     "explained": "share explained, resolved ranks",
@@ -89,16 +88,6 @@ def rule_fidelity_plot(means: pd.DataFrame) -> Plot:
     return _by_setting(means, [("rule_bits", "rule_fidelity"), ("conditions", "rule_fidelity")], caption)
 
 
-def equal_bits_plot(table: pd.DataFrame) -> Plot:
-    has_rules = "rule_fidelity" in table
-    measures = ("rule_fidelity", "conditions") if has_rules else ("fidelity",)
-    caption = (
-        f"The fidelity of each setting's best {'rules' if has_rules else 'layer'} within a budget of bits"
-    )
-    caption += ", and the length of those rules (shorter is better)." if has_rules else "."
-    return _by_setting(table, [("max_bits", measure) for measure in measures], caption)
-
-
 def label_cost_plot(cost: pd.DataFrame, measures: Sequence[str]) -> Plot:
     caption = "What labels cost: the supervised network minus the unsupervised one of the same seed."
     plot = _by_setting(cost, [("layer", measure) for measure in measures], caption)
@@ -135,7 +124,7 @@ def controls_plot(controls: pd.DataFrame) -> Plot:
         axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
     figure.legend(handles=list(keys.values()), loc="outside lower center", ncols=2 * len(measures))
     jobs.add_key(figure)
-    caption = f"The trained model beside its controls, where each can be fitted. {SPREAD}"
+    caption = f"The trained model beside its controls, where each can be fitted. {jobs.caption}"
     return Plot(figure, controls, caption)
 
 
@@ -169,7 +158,7 @@ def mu_by_key_plot(by_key: pd.DataFrame, axis: str, architectures_differ: bool) 
     jobs.add_key(figure)
     caption = (
         f"μ by each swept key, with layers pooled by {'number' if axis == 'layer' else axis}, over the jobs "
-        f"that share the key's value and have a μ there. {SPREAD}"
+        f"that share the key's value and have a μ there. {jobs.caption}"
     )
     if axis == "layer" and architectures_differ:
         caption += " The networks differ in shape, so layers of one number may be unlike."
@@ -240,7 +229,7 @@ def _by_setting(means: pd.DataFrame, pairs: Sequence[tuple[str, str]], caption: 
         figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(keys) / columns))
         figure.legend(handles=keys, loc="outside lower center", ncols=columns)
     jobs.add_key(figure)
-    return Plot(figure, means, f"{caption} {SPREAD}")
+    return Plot(figure, means, f"{caption} {jobs.caption}")
 
 
 def _look(index: int | None) -> dict[str, Any]:
@@ -258,7 +247,7 @@ def _look(index: int | None) -> dict[str, Any]:
 def _draw_setting(
     axes: Axes, rows: pd.DataFrame, x: str, y: str, jobs: JobCounts, look: dict[str, Any]
 ) -> None:
-    if y == "rule_fidelity" and x != "max_bits":  # layers do not come in order of cost, so a line would loop
+    if y == "rule_fidelity":  # layers do not come in order of cost, so a line would loop
         frontier = rows.sort_values(x)
         frontier = frontier[frontier[y] >= frontier[y].cummax()]
         axes.plot(frontier[x], frontier[y], **look | {"marker": ""})

@@ -9,8 +9,8 @@ terms:
       meant to be briefer. In a network it is a hidden layer, in a tree one size of tree, and with model=rules
       one set of rules.
   pair of layers:
-    also: [pairs of layers]
-    meaning: A layer and the next deeper one. "Layers 5→6" compares layer 6 with layer 5, the one below it.
+    also: [pairs of layers, pair]
+    meaning: A layer and the next deeper one. "5→6" compares layer 6 with layer 5, the one below it.
   state:
     meaning: >-
       What one layer makes of one row of data: a pattern of on and off units, a tree's leaf, or a rule. The
@@ -469,7 +469,7 @@ tables:
     columns:
       decision: The real decision.
       rows: The held-out rows that had it.
-      coverage: The share of them that get a reason for it.
+      coverage: Of the rows that had this decision, the share that get a reason for it.
       coverage_low: The lower end of coverage's 95% interval.
       coverage_high: The upper end of that interval.
       precision: Of the rows for which the rules predict this decision, the share that had it.
@@ -525,11 +525,11 @@ tables:
   sweep/equal_bits:
     heading: The explainers at equal bits
     about: >-
-      For each budget, every job offers its most faithful rules within it. That choice looks at the held-out
-      rows, so the scores are slightly optimistic.
+      For each budget of bits, every job offers its rules with the highest fidelity within it, or its best
+      layer if it has no rules. That choice looks at the held-out rows, so the scores are slightly optimistic.
     like: [sweep/means]
     columns:
-      max_bits: The budget, which no job's rule_bits may exceed.
+      max_bits: The budget, which no job's bits may exceed.
       jobs: The number of jobs that have rules within the budget.
       "*fidelity_se": The standard error of that mean, from the held-out rows and the seeds together.
       interpolated: >-
@@ -539,7 +539,7 @@ tables:
     heading: The numbers behind the figures
     about: Each figure has a CSV beside it, with columns of the tables above and these.
     like:
-      [sweep/means, sweep/equal_bits, controls, mu_rivals, mu_sensitivity, distributions, training, components]
+      [sweep/means, controls, mu_rivals, mu_sensitivity, distributions, training, components]
     columns:
       rank: The state's rank, from 1 at the commonest.
       q: The shallower layer's share of rows at that rank.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from ratexp.report.wording import as_heading
 
 ROW_LIMIT = 200
 _PNG = b"\x89PNG"
-_OPEN_TABLES = ("adequacy", "equal_bits", "label_cost", "probed")
+_OPEN_TABLES = ("adequacy", "label_cost", "probed")
 
 
 class Link(NamedTuple):
@@ -100,6 +100,11 @@ class Page:
         ]
         described = {"heading": known.heading or as_heading(name), "about": known.about}
         return Grid(columns, text_rows(table.iloc[:limit]), len(table), **(described | own))
+
+    def table_section(self, name: str, table: pd.DataFrame, file: str = "") -> Section:
+        """A section that is one table, uncut."""
+        grid = self.grid(name, table, None, file=file)
+        return Section(name, grid.heading, grid.about, grids=[replace(grid, heading="", about="")])
 
     def picture(self, name: str, caption: str) -> Picture | None:
         file = self.folder / "figures" / f"{name}.png"

@@ -58,7 +58,9 @@ def main_reasons(page: Page, chosen: SetOfRules, href: str | None, heading: str 
             f"{len(shown)} of the {len(rules):,} rules of layer {chosen.layer}, which serve "
             f"{percent(shown['share'].sum(), 0)} of the training rows"
         )
-    caption += ". A row gets the first rule that it meets."
+    caption += (
+        f". A row gets the first {'of all the rules' if len(shown) < len(rules) else 'rule'} that it meets."
+    )
     link = Link("All rules, by size and by decision", href) if href else None
     return Reasons(heading, caption, _rule_grid(page, shown, None), link)
 

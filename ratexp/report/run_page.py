@@ -70,18 +70,11 @@ def _sections(
     of_table, last = [], []
     for core in (result for result in results if result.name == CORE):
         last = [page.section(core, lead, but=[*tables_of(analyses), "columns"])]
-        of_layers.insert(0, _table_section(page, "overview", _at_a_glance(tables, reasons_first)))
+        of_layers.insert(0, page.table_section("overview", _at_a_glance(tables, reasons_first)))
         if "columns" in core.tables:
-            of_table = [_table_section(page, "columns", core.tables["columns"], file="columns.csv")]
+            of_table = [page.table_section("columns", core.tables["columns"], file="columns.csv")]
     first, second = (of_rules + of_table, of_layers) if reasons_first else (of_layers, of_rules + of_table)
     return first + second + last
-
-
-def _table_section(page: Page, name: str, table: pd.DataFrame, **own: str) -> Section:
-    known = page.glossary.tables[name]
-    return Section(
-        name, known.heading, known.about, grids=[page.grid(name, table, heading="", about="", **own)]
-    )
 
 
 def _at_a_glance(tables: Mapping[str, pd.DataFrame], reasons_first: bool) -> pd.DataFrame:

@@ -70,9 +70,16 @@ def write_sweep_page(
         for job in jobs
         if job.folder and (sweep.path / job.folder / REPORT).is_file()
     }
-    sections = [_jobs_section(page, jobs, hrefs)]
+    sections = [_jobs_section(page, jobs, hrefs, result is not None)] if jobs else []
+    if result and "equal_bits" in result.tables:
+        table = result.tables["equal_bits"]
+        brief = table.drop(columns=table.filter(regex="_(sd|jobs)$").columns)
+        sections.append(page.table_section("equal_bits", brief, "equal_bits.csv"))
     if result:
-        sections += [page.section(result, lead, but=["jobs"]), _rules_section(sweep, jobs, hrefs)]
+        sections += [
+            _rules_section(sweep, jobs, hrefs),
+            page.section(result, lead, but=["jobs", "equal_bits"]),
+        ]
     started = [job.manifest for job in jobs if job.manifest]
     facts = {
         name: "; ".join(dict.fromkeys(describe(each, page.glossary) for each in started))
@@ -128,17 +135,16 @@ def _warnings(jobs: Sequence[JobRecord], hrefs: Mapping[int, str]) -> list[Notic
     ]
 
 
-def _jobs_section(page: Page, jobs: Sequence[JobRecord], hrefs: Mapping[int, str]) -> Section:
+def _jobs_section(page: Page, jobs: Sequence[JobRecord], hrefs: Mapping[int, str], compared: bool) -> Section:
     table = job_table(jobs).assign(
         warnings=[len(job.manifest.warnings) if job.manifest else 0 for job in jobs]
     )
     table = table.drop(columns=[name for name in ("reason", "warnings") if not table[name].any()])
-    grid = page.grid("jobs", table.drop(columns="folder"), None, heading="", about="", file="jobs.csv")
-    for row, job in zip(grid.rows, jobs, strict=True):
+    section = page.table_section("jobs", table.drop(columns="folder"), "jobs.csv" if compared else "")
+    for row, job in zip(section.grids[0].rows, jobs, strict=True):
         if job.number in hrefs:
             row[0] = Link(f"job {job.number}", hrefs[job.number])
-    known = page.glossary.tables["sweep/jobs"]
-    return Section("jobs", known.heading, known.about, grids=[grid] if jobs else [], notes=[_IN_MLFLOW])
+    return replace(section, notes=[_IN_MLFLOW])
 
 
 def _rules_section(sweep: SweepFolder, jobs: Sequence[JobRecord], hrefs: Mapping[int, str]) -> Section:

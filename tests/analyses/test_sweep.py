@@ -21,6 +21,10 @@ def job(model, seed, fidelity, mu, widths=(8, 4)):
     )
 
 
+def entries(figure):
+    return [text.get_text() for legend in figure.legends for text in legend.get_texts()]
+
+
 def test_the_cost_of_labels_is_paired_by_seed_and_a_missing_mu_is_not_a_zero():
     jobs = [
         job("dbn", 0, 0.5, 1.2),
@@ -44,7 +48,7 @@ def test_swept_values_stay_text_in_the_figures():
     jobs = [job(r"$x^$", 0, 0.5, 1.2), job("_a", 0, 0.5, 1.3)]
     for plot in compare_jobs(pd.concat(jobs, ignore_index=True), ["model"]).plots.values():
         plot.figure.draw_without_rendering()
-        assert len(plot.figure.legends) == 1
+        assert entries(plot.figure)
 
 
 def network(depth, seed, mus):
@@ -81,7 +85,7 @@ def test_networks_of_different_depths_are_aligned_and_their_jobs_counted():
     )
     for name in ("by_layer", "by_width", "by_resolution"):
         figure = plots[name].figure
-        assert figure.get_suptitle().startswith("3 jobs behind each point")
+        assert "mean of 3 jobs, or the number beside it, ± 1 s.d." in entries(figure)
         assert [(text.get_text(), text.xy[1]) for text in figure.axes[0].texts] == [("2", pytest.approx(1.1))]
     assert plots["by_width"].figure.axes[0].lines[0].get_xdata().tolist() == [8, 4]
 

@@ -85,13 +85,13 @@ def sweep_answer(results: Sequence[Result]) -> Answer:
     tested = escorts.has_verdicts(summary)
     if has_reasons and (about.get("read_tables") or not tested):
         question, sentences = reasons.of_sweep(tables["equal_bits"], about)
-        return Answer(question, sentences, reasons.SWEEP_BACKGROUND, ["equal_bits", "rule_fidelity"])
+        return Answer(question, sentences, reasons.SWEEP_BACKGROUND, ["rule_fidelity"])
     if tested:
         sentences = escorts.of_sweep(summary, means, tables.get("controls"))
         return Answer(escorts.QUESTION, sentences, escorts.BACKGROUND, ["headline", "explained", "by_layer"])
     if "equal_bits" in tables:
         question, sentences = reasons.of_sweep(tables["equal_bits"], about)
-        return Answer(question, sentences, figures=["equal_bits", "fidelity"])
+        return Answer(question, sentences, figures=["fidelity"])
     layers = summary.groupby("job")["resolution"]
     first, last = (
         " to ".join(dict.fromkeys(f"{bits:z.1f}" for bits in (each.min(), each.max())))

@@ -12,8 +12,8 @@ QUESTION = "Does each layer compress the one below it in the way that theory say
 BACKGROUND = (
     "Each layer of a model sorts the rows of data into groups, called states. Theory says that the best way "
     "to shorten such a description is an escort: common states become commoner and rare ones rarer, by a "
-    "power called mu. That was tested for each layer and the next, first on how common their states are, "
-    "whichever states those may be, and then state by state."
+    "power called mu. That was tested for each layer and the next, first in overall shape (how common the "
+    "states are, whichever they may be), and then state by state."
 )
 _NOT_CONTROLS = ("trained", "thinned")  # a thinned pair is the trained model's, on fewer rows
 _CAUSES = {
@@ -42,7 +42,7 @@ def has_verdicts(pairs: pd.DataFrame | None) -> TypeGuard[pd.DataFrame]:
 def of_run(pairs: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
     by_rank, by_parent = _tallies(pairs)
     holding = [f"{pair.shallow}→{pair.deep}" for pair in pairs[by_rank.holds].itertuples()]
-    named = f" (layers {joined(holding, 4)})" if holding else ""
+    named = f" ({joined(holding, 4)})" if holding else ""
     if controls is not None and {"control", "verdict"} <= set(controls):
         controls = controls.assign(holding=_tally(controls, "verdict").holds, mu_jobs=controls["mu"].notna())
     last = _controls(controls) if by_rank.holds.any() or by_parent.holds.any() else _all_ranks(pairs)
@@ -78,8 +78,9 @@ def _in_a_word(pairs: pd.DataFrame) -> str:
     if by_rank.holds.all() and by_parent.holds.all():
         exact = (pairs[["verdict", "verdict_by_parent"]] == "holds").all(axis=None)
         return "Yes" if exact else "Roughly, yes"
-    if by_rank.holds.any() or by_parent.holds.any():
-        return "In part"
+    if holding := (by_rank.holds | by_parent.holds).sum():
+        is_rare = holding < (by_rank.fails & ~by_parent.holds).sum()
+        return "Mostly not, where it can be tested" if is_rare else "In part"
     if (by_rank.fails | by_parent.fails).all():
         return "No"
     return "Not where it can be tested" if by_rank.judged or by_parent.judged else "These data cannot tell"
@@ -104,7 +105,7 @@ def _by_rank(pairs: pd.DataFrame, named: str) -> str:
     else:
         parts = [f"{words} for {'each' if count == total else f'{count:,}'} {of_all}{named}{remark}"]
     parts += [f"{words} for {count:,}{remark}" for words, count, remark in others]
-    return f"{_in_a_word(pairs)}: the theory {joined(parts)}."
+    return f"{_in_a_word(pairs)}: in overall shape, the theory {joined(parts)}."
 
 
 def _on_heads(count: int, failing: int) -> str:
@@ -168,11 +169,11 @@ def _by_setting(means: pd.DataFrame) -> str:
     shares = settings["holding"] / settings["jobs"]
     caveat = "no control has been run to show that learning is the cause"
     if shares.min() == shares.max():
-        return f"The first test passes equally often in every setting, and {caveat}."
+        return f"The shape fits equally often in every setting, and {caveat}."
     best = shares.index[shares == shares.max()]
     share = settings.loc[best[0]]
     tied = f", tied with {len(best) - 1} more" if len(best) > 1 else ""
     return (
-        f"The first test passes most often with {best[0]} ({share['holding']} of {share['jobs']} pairs"
+        f"The shape fits most often with {best[0]} ({share['holding']} of {share['jobs']} pairs"
         f"{tied}), but that may be chance, and {caveat}."
     )

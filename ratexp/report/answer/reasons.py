@@ -21,6 +21,7 @@ SWEEP_BACKGROUND = (
     "Each job made rules of several sizes, and tested them on held-out rows. Longer rules have an easier "
     "task, so jobs are compared within the same budget of bits, which measure how varied the reasons are."
 )
+_FEW_ROWS = 10
 
 
 def of_run(sets: RuleSets) -> list[str]:
@@ -56,14 +57,15 @@ def _worst_served(chosen: SetOfRules) -> str:
         return "A rare decision may fare much worse: analysis=adequacy scores each on its own."
     if len(untested := scores[scores["rows"] == 0]):
         return f"No held-out row has the decision {listing(untested['decision'], 3)}, so that is untested."
-    worst = scores.loc[scores["recall"].idxmin()]
+    worst, rarest = scores.loc[scores["recall"].idxmin()], scores.loc[scores["rows"].idxmin()]
     if worst["recall"] == 1:
-        return (
-            f"No decision is ever missed, and the rarest has {counted(scores['rows'].min(), 'held-out row')}."
-        )
+        return f"No decision is ever missed, and the rarest has {counted(rarest['rows'], 'held-out row')}."
+    doubt = ""
+    if rarest["rows"] < _FEW_ROWS and rarest.name != worst.name:
+        doubt = f", and {listing([rarest['decision']])} has only {rarest['rows']:.0f} to judge by"
     return (
         f"The hardest decision is {listing([worst['decision']])}: the rules predict it for "
-        f"{percent(worst['recall'], 0)} of its {counted(worst['rows'], 'row')}."
+        f"{percent(worst['recall'], 0)} of its {counted(worst['rows'], 'row')}{doubt}."
     )
 
 
@@ -71,7 +73,8 @@ def of_sweep(equal_bits: pd.DataFrame, jobs: Mapping[str, Any]) -> tuple[str, li
     """The question and its answer. `jobs` has their `guess_fidelity`, and whether they share their data."""
     has_rules = "rule_fidelity" in equal_bits
     score, what = ("rule_fidelity", "decision") if has_rules else ("fidelity", "label")
-    table = equal_bits.assign(score=equal_bits[score], error=equal_bits[f"{score}_se"])
+    bits = "rule_bits" if has_rules else "bits"
+    table = equal_bits.rename(columns={score: "score", f"{score}_se": "error", bits: "used"})
     guesses = jobs.get("guess_fidelity") or []
     span = " to ".join(dict.fromkeys(percent(guess) for guess in guesses[:1] + guesses[-1:]))
     guess = [f"Always giving the commonest {what} would score {span}."] if span else []
@@ -100,11 +103,12 @@ def of_sweep(equal_bits: pd.DataFrame, jobs: Mapping[str, Any]) -> tuple[str, li
         others = f", and another is at {len(winners) - wins.iloc[0]}" * (len(wins) > 1)
         first = f"The setting {wins.index[0]} is clearly ahead at {wins.iloc[0]} of {compared}{others}."
     full = [rows for rows in contests if len(rows) == max(map(len, contests))]
-    middle = full[(len(full) - 1) // 2]
-    best, second = middle.iloc[0], middle.iloc[1]
+    fairest = min(full, key=lambda rows: (rows["interpolated"] - rows["score"]).max())
+    best, second = fairest.iloc[0], fairest.iloc[1]
     example = (
-        f"Within {best['max_bits']:g} bits, for example, {best['setting']} is right on {_scored(best)} "
-        f"of the held-out rows, and the runner-up, {second['setting']}, on {_scored(second)}."
+        f"For example, {best['setting']} is right on {_scored(best)} of the held-out rows with "
+        f"{best['used']:.1f} bits, and the runner-up, {second['setting']}, on {_scored(second)} with "
+        f"{second['used']:.1f}."
     )
     return question, [first, example, *guess]
 
