@@ -68,10 +68,6 @@ class Glossary(_Entry):
                 return own
         return None
 
-    def terms_in(self, text: str) -> dict[str, str]:
-        """The terms that a text uses, with their meanings."""
-        return {name: self.terms[name].meaning for name, _ in self.uses_in(text)}
-
     def uses_in(self, text: str) -> Iterator[tuple[str, re.Match[str]]]:
         """Each use of a term, in order. What stands in quotation marks is a name, and no term."""
         for found in self._finder.finditer(text):

@@ -112,11 +112,14 @@ def test_a_name_is_defined_by_its_table(glossary):
     assert glossary.column("a_plugins_table", "layer")
 
 
+def terms_in(glossary, text):
+    return [name for name, _ in glossary.uses_in(text)]
+
+
 def test_terms_are_found_as_whole_words(glossary):
-    assert list(glossary.terms_in("Escorts lower H[s] by 2 bits, and λ rises.")) == [
-        *("bit", "resolution", "escort", "lambda")
-    ]
-    assert glossary.terms_in("A statement about much habit, a p-value and m.") == {}
+    found = terms_in(glossary, "Escorts lower H[s] by 2 bits, state by state, and λ rises.")
+    assert found == ["escort", "resolution", "bit", "by parent", "lambda"]
+    assert terms_in(glossary, 'A statement about much habit, a p-value, m, seed=1 and "state".') == []
 
 
 def test_a_plugin_adds_definitions_and_changes_none(tmp_path):
@@ -125,7 +128,9 @@ def test_a_plugin_adds_definitions_and_changes_none(tmp_path):
         "tables: {training: {heading: Mine, columns: {knots: How many., pseudo_likelihood: Other.}}}"
     )
     own, both = load_glossary(), load_glossary([Plugin("knots", "local", tmp_path)])
-    assert both.terms_in("escorts and knots") == own.terms_in("escort") | {"knot": "a tangle"}
+    assert terms_in(both, "escorts and knots") == ["escort", "knot"]
+    assert both.terms["escort"] == own.terms["escort"]
+    assert both.column("sweep/summary", "knots") == "How many."
     assert both.column("training", "knots") == "How many."
     assert both.column("training", "pseudo_likelihood") == own.column("training", "pseudo_likelihood")
     assert both.tables["training"].heading == own.tables["training"].heading
