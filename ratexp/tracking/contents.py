@@ -2,42 +2,31 @@
 
 from __future__ import annotations
 
-import re
-import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
-import pandas as pd
-
-from ratexp.contracts.result import Result, by_layer, tables_of
+from ratexp.contracts.result import Result
+from ratexp.errors import RatexpError
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.store.manifest import Manifest
+from ratexp.store.manifest import Manifest, RunManifest
 from ratexp.store.results import read_result
 from ratexp.store.run_folder import CURVES, WEIGHTS
 from ratexp.tracking.description import describe_run
+from ratexp.tracking.metrics import Point, curve_points, run_points, safe_key, sweep_points
 
-Point = tuple[str, int, float]  # key, step, value; a value that is not finite is not sent
-
-_SETTING_LIMIT = 20
-_PARENT_METRICS = (
-    "explained_all_ranks",
-    "explained",
-    "explained_by_parent",
-    "mu",
-    "mu_sd",
-    "resolution",
-    "relevance",
-    "fidelity",
-    "rule_fidelity",
-)
+_DATASET_LIMIT = 20
 
 
 @dataclass(frozen=True)
 class Contents:
+    """`datasets` holds each data set's name by its hash."""
+
     params: Mapping[str, str] = field(default_factory=dict)
     tags: Mapping[str, str] = field(default_factory=dict)
+    datasets: Mapping[str, str] = field(default_factory=dict)
     description: str = ""
     points: list[Point] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
@@ -46,60 +35,59 @@ class Contents:
 def run_contents(folder: RunFolder) -> Contents:
     manifest, results = folder.manifest, folder.results()
     points = list(curve_points(folder.curves())) if folder.is_trained else []
-    if results:
-        layers = by_layer(tables_of(results))
-        points += _stepped(layers.drop(columns=["shallow", "deep"], errors="ignore"))
-        points += [(safe_key(key), 0, value) for result in results for key, value in result.metrics.items()]
     files = [folder.path / name for name in manifest.checksums if name.startswith((WEIGHTS, CURVES))]
     return Contents(
-        params=dict(_flattened(manifest.config)) | manifest.choices,
+        params=_params(manifest),
         tags={"data_hash": manifest.data_hash or ""},
+        datasets=_datasets([manifest]),
         description=_description(
             manifest, [*(line for result in results for line in result.findings), *manifest.warnings]
         ),
-        points=points,
+        points=[*points, *(run_points(results) if results else ())],
         files=[*files, *_files_of(folder.path, results, folder.MANIFEST, "config.yaml")],
     )
 
 
-def sweep_contents(sweep: SweepFolder) -> Contents:
-    """The UI folds children away, so the parent carries their means."""
+def sweep_contents(sweep: SweepFolder, status: str) -> Contents:
+    """The UI folds children away, so the parent carries their means and what they share."""
+    manifest = sweep.manifest
     if not (sweep.path / "analyses" / "sweep.json").exists():
-        return Contents(description=_description(sweep.manifest, []))
-    result = read_result(sweep.path, "sweep")
-    settings = list(result.tables["means"].groupby("setting", sort=False)) if "means" in result.tables else []
-    points = []
-    if sweep.manifest.status in ("finished", "failed"):  # a mean of half the jobs would mislead
-        for setting, rows in settings[:_SETTING_LIMIT]:
-            suffix = "" if len(settings) == 1 else "/" + safe_key(str(setting).replace("=", " "))
-            points += _stepped(rows.filter(["layer", *_PARENT_METRICS]), suffix)
+        return Contents(description=_description(manifest, []))
+    result, jobs = read_result(sweep.path, "sweep"), []
+    for run in sweep.runs():
+        with suppress(RatexpError):  # the summary reports a damaged one
+            jobs.append(run.manifest)
     return Contents(
-        description=_description(sweep.manifest, result.findings),
-        points=points,
+        # A param can never change, so none is logged while a job that is still to start might differ.
+        params=_shared_params(jobs) if jobs and len(jobs) >= len(manifest.planned) else {},
+        datasets=_datasets(jobs),
+        description=_description(manifest, result.findings),
+        # A mean of half the jobs would mislead.
+        points=sweep_points(result.tables) if status in ("finished", "failed") else [],
         files=_files_of(sweep.path, [result], sweep.MANIFEST),
     )
 
 
-def curve_points(curves: Iterable[Mapping[str, float]]) -> Iterator[Point]:
-    for point in curves:
-        for name in point.keys() - {"layer", "epoch"}:
-            yield f"train/{safe_key(name)}/layer_{point['layer']:02}", int(point["epoch"]), point[name]
+def _params(manifest: RunManifest) -> dict[str, str]:
+    return dict(_flattened(manifest.config)) | manifest.choices
 
 
-def safe_key(name: str) -> str:
-    """MLflow refuses most punctuation in keys. A checksum keeps apart the names that lose some."""
-    safe = re.sub(r"[^\w .-]|\.(?=\.)|^\.", "_", name)[:160]
-    return safe if safe == name and name else f"{safe}-{zlib.crc32(name.encode()) % 0x10000:04x}"
+def _shared_params(jobs: Sequence[RunManifest]) -> dict[str, str]:
+    shared = set(_params(jobs[0]).items())
+    for job in jobs[1:]:
+        shared &= _params(job).items()
+    swept = jobs[0].sweep.swept if jobs[0].sweep else {}  # a sweeper may yet try other values
+    return {key: value for key, value in sorted(shared) if key not in swept}
 
 
-def _stepped(table: pd.DataFrame, suffix: str = "") -> list[Point]:
-    """Each number, with its layer as the step, so that MLflow's charts draw it against layer."""
-    numbers = table.set_index("layer").select_dtypes("number").astype(float)
-    return [
-        (safe_key(str(name)) + suffix, int(layer), value)
-        for name, column in numbers.items()
-        for layer, value in column.items()
-    ]
+def _datasets(runs: Iterable[RunManifest]) -> dict[str, str]:
+    """A data set is named after its file, or else after its choice in the config."""
+    names = {}
+    for run in runs:
+        if run.data_hash and len(names) < _DATASET_LIMIT:
+            file = (run.config.get("data") or {}).get("path")
+            names[run.data_hash] = PurePath(str(file)).name if file else run.choices.get("data", "data")
+    return names
 
 
 def _flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

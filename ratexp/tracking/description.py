@@ -4,10 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from ratexp.tracking.outdated import PARENT_TAG
 
 _NOTE_TAG = "mlflow.note.content"
 _OWN_PART_TAG = "mlflow.ratexp.description"  # the UI hides tags that start with mlflow.
 _FOOTER = "The figures are in report.html, under Artifacts."
+_STEPS = (
+    "A metric's step is a layer, or under train/ an epoch. Tables show only the last step, which is a "
+    "different layer from one metric and run to the next, so compare runs by the metrics under headline/."
+)
 _OWN_LENGTH, _TAG_LENGTH = 4800, 8000
 
 
@@ -17,7 +25,20 @@ def describe_run(name: str, lines: Iterable[str]) -> str:
     for line in map(_as_markdown_text, lines):
         if len(text) + len(line) < _OWN_LENGTH:
             text += f"- {line}\n"
-    return f"{text}\n{_FOOTER}"
+    return f"{text}\n{_STEPS}\n\n{_FOOTER}"
+
+
+def jobs_link(parent: Any) -> str:
+    """A first paragraph for a sweep, which leads to its jobs' charts. Sorting by name unfolds the jobs."""
+    query = {
+        "searchFilter": f"tags.`{PARENT_TAG}` = '{parent.info.run_id}'",
+        "orderByKey": "tags.`mlflow.runName`",
+        "orderByAsc": "true",
+        "compareRunsMode": "CHART",
+        "workflowType": "machine_learning",
+    }
+    page = f"#/experiments/{parent.info.experiment_id}/runs?{urlencode(query, quote_via=quote)}"
+    return f"[Compare the jobs' mu, layer by layer]({page})\n\n"
 
 
 def description_tags(description: str, tags: Mapping[str, str]) -> dict[str, str]:

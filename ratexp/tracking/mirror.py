@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import sys
 import time
@@ -14,8 +15,9 @@ from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.manifest import Status
 from ratexp.tracking.address import MlflowStore
 from ratexp.tracking.connection import PATIENCE, artifacts_of, connect, open_client, summarised
-from ratexp.tracking.contents import Contents, Point, curve_points, run_contents, sweep_contents
-from ratexp.tracking.description import description_tags
+from ratexp.tracking.contents import Contents, run_contents, sweep_contents
+from ratexp.tracking.description import description_tags, jobs_link
+from ratexp.tracking.metrics import Point, curve_points
 from ratexp.tracking.outdated import PARENT_TAG, without_metrics
 from ratexp.tracking.patience import NoAnswer
 
@@ -31,6 +33,7 @@ _STATUS = {
     "killed": "KILLED",
 }
 _SHORT_PATIENCE = 4.0
+_DIGEST_LENGTH = 12
 
 History = dict[str, set[tuple[int, float]]]  # the steps and values that MLflow has of each metric
 
@@ -52,11 +55,9 @@ class Mirror:
 
     def synced(self, *, files: bool = True, status: Status | None = None) -> Mirror:
         """Send whatever the folder holds now, and last its status, or the one given."""
-        contents = (
-            run_contents(self.folder) if isinstance(self.folder, RunFolder) else sweep_contents(self.folder)
-        )
-        manifest = self.folder.manifest
+        folder, manifest = self.folder, self.folder.manifest
         status = status or manifest.status
+        contents = run_contents(folder) if isinstance(folder, RunFolder) else sweep_contents(folder, status)
         metrics = self.metrics.union(
             (key for key, _, _ in contents.points), manifest.tracking.metrics if manifest.tracking else ()
         )
@@ -75,6 +76,7 @@ class Mirror:
                         {key: history[key] for key in history.keys() - outdated},
                     )
                 self._describe(client, run, contents)
+                _name_datasets(client, run, contents.datasets)
                 _send(client, run_id, contents.points, history)
                 if files:
                     self._upload(run, contents)
@@ -105,7 +107,8 @@ class Mirror:
         from mlflow.entities import Param, RunTag
 
         tags = {FOLDER_TAG: str(self.folder.path), **contents.tags}
-        tags |= description_tags(contents.description, run.data.tags)
+        link = jobs_link(run) if isinstance(self.folder, SweepFolder) else ""
+        tags |= description_tags(link + contents.description, run.data.tags)
         sweep = SweepFolder.around(self.folder) if isinstance(self.folder, RunFolder) else None
         if sweep and (parent := _find(client, run.info.experiment_id, sweep.mirror_id)):
             tags[PARENT_TAG] = parent.info.run_id
@@ -117,6 +120,25 @@ class Mirror:
         for file in contents.files:
             inside = file.parent.relative_to(self.folder.path).as_posix()
             artifacts.log_artifact(str(file), None if inside == "." else inside)
+
+
+def _name_datasets(client: MlflowClient, run: Any, datasets: Mapping[str, str]) -> None:
+    """Fill the UI's Dataset column. The digest is the start of ratexp's hash, which covers every row."""
+    from mlflow.entities import Dataset, DatasetInput, InputTag
+
+    named = {each.dataset.digest for each in run.inputs.dataset_inputs}
+    inputs = [
+        DatasetInput(
+            Dataset(
+                name[:200], data_hash[:_DIGEST_LENGTH], "code", json.dumps({"tags": {"data_hash": data_hash}})
+            ),
+            [InputTag("mlflow.data.context", "training")],
+        )
+        for data_hash, name in datasets.items()
+        if data_hash[:_DIGEST_LENGTH] not in named
+    ]
+    if inputs:
+        client.log_inputs(run.info.run_id, inputs)
 
 
 def _history(client: MlflowClient, run_id: str, keys: Iterable[str]) -> History:

@@ -44,6 +44,8 @@ def _succeed(store: MlflowStore, client: MlflowClient, old: Any, keys: Collectio
         point for key in old.data.metrics.keys() - keys for point in client.get_metric_history(old_id, key)
     ]
     client.log_batch(new_id, kept, [Param(*param) for param in old.data.params.items()])
+    if old.inputs.dataset_inputs:
+        client.log_inputs(new_id, old.inputs.dataset_inputs)
     with tempfile.TemporaryDirectory() as folder:
         artifacts_of(store, old).download_artifacts("", folder)
         artifacts_of(store, new).log_artifacts(folder)

@@ -34,8 +34,8 @@ def runs_link(server: str, store: MlflowStore) -> str:
     page = (
         f"/{experiment.experiment_id}/runs" if experiment and experiment.lifecycle_stage == "active" else ""
     )
-    # Without the query, the UI opens on its page for generative AI.
-    return f"{server.rstrip('/')}/#/experiments{page}?workflowType=machine_learning"
+    # Without the query, the UI opens on its page for generative AI, and with the last filter that was used.
+    return f"{server.rstrip('/')}/#/experiments{page}?workflowType=machine_learning&searchFilter="
 
 
 @contextmanager

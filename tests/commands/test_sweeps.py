@@ -44,6 +44,15 @@ def test_a_sweep_is_one_parent_with_a_child_for_each_job(ratexp, tracked):
     mean = pd.read_csv("sweep/means.csv").query("layer == 3").iloc[0]
     assert (mean["mu"], mean["mu_sd"]) == pytest.approx((sum(mu) / 2, abs(mu[0] - mu[1]) / 2**0.5))
 
+    assert parent.data.params["data.samples"] == "2000"
+    assert not {"seed", "model.widths"} & set(parent.data.params)
+    assert "mu" not in parent.data.metrics, "a mean over unlike settings"
+    data_hash = runs["seed=0 model.widths=[10,8]"].data.tags["data_hash"]
+    for run in (parent, *runs.values()):
+        (used,) = run.inputs.dataset_inputs
+        assert (used.dataset.name, used.dataset.digest) == ("synthetic", data_hash[:12])
+        assert "step is a layer" in run.data.tags["mlflow.note.content"]
+
     assert ratexp(*command).out.count("had already finished") == 4
     assert "different config" in ratexp(*command, "data.samples=999", code=1).err
 

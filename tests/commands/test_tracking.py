@@ -87,8 +87,8 @@ def test_the_ui_shows_a_sweep_its_children_and_its_report(ratexp, spawn, wait_un
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-quic"])
-        page = browser.new_page(viewport={"width": 1500, "height": 900})
-        page.route(
+        page = browser.new_context(viewport={"width": 1500, "height": 900}).new_page()
+        page.context.route(
             lambda url: url.startswith("http") and "//127.0.0.1:" not in url, lambda route: route.abort()
         )
         page.set_default_timeout(120_000)
@@ -100,6 +100,13 @@ def test_the_ui_shows_a_sweep_its_children_and_its_report(ratexp, spawn, wait_un
         for child in ("seed=0", "seed=1"):
             expect(page.get_by_role("link", name=child, exact=True)).to_be_visible()
         parent.click()
+        with page.expect_popup() as opened:
+            page.get_by_role("link", name="Compare the jobs").click()
+        expect(opened.value.get_by_test_id("experiment-view-compare-runs-card").first).to_contain_text(
+            "by_layer/mu"
+        )
+        expect(opened.value.get_by_role("link", name="seed=1", exact=True)).to_be_visible()
+        opened.value.close()
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_text("report.html", exact=True).first.click()
         report = page.frame_locator("iframe")
