@@ -43,6 +43,7 @@ nav:
       - Models: models.md
       - Reading tables: tables.md
       - Rules: rules.md
+      - Reports: reports.md
       - The run folder: run-folder.md
   - Results:
       - The talk's claims: results.md

@@ -24,10 +24,10 @@ SHARES = [*TITLES, "explained_head"]
 MUS = {share: share.replace("explained", "mu") for share in SHARES}
 MAX_WIDTH_TICKS = 12
 CAPTION = (
-    "How much of the change from one layer to the next the theory accounts for: 1 is all of it. Depth runs "
-    "to the right. Left: over all ranks, which only describes these rows. Middle: on the resolved ranks, "
-    "where states are common enough to measure. Right: state by state. A point is missing where there is "
-    "nothing to fit."
+    "How much of the change from one layer to the next the theory accounts for: 1 is all of it, and it takes "
+    "at least 0.8 to hold approximately. Depth runs to the right. Left: over all ranks, as in the talk, "
+    "which only describes these rows. Middle: the test of overall shape, on the resolved ranks. Right: the "
+    "test state by state. A point is missing where there is nothing to fit."
 )
 _HEAD, _FLATTER = "trained, head only", "trained, μ < 1: flatter"
 _REMARKS = {

@@ -106,7 +106,7 @@ def _shortened(descriptions: str) -> str:
 def _end(
     jobs: Sequence[JobRecord], hrefs: Mapping[int, str], compared: bool, status: Status, reason: str | None
 ) -> Notice | None:
-    more = "" if compared else "To compare the jobs that have finished: ratexp analyze run=FOLDER"
+    more = "" if compared else "To compare the jobs so far: ratexp analyze run=FOLDER 'analysis=[]'"
     if status == "failed" and compared and not reason:
         reason = "The table of jobs says why, and what follows rests on the jobs that have results."
     if (notice := end_notice("sweep", status, reason, more)) is None:

@@ -112,3 +112,37 @@ def test_the_headline_crosses_out_a_fit_that_flattens():
     )
     (crosses,) = (line for line in axes.lines if line.get_marker() == "x")
     assert crosses.get_xydata().tolist() == [[2, 0.4]]
+
+
+def rates(values, seeds=(0,)):
+    jobs = [
+        job("dbn", seed, 0.5, 1.2).assign(**{"model.learning_rate": value, "data.path": "/far/away/a.csv"})
+        for value in values
+        for seed in seeds
+    ]
+    return pd.concat(jobs, ignore_index=True), ["model", "model.learning_rate", "data.path", "seed"]
+
+
+@pytest.mark.slow
+def test_legends_name_what_differs_and_a_learning_rate_gets_a_log_axis():
+    plots = compare_jobs(*rates(["0.0123456789", "0.05"])).plots
+    assert entries(plots["by_layer"].figure) == ["learning_rate=0.0123", "learning_rate=0.05", "one job"]
+    assert "model=dbn model.learning_rate=0.0123456789 " in plots["by_layer"].data["setting"][0]
+    assert [axes.get_xscale() for axes in plots["mu_by_key"].figure.axes] == ["log"]
+
+
+@pytest.mark.slow
+def test_a_point_from_one_job_does_not_look_like_a_mean():
+    summary, keys = rates(["0.1", "0.2"], seeds=(0, 1))
+    plot = compare_jobs(summary.iloc[:-2], keys).plots["mu_by_key"]
+    hollow = [line for line in plot.figure.axes[0].lines if line.get_markerfacecolor() == "white"]
+    assert [line.get_xydata().tolist() for line in hollow] == [[[0.2, 1.2]]]
+    assert {"one job", "mean of 2 jobs ± 1 s.d."} <= set(entries(plot.figure))
+    assert "mean" not in compare_jobs(*rates(["0.1", "0.2"])).plots["by_layer"].caption
+
+
+@pytest.mark.slow
+def test_settings_too_many_to_name_are_said_to_be_in_the_csv():
+    plot = compare_jobs(*rates([str(n / 100) for n in range(1, 17)])).plots["by_layer"]
+    assert "each of the 16 settings" in entries(plot.figure) and "CSV" in plot.caption
+    assert plot.data["setting"].nunique() == 16

@@ -100,7 +100,7 @@ def sweep_answer(results: Sequence[Result]) -> Answer:
     sentences = [
         f"In the {counted(layers.ngroups, 'job')} with results, it takes {first} bits to name a row's state "
         f"in the first layer, and {last} in the last.",
-        "No job has a verdict on the escort or a fidelity, so the jobs are described and not judged.",
+        "That describes the jobs and judges none, and summary.csv has all their numbers.",
     ]
     return Answer("How finely does each job's model sort the data?", sentences, figures=["by_layer"])
 

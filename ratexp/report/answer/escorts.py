@@ -88,7 +88,6 @@ def _in_a_word(pairs: pd.DataFrame) -> str:
 
 def _by_rank(pairs: pd.DataFrame, named: str) -> str:
     (tally, _), total = _tallies(pairs), len(pairs)
-    of_all = f"of the {total:,} pairs of layers" if total > 1 else ""
     holds, fails, unjudged = tally.holds.sum(), tally.fails.sum(), pairs[~tally.holds & ~tally.fails]
     outcomes = [
         (words, count, remark)
@@ -100,10 +99,11 @@ def _by_rank(pairs: pd.DataFrame, named: str) -> str:
         if count
     ]
     (words, count, remark), *others = outcomes
-    if total == 1:
-        parts = [f"{words} for the one pair of layers{named}{remark}"]
-    else:
-        parts = [f"{words} for {'each' if count == total else f'{count:,}'} {of_all}{named}{remark}"]
+    every = "any" if count == len(unjudged) else "each"
+    which = (
+        f"{every if count == total else f'{count:,}'} of the {total:,} pairs" if total > 1 else "the one pair"
+    )
+    parts = [f"{words} for {which} of layers{named}{remark}"]
     parts += [f"{words} for {count:,}{remark}" for words, count, remark in others]
     return f"{_in_a_word(pairs)}: in overall shape, the theory {joined(parts)}."
 
@@ -159,8 +159,8 @@ def _all_ranks(pairs: pd.DataFrame) -> str:
         return ""
     span = " to ".join(dict.fromkeys(percent(share, 0) for share in (shares.min(), shares.max())))
     return (
-        f"Described with no test, as in the talk, the theory accounts for {span} of the change between "
-        "layers, where there is any compression."
+        f"Measured as in the talk, which is no test, the theory accounts for {span} of the change where a "
+        "layer compresses the one below."
     )
 
 

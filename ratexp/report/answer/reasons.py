@@ -12,7 +12,7 @@ from ratexp.report.rule_sets import RuleSets, SetOfRules
 from ratexp.report.wording import counted, percent
 from ratexp.tables.text import listing
 
-QUESTION = "Can these decisions be given short reasons?"
+QUESTION = "Can rules give reasons for these decisions, and how briefly?"
 BACKGROUND = (
     "Rules of several sizes were made from part of the data, and tested on held-out rows that they had not "
     "seen. They describe which rows tend to get which decision, and need not be what drove any one of them."

@@ -1,0 +1,87 @@
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.slow
+
+
+def test_links_lead_from_a_sweep_to_a_job_and_back(visit, sweep):
+    page = visit(sweep)
+    expect(page.locator("#answer")).to_contain_text("loans.csv")
+    expect(page.locator("#answer")).to_contain_text("a decision tree")
+    expect(page.locator("header")).to_contain_text("Warning from every job")
+    page.locator("#jobs").get_by_role("link", name="job 1", exact=True).click()
+    expect(page).to_have_url((sweep / "1" / "report.html").as_uri())
+    page.get_by_role("link", name="Job 1 of sweep").click()
+    expect(page).to_have_url((sweep / "report.html").as_uri())
+
+
+@pytest.mark.parametrize("folder", [".", "0"])
+def test_every_link_leads_somewhere_and_every_column_is_defined(visit, sweep, folder):
+    page = visit(sweep / folder)
+    targets = page.locator("a").evaluate_all("links => links.map(link => link.getAttribute('href'))")
+    ids = page.locator("[id]").evaluate_all("parts => parts.map(part => '#' + part.id)")
+    assert len(ids) == len(set(ids)) and len(targets) > 10
+    assert [to for to in targets if to not in ids and not (sweep / folder / to.split("#")[0]).is_file()] == []
+    assert "No glossary.yaml" not in page.content()
+
+
+def test_a_named_decisions_rules_are_found_in_each_size(visit, sweep, odd_decision):
+    page, rules = visit(sweep / "0"), pd.read_csv(sweep / "0" / "rules.csv")
+    page.get_by_role("link", name="All rules").click()
+    shown = page.locator("#rules .reasons tbody tr:visible td:nth-child(2)")
+    chosen = rules[rules["layer"] == rules["layer"][0]]
+    assert shown.all_inner_texts() == chosen["reason"].tolist()
+
+    page.get_by_label(odd_decision).check()
+    page.get_by_label("layer 2").check()
+    wanted = rules[(rules["layer"] == 2) & (rules["decision"] == odd_decision)]
+    assert len(wanted) and shown.all_inner_texts() == wanted["reason"].tolist()
+    assert page.locator("#rules .size:visible tr:visible td:first-child").all_inner_texts() == [
+        odd_decision
+    ] * (len(wanted) + 1)
+
+
+def test_users_text_stays_text(visit, sweep, odd_decision):
+    for folder in (sweep, sweep / "0"):
+        page = visit(folder)
+        assert page.locator("script, td b, img:not([src^='data:'])").count() == 0
+        assert all(text in page.locator("main").inner_text() for text in (odd_decision, "<b>income"))
+
+
+def test_a_term_opens_its_definition_where_the_reader_is(visit, sweep):
+    page = visit(sweep / "0")
+    definition = page.get_by_text("Rows that were kept out of training")
+    expect(definition).not_to_be_in_viewport()
+    page.locator(".answer").get_by_role("button", name="held-out rows").click()
+    expect(definition).to_be_in_viewport()
+    assert page.evaluate("scrollY") == 0
+
+
+def test_a_narrow_screen_wraps_rules_enlarges_figures_and_keeps_a_first_column(visit, sweep):
+    page = visit(sweep / "0", width=390)
+    cells = page.locator("#answer tbody tr").first.locator("td")
+    decision, reason = cells.nth(0).bounding_box(), cells.nth(1).bounding_box()
+    assert decision["y"] == reason["y"] and decision["x"] < reason["x"] < reason["x"] + reason["width"] <= 390
+
+    picture = page.locator("img").first
+    assert picture.bounding_box()["width"] < 390
+    picture.click()
+    assert picture.bounding_box()["width"] > 700
+
+    wide = page.locator("#analysis-adequacy .scroll").first
+    first, second = (wide.locator("td").nth(place) for place in (0, 1))
+    before = first.bounding_box()["x"]
+    wide.evaluate("table => table.scrollLeft = 400")
+    assert second.bounding_box()["x"] < 0 < first.bounding_box()["x"] == before
+    for each in (page, visit(sweep, width=390)):
+        assert each.evaluate("document.documentElement.scrollWidth") == 390
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_the_readers_colour_scheme_is_followed(visit, sweep, scheme):
+    page = visit(sweep / "0", scheme=scheme)
+    greens = "part => ['backgroundColor', 'color'].map(key => +getComputedStyle(part)[key].split(',')[1])"
+    for part in ("body", ".warning", "th", "#overview td"):
+        paper, ink = page.locator(part).first.evaluate(greens)
+        assert (ink - paper if scheme == "dark" else paper - ink) > 150
