@@ -4,6 +4,8 @@ An x86 CPU multiplies two neighbouring int16s by two others and adds the results
 matrices therefore hold the terms of a sum in pairs, each pair as one int32.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -22,55 +24,58 @@ _INSTRUCTIONS = (
 )
 
 
-@primitive(lambda left, right, sums: types.none)
+@primitive(lambda left, right, sums, chosen: types.none)
 def add_products(context: Any, builder: Any, signature: Any, values: Any) -> None:
-    """add_products(left, right, sums): `sums[:ROWS] += left[:ROWS] @ right`.
+    """add_products(left, right, sums, chosen): `sums[:ROWS] += left[:ROWS, k] @ right[k]`.
 
-    `left` is (rows, pairs) with any strides. `right` is (pairs, 64) and `sums` is (rows, 64) in float32,
-    both contiguous. The product must fit in int32.
+    k are the set bits of the uint64 `chosen`. `left` is (rows, pairs) with any strides. `right` is
+    (pairs, 64) and `sums` is (rows, 64) in float32, both contiguous. The product must fit in int32.
     """
     features = context.codegen().magic_tuple()[2].split(",")
     _, instruction, lanes, registers = next(
         (each for each in _INSTRUCTIONS if each[0] in features), (None, None, 4, 4)
     )
-    left, right, sums = (
-        context.make_array(kind)(context, builder, value)
-        for kind, value in zip(signature.args, values, strict=True)
-    )
+    left, right, sums = (context.make_array(signature.args[i])(context, builder, values[i]) for i in range(3))
     integers, floats = ir.VectorType(ir.IntType(32), lanes), ir.VectorType(ir.FloatType(), lanes)
-    number = context.get_value_type(types.intp)
-    totals = [[cgutils.alloca_once(builder, integers) for _ in range(registers)] for _ in range(ROWS)]
+    number = ir.IntType(64)
 
+    # The 64 columns are taken in strips, each as wide as the CPU has registers for its sums.
     with cgutils.for_range(builder, number(LANES // lanes // registers)) as strip:
 
-        def address(array: Any, vector: Any, row: Any, register: int) -> Any:
-            start = builder.bitcast(
-                builder.gep(array.data, [builder.mul(row, number(LANES))]), vector.as_pointer()
-            )
-            return builder.gep(
-                start, [builder.add(builder.mul(strip.index, number(registers)), number(register))]
-            )
+        def addresses(array: Any, row: Any, vector: Any) -> list[Any]:
+            skipped = builder.mul(strip.index, number(lanes * registers))
+            first = builder.gep(array.data, [builder.add(builder.mul(row, number(LANES)), skipped)])
+            first = builder.bitcast(first, vector.as_pointer())
+            return [builder.gep(first, [number(register)]) for register in range(registers)]
 
-        for row_totals in totals:
-            for total in row_totals:
-                builder.store(integers(None), total)
-        with cgutils.for_range(builder, builder.extract_value(left.shape, 1)) as pair:
-            columns = [
-                builder.load(address(right, integers, pair.index, i), align=1) for i in range(registers)
-            ]
-            for row, row_totals in enumerate(totals):
+        totals = [
+            [cgutils.alloca_once_value(builder, integers(None)) for _ in range(registers)]
+            for _ in range(ROWS)
+        ]
+        with _each_set_bit(builder, values[3]) as pair:
+            columns = [builder.load(place, align=1) for place in addresses(right, pair, integers)]
+            for row in range(ROWS):
                 place = cgutils.get_item_pointer(
-                    context, builder, signature.args[0], left, [number(row), pair.index]
+                    context, builder, signature.args[0], left, [number(row), pair]
                 )
                 factors = repeat(builder, builder.load(place), lanes)
-                for column, total in zip(columns, row_totals, strict=True):
+                for column, total in zip(columns, totals[row], strict=True):
                     product = _pair_products(builder, instruction, factors, column)
                     builder.store(builder.add(builder.load(total), product), total)
-        for row, row_totals in enumerate(totals):
-            for register, total in enumerate(row_totals):
-                place = address(sums, floats, number(row), register)
+        for row in range(ROWS):
+            for place, total in zip(addresses(sums, number(row), floats), totals[row], strict=True):
                 addition = builder.sitofp(builder.load(total), floats)
                 builder.store(builder.fadd(builder.load(place, align=1), addition), place, align=1)
+
+
+@contextmanager
+def _each_set_bit(builder: Any, word: Any) -> Iterator[Any]:
+    """A loop over the positions of a word's set bits."""
+    remaining = cgutils.alloca_once_value(builder, word)
+    with cgutils.for_range(builder, builder.ctpop(word)):
+        bits = builder.load(remaining)
+        builder.store(builder.and_(bits, builder.sub(bits, word.type(1))), remaining)
+        yield builder.cttz(bits, cgutils.true_bit)
 
 
 def _pair_products(builder: Any, instruction: str | None, first: Any, second: Any) -> Any:

@@ -1,20 +1,19 @@
 """The parts of one update for visible units with real values: the data's, the chains' or both.
 
 Such a row keeps its features as multiples of 1 / LEVELS, and only its label as a bit. Its sums are dense
-products of int16s, which the other kernels add to their sparse sums. They are compiled only when needed.
+products of int16s, which the other kernels add to their sparse sums. A product takes 64 pairs of terms at a
+time, which fit in the nearest cache and in 32 bits, and skips those that are 0 in all of its ROWS rows.
 """
 
 from typing import Any
 
-from numpy import float32, int16, int32
+from numpy import float32, int16, int32, uint64
 
 from ratexp.compiled.compiling import kernel
 from ratexp.compiled.products import ROWS, add_products
 from ratexp.compiled.simd import LANES, convert, filled, load, store
 from ratexp.models.engines.fast.arithmetic import LEVELS
 from ratexp.models.engines.fast.workspace import RealSpace, Workspace
-
-_RUN = 128  # pairs of products that are added in 32 bits; up to 256 would fit
 
 
 @kernel
@@ -39,6 +38,7 @@ def pair_rows(space: Workspace, real: RealSpace, tile: int) -> None:
         row = real.paired_rows[pair]
         first, second = load(real.values[row], tile), load(real.values[row + 1], tile)
         store(_paired(first, second), real.row_pairs, tile, pair)
+        real.nonzero[tile, pair] = filled(int16(0)) < first + second
         excess = excess + convert(first + second, int32) * (1 if row < space.first_chain else -1)
     store(load(space.excess, tile) + convert(excess, float32) * (1 / LEVELS), space.excess, tile)
 
@@ -67,17 +67,28 @@ def pair_weights(space: Workspace, real: RealSpace, tile: int, block: int) -> No
 @kernel
 def sum_inputs(real: RealSpace, tile: int, first: int, size: int) -> None:
     """Leave in `sums` what `size` rows, from `first` on, give a hidden tile."""
-    _multiply(
-        real.unit_pairs[first : first + size, : real.up_pairs.shape[1]], real.up_pairs[tile], real.sums[tile]
-    )
+    rows, sums = real.unit_pairs[first:], _cleared(real.sums[tile], size)
+    for start in range(0, rows.shape[1], LANES):
+        for row in range(0, size, ROWS):
+            together = filled(int32(0))
+            for offset in range(ROWS):
+                together = together + load(rows[row + offset], start // LANES)
+            chosen = filled(int32(0)) < together
+            if chosen != 0:
+                add_products(rows[row:, start:], real.up_pairs[tile, start:], sums[row:], chosen)
 
 
 @kernel
 def sum_gradients(space: Workspace, real: RealSpace, tile: int, block: int, pairs: int) -> None:
     """Leave in `sums` the gradient between a visible and a hidden tile, from the first `pairs` of rows."""
-    _multiply(
-        real.row_pairs[block, :pairs, : space.units[block]].T, real.activity_pairs[tile], real.sums[tile]
-    )
+    units, sums = real.row_pairs[block].T, _cleared(real.sums[tile], space.units[block])
+    for start in range(0, pairs, LANES):
+        wanted = ~uint64(0) >> uint64(max(0, start + LANES - pairs))
+        for unit in range(0, space.units[block], ROWS):
+            together = load(real.nonzero[block], start // LANES) >> unit & (1 << ROWS) - 1
+            chosen = (filled(uint64(0)) < together) & wanted
+            if chosen != 0:
+                add_products(units[unit:, start:], real.activity_pairs[tile, start:], sums[unit:], chosen)
 
 
 @kernel
@@ -87,13 +98,10 @@ def plus_sum(total: Any, real: RealSpace, tile: int, row: int) -> Any:
 
 
 @kernel
-def _multiply(left: Any, right: Any, sums: Any) -> None:
-    """`left` and `sums` have room to fill up the last ROWS rows."""
-    for row in range(len(left)):
+def _cleared(sums: Any, rows: int) -> Any:
+    for row in range(rows):
         store(filled(float32(0)), sums, row)
-    for first in range(0, left.shape[1], _RUN):
-        for row in range(0, len(left), ROWS):
-            add_products(left[row:, first : first + _RUN], right[first:], sums[row:])
+    return sums
 
 
 @kernel

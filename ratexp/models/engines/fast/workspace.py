@@ -71,10 +71,11 @@ class RealSpace(NamedTuple):
     data: bool  # whether the data's features have real values
     chains: bool  # and whether the chains' have
     inputs: np.ndarray  # (samples, features) float32, if `data`
-    values: np.ndarray  # (rows, feature tiles * 64) int16: LEVELS * each feature
+    values: np.ndarray  # (rows, features padded to whole vectors of pairs) int16: LEVELS * each feature
     unit_pairs: np.ndarray  # the same memory as (rows, pairs of features)
     paired_rows: np.ndarray  # the first row of each pair of real-valued rows
     row_pairs: np.ndarray  # (feature tiles, pairs of rows, 64): `values`
+    nonzero: np.ndarray  # (feature tiles, pairs of rows padded to whole vectors) uint64, a bit for each unit
     activity_pairs: np.ndarray  # (hidden tiles, pairs of rows, 64): `activity`
     up_pairs: np.ndarray  # (hidden tiles, pairs of features, 64): `up`
     sums: np.ndarray  # (hidden tiles, first_chain, 64) float32: the last product
@@ -194,7 +195,7 @@ def lay_out_real(learner: Learner, recipe: Recipe, space: Workspace) -> RealSpac
     inputs = np.ascontiguousarray(learner.inputs.stored if data else np.zeros((0, 0)), np.float32).view()
     inputs.flags.writeable = False  # as some data is, which would otherwise be compiled for again
     feature_tiles, hidden_tiles = space.inputs.shape[1], len(space.hidden)
-    values = aligned((2 * space.first_chain, feature_tiles * LANES), np.int16)
+    values = aligned((2 * space.first_chain, -(-feature_tiles // 2) * 2 * LANES), np.int16)
     firsts = [0] * data + [space.first_chain] * chains
     paired_rows = np.concatenate([first + np.arange(0, space.batch, 2) for first in firsts])
     return RealSpace(
@@ -205,6 +206,7 @@ def lay_out_real(learner: Learner, recipe: Recipe, space: Workspace) -> RealSpac
         values.view(np.int32),
         paired_rows,
         aligned((feature_tiles, len(paired_rows), LANES), np.int32),
+        aligned((feature_tiles, tiles(len(paired_rows)) * LANES), np.uint64),
         aligned((hidden_tiles, len(paired_rows), LANES), np.int32),
         aligned((hidden_tiles, -(-learner.inputs.width // 2), LANES), np.int32),
         aligned((hidden_tiles, space.first_chain, LANES), np.float32),
