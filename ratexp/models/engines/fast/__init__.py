@@ -1,1 +1,1 @@
-"""The CPU engine: sparse sums of 16-bit weights, compiled by Numba for the CPU at hand."""
+"""The CPU engine: sparse sums and dense products of 16-bit weights, compiled by Numba for the CPU at hand."""

@@ -69,6 +69,8 @@ def work(
     `counters` holds the number of tasks finished, then for each task the number of steps that claimed it.
     """
     patience = _LEAST_PATIENCE + space.batch * space.weights.shape[1] * 8  # longer than a task takes
+    if real is not None:
+        patience *= 4
     while True:
         finished = atomic_load(counters, 0)
         step, place = finished // len(tasks), finished % len(tasks)
