@@ -1,5 +1,6 @@
 """`analysis=prototypes`: each layer's commonest states, shown as the mean of the inputs that reach them."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
@@ -28,49 +29,61 @@ def prototypes(
     Returns
     -------
     Report
-        The table `prototypes` and the figure `prototype_means`.
+        The table `prototypes` and the figure `prototype_means`. A probed run keeps no inputs, so it gets
+        no figure, and its table has the commonest labels of each state.
 
     Examples
     --------
     >>> prototypes(ratexp.testing.example_run(), states=1).tables["prototypes"]["layer"].tolist()
     [1, 2, 3]
     """
-    if not run.dataset.width:
-        return Report(findings=["This run keeps no inputs, so it has no prototypes."])
-    data, stored = run.dataset, run.dataset.train_samples.stored
-    names = data.feature_names or [f"feature {index}" for index in range(data.width)]
-    overall = data.train_samples.mean()
-    rows, means = [], {}
-    for layer in run.layers:
-        # The mean of a few rows would show those rows, and reports get shared.
-        common = np.flatnonzero(layer.counts[:states] >= min_count)
-        if len(common):
-            means[layer.number] = np.array(
-                [Samples(stored[layer.train == s], data.width).mean() for s in common]
-            )
-        for state in common:
-            mean = means[layer.number][state]
-            marks = np.argsort(-np.abs(mean - overall), kind="stable")[:3]
-            text = "; ".join(f"{names[i]}: {mean[i]:.2f} (all rows: {overall[i]:.2f})" for i in marks)
-            rows.append((layer.number, state, layer.counts[state] / len(layer.train), text))
-    if not rows:
+    # The mean of a few rows would show those rows, and reports get shared.
+    common = [
+        (layer, state) for layer in run.layers for state in np.flatnonzero(layer.counts[:states] >= min_count)
+    ]
+    if not common:
         return Report(
             findings=[f"No state holds {min_count} training rows, so there is no prototype to show."]
         )
+    data, figures = run.dataset, {}
+    table = pd.DataFrame(
+        [(layer.number, state, layer.counts[state] / len(layer.train)) for layer, state in common],
+        columns=["layer", "state", "share"],
+    )
+    last = table["layer"].max()
+    share = table.loc[table["layer"] == last, "share"].sum()
+    findings = [f"The prototypes of layer {last} stand for {share:.0%} of the training rows."]
+    if data.width:
+        stored = data.train_samples.stored
+        means = np.array([Samples(stored[layer.train == s], data.width).mean() for layer, s in common])
+        names = data.feature_names or [f"feature {index}" for index in range(data.width)]
+        overall = data.train_samples.mean()
+        table["distinctive_features"] = [_distinctive(mean, overall, names) for mean in means]
+        figures["prototype_means"] = _plot(table, means, names, data.image_shape)
+    elif (labels := data.train_labels) is not None:
+        table["labels"] = [_commonest(labels[layer.train == s], data.label_names) for layer, s in common]
+        findings.append("This run keeps no inputs, so each state is shown by its rows' labels.")
+    else:
+        return Report(findings=["This run keeps no inputs and has no labels, so it has no prototypes."])
+    return Report(tables={"prototypes": table}, figures=figures, findings=findings)
 
-    table = pd.DataFrame(rows, columns=["layer", "state", "share", "distinctive_features"])
-    values = pd.DataFrame(np.vstack(list(means.values())).round(3), columns=names)
-    figure = mosaic(
-        {f"layer {n}": mean for n, mean in means.items()}, data.image_shape, "states, commonest first"
+
+def _distinctive(mean: np.ndarray, overall: np.ndarray, names: Sequence[str]) -> str:
+    marks = np.argsort(-np.abs(mean - overall), kind="stable")[:3]
+    return "; ".join(f"{names[i]}: {mean[i]:.2f} (all rows: {overall[i]:.2f})" for i in marks)
+
+
+def _commonest(labels: np.ndarray, names: Sequence[str]) -> str:
+    shares = pd.Series(labels).value_counts(normalize=True).head(3)
+    return "; ".join(
+        f"{names[label]}: {share:.0%}" for label, share in zip(shares.index, shares, strict=True)
     )
+
+
+def _plot(
+    table: pd.DataFrame, means: np.ndarray, names: Sequence[str], shape: tuple[int, ...] | None
+) -> Plot:
+    rows = {f"layer {number}": means[states.index] for number, states in table.groupby("layer")}
+    values = pd.concat([table[["layer", "state"]], pd.DataFrame(means.round(3), columns=list(names))], axis=1)
     caption = "The mean input of each layer's commonest states, in order. Black is 1."
-    last = table[table["layer"] == max(means)]
-    return Report(
-        tables={"prototypes": table},
-        figures={
-            "prototype_means": Plot(figure, pd.concat([table[["layer", "state"]], values], axis=1), caption)
-        },
-        findings=[
-            f"The prototypes of layer {max(means)} stand for {last['share'].sum():.0%} of the training rows."
-        ],
-    )
+    return Plot(mosaic(rows, shape, "states, commonest first"), values, caption)

@@ -14,3 +14,4 @@ tables:
       state: The state's rank, from 0 at the commonest.
       share: The share of the training rows that land on it.
       distinctive_features: The three inputs whose mean in this state differs most from that of all rows.
+      labels: The three commonest labels among its rows, with their shares.

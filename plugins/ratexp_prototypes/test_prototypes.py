@@ -3,6 +3,7 @@ import io
 import numpy as np
 import pytest
 
+import ratexp
 from ratexp.contracts import Dataset, Run
 from ratexp_prototypes import prototypes
 
@@ -32,3 +33,13 @@ def test_states_of_a_few_rows_are_not_shown():
     run = Run.fit(FirstBit, Dataset(ROWS, ROWS))
     assert prototypes(run).tables["prototypes"]["state"].tolist() == [0]
     assert prototypes(run, min_count=41).findings[0].startswith("No state holds 41")
+
+
+@pytest.mark.slow
+def test_a_probed_runs_states_are_shown_by_their_labels():
+    import torch
+
+    labels = np.array(["a"] * 24 + ["b"] * 21)
+    rows, network = ROWS.astype("float32"), torch.nn.Sequential(torch.nn.Identity())
+    run = ratexp.probe(network, rows, ["0"], labels=labels, test_inputs=rows, test_labels=labels, analysis=[])
+    assert prototypes(run).tables["prototypes"]["labels"].tolist() == ["a: 80%; b: 20%", "b: 100%"]

@@ -32,10 +32,9 @@ def best_within_budgets(summary: pd.DataFrame, jobs: list[str], bits: str, score
 
 
 def _budgets(spans: pd.DataFrame) -> np.ndarray:
-    """Round numbers of bits, as far as a second setting reaches, given each setting's `min` and `max`."""
-    second = min(1, len(spans) - 1)
-    least = spans["min"].min()
-    most = max(sorted(spans["max"], reverse=True)[second], sorted(spans["min"])[second])
+    """Round numbers of bits, until every setting has come in and only one has longer explanations left."""
+    least, longest = spans["min"].min(), spans["max"].nlargest(2)
+    most = max(longest.iloc[-1], spans["min"].max())
     step = 0.5 * 2 ** math.ceil(math.log2(max(1, (most - least) / (0.5 * _MOST_BUDGETS))))
     first, last = (max(1, math.ceil((end - _ROUNDING) / step)) for end in (least, most))
     return step * np.arange(first, last + 1)

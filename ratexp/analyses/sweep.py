@@ -122,7 +122,8 @@ def _equal_bits(summary: pd.DataFrame, keys: Sequence[str], means: pd.DataFrame)
             # Seeds share their held-out rows, so that more of them do not shrink those rows' error.
             between_seeds = table[f"{score}_sd"].fillna(0) / np.sqrt(table["jobs"])
             table.insert(4, f"{score}_se", np.hypot(extra[f"{score}_se"].astype(float), between_seeds))
-            return table.drop(columns="holding", errors="ignore").assign(interpolated=extra["interpolated"])
+            table = table.drop(columns="holding", errors="ignore").assign(interpolated=extra["interpolated"])
+            return table.sort_values(["max_bits", score], ascending=[True, False], ignore_index=True)
     return None
 
 

@@ -69,7 +69,7 @@ def tables_of(results: Iterable[Result]) -> dict[str, pd.DataFrame]:
 
 def by_layer(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """Join `layers` with every table that has one row a layer. A pair stands on its deep layer's row."""
-    joined = tables["layers"]
+    joined = dict(tables["layers"].items())  # a DataFrame would be copied for each new column
     first = [name for name in ("pairs", "adequacy") if name in tables]  # these keep their column names
     for name in dict.fromkeys([*first, *sorted(tables.keys() - {"layers"})]):
         table = tables[name]
@@ -79,12 +79,13 @@ def by_layer(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
         if not table[key].is_unique or not table[key].isin(joined["layer"]).all():
             continue
         aligned = table.set_index(table[key].to_numpy()).reindex(joined["layer"]).reset_index(drop=True)
-        for column in aligned:
+        for column, values in aligned.items():
             if column not in joined:
-                joined = joined.assign(**{str(column): aligned[column]})
-            elif column != key and not _same(joined[column], aligned[column]):
-                joined = joined.assign(**{f"{name}_{column}": aligned[column]})
-    return joined.astype({column: "Int64" for column in ("shallow", "deep") if column in joined})
+                joined[str(column)] = values
+            elif column != key and not _same(joined[column], values):
+                joined[f"{name}_{column}"] = values
+    pair = {column: joined[column].astype("Int64") for column in ("shallow", "deep") if column in joined}
+    return pd.DataFrame(joined | pair)
 
 
 def overview(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:

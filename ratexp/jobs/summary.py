@@ -20,6 +20,7 @@ from ratexp.store.results import write_result
 from ratexp.tracking.address import MlflowStore
 
 _EMPTY_SUMMARY = ("layer", "width", "states", "resolution", "relevance", "shallow", "deep", "status", "mu")
+_CUTTING = ("thresholds", "max_categories")  # these cut one table into other bits, so its hash would not do
 
 
 def refresh(sweep: SweepFolder, store: MlflowStore | None) -> dict[str, pd.DataFrame]:
@@ -106,16 +107,8 @@ def _about(jobs: Sequence[JobRecord]) -> dict[str, Any]:
             (r.metrics["guess_fidelity"] for r in job.results if "guess_fidelity" in r.metrics), None
         )
         if job.manifest and guess is not None:
-            # The data's hash would not do: models may cut one table into different bits.
-            data = job.manifest.config.get("data", {})
-            task = [
-                job.manifest.choices.get("data"),
-                data.get("path"),
-                data.get("label"),
-                data.get("seed"),
-                guess,
-            ]
-            tasks.setdefault(job.setting, set()).add(repr(task))
+            data = {key: value for key, value in job.manifest.config["data"].items() if key not in _CUTTING}
+            tasks.setdefault(job.setting, set()).add(repr([sorted(data.items()), guess]))
             guesses.add(guess)
     return {
         "read_tables": any("columns" in result.tables for job in jobs for result in job.results),

@@ -28,7 +28,7 @@ class JobCounts:
         if (jobs > 1).any():
             axes.errorbar(x, rows[y], rows[f"{y}_sd"].fillna(0), elinewidth=0.7, **look)
         else:
-            axes.plot(x, rows[y], **look | {"mfc": "white"})
+            axes.plot(x, rows[y], mfc="white", **look)
         if (jobs > 1).any() and (alone := jobs == 1).any():
             hollow = {"mfc": "white", "linestyle": "", "label": None, "zorder": look.get("zorder", 2) + 0.5}
             axes.plot(x[alone], rows[y][alone], **look | hollow)

@@ -88,7 +88,7 @@ def label_decades(*axes: Axis) -> None:
         axis.set_minor_locator(NullLocator())
 
 
-def _power_of_ten(value: float, _position: int | None = None) -> str:
+def _power_of_ten(value: float, _position: float | None = None) -> str:
     power = round(math.log10(value)) if value > 0 else 0
     if power in (0, 1) or not math.isclose(value, 10.0**power):
         return f"{value:g}"

@@ -57,7 +57,10 @@ def explained_plot(means: pd.DataFrame) -> Plot:
     """The headline's readings, where there are too many settings to give each its own row."""
     readings = [name for name in ("explained_all_ranks", "explained", "explained_by_parent") if name in means]
     caption = "The share of the change from the layer below that the best escort accounts for."
-    return _by_setting(means, [("layer", name) for name in readings], caption)
+    plot = _by_setting(means, [("layer", name) for name in readings], caption)
+    for axes in plot.figure.axes:
+        axes.set_ylim(-0.04, 1.04)
+    return plot
 
 
 def aligned_plot(means: pd.DataFrame, axis: str) -> Plot:
@@ -92,7 +95,8 @@ def label_cost_plot(cost: pd.DataFrame, measures: Sequence[str]) -> Plot:
     caption = "What labels cost: the supervised network minus the unsupervised one of the same seed."
     plot = _by_setting(cost, [("layer", measure) for measure in measures], caption)
     for axes, measure in zip(plot.figure.axes, measures, strict=True):
-        axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
+        if cost[measure].notna().any():
+            axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
         axes.set_ylabel(f"Δ {_LABELS[measure]}")
     return plot
 
@@ -120,6 +124,7 @@ def controls_plot(controls: pd.DataFrame) -> Plot:
             jobs.draw(axes, points["layer"] + beside, points, measure, **look)
             keys[kind] = Line2D([], [], **look)
         axes.set(xlabel="deeper layer of the pair", ylabel=_LABELS[measure])
+        axes.set_xlim(controls["layer"].min() - 0.5, controls["layer"].max() + 0.5)
         axes.set_title(as_text(setting) if len(settings) > 1 else "")
         axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
     figure.legend(handles=list(keys.values()), loc="outside lower center", ncols=2 * len(measures))
@@ -158,7 +163,8 @@ def mu_by_key_plot(by_key: pd.DataFrame, axis: str, architectures_differ: bool) 
     jobs.add_key(figure)
     caption = (
         f"μ by each swept key, with layers pooled by {'number' if axis == 'layer' else axis}, over the jobs "
-        f"that share the key's value and have a μ there. {jobs.caption}"
+        f"that share the key's value and have a μ there. A value with no μ in any job is left out. "
+        f"{jobs.caption}"
     )
     if axis == "layer" and architectures_differ:
         caption += " The networks differ in shape, so layers of one number may be unlike."
@@ -168,25 +174,29 @@ def mu_by_key_plot(by_key: pd.DataFrame, axis: str, architectures_differ: bool) 
 
 
 def _scale_numbers(axes: Axes, key: str, values: pd.Series) -> None:
-    least, most = values.min(), values.max()
-    if (least >= 0 and most > 0 and key.rpartition(".")[2] in _RATES) or 0 < _WIDE_RANGE * least <= most:
-        if least > 0:
-            axes.set_xscale("log")
-        else:
-            axes.set_xscale("symlog", linthresh=values[values > 0].min())
-        if values.nunique() <= 6:
-            axes.set_xticks(sorted(set(values)))
-        elif least > 0:
-            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if most < _WIDE_RANGE * least else (1,)))
-        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:.3g}" if most < 1000 else "{x:g}"))
-        axes.xaxis.set_minor_locator(NullLocator())
-    elif (values % 1 == 0).all():
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    positive = np.unique(values[values > 0])
+    is_rate = key.rpartition(".")[2] in _RATES
+    if values.min() < 0 or not len(positive) or not (is_rate or positive[-1] >= _WIDE_RANGE * positive[0]):
+        if (values % 1 == 0).all():
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        return
+    if values.min() > 0:
+        axes.set_xscale("log")
+    else:
+        axes.set_xscale("symlog", linthresh=positive[0])
+    decades, gaps = math.log10(positive[-1] / positive[0]), np.diff(np.log10(positive))
+    if (gaps > decades / 6).all():  # the values themselves, where their labels have room
+        axes.set_xticks(np.unique(values))
+    elif values.min() > 0:
+        steps = (1,) if decades > 2 else (1, 2, 5) if decades > 0.7 else (1, 1.5, 2, 3, 5, 7)
+        axes.xaxis.set_major_locator(LogLocator(subs=steps))
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:.3g}" if positive[-1] < 1000 else "{x:g}"))
+    axes.xaxis.set_minor_locator(NullLocator())
 
 
 def _name_values(axes: Axes, values: Sequence[str]) -> bool:
     """Label the axis, and return whether any value is left out or shortened."""
-    shown = np.arange(0, len(values), math.ceil(len(values) / _NAMED_VALUES))
+    shown = range(0, len(values), math.ceil(len(values) / _NAMED_VALUES))
     names = [values[i] if len(values[i]) <= 40 else f"{values[i][:19]}…{values[i][-20:]}" for i in shown]
     crowded = len("".join(names)) > 30
     axes.set_xticks(
@@ -250,6 +260,6 @@ def _draw_setting(
     if y == "rule_fidelity":  # layers do not come in order of cost, so a line would loop
         frontier = rows.sort_values(x)
         frontier = frontier[frontier[y] >= frontier[y].cummax()]
-        axes.plot(frontier[x], frontier[y], **look | {"marker": ""})
+        axes.plot(frontier[x], frontier[y], markevery=[], **look)
         look = look | {"linestyle": ""}
     jobs.draw(axes, rows[x], rows, y, **look)

@@ -41,7 +41,8 @@ def plot_tradeoff(curves: pd.DataFrame, places: pd.DataFrame) -> Plot:
         panel.set_xlabel("entropy H[p] (bits)")
     keys = [Line2D([], [], **look) for look in LOOKS.values()]
     if (places["status"] != "ok").any():
-        keys.append(Line2D([], [], **LOOKS["p"] | {"mfc": "white", "label": "the next layer, not fitted"}))
+        unfitted: dict[str, Any] = {"mfc": "white", "label": "the next layer, not fitted"}
+        keys.append(Line2D([], [], **LOOKS["p"] | unfitted))
     figure.legend(handles=keys, loc="outside upper center", ncols=5 if count > 4 else 2 + (count > 1))
 
     next_layers = places[["shallow", "p_entropy", "distortion"]].set_axis(

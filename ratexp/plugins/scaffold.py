@@ -34,6 +34,8 @@ def new_plugin(name: str, kind: str) -> Path:
         f"test_{name}.py": "test.py",
         "pyproject.toml": "pyproject.toml",
     }
+    if kind == "analysis":
+        templates["glossary.yaml"] = "glossary.yaml"
     with atomic(folder) as partial:
         for file, template in templates.items():
             text = (Path(__file__).with_name("templates") / f"{template}.txt").read_text(encoding="utf-8")

@@ -526,11 +526,12 @@ tables:
     heading: The explainers at equal bits
     about: >-
       For each budget of bits, every job offers its rules with the highest fidelity within it, or its best
-      layer if it has no rules. That choice looks at the held-out rows, so the scores are slightly optimistic.
+      layer if it has no rules. That choice looks at the held-out rows, so the scores are slightly
+      optimistic. The budgets end where only one setting goes on, and means.csv has every size.
     like: [sweep/means]
     columns:
       max_bits: The budget, which no job's bits may exceed.
-      jobs: The number of jobs that have rules within the budget.
+      jobs: The number of jobs that have anything to offer within the budget.
       "*fidelity_se": The standard error of that mean, from the held-out rows and the seeds together.
       interpolated: >-
         The fidelity at exactly this budget, on a straight line between a job's sizes. A lead counts as clear

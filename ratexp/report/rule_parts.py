@@ -92,16 +92,15 @@ def rules_section(page: Page, sets: RuleSets) -> Section:
 
 def _size(page: Page, each: SetOfRules, is_chosen: bool, numbers: dict[str, int]) -> Size:
     limit = None if is_chosen else ROW_LIMIT  # the findings name the chosen set, so it is never cut
-    tables = [
-        (_score_grid(page, each.scores), each.scores),
-        *(
-            (replace(_rule_grid(page, rules, limit), **described), rules)
-            for rules, described in (
-                (each.in_use, _described(page, "predicting_rules")),
-                (each.rules[~each.rules["predicts"]], _described(page, "supporting_rules")),
-            )
-        ),
-    ]
+    tables = [(_score_grid(page, each.scores), each.scores)]
+    for kind, rules in (
+        ("predicting_rules", each.in_use),
+        ("supporting_rules", each.rules[~each.rules["predicts"]]),
+    ):
+        known = page.glossary.tables[kind]
+        tables.append(
+            (replace(_rule_grid(page, rules, limit), heading=known.heading, about=known.about), rules)
+        )
     marked = [Marked(grid, table["decision"].map(numbers).tolist()) for grid, table in tables if len(table)]
     summary = (
         f"{counted(each.count, 'rule')} of {each.bits:z.2f} bits, with {each.conditions:.1f} conditions in a "
@@ -110,11 +109,6 @@ def _size(page: Page, each: SetOfRules, is_chosen: bool, numbers: dict[str, int]
     served = {name for _, table in tables[1:] for name in table["decision"]}
     absent = [number for name, number in numbers.items() if name not in served]
     return Size(each.layer, f"{each.bits:z.1f}", summary, is_chosen, marked, absent)
-
-
-def _described(page: Page, name: str) -> dict[str, str]:
-    table = page.glossary.tables[name]
-    return {"heading": table.heading, "about": table.about}
 
 
 def _rule_grid(page: Page, rules: pd.DataFrame, limit: int | None) -> Grid:

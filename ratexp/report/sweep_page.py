@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
@@ -22,6 +22,7 @@ from ratexp.store.folder import REPORT
 from ratexp.store.manifest import RunManifest, Status
 
 _SETTINGS_WITH_RULES = 6
+_NAMED = 4  # data sets, or models
 _IN_MLFLOW = "In MLflow, a link to another file does not open. The jobs are this run's children there."
 
 
@@ -82,14 +83,15 @@ def write_sweep_page(
         ]
     started = [job.manifest for job in jobs if job.manifest]
     facts = {
-        name: "; ".join(dict.fromkeys(describe(each, page.glossary) for each in started))
+        name: _listed(describe(each, page.glossary) for each in started)
         for name, describe in (("Data", data_of), ("Model", model_of))
+        if started
     }
     text = page.render(
         sections,
         _warnings(jobs, hrefs),
         title=manifest.name,
-        facts={name: _shortened(words) for name, words in facts.items() if words} | {"Jobs": outcomes(jobs)},
+        facts=facts | {"Jobs": outcomes(jobs)},
         made=f"{manifest.created[:10]} · a ratexp sweep",
         end=_end(jobs, hrefs, result is not None, status, reason),
         answer=answer,
@@ -98,23 +100,24 @@ def write_sweep_page(
     write_text(sweep.path / REPORT, text)
 
 
-def _shortened(descriptions: str) -> str:
-    first, *rest = descriptions.split("; ")
-    return descriptions if len(rest) < 4 else f"{first}; and {len(rest)} others, as the table of jobs shows"
+def _listed(descriptions: Iterable[str]) -> str:
+    lines = list(dict.fromkeys(descriptions))
+    if len(lines) > _NAMED + 1:
+        lines = [*lines[:_NAMED], f"and {len(lines) - _NAMED} others, which their jobs' pages name"]
+    return "\n".join(lines)
 
 
 def _end(
     jobs: Sequence[JobRecord], hrefs: Mapping[int, str], compared: bool, status: Status, reason: str | None
 ) -> Notice | None:
-    more = "" if compared else "To compare the jobs so far: ratexp analyze run=FOLDER 'analysis=[]'"
-    if status == "failed" and compared and not reason:
-        reason = "The table of jobs says why, and what follows rests on the jobs that have results."
-    if (notice := end_notice("sweep", status, reason, more)) is None:
-        return None
+    if status == "failed" and compared and any(job.outcome != "finished" for job in jobs):
+        rest = "The table of jobs says why, and what follows rests on the jobs that have results."
+        notice: Notice | None = Notice("Not every job finished", f"{reason or ''} {rest}".lstrip())
+    else:
+        more = "" if compared else "To compare the jobs so far: ratexp analyze run=FOLDER 'analysis=[]'"
+        notice = end_notice("sweep", status, reason, more)
     failed = [job.number for job in jobs if job.outcome in ("failed", "killed")]
-    title = "Not every job finished" if status == "failed" and compared else notice.title
-    is_whole = all(job.outcome == "finished" for job in jobs)
-    return Notice(notice.title if is_whole else title, notice.text, _links(failed, hrefs))
+    return notice and notice._replace(links=_links(failed, hrefs))
 
 
 def _links(numbers: Sequence[int], hrefs: Mapping[int, str]) -> list[Link]:

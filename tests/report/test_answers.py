@@ -51,7 +51,7 @@ def test_a_head_can_refute_the_escort_but_not_prove_it():
 @pytest.mark.parametrize(
     ("control", "verdict", "mu", "said"),
     [
-        ("random_merge", ROUGHLY, 1.2, "also holds for a control"),
+        ("random_merge", ROUGHLY, 1.2, "also fits where it should not"),
         ("random_merge", FAILS, 1.2, "none of the controls"),
         ("random_merge", UNKNOWN, None, "No control could be fitted"),
         ("thinned", HOLDS, 1.2, "No control could be fitted"),

@@ -143,11 +143,13 @@ def _controls(controls: pd.DataFrame | None) -> str:
     controls = controls[~controls["control"].isin(_NOT_CONTROLS)]
     if holding := list(controls.loc[controls["holding"] > 0, "control"].str.replace("_", " ").unique()):
         return (
-            f"It also holds for a control, where it should be absent ({', '.join(holding)}), "
+            f"The shape also fits where it should not, in a control ({', '.join(holding)}), "
             "so a good fit alone shows little."
         )
     if fitted := int(controls["mu_jobs"].sum()):
-        return f"It holds in none of the controls, with {counted(fitted, 'fit')} where it should be absent."
+        return (
+            f"The shape fits in none of the controls, where it should not ({counted(fitted, 'pair')} fitted)."
+        )
     return "No control could be fitted, so this does not show that learning is the cause."
 
 
@@ -168,12 +170,9 @@ def _by_setting(means: pd.DataFrame) -> str:
     settings = means[means["layer"] > 1].groupby("setting", sort=False)[["holding", "jobs"]].sum()
     shares = settings["holding"] / settings["jobs"]
     caveat = "no control has been run to show that learning is the cause"
-    if shares.min() == shares.max():
-        return f"The shape fits equally often in every setting, and {caveat}."
     best = shares.index[shares == shares.max()]
-    share = settings.loc[best[0]]
-    tied = f", tied with {len(best) - 1} more" if len(best) > 1 else ""
-    return (
-        f"The shape fits most often with {best[0]} ({share['holding']} of {share['jobs']} pairs"
-        f"{tied}), but that may be chance, and {caveat}."
-    )
+    if len(best) > 1:
+        return f"No one setting fits the shape most often, and {caveat}."
+    holding, pairs = settings.loc[best[0]]
+    leader = f"{best[0]} ({holding} of {pairs} pairs)"
+    return f"The shape fits most often with {leader}, which may be chance, and {caveat}."

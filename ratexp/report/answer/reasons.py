@@ -82,10 +82,10 @@ def of_sweep(equal_bits: pd.DataFrame, jobs: Mapping[str, Any]) -> tuple[str, li
     budgets = [rows.sort_values("score", ascending=False) for _, rows in table.groupby("max_bits")]
     if table["setting"].nunique() == 1:
         brief, best = table.iloc[0], table.loc[table["score"].idxmax()]
-        more = f", and at best for {_scored(best)}, within {best['max_bits']:g}" * (best.name != brief.name)
+        more = f", and at best for {_scored(best)} with {best['used']:.1f}" * (best.name != brief.name)
         first = (
-            f"Within {brief['max_bits']:g} bits, the {things} give the real {what} for {_scored(brief)} "
-            f"of the held-out rows{more}."
+            f"The {things} give the real {what} for {_scored(brief)} of the held-out rows with "
+            f"{brief['used']:.1f} bits{more}."
         )
         return f"How well do short {things} give the real {what}s?", [first, *guess]
 
