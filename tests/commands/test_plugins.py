@@ -31,11 +31,14 @@ def test_the_manual_s_first_plugin_works(ratexp):
     page = (ROOT / "docs" / "plugins.md").read_text()
     files = dict(re.findall(r"^`(plugins/\S+)`\n\n```\w+\n(.*?)```", page, flags=re.S | re.M))
     command = re.search(r"```sh\nratexp (.*)\n", page)[1]
-    assert len(files) == 2 and sum(len(text.splitlines()) for text in files.values()) < 19
+    needed = [text for name, text in files.items() if "glossary" not in name]
+    assert len(needed) == 2 and sum(len(text.splitlines()) for text in needed) < 19
     write(files)
     ratexp(*shlex.split(command), *QUICK[1:], "hydra.run.dir=run")
     run = load_run("run")
     assert run.tables["busiest"]["top_share"][0] == pytest.approx(np.mean(run.layers[0].train == 0))
+    page = Path("run/report.html").read_text(encoding="utf-8")
+    assert "<h1>Do a few states take" in page and "<dt>top state</dt>" in page and "No glossary" not in page
 
 
 @pytest.mark.parametrize("kind", ["data", "model", "analysis"])
