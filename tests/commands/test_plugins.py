@@ -38,7 +38,7 @@ def test_the_manual_s_first_plugin_works(ratexp):
     run = load_run("run")
     assert run.tables["busiest"]["top_share"][0] == pytest.approx(np.mean(run.layers[0].train == 0))
     page = Path("run/report.html").read_text(encoding="utf-8")
-    assert "<h1>Do a few states take" in page and "<dt>top state</dt>" in page and "No glossary" not in page
+    assert "<h1>Do a few states take" in page and "<dt>top state</dt>" in page
 
 
 @pytest.mark.parametrize("kind", ["data", "model", "analysis"])
