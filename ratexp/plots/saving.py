@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
+from typing import Any
 
+from fontTools import subset
 from matplotlib import rcParams
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from ratexp.plots.style import paper_style
 
-# A PDF places each glyph itself, so it needs none of a font's tables for setting text.
-_UNUSED_FONT_TABLES = ["GDEF", "GPOS", "GSUB", "MATH", "kern"]
+# A PDF places each glyph itself, so it needs none of a font's tables for setting text or naming glyphs.
+_UNUSED_FONT_TABLES = {"GDEF", "GPOS", "GSUB", "MATH", "kern", "post"}
 
 
 def render_figure(figure: Figure) -> dict[str, bytes]:
@@ -43,13 +45,20 @@ def _lay_out(figure: Figure) -> None:
 def _lean_fonts() -> Iterator[None]:
     """Embed fonts without those tables, which take most of a PDF's time to read.
 
-    matplotlib offers no option for it, so this adds to fontTools's default for as long as the saving takes.
+    matplotlib offers no option for it, so this wraps fontTools's loader for as long as the saving takes.
     """
-    from fontTools.subset import Options
+    load_whole = subset.load_font
 
-    dropped = getattr(Options, "_drop_tables_default", [])
-    dropped += _UNUSED_FONT_TABLES
+    def load(*arguments: Any, **options: Any) -> Any:
+        font = load_whole(*arguments, **options)
+        if "glyf" in font:  # TrueType, whose glyphs a PDF finds by number
+            font.setGlyphOrder([".notdef", *(f"glyph{n:05}" for n in range(1, font["maxp"].numGlyphs))])
+            for table in _UNUSED_FONT_TABLES & set(font.keys()):
+                del font[table]
+        return font
+
+    subset.load_font = load
     try:
         yield
     finally:
-        del dropped[-len(_UNUSED_FONT_TABLES) :]
+        subset.load_font = load_whole

@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from fontTools.subset import Options
+from fontTools import subset
 from matplotlib.image import imread
 
 from ratexp.analyses.layers import describe_layers
@@ -26,7 +26,7 @@ def sample():
 
 @pytest.mark.slow
 def test_a_figure_is_saved_as_savefig_would_with_its_font_embedded(tmp_path):
-    figure, dropped = pickle.loads(pickle.dumps(sample())), Options().drop_tables
+    figure, load_font = pickle.loads(pickle.dumps(sample())), subset.load_font
     for kind, content in render_figure(figure).items():
         (tmp_path / f"quick.{kind}").write_bytes(content)
     with paper_style():
@@ -35,7 +35,7 @@ def test_a_figure_is_saved_as_savefig_would_with_its_font_embedded(tmp_path):
     assert {"10⁻²", "1", "10²"} <= {label.get_text() for label in figure.axes[0].get_xticklabels()}
     pdf = (tmp_path / "quick.pdf").read_bytes()
     assert b"/FontFile2" in pdf and b"/Type3" not in pdf
-    assert Options().drop_tables == dropped
+    assert subset.load_font is load_font
 
 
 @pytest.mark.slow

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from matplotlib.figure import Figure
 
 from ratexp import RatexpError, load_run
 
@@ -78,15 +77,14 @@ def test_damaged_results_are_made_again(ratexp, run):
 
 
 def test_a_full_disk_spoils_no_earlier_result(ratexp, run, monkeypatch):
-    before, save = contents(run), Figure.savefig
+    before, write = contents(run), Path.write_bytes
 
-    def fill_up(figure, path, **options):
+    def fill_up(path, content):
+        write(path, content[:4] if path.suffix == ".pdf" else content)
         if path.suffix == ".pdf":
-            path.write_bytes(b"%PDF")
             raise OSError(errno.ENOSPC, "No space left on device")
-        save(figure, path, **options)
 
-    monkeypatch.setattr(Figure, "savefig", fill_up)
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
     assert "disk is full" in ratexp("analyze", "run=run", "analysis=mu_fit", UNTRACKED, code=1).err
     assert contents(run) == before
 
