@@ -19,7 +19,7 @@ from ratexp.files import short, write_text
 from ratexp.jobs import steps
 from ratexp.jobs.mirroring import Mirroring
 from ratexp.jobs.notices import collected_warnings
-from ratexp.jobs.repair import repair_outputs
+from ratexp.jobs.repair import remake_results_outputs
 from ratexp.jobs.sameness import names_hash
 from ratexp.jobs.second_process import Backlog
 from ratexp.jobs.summary import refresh
@@ -80,7 +80,7 @@ def analyze_sweep(
 
 
 def store_analyses(folder: RunFolder, run: Run, analyses: Mapping[str, Analysis]) -> None:
-    """Run and store the analyses, rebuild the report, and only then raise their failures."""
+    """Run and store all the analyses, and only then raise their failures."""
     backlog, explain = Backlog(), partial(explained, folder=folder)
 
     def keep(result: Result, plots: Mapping[str, Plot]) -> None:
@@ -94,8 +94,7 @@ def store_analyses(folder: RunFolder, run: Run, analyses: Mapping[str, Analysis]
         finally:
             backlog.abandon()
     keep_warnings(folder, warned)
-    write_run_page(folder, "finished" if folder.manifest.status == "running" and not failures else None)
-    repair_outputs(folder)
+    remake_results_outputs(folder)
     steps.raise_failures(failures, run)
 
 
@@ -136,6 +135,7 @@ def _analyze(
             ):
                 folder.mark("finished")
         finally:
+            write_run_page(folder)
             Mirroring(store, folder).sync()
 
 

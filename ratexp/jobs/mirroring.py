@@ -12,6 +12,7 @@ from functools import partial
 from typing import ClassVar
 
 from ratexp.config.spec import TrackingOptions
+from ratexp.errors import Interrupted, RatexpError
 from ratexp.files import short
 from ratexp.jobs.notices import warn
 from ratexp.jobs.second_process import Task, submit
@@ -66,13 +67,17 @@ class Mirroring:
             self._ask(partial(self._mirror.with_curves, self._curves))
             self._curves, self._last_upload = [], time.monotonic()
 
-    def sync(self, *, files: bool = True, status: Status | None = None) -> str | None:
-        """Send all that the folder holds, with its status or the one given. Returns the store's problem."""
+    def sync(self, *, files: bool = True, status: Status | None = None, wait: bool = True) -> str | None:
+        """Send all that the folder holds, with its status or the one given. Returns the store's problem.
+
+        Without `wait`, a later sync must follow, of this folder or another.
+        """
         if not self._mirror:
             return None
         self._await_answers()
         self._ask(partial(self._mirror.synced, files=files, status=status))
-        self._await_answers()
+        if wait:
+            self._await_answers()
         return self._mirror.problem
 
     def _ask(self, call: Callable[[], Mirror]) -> None:
@@ -81,11 +86,20 @@ class Mirroring:
             self._await_answers()
 
     def _await_answers(self) -> None:
-        """Other folders' answers too, and in order, since a job needs its sweep's MLflow run to be there."""
-        for each in list(self._unanswered):
-            each._mirror = self._unanswered.pop(each).value()
+        """Other folders' answers come first, since a job needs its sweep's MLflow run to be there."""
+        for other in [each for each in self._unanswered if each is not self]:
+            with suppress(OSError, RatexpError):  # no fault of this folder
+                try:
+                    mirror = other._mirror = self._unanswered.pop(other).value()
+                except Interrupted:
+                    other.sync(files=False)  # a finished job must not stay RUNNING
+                    raise
+                with mirror.folder.locked(patience=0):
+                    _note(mirror)
+        if self in self._unanswered:
+            self._mirror = self._unanswered.pop(self).value()
             with suppress(OSError):  # MLflow has its status even where a full disk keeps no note of it
-                _note(each._mirror)
+                _note(self._mirror)
 
 
 def _note(mirror: Mirror) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from ratexp.analyses.redrawing import redraw
@@ -15,6 +16,7 @@ from ratexp.plugins.components import stored_component
 from ratexp.report.run_page import write_run_page
 from ratexp.store import RunFolder
 from ratexp.store.folder import REPORT
+from ratexp.store.manifest import Status
 from ratexp.store.results import write_result
 
 
@@ -34,12 +36,18 @@ def unlist_damaged(folder: RunFolder, configured: Mapping[str, Analysis]) -> dic
 
 def repair_outputs(folder: RunFolder) -> None:
     """Name and remake each damaged table, figure or report, from the stored results."""
+    lost_report = not folder.has_intact_report and CORE in folder.manifest.analyses
+    if remake_results_outputs(folder, also_named=[REPORT] if lost_report else []) or lost_report:
+        write_run_page(folder)
+
+
+def remake_results_outputs(folder: RunFolder, also_named: Sequence[str] = ()) -> bool:
+    """Name and remake each damaged table or figure, and return whether there was any."""
     damaged = folder.damaged_outputs()
-    lost_report = [] if folder.has_intact_report or CORE not in folder.manifest.analyses else [REPORT]
-    if not damaged and not lost_report:
-        return
-    names = ", ".join([*damaged, *lost_report])
-    warn(f"In {short(folder.path)}, these files were changed or missing, and are made again: {names}.")
+    if names := ", ".join([*damaged, *also_named]):
+        warn(f"In {short(folder.path)}, these files were changed or missing, and are made again: {names}.")
+    if not damaged:
+        return False
     run = folder.load()
     for result in run.results:
         if files := [file for file, owner in damaged.items() if owner == result.name]:
@@ -48,4 +56,11 @@ def repair_outputs(folder: RunFolder) -> None:
                 write_result(folder.path, result, redraw(run, result, figures), only=files)
             except RatexpError as error:
                 warn(f"{', '.join(files)} cannot be made again. {error}")
-    write_run_page(folder)
+    return True
+
+
+def mark_ended(folder: RunFolder, status: Status, reason: str) -> None:
+    """Record a bad end in the manifest and, as far as the folder's state allows, at the top of its page."""
+    folder.mark(status, reason)
+    with suppress(Exception):  # the reason for the end is what the user must hear of
+        write_run_page(folder)

@@ -21,8 +21,9 @@ from ratexp.files import remove, short
 from ratexp.interrupts import raise_if_interrupted
 from ratexp.jobs.mirroring import Mirroring, store_for
 from ratexp.jobs.progress import Progress
+from ratexp.jobs.repair import mark_ended
 from ratexp.jobs.second_process import second_process
-from ratexp.jobs.summary import summarise
+from ratexp.jobs.summary import summarise, write_interim_page
 from ratexp.jobs.worker import Worker
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.manifest import Status
@@ -62,10 +63,11 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
             mirror.begin()
             remove(worker.problems)
             print(f"{plan.name}, in {short(sweep.path)}", flush=True)
+            write_interim_page(sweep, "running")
             launch_problem = _launch(composer, plan, worker)
             _settle(sweep, store, "failed", "Its process died.")
             print("Comparing the jobs.", flush=True)
-            tables = summarise(sweep, worker.reported_problems())
+            tables = summarise(sweep, worker.reported_problems(), launch_problem)
             remove(worker.problems)
             complete = bool((tables["jobs"]["outcome"] == "finished").all()) and not launch_problem
             sweep.mark("finished" if complete else "failed", launch_problem)
@@ -74,7 +76,9 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
             status: Status = "killed" if isinstance(error, Interrupted) else "failed"
             with suppress(OSError, RatexpError):
                 _settle(sweep, store, status, "interrupted")
-                sweep.mark(status)
+                reason = None if status == "killed" else describe(error)
+                sweep.mark(status, reason)
+                write_interim_page(sweep, status, reason)
             mirror.sync(files=False, status=status)
             raise
     return SweepOutcome(tables, store, None if complete else launch_problem or "Not every job finished.")
@@ -127,7 +131,7 @@ def _settle(sweep: SweepFolder, store: MlflowStore | None, status: Status, reaso
             if run.manifest.status == "running":
                 with run.locked(patience=1):
                     if run.manifest.status == "running":
-                        run.mark(status, reason)
+                        mark_ended(run, status, reason)
                         settled.append(run)
             if run in settled or run.manifest.status == "killed":
                 Mirroring(store, run).sync(files=False)

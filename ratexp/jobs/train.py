@@ -16,8 +16,9 @@ from ratexp.jobs.analyze import explained, keep_warnings, store_analyses
 from ratexp.jobs.job import Job
 from ratexp.jobs.mirroring import Mirroring
 from ratexp.jobs.notices import collected_warnings
-from ratexp.jobs.repair import repair_outputs, unlist_damaged
+from ratexp.jobs.repair import mark_ended, repair_outputs, unlist_damaged
 from ratexp.jobs.sameness import as_begun, claim, pin_data
+from ratexp.report.run_page import write_run_page
 from ratexp.store import RunFolder
 from ratexp.store.manifest import Status
 
@@ -52,6 +53,7 @@ def _run(job: Job, folder: RunFolder, dataset: Dataset | None, mirror: Mirroring
         folder.mark("running")
         mirror.begin()
         spec = job.spec()
+        write_run_page(folder)  # what a kill without warning leaves
         with threadpool_limits(spec.trainer.threads or job.core_share):
             run = _trained_run(job, folder, spec, dataset, mirror)
             missing = {
@@ -59,6 +61,7 @@ def _run(job: Job, folder: RunFolder, dataset: Dataset | None, mirror: Mirroring
             }
             store_analyses(folder, run, missing | damaged)
         (folder.path / "error.log").unlink(missing_ok=True)
+        write_run_page(folder, "finished")
         folder.mark("finished")
     except (KeyboardInterrupt, Interrupted):
         _end_badly(folder, mirror, "killed", "interrupted")
@@ -75,7 +78,7 @@ def _run(job: Job, folder: RunFolder, dataset: Dataset | None, mirror: Mirroring
             raise
         raise RatexpError(reason) from error
     try:
-        mirror.sync()
+        mirror.sync(wait=not job.sweep)  # the next job need not wait, and the sweep's own end will
     except Interrupted:
         mirror.sync(files=False)  # the run is whole: only its upload is left to continue
         raise
@@ -130,6 +133,6 @@ def _check_data(job: Job, folder: RunFolder) -> None:
 def _end_badly(folder: RunFolder, mirror: Mirroring, status: Status, reason: str) -> None:
     """Record how the run ended, as far as a full disk or a damaged folder allows."""
     with suppress(OSError, RatexpError):
-        folder.mark(status, reason)
+        mark_ended(folder, status, reason)
     with suppress(OSError, RatexpError):
         mirror.sync(files=status == "failed", status=status)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from ratexp.errors import RatexpError
 from ratexp.jobs.mirroring import Mirroring
-from ratexp.jobs.repair import repair_outputs
+from ratexp.jobs.repair import mark_ended, repair_outputs
+from ratexp.jobs.summary import write_interim_page
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.tracking.address import MlflowStore
 
@@ -18,7 +19,7 @@ def upload(top: RunFolder | SweepFolder, store: MlflowStore | None) -> list[Rate
         try:
             with folder.locked():
                 if folder.manifest.status == "running":  # yet nobody holds the lock
-                    folder.mark("killed", "its process died")
+                    _mark_dead(folder)
                 if isinstance(folder, RunFolder):
                     folder.verify()
                     repair_outputs(folder)
@@ -29,3 +30,12 @@ def upload(top: RunFolder | SweepFolder, store: MlflowStore | None) -> list[Rate
         if problem:
             raise RatexpError(f"Cannot upload to {store}: {problem}. Then try again, or give --uri.")
     return skipped
+
+
+def _mark_dead(folder: RunFolder | SweepFolder) -> None:
+    reason = "Its process died."
+    if isinstance(folder, RunFolder):
+        mark_ended(folder, "killed", reason)
+    else:
+        folder.mark("killed", reason)
+        write_interim_page(folder, "killed", reason)

@@ -10,8 +10,9 @@ from typing import Any
 
 from ratexp.contracts.result import Result
 from ratexp.errors import RatexpError
+from ratexp.report.answer import answer_of
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.store.manifest import Manifest, RunManifest
+from ratexp.store.manifest import RunManifest
 from ratexp.store.results import read_result
 from ratexp.store.run_folder import CURVES, WEIGHTS
 from ratexp.tracking.description import describe_run
@@ -40,9 +41,7 @@ def run_contents(folder: RunFolder) -> Contents:
         params=_params(manifest),
         tags={"data_hash": manifest.data_hash or ""},
         datasets=_datasets([manifest]),
-        description=_description(
-            manifest, [*(line for result in results for line in result.findings), *manifest.warnings]
-        ),
+        description=_description(folder, results, manifest.warnings),
         points=[*points, *(run_points(results) if results else ())],
         files=[*files, *_files_of(folder.path, results, folder.MANIFEST, "config.yaml")],
     )
@@ -52,7 +51,7 @@ def sweep_contents(sweep: SweepFolder, status: str) -> Contents:
     """The UI folds children away, so the parent carries their means and what they share."""
     manifest = sweep.manifest
     if not (sweep.path / "analyses" / "sweep.json").exists():
-        return Contents(description=_description(manifest, []))
+        return Contents(description=_description(sweep, []))
     result, jobs = read_result(sweep.path, "sweep"), []
     for run in sweep.runs():
         with suppress(RatexpError):  # the summary reports a damaged one
@@ -61,7 +60,7 @@ def sweep_contents(sweep: SweepFolder, status: str) -> Contents:
         # A param can never change, so none is logged while a job that is still to start might differ.
         params=_shared_params(jobs) if jobs and len(jobs) >= len(manifest.planned) else {},
         datasets=_datasets(jobs),
-        description=_description(manifest, result.findings),
+        description=_description(sweep, [result]),
         # A mean of half the jobs would mislead.
         points=sweep_points(result.tables) if status in ("finished", "failed") else [],
         files=_files_of(sweep.path, [result], sweep.MANIFEST),
@@ -106,5 +105,14 @@ def _files_of(folder: Path, results: Iterable[Result], *always: str) -> list[Pat
     return [folder / name for name in dict.fromkeys(names) if (folder / name).is_file()]
 
 
-def _description(manifest: Manifest, lines: Iterable[str]) -> str:
-    return describe_run(manifest.name, [*([f"Failed: {manifest.reason}"] if manifest.reason else []), *lines])
+def _description(
+    folder: RunFolder | SweepFolder, results: Sequence[Result], warnings: Sequence[str] = ()
+) -> str:
+    manifest = folder.manifest
+    lines = [f"Failed: {manifest.reason}"] if manifest.reason else []
+    lines += [f"Warning: {warning}" for warning in warnings]
+    if not results:
+        return describe_run(manifest.name, lines)
+    answer = answer_of(folder, results)
+    findings = [line for result in results for line in result.findings if line not in answer.text]
+    return describe_run(answer.question, [*lines, answer.text, *findings])

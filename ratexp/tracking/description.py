@@ -19,9 +19,9 @@ _STEPS = (
 _OWN_LENGTH, _TAG_LENGTH = 4800, 8000
 
 
-def describe_run(name: str, lines: Iterable[str]) -> str:
+def describe_run(title: str, lines: Iterable[str]) -> str:
     """Markdown with a title and a list, in which users' text stays text."""
-    text = f"**{_as_markdown_text(name[:500])}**\n\n"
+    text = f"**{_as_markdown_text(title[:500])}**\n\n"
     for line in map(_as_markdown_text, lines):
         if len(text) + len(line) < _OWN_LENGTH:
             text += f"- {line}\n"

@@ -25,9 +25,12 @@ def test_a_signal_in_training_kills_the_run_and_prints_how_to_continue(
     assert process.wait() == 128 + number
     assert "Traceback" not in process.output()
     assert statuses(tracked) == ["KILLED"]
+    (page,) = Path("outputs").glob("*/report.html")
+    assert "This run was stopped" in page.read_text()
 
     ratexp(*shlex.split(process.output().strip().splitlines()[-1])[1:])
     assert statuses(tracked) == ["FINISHED"]
+    assert "This run was stopped" not in page.read_text()
     ratexp(*command, "tracking.enabled=false", "hydra.run.dir=unbroken")
     (folder,) = Path("outputs").iterdir()
     for table in ("layers.csv", "pairs.csv", "training.csv"):
@@ -63,6 +66,8 @@ def test_a_stopped_sweep_continues_and_leaves_nothing_running(
     wait_until(Path("training").exists)
     (os.killpg if whole_group else os.kill)(process.pid, number)
     assert process.wait() != 0
+    for page in ("sweep/report.html", "sweep/1/report.html"):
+        assert ("had not finished" if number == signal.SIGKILL else "was stopped") in Path(page).read_text()
     if number != signal.SIGKILL:
         assert "RUNNING" not in statuses(tracked)
         assert "Continue with" in process.output() and "Traceback" not in process.output()
