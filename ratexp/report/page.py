@@ -1,8 +1,9 @@
-"""The parts of a self-contained HTML page. Text is escaped, pictures are inlined, and no script runs."""
+"""The parts of a self-contained HTML page. Text is escaped, and pictures are inlined."""
 
 from __future__ import annotations
 
 import base64
+import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 import pandas as pd
+from markupsafe import Markup
 
 from ratexp.contracts.result import Result
 from ratexp.report.cells import is_numeric, single_number, text_rows
@@ -157,5 +159,10 @@ class Page:
 
 @cache
 def _environment() -> jinja2.Environment:
-    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
-    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, auto_reload=False)
+    folder = Path(__file__).with_name("templates")
+    loader = jinja2.FileSystemLoader(folder)
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, auto_reload=False)
+    script = (folder / "page.js").read_text(encoding="utf-8")  # by its hash, the only one that may run
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    environment.globals |= {"script": Markup(script), "script_hash": script_hash}
+    return environment

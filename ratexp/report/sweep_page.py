@@ -23,7 +23,6 @@ from ratexp.store.manifest import RunManifest, Status
 
 _SETTINGS_WITH_RULES = 6
 _NAMED = 4  # data sets, or models
-_IN_MLFLOW = "In MLflow, a link to another file does not open. The jobs are this run's children there."
 
 
 @dataclass(frozen=True)
@@ -147,7 +146,7 @@ def _jobs_section(page: Page, jobs: Sequence[JobRecord], hrefs: Mapping[int, str
     for row, job in zip(section.grids[0].rows, jobs, strict=True):
         if job.number in hrefs:
             row[0] = Link(f"job {job.number}", hrefs[job.number])
-    return replace(section, notes=[_IN_MLFLOW])
+    return section
 
 
 def _rules_section(sweep: SweepFolder, jobs: Sequence[JobRecord], hrefs: Mapping[int, str]) -> Section:

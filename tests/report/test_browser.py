@@ -45,7 +45,7 @@ def test_a_named_decisions_rules_are_found_in_each_size(visit, sweep, odd_decisi
 def test_users_text_stays_text(visit, sweep, odd_decision):
     for folder in (sweep, sweep / "0"):
         page = visit(folder)
-        assert page.locator("script, td b, img:not([src^='data:'])").count() == 0
+        assert page.locator("main script, td b, img:not([src^='data:'])").count() == 0
         assert all(text in page.locator("main").inner_text() for text in (odd_decision, "<b>income"))
 
 
@@ -56,6 +56,21 @@ def test_a_term_opens_its_definition_where_the_reader_is(visit, sweep):
     page.locator(".answer").get_by_role("button", name="held-out rows").click()
     expect(definition).to_be_in_viewport()
     assert page.evaluate("scrollY") == 0
+
+
+def test_the_contents_work_in_a_sandbox_such_as_mlflows(browser, sweep):
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        host = "<iframe sandbox=allow-scripts width=900 height=600></iframe>"
+        page.route("http://127.0.0.1/", lambda route: route.fulfill(body=host, content_type="text/html"))
+        page.goto("http://127.0.0.1/")  # answered above, so no connection is made
+        show = "(frame, text) => frame.src = URL.createObjectURL(new Blob([text], {type: 'text/html'}))"
+        page.locator("iframe").evaluate(show, (sweep / "report.html").read_text(encoding="utf-8"))
+        report = page.frame_locator("iframe")
+        expect(report.get_by_text("links to other pages and files do not open")).to_be_visible()
+        report.get_by_role("link", name="Words used").click()
+        expect(report.get_by_role("heading", name="Words used")).to_be_in_viewport()
+        assert report.get_by_role("link", name="job 1").count() == 0
 
 
 def test_a_narrow_screen_wraps_rules_enlarges_figures_and_keeps_a_first_column(visit, sweep):
