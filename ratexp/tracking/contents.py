@@ -115,4 +115,4 @@ def _description(
         return describe_run(manifest.name, lines)
     answer = answer_of(folder, results)
     findings = [line for result in results for line in result.findings if line not in answer.text]
-    return describe_run(answer.question, [*lines, answer.text, *findings])
+    return describe_run(answer.question, [*lines, f"Answer: {answer.text}"], findings)

@@ -19,13 +19,14 @@ _STEPS = (
 _OWN_LENGTH, _TAG_LENGTH = 4800, 8000
 
 
-def describe_run(title: str, lines: Iterable[str]) -> str:
-    """Markdown with a title and a list, in which users' text stays text."""
+def describe_run(title: str, summary: Iterable[str], findings: Iterable[str] = ()) -> str:
+    """Markdown with a title, a few paragraphs and a list, in which users' text stays text."""
     text = f"**{_as_markdown_text(title[:500])}**\n\n"
-    for line in map(_as_markdown_text, lines):
-        if len(text) + len(line) < _OWN_LENGTH:
-            text += f"- {line}\n"
-    return f"{text}\n{_STEPS}\n\n{_FOOTER}"
+    paragraphs = [f"{_as_markdown_text(line)}\n\n" for line in summary]
+    for part in (*paragraphs, f"{_STEPS}\n\n", *(f"- {_as_markdown_text(line)}\n" for line in findings)):
+        if len(text) + len(part) < _OWN_LENGTH or part.startswith(_STEPS):
+            text += part
+    return f"{text}\n{_FOOTER}"
 
 
 def jobs_link(parent: Any) -> str:

@@ -20,6 +20,7 @@ _AVERAGED = (
     "explained",
     "explained_by_parent",
     "mu",
+    "mu_sd",
     "resolution",
     "relevance",
     "fidelity",
@@ -30,11 +31,11 @@ _SETTING_LIMIT = 20
 
 def run_points(results: Sequence[Result]) -> list[Point]:
     layers = by_layer(tables_of(results)).drop(columns=["shallow", "deep"], errors="ignore")
-    return [
-        *_stepped(layers),
-        *_stepped(layers.filter(["layer", *_IN_FIRST_SECTION]), f"{_FIRST_SECTION}/{{}}"),
+    return [  # a run's overview lists them in this order
         *((f"{_HEADLINES}/{key}", 0, value) for key, value in _headlines(layers).items()),
         *((safe_key(key), 0, value) for result in results for key, value in result.metrics.items()),
+        *_stepped(layers),
+        *_stepped(layers.filter(["layer", *_IN_FIRST_SECTION]), f"{_FIRST_SECTION}/{{}}"),
     ]
 
 
@@ -51,11 +52,15 @@ def sweep_points(tables: Mapping[str, pd.DataFrame]) -> list[Point]:
         ]
     means = settings[0][1]
     jobs = pd.DataFrame(_headlines(layers) for _, layers in tables["summary"].groupby("job"))
+    headlines = {}
+    for key, column in jobs.items():
+        headlines[f"{_HEADLINES}/{key}"] = column.mean()
+        if str(key).startswith("mean_"):
+            headlines[f"{_HEADLINES}/{key}_sd"] = column.std()
     return [
+        *((key, 0, float(value)) for key, value in headlines.items()),
         *_stepped(means),
         *_stepped(means.filter(["layer", *_IN_FIRST_SECTION]), f"{_FIRST_SECTION}/{{}}"),
-        *((f"{_HEADLINES}/{key}", 0, float(column.mean())) for key, column in jobs.items()),
-        *((f"{_HEADLINES}/{key}_sd", 0, float(jobs[key].std())) for key in jobs.filter(like="mean_")),
     ]
 
 
@@ -92,7 +97,7 @@ def _headlines(layers: pd.DataFrame) -> dict[str, float]:
 
 def _means(rows: pd.DataFrame) -> pd.DataFrame:
     """A setting's means. The UI shows a series's last value, so mu and its spread must end at one layer."""
-    means = rows.filter(["layer", *_AVERAGED, "mu_sd"])
+    means = rows.filter(["layer", *_AVERAGED])
     return means.assign(mu=means["mu"].where(means["mu_sd"].notna())) if rows["jobs"].max() > 1 else means
 
 
