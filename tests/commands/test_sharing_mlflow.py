@@ -54,7 +54,9 @@ def test_analysing_again_keeps_the_user_s_additions_and_only_current_values(
 
 @pytest.mark.parametrize("kept_a_copy", [True, False])
 def test_a_note_survives_wherever_it_was_typed(kept_a_copy):
-    old, new = describe_run("run", ["old finding"]), describe_run("run", ["new finding"])
+    first_release = "**run**\n\n- old finding\n\nThe figures are in report.html, under Artifacts."
+    old = describe_run("run", ["An answer."], ["old finding"]) if kept_a_copy else first_release
+    new = describe_run("run", ["An answer."], ["new finding"])
     tags = description_tags(old, {}) if kept_a_copy else {}
     for edited in (f"Mine.\n{old}", f"{old} Mine.", old.replace("- old", "Mine.\n- old"), "Mine."):
         note = description_tags(new, tags | {NOTE: edited})[NOTE]
