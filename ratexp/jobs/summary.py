@@ -13,6 +13,7 @@ from ratexp.contracts.result import Result, by_layer, tables_of
 from ratexp.errors import RatexpError
 from ratexp.jobs.mirroring import Mirroring
 from ratexp.report.answer import SWEEP
+from ratexp.report.rule_sets import explains_a_table
 from ratexp.report.sweep_page import JobRecord, job_table, outcomes, write_sweep_page
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.manifest import Status
@@ -111,7 +112,7 @@ def _about(jobs: Sequence[JobRecord]) -> dict[str, Any]:
             tasks.setdefault(job.setting, set()).add(repr([sorted(data.items()), guess]))
             guesses.add(guess)
     return {
-        "read_tables": any("columns" in result.tables for job in jobs for result in job.results),
+        "read_tables": any(explains_a_table(job.results) for job in jobs),
         "same_data": len(set(map(frozenset, tasks.values()))) <= 1,
         "guess_fidelity": sorted(guesses),
     }

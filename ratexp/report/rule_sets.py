@@ -56,6 +56,11 @@ def has_rules(result: Result) -> bool:
     )
 
 
+def explains_a_table(results: Sequence[Result]) -> bool:
+    """Whether there are rules on a table's own columns, which its reader wants before any mu."""
+    return any(has_rules(result) and result.records["rules"]["encoding"] for result in results)
+
+
 def rule_sets(results: Sequence[Result]) -> RuleSets | None:
     if (result := next(filter(has_rules, results), None)) is None:
         return None

@@ -50,7 +50,7 @@ def write_run_page(folder: RunFolder, status: Status | None = None, reason: str 
         made=f"{manifest.created[:10]} · ratexp {manifest.versions['ratexp']} · seed {manifest.seed}",
         end=end_notice("run", status, reason, _missing(manifest, names)),
         answer=answer,
-        hint=_NO_REASONS if _lacks_reasons(manifest, results, sets) else "",
+        hint=_NO_REASONS if status == "finished" and not sets and _has_decisions(manifest) else "",
         lead=lead,
         reasons=main_reasons(page, sets.chosen, "#rules") if sets and answer.shows_reasons else None,
         config=yaml.safe_dump(manifest.config, sort_keys=False, allow_unicode=True),
@@ -100,6 +100,5 @@ def _missing(manifest: RunManifest, done: Sequence[str]) -> str:
     return f"What follows lacks the results of {joined(missing)}." if missing else ""
 
 
-def _lacks_reasons(manifest: RunManifest, results: Sequence[Result], sets: RuleSets | None) -> bool:
-    is_table = any(result.name == CORE and "columns" in result.tables for result in results)
-    return is_table and not sets and manifest.config.get("data", {}).get("label") is not None
+def _has_decisions(manifest: RunManifest) -> bool:
+    return manifest.choices.get("data") == "table" and manifest.config["data"].get("label") is not None

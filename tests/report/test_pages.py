@@ -87,13 +87,14 @@ def test_a_sweep_says_at_the_top_that_it_is_incomplete(copied):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "asked"), [("rules", "reasons"), ("analysed", "theory"), ("sweep", "theory")]
+    ("name", "added", "asked"),
+    [("rules", "[mu_fit]", "reasons"), ("analysed", "[]", "theory"), ("sweep", "[]", "theory")],
 )
-def test_analyze_gives_a_folder_of_format_1_the_new_page(tmp_path, monkeypatch, name, asked):
+def test_analyze_gives_a_folder_of_format_1_the_new_page(tmp_path, monkeypatch, name, added, asked):
     with tarfile.open(Path(__file__).parents[1] / "stored" / "format_1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
-    assert main(["analyze", f"run={name}", "analysis=[]", UNTRACKED]) == 0
+    assert main(["analyze", f"run={name}", f"analysis={added}", UNTRACKED]) == 0
     folder = open_folder(name)
     answer, text = answer_of(folder), text_of(folder)
     assert asked in answer.question and f"{answer.question} {answer.text}" in text

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ratexp.contracts.result import CORE, Result, tables_of
 from ratexp.report.answer import escorts, reasons
 from ratexp.report.glossary import Topic, usable_glossary
-from ratexp.report.rule_sets import rule_sets
+from ratexp.report.rule_sets import explains_a_table, rule_sets
 from ratexp.report.wording import counted
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.folder import DamagedFile
@@ -58,7 +58,7 @@ def readable_results(folder: RunFolder | SweepFolder) -> list[Result]:
 def run_answer(results: Sequence[Result]) -> Answer:
     tables, sets = tables_of(results), rule_sets(results)
     tested = escorts.has_verdicts(tables.get("pairs"))
-    if sets and ("columns" in tables or not tested):
+    if sets and (explains_a_table(results) or not tested):
         return Answer(reasons.QUESTION, reasons.of_run(sets), reasons.BACKGROUND, shows_reasons=True)
     if tested:
         sentences = escorts.of_run(tables["pairs"], tables.get("controls"))
@@ -70,13 +70,13 @@ def run_answer(results: Sequence[Result]) -> Answer:
     if core := next((each for each in results if each.name == CORE), None):
         sentences = [*core.findings, "No analysis has drawn a conclusion from that."]
         return Answer("How finely does each layer sort the data?", sentences, figures=["distributions"])
-    return Answer("What did this run find?", ["Nothing: it has no results."])
+    return Answer("What did this run find?", ["Nothing so far: it has no results."])
 
 
 def sweep_answer(results: Sequence[Result]) -> Answer:
     tables = tables_of(results)
     if "means" not in tables:
-        return Answer("What did this sweep find?", ["Nothing: no job's results have been compared."])
+        return Answer("What did this sweep find?", ["Nothing so far: no job's results have been compared."])
     jobs, means = tables["jobs"], tables["means"]
     keys = list(jobs.columns[1 : list(jobs).index("outcome")])
     summary = tables["summary"].drop_duplicates([*keys, "layer"])  # a repeated trial is no further evidence

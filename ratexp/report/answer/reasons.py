@@ -37,7 +37,7 @@ def of_run(sets: RuleSets) -> list[str]:
         lack = (
             f"That is under {target}" if chosen.fidelity < sets.target else f"But that set {chosen.shortfall}"
         )
-        sentences = [f"Not well enough: at best, {score}.", f"{lack}, and a{guess}."]
+        sentences = [f"Not well enough: at best in this run, {score}.", f"{lack}, and a{guess}."]
     elif chosen.scores.empty and chosen.fidelity - sets.guess < 2 * chosen.error:  # format 1 did not ask this
         sentences = [f"Not clearly: {score}.", f"That reaches {target}, but a{guess}."]
     else:
