@@ -3,7 +3,7 @@
     pip install -e '.[benchmark]'
     python benchmarks/training.py [--grey] [--avx2] [--gpu | --cpu-time] [--rounds 5]
 
-The trainers take turns. One that is far slower than the quickest peer sits out after the first round.
+The trainers take turns. On a CPU, the two libraries that are far slower than the rest get one turn only.
 ratexp is timed through `DBN.fit`, with Lightning, scores, checkpoints and the passing of the data up to each
 next layer. The others get each layer's input ready made. Quality is the first layer's, on the test set.
 On a machine that is not idle, use --cpu-time: the peers' threads crawl when they must share their cores.
@@ -38,7 +38,7 @@ from ratexp.models.scores import reconstruction_error
 WIDTHS = (500, 250, 120, 60, 30, 25, 20, 15, 10, 5)
 SEEDS_AT_ONCE = 32
 SETTLE_SECONDS = 0.3  # the last trainer's idle threads spin for a while
-FAR_SLOWER = 1.5
+FAR_SLOWER = ("rbms", "learnergy")
 KEPT = "`reconstruction=probability`"
 
 
@@ -125,18 +125,14 @@ def contenders(dataset: Dataset, training: Training) -> list[Contender]:
     return found
 
 
-def quickest_peer(results: list[Contender]) -> Contender:
-    return min((one for one in results if one.is_peer), key=lambda one: one.median)
-
-
 def print_table(results: list[Contender], dataset: Dataset) -> None:
-    best, test = quickest_peer(results), dataset.test_samples
+    best, test = min(one.median for one in results if one.is_peer), dataset.test_samples
     columns = ["trainer", "seconds", "range", "speed against the quickest peer", "reconstruction error"]
     rows = [columns + ["log-likelihood, bits"] * test.is_binary]
     rows.append(["---"] * len(rows[0]))
     for one in results:
         spread = f"{min(one.seconds):.2f}-{max(one.seconds):.2f}" if len(one.seconds) > 1 else "one turn"
-        rows.append([one.name, f"{one.median:.2f}", spread, f"{best.median / one.median:.1f}x"])
+        rows.append([one.name, f"{one.median:.2f}", spread, f"{best / one.median:.1f}x"])
         if one.first_layer is not None:
             rows[-1].append(f"{reconstruction_error(one.first_layer, dataset.test):.4f}")
             if test.is_binary:
@@ -169,7 +165,7 @@ def main() -> None:
         for _ in range(options.rounds):
             for one in running:
                 one.take_turn(time.process_time if options.cpu_time else time.perf_counter)
-            running = [one for one in running if one.median < FAR_SLOWER * quickest_peer(results).median]
+            running = [one for one in running if options.gpu or not one.name.startswith(FAR_SLOWER)]
     hardware = torch.cuda.get_device_name() if options.gpu else torch.backends.cpu.get_cpu_capability()
     print(f"{hardware}, threads: {threads}, median of {options.rounds} rounds\n")
     print_table(results, dataset)

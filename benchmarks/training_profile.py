@@ -1,6 +1,6 @@
 """Where the ten-layer benchmark's time goes, and how near the kernels come to their bare inner loops.
 
-    python benchmarks/training_profile.py [--grey] [--avx2] [--rounds 5]
+    python benchmarks/training_profile.py [--grey] [--avx2] [--rounds 3]
 
 All is CPU time on one thread. The inner loops are timed alone, on long sums from the first-level cache, and
 charged for as many terms as the last minibatch of each call had. No kernel that adds those terms is faster.
@@ -108,7 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Profile the ten-layer benchmark.")
     parser.add_argument("--grey", action="store_true", help=f"grey pixels, with {KEPT}")
     parser.add_argument("--avx2", action="store_true", help="hold ratexp to AVX2")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     if options.avx2:
         hold_to_avx2()
