@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import io
 import os
 import sys
-from functools import cache
 from importlib import import_module
 
 import ratexp
 from ratexp.errors import InputError, Interrupted, describe
 from ratexp.interrupts import interruptible
+from ratexp.jobs.garbage import collect_rarely
 from ratexp.jobs.notices import printed_warnings
 
 COMMANDS = {
@@ -33,7 +31,7 @@ def main(argv: list[str] | None = None, program: str | None = None) -> int:
     command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    _collect_garbage_rarely()
+    collect_rarely()
     try:
         with interruptible(), printed_warnings():
             return _dispatch(command, arguments, program)
@@ -48,13 +46,6 @@ def main(argv: list[str] | None = None, program: str | None = None) -> int:
             raise
         print(f"error: {describe(error)}", file=sys.stderr)
         return 1
-
-
-@cache
-def _collect_garbage_rarely() -> None:
-    """The libraries make millions of lasting objects. Searching them again and again costs seconds."""
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
 
 
 def _dispatch(command: str, arguments: list[str], program: str | None) -> int:

@@ -43,6 +43,7 @@ def main(argv: list[str], program: str) -> int:
 def _analyze(request: AnalysisRequest, folder: RunFolder | SweepFolder, program: str) -> int:
     from ratexp.cli.closing import close_run, close_sweep
     from ratexp.jobs.analyze import analyze_run, analyze_sweep
+    from ratexp.jobs.garbage import collect_between_jobs
     from ratexp.jobs.mirroring import store_for
     from ratexp.jobs.second_process import second_process
     from ratexp.store import RunFolder
@@ -50,6 +51,7 @@ def _analyze(request: AnalysisRequest, folder: RunFolder | SweepFolder, program:
     store, errors = store_for(folder, request.tracking), []
 
     def report(job: RunFolder, error: RatexpError | None) -> None:
+        collect_between_jobs()
         if error:
             errors.append(error)
             print(f"error: {short(job.path)}: {error}", file=sys.stderr)

@@ -62,6 +62,10 @@ def refuse_ignored_overrides(composer: Composer, sweep: bool) -> None:
             raise InputError(f"{key} applies to sweeps only. Add -m.")
 
 
+def has_callbacks(composer: Composer, sweep: bool) -> bool:
+    return bool(composer.compose(composer.overrides, sweep).hydra.callbacks)
+
+
 def launch_run(composer: Composer, task: Callable[[], T]) -> T:
     """Call `task` as Hydra's one job. Relative paths keep their meaning under hydra.job.chdir."""
     working_folder = Path.cwd()

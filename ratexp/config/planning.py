@@ -131,12 +131,16 @@ def _plan_grid(
 def _sample(swept: Sequence[Mapping[str, str]], groups: Sequence[str]) -> list[int]:
     """The jobs to check before any starts: all of a small sweep, and of a large one a few.
 
-    Those are one for each combination of config files, since a file that does not compose would stop the
-    launcher, and some that go through the values of every key together, from the first to the last.
+    What does not compose would stop the launcher, so there is one for each combination of config files and of
+    lists or mappings as values. A few more go through the values of every key together, from first to last.
     """
     if len(swept) <= _CHECKED_JOBS:
         return list(range(len(swept)))
-    chosen = {tuple(job[key] for key in groups): n for n, job in reversed(list(enumerate(swept)))}.values()
+
+    def shape(job: Mapping[str, str]) -> tuple[object, ...]:
+        return tuple(v if key in groups else v.startswith(("[", "{")) and v[0] for key, v in job.items())
+
+    chosen = {shape(job): n for n, job in reversed(list(enumerate(swept)))}.values()
     values = [list(dict.fromkeys(job[key] for job in swept)) for key in swept[0]]
     diagonal = {
         tuple(each[round(step * (len(each) - 1) / (_CHECKED_JOBS - 1))] for each in values)
@@ -184,7 +188,8 @@ def _check(configs: Mapping[str, Mapping[str, Any]], are_all: bool) -> None:
             RunSpec.of(config)
         except Exception as error:  # a plugin's constructor may raise anything
             problems[name] = describe(error)
-            if len(problems) == len(configs):
+            # Where a sample fails for several reasons, a job that has none of them may be left.
+            if len(problems) == len(configs) and (are_all or len(set(problems.values())) == 1):
                 raise RatexpError(next(iter(problems.values()))) from error
     for problem in dict.fromkeys(problems.values()):
         failing = [name for name, own in problems.items() if own == problem]

@@ -7,12 +7,12 @@ import shlex
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import ClassVar
 
 from ratexp.config.spec import TrackingOptions
-from ratexp.errors import Interrupted, RatexpError
+from ratexp.errors import Interrupted
 from ratexp.files import short
 from ratexp.jobs.notices import warn
 from ratexp.jobs.second_process import Task, submit
@@ -88,13 +88,14 @@ class Mirroring:
     def _await_answers(self) -> None:
         """Other folders' answers come first, since a job needs its sweep's MLflow run to be there."""
         for other in [each for each in self._unanswered if each is not self]:
-            with suppress(OSError, RatexpError):  # no fault of this folder
+            with suppress(Exception):  # no fault of this folder
                 try:
                     mirror = other._mirror = self._unanswered.pop(other).value()
                 except Interrupted:
                     other.sync(files=False)  # a finished job must not stay RUNNING
                     raise
-                with mirror.folder.locked(patience=0):
+                is_free = isinstance(mirror.folder, RunFolder)  # a sweep's lock is held until its end
+                with mirror.folder.locked(patience=0) if is_free else nullcontext():
                     _note(mirror)
         if self in self._unanswered:
             self._mirror = self._unanswered.pop(self).value()

@@ -8,7 +8,6 @@ multiprocessing would not do: its workers outlive a killed parent, and it import
 from __future__ import annotations
 
 import _thread
-import gc
 import os
 import pickle
 import queue
@@ -28,6 +27,7 @@ from typing import Any, Generic, TypeVar
 
 from joblib import cpu_count
 
+from ratexp.jobs.garbage import collect_between_jobs, collect_rarely
 from ratexp.tracking.address import MlflowStore
 from ratexp.tracking.connection import import_mlflow
 
@@ -141,7 +141,8 @@ class _SecondProcess:
             request = pickle.dumps(call)
         except Exception:  # as for a plugin's figure that holds a lambda
             return Task(call)
-        return Task(call, self._thread.submit(self._ask, request))
+        answer = self._thread.submit(self._ask, dict(os.environ), request)
+        return Task(partial(_call_as_pickled, request, call), answer)
 
     def end(self) -> None:
         self._process.terminate()
@@ -155,9 +156,9 @@ class _SecondProcess:
         with suppress(OSError):
             self._process.communicate()  # closes the pipes
 
-    def _ask(self, request: bytes) -> Any:
+    def _ask(self, environment: dict[str, str], request: bytes) -> Any:
         assert self._process.stdin and self._process.stdout
-        pickle.dump(request, self._process.stdin)
+        pickle.dump((environment, request), self._process.stdin)
         self._process.stdin.flush()
         return pickle.loads(pickle.load(self._process.stdout))  # the empty answer to a failed call raises
 
@@ -184,6 +185,13 @@ def second_process(threads: int | None, store: MlflowStore | None = None) -> Ite
         ending.close()
 
 
+def _call_as_pickled(request: bytes, call: Callable[[], T]) -> T:
+    """Make a call with its arguments as they were when it was handed over. They may have changed since."""
+    with suppress(Exception):
+        call = pickle.loads(request)
+    return call()
+
+
 def _import_ahead(store: MlflowStore | None) -> None:
     import_module("ratexp.plots.saving")
     if store:
@@ -198,7 +206,7 @@ def _finished(value: T) -> Future[T]:
 
 def _serve() -> None:
     """Answer each pickled call with its pickled value."""
-    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    requests: queue.SimpleQueue[tuple[dict[str, str], bytes]] = queue.SimpleQueue()
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what a library prints must not pass for an answer
 
@@ -210,16 +218,19 @@ def _serve() -> None:
         time.sleep(_SECONDS_TO_CLEAN_UP)
         os._exit(0)
 
-    gc.set_threshold(100_000)  # as the command does
+    collect_rarely()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwinding removes a half-made store
     threading.Thread(target=listen, daemon=True).start()
     try:
         while True:
-            request, answer = requests.get(), b""
+            (environment, request), answer = requests.get(), b""
+            os.environ.clear()
+            os.environ.update(environment)  # a job may have set MLflow's credentials
             with suppress(Exception):
                 answer = pickle.dumps(pickle.loads(request)())
             pickle.dump(answer, answers)
             answers.flush()
+            collect_between_jobs()
     finally:
         os._exit(0)
 

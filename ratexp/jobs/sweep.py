@@ -13,7 +13,7 @@ from joblib import cpu_count
 
 from ratexp.config.composer import Composer
 from ratexp.config.identity import changes
-from ratexp.config.launching import Launcher, launch_sweep, launcher_of
+from ratexp.config.launching import Launcher, has_callbacks, launch_sweep, launcher_of
 from ratexp.config.planning import Plan
 from ratexp.config.spec import TrackingOptions, section
 from ratexp.errors import InputError, Interrupted, RatexpError, describe
@@ -47,8 +47,9 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
     sweep.refuse_foreign_files()
     store = store_for(sweep, section(TrackingOptions, plan.first["tracking"], "tracking"))
     launcher = launcher_of(composer, plan)
-    # Other launchers' workers fill the cores themselves.
-    threads = (plan.first.get("trainer") or {}).get("threads") if launcher.kind == "serial" else 1
+    # Other launchers' workers fill the cores themselves, and a callback must find its job's upload done.
+    can_overlap = launcher.kind == "serial" and not has_callbacks(composer, sweep=True)
+    threads = (plan.first.get("trainer") or {}).get("threads") if can_overlap else 1
     with sweep.locked(), second_process(threads):
         if not sweep.exists:
             sweep.create(plan.name, plan.fingerprint, plan.swept)
@@ -57,17 +58,21 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
                 f"{short(sweep.path)} holds a sweep with a different config ({sweep.manifest.name}). "
                 "Repeat its command, or choose a new folder."
             )
+        sweep.update(fingerprint=plan.fingerprint)  # an accepted change becomes the sweep's config
         worker, mirror = _worker(launcher, plan, sweep, store), Mirroring(store, sweep)
+        has_whole_page = 0 < worker.progress.total == len(worker.progress.skipped) and sweep.has_summary
         try:
             sweep.mark("running")
             mirror.begin()
             remove(worker.problems)
             print(f"{plan.name}, in {short(sweep.path)}", flush=True)
-            write_interim_page(sweep, "running")
+            if not has_whole_page:
+                write_interim_page(sweep, "running")
             launch_problem = _launch(composer, plan, worker)
             _settle(sweep, store, "failed", "Its process died.")
             print("Comparing the jobs.", flush=True)
             tables = summarise(sweep, worker.reported_problems(), launch_problem)
+            has_whole_page = True
             remove(worker.problems)
             complete = bool((tables["jobs"]["outcome"] == "finished").all()) and not launch_problem
             sweep.mark("finished" if complete else "failed", launch_problem)
@@ -78,7 +83,8 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
                 _settle(sweep, store, status, "interrupted")
                 reason = None if status == "killed" else describe(error)
                 sweep.mark(status, reason)
-                write_interim_page(sweep, status, reason)
+                if not has_whole_page:
+                    write_interim_page(sweep, status, reason)
             mirror.sync(files=False, status=status)
             raise
     return SweepOutcome(tables, store, None if complete else launch_problem or "Not every job finished.")

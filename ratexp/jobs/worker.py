@@ -16,6 +16,7 @@ from ratexp.config.spec import Objective, UnknownObjective, section
 from ratexp.errors import describe
 from ratexp.files import write_text
 from ratexp.interrupts import cleaning_up_first, exit_with_parent, interruptible, raise_if_interrupted
+from ratexp.jobs.garbage import collect_between_jobs
 from ratexp.jobs.job import Job
 from ratexp.jobs.notices import printed_warnings
 from ratexp.jobs.objective import objective_value
@@ -55,6 +56,7 @@ class Worker:
         folder = RunFolder(path)
         if folder.path in self.given_up or self.stopped():
             return None
+        collect_between_jobs()
         title = self.progress.place(number)
         with self._signals():
             try:

@@ -3,19 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
 
 from fontTools import subset
-from matplotlib import rcParams
+from matplotlib import rc_context, rcParams, rcParamsOrig
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 
 from ratexp.plots.style import paper_style
 
 # A PDF places each glyph itself, so it needs none of a font's tables for setting text or naming glyphs.
 _UNUSED_FONT_TABLES = {"GDEF", "GPOS", "GSUB", "MATH", "kern", "post"}
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a plugin may have changed in matplotlib, which another process must have to render its figure."""
+
+    settings: Any
+    font_count: int
+
+    @classmethod
+    def here(cls) -> Surroundings:
+        changed = {
+            key: rcParams[key] for key in rcParams if key != "backend" and rcParams[key] != rcParamsOrig[key]
+        }
+        return cls(changed, len(fontManager.ttflist))
+
+    def applied(self) -> AbstractContextManager[None]:
+        if len(fontManager.ttflist) < self.font_count:
+            raise LookupError("This process lacks a font that the figure's own process added.")
+        return rc_context(self.settings)
 
 
 def render_figure(figure: Figure) -> dict[str, bytes]:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -20,6 +20,9 @@ from ratexp.contracts import Plot
 from ratexp.contracts.result import STORED_FIELDS, Result, flat
 from ratexp.files import atomic, csv_bytes, sha256
 from ratexp.store.folder import DamagedFile, read_json
+
+if TYPE_CHECKING:
+    from ratexp.plots.saving import Surroundings
 
 _REMEDY = "run that analysis again"
 
@@ -36,7 +39,10 @@ def write_result(
 
 def renderers(result: Result, plots: Mapping[str, Plot]) -> list[Callable[[], Files]]:
     """Calls that make a result's outputs. They touch no file, so any process can make them."""
-    return [partial(_table_files, result.tables), *(partial(_plot_files, *each) for each in plots.items())]
+    from ratexp.plots.saving import Surroundings
+
+    figures = [partial(_plot_files, key, plot, Surroundings.here()) for key, plot in plots.items()]
+    return [partial(_table_files, result.tables), *figures]
 
 
 def write_rendered(
@@ -63,10 +69,13 @@ def _table_files(tables: Mapping[str, pd.DataFrame]) -> Files:
     return {f"{key}.csv": csv_bytes(table) for key, table in tables.items()}
 
 
-def _plot_files(key: str, plot: Plot) -> Files:
+def _plot_files(key: str, plot: Plot, surroundings: Surroundings) -> Files:
     from ratexp.plots.saving import render_figure
 
-    files = render_figure(plot.figure) | ({} if plot.data is None else {"csv": csv_bytes(flat(plot.data))})
+    with surroundings.applied():
+        files = render_figure(plot.figure)
+    if plot.data is not None:
+        files["csv"] = csv_bytes(flat(plot.data))
     return {f"figures/{key}.{kind}": data for kind, data in files.items()}
 
 

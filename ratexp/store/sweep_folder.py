@@ -24,6 +24,10 @@ class SweepFolder(Folder[SweepManifest]):
         jobs = [dict(swept) for swept in planned]
         self.write_manifest(SweepManifest(**new_header(name), fingerprint=fingerprint, planned=jobs))
 
+    @property
+    def has_summary(self) -> bool:
+        return (self.path / "analyses" / "sweep.json").exists()
+
     def runs(self) -> list[RunFolder]:
         """The jobs that have started. Copies of a job, and other sweeps' runs, are passed over."""
         own_id = self.manifest.id

@@ -50,7 +50,7 @@ def run_contents(folder: RunFolder) -> Contents:
 def sweep_contents(sweep: SweepFolder, status: str) -> Contents:
     """The UI folds children away, so the parent carries their means and what they share."""
     manifest = sweep.manifest
-    if not (sweep.path / "analyses" / "sweep.json").exists():
+    if not sweep.has_summary:
         return Contents(description=_description(sweep, []))
     result, jobs = read_result(sweep.path, "sweep"), []
     for run in sweep.runs():

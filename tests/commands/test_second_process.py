@@ -1,17 +1,24 @@
 import os
 import threading
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 
+import matplotlib
 import psutil
 import pytest
+from matplotlib.figure import Figure
+from matplotlib.image import imread
 
+from ratexp import Report
+from ratexp.contracts.result import Result
 from ratexp.jobs.second_process import Backlog, second_process, submit
+from ratexp.store.results import renderers
 
 pytestmark = pytest.mark.slow
 
 
-def test_calls_go_to_the_second_process_and_come_back_if_they_must():
+def test_calls_go_to_the_second_process_and_come_back_if_they_must(monkeypatch):
     with second_process(threads=2):
         other = submit(os.getpid).value()
         assert other != os.getpid()
@@ -28,9 +35,26 @@ def test_calls_go_to_the_second_process_and_come_back_if_they_must():
         assert [(name, type(error)) for name, error in backlog.finish()] == [("bad", ValueError)]
         assert taken == [[other], [1, 2]]
 
+        monkeypatch.setenv("SET_BY_A_JOB", "yes")
+        assert submit(partial(os.getenv, "SET_BY_A_JOB")).value() == "yes"
+
         psutil.Process(other).kill()
         assert submit(os.getpid).value() == os.getpid()
+        numbers = [1, 2]
+        total = submit(partial(sum, numbers))
+        numbers.append(4)
+        assert total.value() == 3, "a call that comes back must see what the second process would have"
     assert not psutil.pid_exists(other)
+
+
+@pytest.mark.real_figures
+def test_a_plugin_s_matplotlib_settings_go_along():
+    report = Report(figures={"plain": Figure((1, 1))})
+    with second_process(threads=2):
+        with matplotlib.rc_context({"savefig.facecolor": "red"}):
+            _, figure_files = renderers(Result.of("own", report, {}), report.plots)
+        picture = imread(BytesIO(submit(figure_files).value()["figures/plain.png"]))
+    assert picture[0, 0].tolist() == [1, 0, 0, 1]
 
 
 def test_one_thread_means_one_process():

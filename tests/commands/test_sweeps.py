@@ -11,6 +11,7 @@ from joblib import cpu_count
 from ratexp import load_run
 from ratexp.errors import Interrupted
 from ratexp.jobs.progress import Progress
+from ratexp.jobs.train import train
 
 pytestmark = pytest.mark.slow
 
@@ -196,3 +197,30 @@ def test_the_time_left_counts_only_the_jobs_of_this_try(monkeypatch):
     progress = Progress(total=100, skipped=frozenset(range(50)), began=0.0)
     assert progress.time_left(59) == ", about 40 min left"  # ten jobs took ten minutes
     assert progress.time_left(50) == progress.time_left(99) == Progress(total=0).time_left(9) == ""
+
+
+def test_a_value_that_cannot_compose_is_met_before_a_large_sweep_starts(ratexp):
+    ratexp(*SWEEP, "model.widths=[2],[3],{a:1}," + ",".join(f"[{n}]" for n in range(4, 17)), code=1)
+    assert not Path("sweep").exists()
+
+
+def test_a_stopped_sweep_keeps_one_config_and_a_finished_one_its_page(ratexp, monkeypatch):
+    def stopped_at(number, *overrides):
+        def train_or_stop(job, folder):
+            if job.place.job == number:
+                raise Interrupted(signal.SIGINT)
+            return train(job, folder)
+
+        with monkeypatch.context() as patch:
+            patch.setattr("ratexp.jobs.worker.train", train_or_stop)
+            ratexp(*command, *overrides, code=130)
+
+    command = (*SWEEP, "model=tree,quick", "seed=0,1", UNTRACKED)
+    stopped_at(1, "model.widths=[5,3]")
+    stopped_at(3, "model.widths=[6,3]")  # no job that has widths had started
+    assert "different config" in ratexp(*command, "model.widths=[5,3]", code=1).err
+
+    ratexp(*command, "model.widths=[6,3]")
+    page = Path("sweep/report.html").read_bytes()
+    stopped_at(0, "model.widths=[6,3]")
+    assert Path("sweep/report.html").read_bytes() == page
