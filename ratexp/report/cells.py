@@ -20,16 +20,20 @@ def cell(value: Any) -> str:
 
 
 def single_number(value: float) -> str:
-    return f"{value:z.0f}" if value % 1 == 0 and abs(value) < 1e15 else cell(value)
+    return f"{value:z,.0f}" if value % 1 == 0 and abs(value) < 1e15 else cell(value)
 
 
-def text_rows(table: pd.DataFrame) -> list[list[str]]:
+def text_rows(table: pd.DataFrame, thousands: str = "") -> list[list[str]]:
+    """`thousands` may be a comma, which then groups the digits of whole numbers."""
     columns = []
     for _, column in table.items():
         values = column.tolist()
         numbers = [value for value in values if cell(value)] if column.dtype.kind == "f" else []
         are_counts = all(x % 1 == 0 and abs(x) < 1e15 for x in numbers) and any(x > 1 for x in numbers)
-        columns.append([cell(x) and f"{x:z.0f}" if are_counts else cell(x) for x in values])
+        if are_counts or column.dtype.kind in "iu":
+            columns.append([cell(x) and f"{int(x):{thousands}}" for x in values])
+        else:
+            columns.append(list(map(cell, values)))
     return [list(row) for row in zip(*columns, strict=True)]
 
 

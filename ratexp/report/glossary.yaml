@@ -265,7 +265,9 @@ tables:
       relevance: H[k], the bits that it takes to say how many rows share that state.
   overview:
     heading: The layers at a glance
-    about: A fit between two layers stands on the row of the deeper one.
+    about: >-
+      A fit between two layers stands on the row of the deeper one. The verdict is the test of overall shape,
+      which a pair also fails if it fails on its head.
     like: [layers, pairs, adequacy]
     columns:
       95% interval: The range of mu that sampling error allows. It leaves out the spread between seeds.

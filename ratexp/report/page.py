@@ -101,7 +101,7 @@ class Page:
             for column, kind in zip(map(str, table.columns), is_numeric(table), strict=True)
         ]
         described: dict[str, Any] = {"heading": known.heading or as_heading(name), "about": known.about}
-        return Grid(columns, text_rows(table.iloc[:limit]), len(table), **(described | own))
+        return Grid(columns, text_rows(table.iloc[:limit], ","), len(table), **(described | own))
 
     def table_section(self, name: str, table: pd.DataFrame, file: str = "") -> Section:
         """A section that is one table, uncut."""

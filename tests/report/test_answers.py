@@ -30,7 +30,8 @@ def pairs(by_rank, by_parent, **more):
         ([HOLDS, ROUGHLY], [HOLDS, HOLDS], "Roughly, yes"),
         ([HOLDS, HOLDS], [FAILS, FAILS], "In part"),
         ([HOLDS, UNKNOWN], [HOLDS, UNKNOWN], "In part"),
-        ([HOLDS, FAILS, FAILS], [FAILS] * 3, "Mostly not, where it can be tested"),
+        ([HOLDS, FAILS, FAILS], [FAILS] * 3, "Mostly not"),
+        ([HOLDS, FAILS, FAILS, UNKNOWN], [UNKNOWN] * 4, "Mostly not, where it can be tested"),
         ([FAILS, UNKNOWN], [FAILS, UNKNOWN], "Not where it can be tested"),
         ([FAILS, UNKNOWN], [FAILS, FAILS], "No"),
         ([UNKNOWN], [UNKNOWN], "These data cannot tell"),
@@ -38,14 +39,15 @@ def pairs(by_rank, by_parent, **more):
 )
 def test_the_first_words_say_no_more_than_the_verdicts(by_rank, by_parent, word):
     sentences = escorts.of_run(pairs(by_rank, by_parent), None)
-    assert sentences[0].startswith(f"{word}: ") and 2 <= len(sentences) <= 3
+    assert sentences[0].startswith(f"{word}. ") and 2 <= len(sentences) <= 3
 
 
 def test_a_head_can_refute_the_escort_but_not_prove_it():
     table = pairs([UNKNOWN] * 3, [UNKNOWN] * 3, verdict_head=[HOLDS, FAILS, None])
     first = escorts.of_run(table, None)[0]
     assert "holds" not in first and "fails for 1 of the 3 pairs" in first
-    assert "cannot be judged for 2, because their states are too rare" in first
+    assert "cannot be judged for 2." in first
+    assert "because their states are too rare" in escorts.of_run(table[::2], None)[0]
 
 
 @pytest.mark.parametrize(
@@ -53,14 +55,14 @@ def test_a_head_can_refute_the_escort_but_not_prove_it():
     [
         ("random_merge", ROUGHLY, 1.2, "also fits where it should not"),
         ("random_merge", FAILS, 1.2, "none of the controls"),
-        ("random_merge", UNKNOWN, None, "No control could be fitted"),
-        ("thinned", HOLDS, 1.2, "No control could be fitted"),
+        ("random_merge", UNKNOWN, None, "no control could be fitted"),
+        ("thinned", HOLDS, 1.2, "no control could be fitted"),
     ],
 )
 def test_a_fit_that_holds_is_set_against_the_controls(control, verdict, mu, said):
     controls = pd.DataFrame({"control": ["trained", control], "verdict": [HOLDS, verdict], "mu": [1.3, mu]})
     assert said in escorts.of_run(pairs([HOLDS], [HOLDS]), controls)[-1]
-    assert "No control has been run" in escorts.of_run(pairs([HOLDS], [HOLDS]), None)[-1]
+    assert "no control has been run" in escorts.of_run(pairs([HOLDS], [HOLDS]), None)[-1]
 
 
 @pytest.mark.parametrize(
@@ -123,9 +125,9 @@ def test_a_plugin_answers_in_its_own_words_whatever_it_calls_its_tables():
 
 
 def test_numbers_carry_no_rounding_noise_and_no_false_certainty():
-    table = pd.DataFrame({"x": [2.2e-16, -1e-13, 1.7e-5, np.nan], "n": [3.0, np.nan, 1, 0]})
-    assert text_rows(table) == [["0.000", "3"], ["0.000", ""], ["1.7e-05", "1"], ["", "0"]]
-    assert [single_number(x) for x in (2.2e-16, 12345.0, np.inf)] == ["0.000", "12345", "inf"]
+    table = pd.DataFrame({"x": [2.2e-16, -1e-13, 1.7e-5, np.nan], "n": [3000.0, np.nan, 1, 0]})
+    assert text_rows(table, ",") == [["0.000", "3,000"], ["0.000", ""], ["1.7e-05", "1"], ["", "0"]]
+    assert [single_number(x) for x in (2.2e-16, 12345.0, np.inf)] == ["0.000", "12,345", "inf"]
     assert [percent(x) for x in (0.99999, 1, 0.00001, 0)] == ["99.9%", "100.0%", "0.1%", "0.0%"]
 
 

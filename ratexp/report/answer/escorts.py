@@ -16,6 +16,7 @@ BACKGROUND = (
     "states are, whichever they may be), and then state by state."
 )
 _NOT_CONTROLS = ("trained", "thinned")  # a thinned pair is the trained model's, on fewer rows
+_UNLEARNED = "Where it holds, a model that learned nothing might do as well"
 _CAUSES = {
     "undersampled": "their states are too rare to measure",
     "too_few_states": "they have too few states",
@@ -41,12 +42,10 @@ def has_verdicts(pairs: pd.DataFrame | None) -> TypeGuard[pd.DataFrame]:
 
 def of_run(pairs: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
     by_rank, by_parent = _tallies(pairs)
-    holding = [f"{pair.shallow}→{pair.deep}" for pair in pairs[by_rank.holds].itertuples()]
-    named = f" ({joined(holding, 4)})" if holding else ""
     if controls is not None and {"control", "verdict"} <= set(controls):
         controls = controls.assign(holding=_tally(controls, "verdict").holds, mu_jobs=controls["mu"].notna())
     last = _controls(controls) if by_rank.holds.any() or by_parent.holds.any() else _all_ranks(pairs)
-    return [each for each in (_by_rank(pairs, named), _by_parent(pairs), last) if each]
+    return [each for each in (_by_rank(pairs), _by_parent(pairs), last) if each]
 
 
 def of_sweep(summary: pd.DataFrame, means: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
@@ -78,39 +77,29 @@ def _in_a_word(pairs: pd.DataFrame) -> str:
     if by_rank.holds.all() and by_parent.holds.all():
         exact = (pairs[["verdict", "verdict_by_parent"]] == "holds").all(axis=None)
         return "Yes" if exact else "Roughly, yes"
-    if holding := (by_rank.holds | by_parent.holds).sum():
-        is_rare = holding < (by_rank.fails & ~by_parent.holds).sum()
-        return "Mostly not, where it can be tested" if is_rare else "In part"
-    if (by_rank.fails | by_parent.fails).all():
+    holding, failing = by_rank.holds | by_parent.holds, by_rank.fails | by_parent.fails
+    if not holding.any() and failing.all():
         return "No"
+    if holding.any():
+        if holding.sum() >= (by_rank.fails & ~holding).sum():
+            return "In part"
+        return "Mostly not" if (failing & ~holding).mean() > 0.5 else "Mostly not, where it can be tested"
     return "Not where it can be tested" if by_rank.judged or by_parent.judged else "These data cannot tell"
 
 
-def _by_rank(pairs: pd.DataFrame, named: str) -> str:
+def _by_rank(pairs: pd.DataFrame, where: str = "") -> str:
     (tally, _), total = _tallies(pairs), len(pairs)
-    holds, fails, unjudged = tally.holds.sum(), tally.fails.sum(), pairs[~tally.holds & ~tally.fails]
-    outcomes = [
-        (words, count, remark)
-        for words, count, remark in (
-            ("holds at least approximately", holds, ""),
-            ("fails", fails, _on_heads(int(fails - (pairs["verdict"] == "fails").sum()), fails)),
-            ("cannot be judged", len(unjudged), _cause(unjudged)),
-        )
-        if count
-    ]
-    (words, count, remark), *others = outcomes
-    every = "any" if count == len(unjudged) else "each"
-    which = (
-        f"{every if count == total else f'{count:,}'} of the {total:,} pairs" if total > 1 else "the one pair"
-    )
-    parts = [f"{words} for {which} of layers{named}{remark}"]
-    parts += [f"{words} for {count:,}{remark}" for words, count, remark in others]
-    return f"{_in_a_word(pairs)}: in overall shape, the theory {joined(parts)}."
-
-
-def _on_heads(count: int, failing: int) -> str:
-    """Their column `verdict` says "cannot tell", so the reader is told where the failure comes from."""
-    return f" ({f'{count:,} ' * int(count < failing)}on the commonest states alone)" if count else ""
+    counts = {
+        "holds at least approximately": tally.holds.sum(),
+        "fails": tally.fails.sum(),
+        "cannot be judged": total - tally.judged,
+    }
+    (words, count), *others = ((words, count) for words, count in counts.items() if count)
+    which = f"{count:,}" if others else "each" if tally.judged else "any"
+    which = f"{which} of the {total:,} pairs" if total > 1 else "the one pair"
+    parts = [f"{words} for {which} of layers{where}", *(f"{words} for {count:,}" for words, count in others)]
+    cause = "" if tally.judged else _cause(pairs)
+    return f"{_in_a_word(pairs)}. In overall shape, the theory {joined(parts)}{cause}."
 
 
 def _cause(unjudged: pd.DataFrame) -> str:
@@ -139,7 +128,7 @@ def _by_parent(pairs: pd.DataFrame) -> str:
 def _controls(controls: pd.DataFrame | None) -> str:
     """`holding` and `mu_jobs` count each row's fits that hold, and that could be made."""
     if controls is None or not {"control", "holding", "mu_jobs"} <= set(controls):
-        return "No control has been run, so this does not show that learning is the cause."
+        return f"{_UNLEARNED}: no control has been run."
     controls = controls[~controls["control"].isin(_NOT_CONTROLS)]
     if holding := list(controls.loc[controls["holding"] > 0, "control"].str.replace("_", " ").unique()):
         return (
@@ -150,7 +139,7 @@ def _controls(controls: pd.DataFrame | None) -> str:
         return (
             f"The shape fits in none of the controls, where it should not ({counted(fitted, 'pair')} fitted)."
         )
-    return "No control could be fitted, so this does not show that learning is the cause."
+    return f"{_UNLEARNED}: no control could be fitted."
 
 
 def _all_ranks(pairs: pd.DataFrame) -> str:
@@ -169,10 +158,8 @@ def _all_ranks(pairs: pd.DataFrame) -> str:
 def _by_setting(means: pd.DataFrame) -> str:
     settings = means[means["layer"] > 1].groupby("setting", sort=False)[["holding", "jobs"]].sum()
     shares = settings["holding"] / settings["jobs"]
-    caveat = "no control has been run to show that learning is the cause"
     best = shares.index[shares == shares.max()]
     if len(best) > 1:
-        return f"No one setting fits the shape most often, and {caveat}."
+        return _controls(None)
     holding, pairs = settings.loc[best[0]]
-    leader = f"{best[0]} ({holding} of {pairs} pairs)"
-    return f"The shape fits most often with {leader}, which may be chance, and {caveat}."
+    return f"The shape fits most often with {best[0]}, in {holding} of {pairs} pairs, but that may be chance."
