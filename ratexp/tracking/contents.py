@@ -81,7 +81,7 @@ def _shared_params(jobs: Sequence[RunManifest]) -> dict[str, str]:
 
 def _datasets(runs: Iterable[RunManifest]) -> dict[str, str]:
     """A data set is named after its file, or else after its choice in the config."""
-    names = {}
+    names: dict[str, str] = {}
     for run in runs:
         if run.data_hash and len(names) < _DATASET_LIMIT:
             file = (run.config.get("data") or {}).get("path")
