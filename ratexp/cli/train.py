@@ -64,14 +64,15 @@ def main(argv: list[str], program: str) -> int:
 
 
 def _run(composer: Composer, job: Job, path: Path, program: str) -> int:
-    from ratexp.cli.closing import close_run
-    from ratexp.config.launching import launch_run
-    from ratexp.jobs.alone import train_alone
     from ratexp.jobs.second_process import second_process
-    from ratexp.store import RunFolder
 
-    folder = RunFolder(path)
-    with second_process(job.spec().trainer.threads):
+    with second_process((job.config.get("trainer") or {}).get("threads")):  # before the slow imports
+        from ratexp.cli.closing import close_run
+        from ratexp.config.launching import launch_run
+        from ratexp.jobs.alone import train_alone
+        from ratexp.store import RunFolder
+
+        folder = RunFolder(path)
         store = train_alone(job, folder, partial(launch_run, composer))
     close_run(folder, store, program)
     return 0
