@@ -52,7 +52,7 @@ def kill(folder: Path) -> bool:
     sweep = ["seed=range(6)", "data.samples=10000", "model.widths=[48,32,16]", "model.epochs=40"]
     sweep.append("analysis=mu_fit")
     start(folder, *sweep, "hydra.sweep.dir=whole", "tracking.enabled=false").wait()
-    stages = ("manifest.json", "checkpoints/*2.npz", "states.npz", "analyses/layers.json", "report.html")
+    stages = ("manifest.json", "checkpoints/*2.npz", "states.npz", "*/layers.json", "*/mu_fit.json")
     milestones = [f"{job}/{stage}" for job in range(6) for stage in stages]
     rng, broken, landed = random.Random(0), folder / "broken", 0
     for first in range(0, len(milestones), 3):
