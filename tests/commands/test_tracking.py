@@ -110,7 +110,7 @@ def test_the_ui_shows_a_sweep_its_children_and_its_report(ratexp, spawn, wait_un
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_text("report.html", exact=True).first.click()
         report = page.frame_locator("iframe")
-        expect(report.get_by_text("2 of 2 jobs finished")).to_be_visible()
+        expect(report.locator("#answer").get_by_text("2 of 2 jobs finished")).to_be_visible()
         widths = report.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)")
         assert widths and all(widths)
 
