@@ -456,7 +456,8 @@ tables:
       share: The share of the training rows that are given this rule.
       right: >-
         Of the held-out rows that are given this rule (for a supporting rule, that meet it), the share that
-        had its decision.
+        had its decision. A reason for a row's real decision reports all the rows that meet its rule, so its
+        figure may differ.
       tested: The number of those held-out rows. With few, right says little.
       length: The number of conditions.
       state: The commonest state among the rule's training rows, by rank from 0.
