@@ -60,7 +60,8 @@ def remake_results_outputs(folder: RunFolder, also_named: Sequence[str] = ()) ->
 
 
 def mark_ended(folder: RunFolder, status: Status, reason: str) -> None:
-    """Record a bad end in the manifest and, as far as the folder's state allows, at the top of its page."""
-    folder.mark(status, reason)
+    """Record a bad end at the top of the page, as far as the folder's state allows, and in the manifest."""
     with suppress(Exception):  # the reason for the end is what the user must hear of
-        write_run_page(folder)
+        write_run_page(folder, status, reason)
+    # Last, because joblib may kill a worker here, and a sweep settles only the jobs that claim to be running.
+    folder.mark(status, reason)

@@ -1,11 +1,13 @@
 import os
 import shlex
 import signal
+import sys
 from functools import partialmethod
 from pathlib import Path
 
 import pytest
 
+from ratexp.jobs.repair import mark_ended
 from ratexp.store import RunFolder
 
 
@@ -78,6 +80,16 @@ def test_a_stopped_sweep_continues_and_leaves_nothing_running(
     assert statuses(tracked) == ["FINISHED"] * 3
     losses = client.get_metric_history(runs["model.wait_for=go"].info.run_id, "train/loss/layer_01")
     assert sorted(point.step for point in losses) == [1, 2]
+
+
+def test_a_job_that_dies_while_it_records_its_end_is_left_for_the_sweep_to_settle(ratexp, monkeypatch):
+    ratexp("train", "experiment=quick", "tracking.enabled=false", "hydra.run.dir=run")
+    folder = RunFolder(Path("run"))
+    folder.mark("running")
+    monkeypatch.setattr("ratexp.jobs.repair.write_run_page", lambda *_: sys.exit())
+    with pytest.raises(SystemExit):
+        mark_ended(folder, "killed", "interrupted")
+    assert folder.manifest.status == "running"
 
 
 def test_two_processes_cannot_work_in_one_folder(ratexp, spawn, wait_until, monkeypatch):
