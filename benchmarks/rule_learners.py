@@ -26,7 +26,7 @@ from rule_tables import TABLES, load_split
 from scipy.stats import entropy
 
 from ratexp import RatexpWarning, RuleExplainer
-from ratexp.rules.kernels import MOST_VALUES
+from ratexp.rules.search.kernels import MOST_VALUES
 
 BUDGETS = (2.5, 3.5, 4.5)
 PEERS = ("CART", "LicketySPLIT", "STreeD")

@@ -1,4 +1,5 @@
 from . import testing as testing
+from .api.explain import load_explainer as load_explainer
 from .api.probe import probe as probe
 from .api.runs import analyze as analyze
 from .api.runs import load_runs as load_runs
@@ -13,7 +14,6 @@ from .contracts import Training as Training
 from .errors import InputError as InputError
 from .errors import RatexpError as RatexpError
 from .errors import RatexpWarning as RatexpWarning
-from .jobs.explain import load_explainer as load_explainer
 from .models.dbn import DBN as DBN
 from .rules.explainer import RuleExplainer as RuleExplainer
 from .store import load_run as load_run

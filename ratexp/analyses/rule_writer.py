@@ -13,7 +13,7 @@ from ratexp.contracts import HasPaths, Layer, Run
 from ratexp.errors import InputError
 from ratexp.rules.conditions import Condition, Rows
 from ratexp.rules.drift import ranges_of_thresholds
-from ratexp.rules.learning import Learner
+from ratexp.rules.learning import RuleLearner
 from ratexp.rules.rulebook import LayerRules, Rulebook
 from ratexp.rules.ruleset import Rule, RuleSet
 from ratexp.rules.scoring import as_records, score_decisions, with_records
@@ -81,9 +81,9 @@ class RuleWriter:
         return self.vocabulary.rows_of_bits(self.run.dataset.test_samples)
 
     @cached_property
-    def _learner(self) -> Learner:
+    def _learner(self) -> RuleLearner:
         names = self.run.dataset.label_names
-        learner = Learner(self.vocabulary, names, np.ones(len(names)), self.run.seed, self.max_conditions)
+        learner = RuleLearner(self.vocabulary, names, np.ones(len(names)), self.run.seed, self.max_conditions)
         return learner.narrowed(self._train, self.labels)
 
     def _rules(self, layer: Layer, subject: Subject) -> RuleSet:

@@ -81,8 +81,8 @@ def probe(
     0      1         1     64  components
     1      2         2      4       units
     """
+    from ratexp.api.probe_job import probe_module
     from ratexp.config.calls import analysis_call
-    from ratexp.jobs.probe import probe_module
     from ratexp.store import RunFolder
 
     names = [layers] if isinstance(layers, str) else layers

@@ -114,8 +114,7 @@ def analyze(
     """
     with cleaning_up_first():
         from ratexp.config.calls import analysis_call
-        from ratexp.jobs.analyze import analyze_run, analyze_sweep, locate
-        from ratexp.jobs.in_memory import analyze_in_memory
+        from ratexp.jobs.analyze import analyze_in_memory, analyze_run, analyze_sweep, locate
         from ratexp.jobs.mirroring import store_for, warn_if_behind
         from ratexp.store import SweepFolder
 

@@ -11,7 +11,7 @@ import ratexp
 from ratexp.errors import InputError, Interrupted, describe
 from ratexp.interrupts import interruptible
 from ratexp.jobs.garbage import collect_rarely
-from ratexp.jobs.notices import printed_warnings
+from ratexp.notices import printed_warnings
 
 COMMANDS = {
     "train": "train a model, analyse its layers and record the run (-m: a sweep)",

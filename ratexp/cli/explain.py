@@ -12,7 +12,7 @@ from ratexp.cli.table_options import add_table_arguments, check_outputs, source_
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ratexp.jobs.explain import Explained
+    from ratexp.api.explain import Explained
 
 _MOST_DECISIONS = 20  # in the summary, unless --by asks for the whole audit
 
@@ -21,8 +21,8 @@ def main(argv: list[str]) -> int:
     args = _parser().parse_args(argv)
     check_outputs(args, args.output)
 
+    from ratexp.api.explain import explain_file
     from ratexp.files import spreadsheet_safe, write_csv
-    from ratexp.jobs.explain import explain_file
 
     explained = explain_file(args.run, source_of(args), args.layer, args.max_entropy, args.by)
     if args.output is None:

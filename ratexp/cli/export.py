@@ -20,8 +20,8 @@ def main(argv: list[str]) -> int:
     if output.exists() and not args.force:
         raise InputError(f"{output} exists already. Choose another name, or add --force to replace it.")
 
+    from ratexp.api.explain import load_explainer
     from ratexp.files import write_text
-    from ratexp.jobs.explain import load_explainer
 
     explainer = load_explainer(args.run, args.layer, args.max_entropy)
     if is_sql:

@@ -6,6 +6,7 @@ import re
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -18,11 +19,11 @@ from ratexp.errors import InputError, RatexpError, describe
 from ratexp.files import short, write_text
 from ratexp.jobs import steps
 from ratexp.jobs.mirroring import Mirroring
-from ratexp.jobs.notices import collected_warnings
 from ratexp.jobs.repair import remake_results_outputs
 from ratexp.jobs.sameness import names_hash
 from ratexp.jobs.second_process import Backlog
 from ratexp.jobs.summary import refresh
+from ratexp.notices import collected_warnings
 from ratexp.plugins.components import stored_component
 from ratexp.report.run_page import write_run_page
 from ratexp.store import RunFolder, SweepFolder, open_folder
@@ -77,6 +78,17 @@ def analyze_sweep(
             else:
                 on_job(run, None)
         return refresh(sweep, store)
+
+
+def analyze_in_memory(run: Run, analyses: Mapping[str, Analysis]) -> Run:
+    """Return a copy of the run that has these analyses too."""
+    earlier = {result.name: result.options for result in run.results}
+    analyses = {name: each.after(earlier.get(name, {}), name) for name, each in analyses.items()}
+    with collected_warnings() as warned:
+        run, failures = steps.add_analyses(run, analyses)
+    run = replace(run, warnings=list(dict.fromkeys([*run.warnings, *warned])))
+    steps.raise_failures(failures, run)
+    return run
 
 
 def store_analyses(folder: RunFolder, run: Run, analyses: Mapping[str, Analysis]) -> None:

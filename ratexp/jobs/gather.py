@@ -15,7 +15,7 @@ from ratexp.contracts import Run
 from ratexp.contracts.result import CORE, Result, by_layer, tables_of
 from ratexp.errors import InputError
 from ratexp.files import short
-from ratexp.jobs.notices import warn
+from ratexp.notices import warn
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.sweep_folder import runs_under
 

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
 
 from ratexp.analyses.redrawing import redraw
 from ratexp.config.calls import config_of_model
-from ratexp.config.spec import Analysis
 from ratexp.contracts import Model, Run
 from ratexp.errors import RatexpError, describe
 from ratexp.files import atomic
 from ratexp.jobs import steps
+from ratexp.jobs.analyze import analyze_in_memory
 from ratexp.jobs.job import Job
 from ratexp.jobs.mirroring import Mirroring
-from ratexp.jobs.notices import collected_warnings
 from ratexp.jobs.sameness import pin_data
+from ratexp.notices import collected_warnings
 from ratexp.report.run_page import write_run_page
 from ratexp.store import RunFolder
 from ratexp.store.results import renderers
@@ -37,17 +36,6 @@ def train_in_memory(job: Job) -> Run:
         config = {key: value for key, value in job.config.items() if key != "tracking"}
         run = replace(run, name=job.name, config=config, choices=job.choices, warnings=list(warned))
         return analyze_in_memory(run, spec.analyses)
-
-
-def analyze_in_memory(run: Run, analyses: Mapping[str, Analysis]) -> Run:
-    """Return a copy of the run that has these analyses too."""
-    earlier = {result.name: result.options for result in run.results}
-    analyses = {name: each.after(earlier.get(name, {}), name) for name, each in analyses.items()}
-    with collected_warnings() as warned:
-        run, failures = steps.add_analyses(run, analyses)
-    run = replace(run, warnings=list(dict.fromkeys([*run.warnings, *warned])))
-    steps.raise_failures(failures, run)
-    return run
 
 
 def save(run: Run, folder: RunFolder, store: MlflowStore | None) -> None:

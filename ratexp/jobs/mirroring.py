@@ -14,8 +14,8 @@ from typing import ClassVar
 from ratexp.config.spec import TrackingOptions
 from ratexp.errors import Interrupted
 from ratexp.files import short
-from ratexp.jobs.notices import warn
 from ratexp.jobs.second_process import Task, submit
+from ratexp.notices import warn
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.manifest import Mirrored, Status
 from ratexp.tracking.address import MlflowStore

@@ -11,7 +11,7 @@ from ratexp.config.spec import Analysis
 from ratexp.contracts.result import CORE
 from ratexp.errors import RatexpError
 from ratexp.files import short
-from ratexp.jobs.notices import warn
+from ratexp.notices import warn
 from ratexp.plugins.components import stored_component
 from ratexp.report.run_page import write_run_page
 from ratexp.store import RunFolder

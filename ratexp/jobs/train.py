@@ -15,9 +15,9 @@ from ratexp.jobs import steps
 from ratexp.jobs.analyze import explained, keep_warnings, store_analyses
 from ratexp.jobs.job import Job
 from ratexp.jobs.mirroring import Mirroring
-from ratexp.jobs.notices import collected_warnings
 from ratexp.jobs.repair import mark_ended, repair_outputs, unlist_damaged
 from ratexp.jobs.sameness import as_begun, claim, pin_data
+from ratexp.notices import collected_warnings
 from ratexp.report.run_page import write_run_page
 from ratexp.store import RunFolder
 from ratexp.store.manifest import Status

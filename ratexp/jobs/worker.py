@@ -18,10 +18,10 @@ from ratexp.files import write_text
 from ratexp.interrupts import cleaning_up_first, exit_with_parent, interruptible, raise_if_interrupted
 from ratexp.jobs.garbage import collect_between_jobs
 from ratexp.jobs.job import Job
-from ratexp.jobs.notices import printed_warnings
 from ratexp.jobs.objective import objective_value
 from ratexp.jobs.progress import Progress
 from ratexp.jobs.train import train
+from ratexp.notices import printed_warnings
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.manifest import SweepPlace
 from ratexp.tracking.address import MlflowStore

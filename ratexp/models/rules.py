@@ -16,7 +16,7 @@ from ratexp.contracts import Dataset, Samples, Training
 from ratexp.errors import InputError
 from ratexp.files import write_json
 from ratexp.options import checked, describe_call
-from ratexp.rules.learning import MAX_RULES, Learner, class_weights
+from ratexp.rules.learning import MAX_RULES, RuleLearner, class_weights
 from ratexp.rules.ruleset import RuleSet
 from ratexp.rules.vocabulary import Vocabulary
 from ratexp.tables.encoding import Column
@@ -84,7 +84,7 @@ class Rules:
             class_weights(self.class_weight, names, labels),
         )
         limits = self.max_conditions, self.max_rules or MAX_RULES
-        learner = Learner(self.vocabulary, names, weights, training.seed, *limits).narrowed(rows, labels)
+        learner = RuleLearner(self.vocabulary, names, weights, training.seed, *limits).narrowed(rows, labels)
         self.layers = [
             learner.supported(learner.predicting(rows, labels, bits), rows, labels) for bits in self.max_bits
         ]

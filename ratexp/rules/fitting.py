@@ -15,7 +15,7 @@ from ratexp.errors import RatexpWarning
 from ratexp.rules import frames
 from ratexp.rules.conditions import Rows
 from ratexp.rules.drift import ranges_of
-from ratexp.rules.learning import MAX_RULES, Learner, class_weights
+from ratexp.rules.learning import MAX_RULES, RuleLearner, class_weights
 from ratexp.rules.neighbours import hold_back, with_neighbours
 from ratexp.rules.reasons import Reasons
 from ratexp.rules.scoring import score_decisions, with_records
@@ -51,7 +51,9 @@ def fit_reasons(
     train, train_classes = rows.take(fitted), classes[fitted]
     weights = class_weights(options.class_weight, decisions, classes)
     limits = options.max_conditions, options.max_rules or MAX_RULES
-    learner = Learner(vocabulary, decisions, weights, options.seed, *limits).narrowed(train, train_classes)
+    learner = RuleLearner(vocabulary, decisions, weights, options.seed, *limits).narrowed(
+        train, train_classes
+    )
     learner = replace(
         learner, vocabulary=frames.with_fine_thresholds(learner.vocabulary, train, train_classes)
     )

@@ -10,12 +10,12 @@ import numpy as np
 
 from ratexp.errors import InputError
 from ratexp.rules.conditions import Rows, code_of
-from ratexp.rules.counting import Counter
-from ratexp.rules.grid import BinRule, Grid
-from ratexp.rules.growing import useful_columns
 from ratexp.rules.ruleset import Rule, RuleSet
-from ratexp.rules.search import Budget, find_rules
-from ratexp.rules.supporting import find_supporting_rules
+from ratexp.rules.search.counting import RowCounter
+from ratexp.rules.search.grid import BinnedRows, BinRule
+from ratexp.rules.search.growing import useful_columns
+from ratexp.rules.search.predicting import Budget, find_rules
+from ratexp.rules.search.supporting import find_supporting_rules
 from ratexp.rules.vocabulary import Vocabulary
 from ratexp.tables.text import listing
 
@@ -26,7 +26,7 @@ _MOST_COLUMNS = 64
 
 
 @dataclass(frozen=True)
-class Learner:
+class RuleLearner:
     """Finds rules on the vocabulary's columns. `weights` has an item for each of the `decisions`."""
 
     vocabulary: Vocabulary
@@ -36,7 +36,7 @@ class Learner:
     max_conditions: int
     max_rules: int = MAX_RULES
 
-    def narrowed(self, rows: Rows, classes: np.ndarray) -> Learner:
+    def narrowed(self, rows: Rows, classes: np.ndarray) -> RuleLearner:
         """A learner on the most useful columns only, where there are many."""
         if len(self.vocabulary.columns) <= _MOST_COLUMNS:
             return self
@@ -85,17 +85,17 @@ class Learner:
             rules, rules=[*rules.rules, *(by_code[code] for code in by_code if code not in rules.codes)]
         )
 
-    def _named(self, rules: Sequence[BinRule], grids: Sequence[Grid], predicts: bool) -> list[Rule]:
+    def _named(self, rules: Sequence[BinRule], grids: Sequence[BinnedRows], predicts: bool) -> list[Rule]:
         words = self.vocabulary
         return [
             Rule(words.conditions(grids[0], words.rounded(tests, grids)), self.decisions[decision], predicts)
             for tests, decision in rules
         ]
 
-    def _counter(self, rows: Rows, classes: np.ndarray) -> Counter:
+    def _counter(self, rows: Rows, classes: np.ndarray) -> RowCounter:
         sample = self._sample(len(rows), MAX_ROWS)
         weights = self.weights / self.weights[classes].mean()
-        return Counter(self.vocabulary.grid(rows.take(sample)), classes[sample], weights)
+        return RowCounter(self.vocabulary.grid(rows.take(sample)), classes[sample], weights)
 
     def _sample(self, count: int, most: int) -> np.ndarray:
         return np.sort(np.random.default_rng(self.seed).permutation(count)[:most])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ratexp.rules.conditions import Rows
-from ratexp.rules.learning import Learner
+from ratexp.rules.learning import RuleLearner
 from ratexp.rules.ruleset import RuleSet
 
 Labeller = Callable[[pd.DataFrame], tuple[Rows, np.ndarray]]  # new rows' values, and the black box's classes
@@ -27,7 +27,7 @@ def hold_back(classes: np.ndarray, share: float, rng: np.random.Generator) -> tu
 
 
 def with_neighbours(
-    learner: Learner,
+    learner: RuleLearner,
     frame: pd.DataFrame,
     rows: Rows,
     classes: np.ndarray,

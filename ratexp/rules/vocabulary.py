@@ -11,8 +11,8 @@ import pandas as pd
 
 from ratexp.contracts import Dataset, Samples
 from ratexp.rules.conditions import Condition, Rows, Value
-from ratexp.rules.grid import Grid, Test
-from ratexp.rules.kernels import MOST_VALUES
+from ratexp.rules.search.grid import BinnedRows, BinTest
+from ratexp.rules.search.kernels import MOST_VALUES
 from ratexp.tables.encoding import Column, Encoding
 
 Path = Sequence[tuple[int, bool]]  # bits, each with the value that it must have
@@ -63,7 +63,7 @@ class Vocabulary:
         values = {column.name: _examples(column)[own] for column, own in zip(self.columns, bins, strict=True)}
         return Rows(values, len(samples))
 
-    def grid(self, rows: Rows) -> Grid:
+    def grid(self, rows: Rows) -> BinnedRows:
         steps = np.array([_steps(column) for column in self.columns], np.int64)
         sizes = steps + [len(_unordered(column)) for column in self.columns]
         bins = np.empty((len(rows), len(self.columns)), np.uint16)
@@ -72,9 +72,9 @@ class Vocabulary:
             step = np.searchsorted(np.asarray(column.thresholds, float), cells) if column.is_numeric else 0
             place = pd.Index(named, dtype=cells.dtype).get_indexer(cells) if named else -1
             bins[:, number] = np.where(place < 0, step, steps[number] + place)
-        return Grid(bins, steps, sizes)
+        return BinnedRows(bins, steps, sizes)
 
-    def rounded(self, tests: Sequence[Test], grids: Sequence[Grid]) -> list[Test]:
+    def rounded(self, tests: Sequence[BinTest], grids: Sequence[BinnedRows]) -> list[BinTest]:
         """The tests, each at the roundest threshold with which their rule has the same rows in every grid."""
         tests = list(tests)
         for place, test in enumerate(tests):
@@ -86,7 +86,7 @@ class Vocabulary:
                 tests[place] = test._replace(low=cut) if test.low else test._replace(high=cut)
         return tests
 
-    def conditions(self, grid: Grid, tests: Sequence[Test]) -> tuple[Condition, ...]:
+    def conditions(self, grid: BinnedRows, tests: Sequence[BinTest]) -> tuple[Condition, ...]:
         """Tests of bins as conditions on values. The tests of one column are said together."""
         admitted: dict[int, np.ndarray] = {}
         for test in tests:

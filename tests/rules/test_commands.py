@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 
 from ratexp import RuleExplainer
+from ratexp.api.explain import choose_layer
 from ratexp.cli import main
 from ratexp.data.table import example
 from ratexp.errors import InputError
-from ratexp.jobs.explain import choose_layer
 from ratexp.rules.rulebook import LayerRules, Rulebook
 
 GUIDE = Path(__file__).parents[2] / "docs" / "guide.md"

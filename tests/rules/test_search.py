@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import entropy
 
-from ratexp.rules import grid as bins
-from ratexp.rules.counting import Counter, Prices
-from ratexp.rules.ranking import Costs
-from ratexp.rules.search import Budget, find_rules
+from ratexp.rules.search import grid as bins
+from ratexp.rules.search.counting import Prices, RowCounter
+from ratexp.rules.search.predicting import Budget, find_rules
+from ratexp.rules.search.ranking import Costs
 
 pytestmark = pytest.mark.slow  # the first of them compiles the loops
 
@@ -22,7 +22,7 @@ def random_counter(rows, seed, kinds=3):
     steps, sizes = np.array([6, 4, 1]), np.array([6, 5, 6])
     cells = rng.integers(sizes, size=(rows, 3)).astype(np.uint16)
     classes = (cells[:, 0] // 3 + cells[:, 2] % 2 + (rng.random(rows) < 0.2)) % kinds
-    return Counter(bins.Grid(cells, steps, sizes), classes, np.linspace(0.5, 1.5, kinds))
+    return RowCounter(bins.BinnedRows(cells, steps, sizes), classes, np.linspace(0.5, 1.5, kinds))
 
 
 def passes(grid, tests):
@@ -36,14 +36,14 @@ def test_the_best_single_test_is_that_of_enumeration(rows):
     counter = random_counter(rows, seed=rows)
     grid, worth = counter.grid, np.array([1.0, -0.75, -0.5])
     cuts = [
-        bins.Test(column, *ends, values)
+        bins.BinTest(column, *ends, values)
         for column, lists in ((0, [()]), (1, [(), (4,)]))
         for cut in range(1, grid.steps[column])
         for ends in ((0, cut), (cut, grid.steps[column]))
         for values in lists
     ]
     lists = [
-        bins.Test(column, 0, high, values)
+        bins.BinTest(column, 0, high, values)
         for column in (1, 2)
         for high in (0, grid.steps[column])
         for size in (1, 2, 3)
@@ -58,9 +58,9 @@ def test_the_best_single_test_is_that_of_enumeration(rows):
 @given(st.integers(30, 300))
 def test_a_rule_is_placed_where_trying_every_place_would_put_it(rows):
     costs = Costs(random_counter(rows, seed=rows), 1.5, 4, 0.1, 0.02, 1.0, 2.0)
-    others = [(bins.Test(0, 0, 3),), (bins.Test(2, 0, 0, (1, 3)),), (bins.Test(1, 2, 4, (4,)),)]
+    others = [(bins.BinTest(0, 0, 3),), (bins.BinTest(2, 0, 0, (1, 3)),), (bins.BinTest(1, 2, 4, (4,)),)]
     ranking = costs.rank(tuple(map(costs.entry, others)))
-    cost, place, entry = costs.placed(ranking, (bins.Test(0, 2, 6), bins.Test(2, 0, 1, (2,))))
+    cost, place, entry = costs.placed(ranking, (bins.BinTest(0, 2, 6), bins.BinTest(2, 0, 1, (2,))))
     tried = [costs.total(costs.inserted(ranking, each, entry)) for each in range(4)]
     assert cost == pytest.approx(min(tried)) == tried[place]
 
@@ -84,8 +84,8 @@ def test_the_search_sees_past_a_greedy_split():
     cells = rng.random((2000, 5)) < [0.35, 0.35, 0.5, 0.5, 0.5]
     classes = (cells[:, 0] ^ cells[:, 1]).astype(int)
     cells[:, 2] = classes ^ (rng.random(2000) < 0.2)
-    grid = bins.Grid(cells.astype(np.uint16), np.full(5, 2), np.full(5, 2))
-    rules = find_rules(Counter(grid, classes, np.ones(2)), grid, Budget(2, 100, 2), rng)
+    grid = bins.BinnedRows(cells.astype(np.uint16), np.full(5, 2), np.full(5, 2))
+    rules = find_rules(RowCounter(grid, classes, np.ones(2)), grid, Budget(2, 100, 2), rng)
     assert {(*(test.low for test in tests), decision) for tests, decision in rules} == {
         (a, b, a ^ b) for a in (0, 1) for b in (0, 1)
     }

@@ -12,9 +12,9 @@ import numpy as np
 from ratexp.contracts import Layer, Samples
 from ratexp.contracts.layer import ranked_layer
 from ratexp.errors import InputError, RatexpWarning
-from ratexp.models.probing.batches import Batch, Source, all_batches
-from ratexp.models.probing.components import Components, Reservoir, tried_components
-from ratexp.models.probing.taps import Taps
+from ratexp.probing.batches import Batch, Source, all_batches
+from ratexp.probing.components import Components, Reservoir, tried_components
+from ratexp.probing.taps import Taps
 
 MAX_STATE_BYTES = 2**30
 MIN_ROWS = 10

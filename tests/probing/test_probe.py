@@ -14,9 +14,9 @@ from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 import ratexp
 from ratexp.api.probe import probe
 from ratexp.errors import InputError, RatexpWarning
-from ratexp.models.probing import components, reading
-from ratexp.models.probing.batches import Source
-from ratexp.models.probing.taps import Taps
+from ratexp.probing import components, reading
+from ratexp.probing.batches import Source
+from ratexp.probing.taps import Taps
 
 pytestmark = pytest.mark.slow
 

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import rel_entr
 
-from ratexp.rules.counting import Counter, Groups, Prices
-from ratexp.rules.grid import BinRule, Test, pack
+from ratexp.rules.search.counting import Groups, Prices, RowCounter
+from ratexp.rules.search.grid import BinRule, BinTest, pack
 
 _ENOUGH = 0.002  # the share of a class that may stay without a reason
 _LEAST_LIFT = 2  # a rule multiplies the odds of its class by at least this
@@ -39,7 +39,7 @@ _BROAD = Stage(5, 2, 0.8, (0.7, 1.5, 4))
 
 
 def find_supporting_rules(
-    counter: Counter, has_reason: np.ndarray, most_rules: int, most_tests: int
+    counter: RowCounter, has_reason: np.ndarray, most_rules: int, most_tests: int
 ) -> list[BinRule]:
     """Rules for the rows without a reason, most precise first. Classes take turns, in case rules are few."""
     covered, totals = pack(has_reason), counter.totals
@@ -58,7 +58,7 @@ def find_supporting_rules(
 
 
 def _cover(
-    counter: Counter, decision: int, covered: np.ndarray, stage: Stage, most_tests: int
+    counter: RowCounter, decision: int, covered: np.ndarray, stage: Stage, most_tests: int
 ) -> Iterator[BinRule]:
     for _ in range(stage.most_rules):
         groups = counter.group([covered])
@@ -74,13 +74,13 @@ def _cover(
 
 
 def _narrowing(
-    counter: Counter, groups: Groups, decision: int, stage: Stage, most_tests: int
-) -> Iterator[tuple[float, float, tuple[Test, ...]]]:
+    counter: RowCounter, groups: Groups, decision: int, stage: Stage, most_tests: int
+) -> Iterator[tuple[float, float, tuple[BinTest, ...]]]:
     """Ever narrower rules for a class's rows in the last group, as (the part covered, precision, tests)."""
     rows, total, left = len(counter.grid), counter.totals[decision], groups.counts[1, decision]
     prices = Prices(np.zeros(rows + 1), 0.3 * math.sqrt(left), 0.0)
     least = _LEAST_LIFT * total / (rows + (_LEAST_LIFT - 1) * total)
-    tests: tuple[Test, ...] = ()
+    tests: tuple[BinTest, ...] = ()
     for harshness in stage.harshness:
         worth = np.full(groups.counts.shape, -harshness * left / (rows - total))
         worth[:, decision] = 0.3 * harshness * left / total + np.array([0, 1])
@@ -93,7 +93,7 @@ def _narrowing(
                 return
 
 
-def _significant(counter: Counter, tests: tuple[Test, ...], decision: int) -> tuple[Test, ...]:
+def _significant(counter: RowCounter, tests: tuple[BinTest, ...], decision: int) -> tuple[BinTest, ...]:
     """The tests, less those that raise the precision by no more than the best of all tests would in noise."""
     precision, count = _precision(counter, tests, decision)
     for test in tests:
@@ -108,7 +108,7 @@ def _significant(counter: Counter, tests: tuple[Test, ...], decision: int) -> tu
     return tests
 
 
-def _precision(counter: Counter, tests: Sequence[Test], decision: int) -> tuple[float, int]:
+def _precision(counter: RowCounter, tests: Sequence[BinTest], decision: int) -> tuple[float, int]:
     """The class's share of the rows that pass the tests, and how many those are."""
     counts = counter.count(counter.grid.cover(tests))
     return counts[decision] / max(counts.sum(), 1), counts.sum()

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ratexp.rules.counting import Prices
-from ratexp.rules.grid import BinRule, Test
-from ratexp.rules.ranking import Costs, Entry, Ranking
+from ratexp.rules.search.counting import Prices
+from ratexp.rules.search.grid import BinRule, BinTest
+from ratexp.rules.search.ranking import Costs, Entry, Ranking
 
 _CAUTIONS = (0.0, 0.3, 0.7)  # tried at random; see `Costs.fitted`
 _MOST_DISTURBED = 3
@@ -71,7 +71,7 @@ class Moves:
                 ranking = self.costs.inserted(ranking, place, self.costs.entry(tests))
         return ranking
 
-    def _halves(self, ranking: Ranking, place: int, decision: int) -> list[tuple[Test, ...]]:
+    def _halves(self, ranking: Ranking, place: int, decision: int) -> list[tuple[BinTest, ...]]:
         """A rule's tests with one more, and with its opposite. The first half has more of `decision`."""
         counter, grid = self.costs.counter, self.costs.counter.grid
         tests = (

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ratexp.rules.counting import Counter, length_of
-from ratexp.rules.grid import Test
+from ratexp.rules.search.counting import RowCounter, length_of
+from ratexp.rules.search.grid import BinTest
 
 _BREADTH = 6  # columns tried at each split
 _CONDITION_BITS = 0.2  # what a condition costs in a tree, in bits; many are dropped later
@@ -22,11 +22,11 @@ _LEAST_GAIN = 0.3  # of a split's own cost; below it the split is not tried
 class Node:
     """The rows that pass `tests`. `splits` are the best tests with their gain, found on first use."""
 
-    tests: tuple[Test, ...]
+    tests: tuple[BinTest, ...]
     counts: np.ndarray
     rows: int
     errors: float
-    splits: list[tuple[float, Test]] | None = field(default=None, repr=False)
+    splits: list[tuple[float, BinTest]] | None = field(default=None, repr=False)
 
 
 class Choice(NamedTuple):
@@ -40,10 +40,10 @@ class Choice(NamedTuple):
 class Grower:
     """Trees on one counter's rows. They share their nodes, so that each set of rows is counted once."""
 
-    def __init__(self, counter: Counter, most_tests: int, rule_price: float) -> None:
+    def __init__(self, counter: RowCounter, most_tests: int, rule_price: float) -> None:
         self.counter, self.most_tests, self.rule_price = counter, most_tests, rule_price
-        self.nodes: dict[tuple[Test, ...], Node] = {}
-        self.halves: dict[tuple[Node, Test], tuple[Node, Node]] = {}
+        self.nodes: dict[tuple[BinTest, ...], Node] = {}
+        self.halves: dict[tuple[Node, BinTest], tuple[Node, Node]] = {}
         self.finished: dict[tuple[Node, float], Choice] = {}
         self.merit = np.zeros(len(counter.grid.steps))  # of each column, summed over the nodes
         self.root = self.node(())
@@ -73,7 +73,9 @@ class Grower:
         tree = self.split(node, best, price, lambda half, price: self.looking_ahead(half, price, until))
         return min(self._leaf(node, price), tree, key=lambda tree: tree.cost)
 
-    def split(self, node: Node, test: Test, price: float, solve: Callable[[Node, float], Choice]) -> Choice:
+    def split(
+        self, node: Node, test: BinTest, price: float, solve: Callable[[Node, float], Choice]
+    ) -> Choice:
         if (node, test) not in self.halves:
             sides = test, self.counter.grid.opposite(test)
             left, right = (self.node((*node.tests, side)) for side in sides)
@@ -81,7 +83,7 @@ class Grower:
         one, other = (solve(half, price) for half in self.halves[node, test])
         return Choice(one.cost + other.cost, one.bits + other.bits, one.leaves + other.leaves)
 
-    def candidates(self, node: Node, price: float) -> list[Test]:
+    def candidates(self, node: Node, price: float) -> list[BinTest]:
         """The best test of each of the best columns, best first; none where no split could pay."""
         least = self.rule_price + price * _CONDITION_BITS * node.rows
         if node.errors <= least or len(node.tests) >= self.most_tests:
@@ -90,7 +92,7 @@ class Grower:
             node.splits = self._best_tests(node)
         return [test for gain, test in node.splits if gain > _LEAST_GAIN * least]
 
-    def node(self, tests: tuple[Test, ...]) -> Node:
+    def node(self, tests: tuple[BinTest, ...]) -> Node:
         grid = self.counter.grid
         if (tests := grid.simplified(tests)) not in self.nodes:
             counts = self.counter.count(grid.cover(tests))
@@ -103,7 +105,7 @@ class Grower:
         reading = _CONDITION_BITS * length_of(node.tests) * node.rows
         return Choice(node.errors + self.rule_price + price * (bits + reading), bits, (node,))
 
-    def _best_tests(self, node: Node) -> list[tuple[float, Test]]:
+    def _best_tests(self, node: Node) -> list[tuple[float, BinTest]]:
         """Gini's gain is a squared length in the space of classes, so any direction bounds it from below.
 
         A few directions cost the same for any number of classes: each of the two commonest against the rest,
@@ -112,7 +114,7 @@ class Grower:
         counter, cover = self.counter, self.counter.grid.cover(node.tests)
         mass = node.counts * counter.weights
 
-        def along(direction: np.ndarray) -> tuple[np.ndarray, Callable[[int], Test]]:
+        def along(direction: np.ndarray) -> tuple[np.ndarray, Callable[[int], BinTest]]:
             direction = direction / max(np.linalg.norm(direction), 1e-9)
             return counter.best_splits(cover, counter.weights * (direction - direction @ mass / mass.sum()))
 
@@ -134,7 +136,7 @@ class Grower:
         return [(gains[column], found[best[column]][1](column)) for column in columns]
 
 
-def useful_columns(counter: Counter, most: int) -> np.ndarray:
+def useful_columns(counter: RowCounter, most: int) -> np.ndarray:
     """The columns that offered the best splits while a tree was grown, the node with most errors first."""
     grower = Grower(counter, most_tests=12, rule_price=1.0)
     waiting = [grower.root]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ratexp.compiled.compiling import compiled
-from ratexp.rules import kernels
-from ratexp.rules.grid import Grid, Test
+from ratexp.rules.search import kernels
+from ratexp.rules.search.grid import BinnedRows, BinTest
 
 _COMPILED: dict[Callable[..., None], Callable[..., None]] = {}
 _LEAST_GAIN = 0.01  # in errors; less is rounding
@@ -34,10 +34,10 @@ class Prices(NamedTuple):
 _NO_PRICES = Prices(np.zeros(0), 0.0, 0.0)
 
 
-class Counter:
+class RowCounter:
     """A grid with each row's class and each class's weight. `work` adds up the cells visited, as a clock."""
 
-    def __init__(self, grid: Grid, classes: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, grid: BinnedRows, classes: np.ndarray, weights: np.ndarray) -> None:
         self.grid, self.classes, self.weights = grid, classes.astype(np.int32), weights
         self.totals = np.bincount(classes, minlength=len(weights))
         self.starts = np.concatenate([[0], np.cumsum(grid.sizes)]).astype(np.uint32)
@@ -55,7 +55,7 @@ class Counter:
         _call(kernels.count_groups, cover, self.classes if groups is None else groups.of_row, counts.ravel())
         return counts
 
-    def near_misses(self, tests: Sequence[Test], rows: np.ndarray) -> int:
+    def near_misses(self, tests: Sequence[BinTest], rows: np.ndarray) -> int:
         """How many of the rows fail exactly one of the tests."""
         once = np.zeros_like(rows)
         for passing in map(self.grid.passing, tests):
@@ -63,7 +63,9 @@ class Counter:
         self.work += _OVERHEAD // 8
         return int(np.bitwise_count(once).sum())
 
-    def best_splits(self, cover: np.ndarray, worth: np.ndarray) -> tuple[np.ndarray, Callable[[int], Test]]:
+    def best_splits(
+        self, cover: np.ndarray, worth: np.ndarray
+    ) -> tuple[np.ndarray, Callable[[int], BinTest]]:
         """For each column, how well its best test parts the rows by their class's `worth`; and that test.
 
         The worth of all the rows in `cover` must add up to 0.
@@ -76,14 +78,14 @@ class Counter:
 
     def improve(
         self,
-        tests: tuple[Test, ...],
+        tests: tuple[BinTest, ...],
         groups: Groups,
         worth: np.ndarray,
         is_given: np.ndarray | bool,
         prices: Prices,
         most_tests: int,
         changes: int,
-    ) -> tuple[Test, ...]:
+    ) -> tuple[BinTest, ...]:
         """Add, replace or drop one test at a time, while that raises the worth of the rows less their price.
 
         `worth` and `is_given` say for each group what a row is worth, and whether it would get this rule.
@@ -107,7 +109,7 @@ class Counter:
 
     def _score(
         self,
-        tests: Sequence[Test],
+        tests: Sequence[BinTest],
         within: np.ndarray,
         groups: np.ndarray,
         tallies: np.ndarray,
@@ -130,19 +132,19 @@ class Counter:
     def _stacked(self, covers: Sequence[np.ndarray]) -> np.ndarray:
         return np.array(covers, np.uint64).reshape(len(covers), len(self.grid.everyone))
 
-    def _test(self, column: int, found: np.ndarray) -> Test:
+    def _test(self, column: int, found: np.ndarray) -> BinTest:
         low, high, *values = found.tolist()
         if values[0] == kernels.ALL_EXTRAS:
             values = list(range(self.grid.steps[column], self.grid.sizes[column]))
-        return Test(column, low, high, tuple(sorted(value for value in values if value >= 0)))
+        return BinTest(column, low, high, tuple(sorted(value for value in values if value >= 0)))
 
 
-def length_of(tests: Sequence[Test]) -> float:
+def length_of(tests: Sequence[BinTest]) -> float:
     """The conditions that a reader meets, with a little more for each further value in a list."""
     return sum(map(_length, tests))
 
 
-def _length(test: Test) -> float:
+def _length(test: BinTest) -> float:
     return 1 + kernels.VALUE_LENGTH * (len(test.values) - 1) if test.values else 1
 
 

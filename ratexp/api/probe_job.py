@@ -14,12 +14,12 @@ from ratexp.analyses.probe import measured_at
 from ratexp.config.spec import Analysis
 from ratexp.contracts import Dataset, Run, Samples
 from ratexp.errors import InputError, MissingModel, RatexpWarning
-from ratexp.jobs.in_memory import analyze_in_memory
-from ratexp.jobs.notices import collected_warnings
-from ratexp.models.probing.batches import Source, as_labels
-from ratexp.models.probing.components import tried_components
-from ratexp.models.probing.reading import Reading, read
-from ratexp.models.probing.taps import Taps
+from ratexp.jobs.analyze import analyze_in_memory
+from ratexp.notices import collected_warnings
+from ratexp.probing.batches import Source, as_labels
+from ratexp.probing.components import tried_components
+from ratexp.probing.reading import Reading, read
+from ratexp.probing.taps import Taps
 
 Part = tuple[Any, Any]
 """Inputs and their labels, as the user gave them."""

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
-from ratexp.rules.counting import Counter, Groups, Prices, length_of
-from ratexp.rules.grid import BinRule, Test
+from ratexp.rules.search.counting import Groups, Prices, RowCounter, length_of
+from ratexp.rules.search.grid import BinRule, BinTest
 
 _MISLEADING = 0.1  # the cost of a row that passes a rule for another class, though an earlier rule has it
 _TOLERANCE = (
@@ -60,7 +60,7 @@ class Ranking:
 class Costs:
     """The prices, in errors. `bit_price` holds for each row at `max_bits`, and rises steeply beyond."""
 
-    counter: Counter
+    counter: RowCounter
     max_bits: float
     most_tests: int
     bit_price: float
@@ -71,7 +71,7 @@ class Costs:
     def total(self, ranking: Ranking) -> float:
         return ranking.loss + float(self._bits_cost(ranking.bits))
 
-    def entry(self, tests: tuple[Test, ...]) -> Entry:
+    def entry(self, tests: tuple[BinTest, ...]) -> Entry:
         cover = self.counter.grid.cover(tests)
         return self._entry(tests, cover, self.counter.count(cover))
 
@@ -92,7 +92,7 @@ class Costs:
 
     def fitted(
         self, others: Ranking, rule: BinRule, place: int, like: Ranking, changes: int, caution: float
-    ) -> tuple[Test, ...]:
+    ) -> tuple[BinTest, ...]:
         """Better tests for a rule at this place among the others, with bits priced as they are in `like`.
 
         `caution` is the weight of keeping it as often right on the rows of earlier rules as on its own.
@@ -116,7 +116,7 @@ class Costs:
             rule.tests, others.groups, worth, is_given, prices, self.most_tests, changes
         )
 
-    def placed(self, others: Ranking, tests: tuple[Test, ...]) -> tuple[float, int, Entry]:
+    def placed(self, others: Ranking, tests: tuple[BinTest, ...]) -> tuple[float, int, Entry]:
         """The least total cost of the others with a rule of these tests, its place then, and its entry."""
         cover, rows = self.counter.grid.cover(tests), len(self.counter.grid)
         inside = self.counter.count(cover, others.groups)
@@ -133,7 +133,7 @@ class Costs:
         costs += self._overclaim(_from_here(inside), decision, entry.mass, entry.errors)
         return float(costs.min()), int(costs.argmin()), entry
 
-    def _entry(self, tests: tuple[Test, ...], cover: np.ndarray, counts: np.ndarray) -> Entry:
+    def _entry(self, tests: tuple[BinTest, ...], cover: np.ndarray, counts: np.ndarray) -> Entry:
         """A rule implies the commonest class of all the rows that pass it, so that it is true read alone."""
         mass, misled = counts * self.counter.weights, counts * self._misleading
         rule = BinRule(tests, int(mass.argmax()))

@@ -15,11 +15,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ratexp.rules.counting import Counter
-from ratexp.rules.grid import BinRule, Grid
-from ratexp.rules.growing import Choice, Grower
-from ratexp.rules.moves import Moves
-from ratexp.rules.ranking import Costs, Ranking
+from ratexp.rules.search.counting import RowCounter
+from ratexp.rules.search.grid import BinnedRows, BinRule
+from ratexp.rules.search.growing import Choice, Grower
+from ratexp.rules.search.moves import Moves
+from ratexp.rules.search.ranking import Costs, Ranking
 from ratexp.theory.counts import resolution
 
 _WORK_FOR_A_ROW, _MANY_ROWS = 8e4, 9000  # beyond that many rows, the work grows with their root
@@ -43,11 +43,11 @@ class Budget:
 
 
 @dataclass(eq=False)
-class Climb:
+class SearchLine:
     """One line of search: where it stands, and the best rules within the budget that it has passed."""
 
     moves: Moves
-    judged: Grid
+    judged: BinnedRows
     max_bits: float
     ranking: Ranking
     best: Ranking
@@ -79,7 +79,7 @@ class Climb:
 
 
 def find_rules(
-    counter: Counter, judged: Grid, budget: Budget, rng: np.random.Generator, effort: float = 1.0
+    counter: RowCounter, judged: BinnedRows, budget: Budget, rng: np.random.Generator, effort: float = 1.0
 ) -> list[BinRule]:
     """Rules for the counter's rows, in order, whose shares of the `judged` rows keep within the budget.
 
@@ -103,7 +103,8 @@ def find_rules(
     trees = _starting_trees(grower, prices, budget, _LOOK_AHEAD * work)
     always = costs.rank((costs.entry(()),))
     climbs = [
-        Climb(Moves(replace(costs), budget.rules, rng), judged, budget.bits, ranked(t), always) for t in trees
+        SearchLine(Moves(replace(costs), budget.rules, rng), judged, budget.bits, ranked(t), always)
+        for t in trees
     ]
     for climb in climbs[:-1]:
         climb.go_on(_HEATS * work / (len(climbs) - 1), rounds=3)

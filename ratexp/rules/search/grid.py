@@ -12,7 +12,7 @@ import numpy as np
 _REMEMBERED_TESTS = 4096
 
 
-class Test(NamedTuple):
+class BinTest(NamedTuple):
     """Admits the ordered bins from `low` up to but not including `high`, and the unordered bins in `values`.
 
     A test that admits every ordered bin is a negation: it admits the unordered bins that are not in `values`.
@@ -27,12 +27,12 @@ class Test(NamedTuple):
 class BinRule(NamedTuple):
     """The tests that a row must all pass, and the class that they imply."""
 
-    tests: tuple[Test, ...]
+    tests: tuple[BinTest, ...]
     decision: int
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class BinnedRows:
     """`bins[row, column]` lies below `sizes[column]`. The first `steps[column]` bins are in order.
 
     A column of numbers has a step between each two thresholds, and then a bin for missing cells. A column of
@@ -46,24 +46,24 @@ class Grid:
     def __len__(self) -> int:
         return len(self.bins)
 
-    def is_negation(self, test: Test) -> bool:
+    def is_negation(self, test: BinTest) -> bool:
         return bool(test.high - test.low == self.steps[test.column])
 
-    def opposite(self, test: Test) -> Test:
+    def opposite(self, test: BinTest) -> BinTest:
         column, steps = test.column, int(self.steps[test.column])
         if test.high - test.low in (0, steps):
-            return Test(column, 0, steps - test.high, test.values)
+            return BinTest(column, 0, steps - test.high, test.values)
         others = tuple(value for value in range(steps, self.sizes[column]) if value not in test.values)
-        return Test(column, 0, test.low, others) if test.low else Test(column, test.high, steps, others)
+        return BinTest(column, 0, test.low, others) if test.low else BinTest(column, test.high, steps, others)
 
-    def admitted(self, test: Test) -> np.ndarray:
+    def admitted(self, test: BinTest) -> np.ndarray:
         """Whether the test admits each bin of its column."""
         admits = np.full(self.sizes[test.column], negated := self.is_negation(test))
         admits[test.low : test.high] = True
         admits[list(test.values)] = not negated
         return admits
 
-    def simplified(self, tests: Sequence[Test]) -> tuple[Test, ...]:
+    def simplified(self, tests: Sequence[BinTest]) -> tuple[BinTest, ...]:
         """The tests in the order of their columns, less those that another implies."""
         kept = sorted(set(tests))
         if len({test.column for test in kept}) == len(kept):
@@ -74,14 +74,14 @@ class Grid:
                 kept.remove(test)
         return tuple(kept)
 
-    def cover(self, tests: Sequence[Test]) -> np.ndarray:
+    def cover(self, tests: Sequence[BinTest]) -> np.ndarray:
         """The rows that pass every test, as bits."""
         rows = self.everyone
         for test in tests:
             rows = rows & self.passing(test)
         return rows
 
-    def same_cuts(self, test: Test, others: Sequence[Test]) -> range:
+    def same_cuts(self, test: BinTest, others: Sequence[BinTest]) -> range:
         """Where the test could cut its column, and admit the same of the rows that pass the other tests."""
         passes = np.unpackbits(self.cover(others).view(np.uint8), count=len(self), bitorder="little").view(
             bool
@@ -101,7 +101,7 @@ class Grid:
         return pack(np.ones(len(self), bool))
 
     @cached_property
-    def passing(self) -> Callable[[Test], np.ndarray]:
+    def passing(self) -> Callable[[BinTest], np.ndarray]:
         """The rows that pass a test, as bits."""
         columns = np.ascontiguousarray(self.bins.T)
         return lru_cache(_REMEMBERED_TESTS)(lambda test: pack(self.admitted(test).take(columns[test.column])))
