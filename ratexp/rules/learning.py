@@ -58,7 +58,7 @@ class RuleLearner:
         budget = Budget(max_bits, max(self.max_rules - 1, 2), self.max_conditions)
         found: list[BinRule] = []
         if self.max_rules > 1 and self.vocabulary.columns and np.count_nonzero(counter.totals) > 1:
-            found = find_rules(counter, grid, budget, np.random.default_rng(self.seed), effort)
+            found = find_rules(counter, [grid], budget, np.random.default_rng(self.seed), effort)
         given = grid.count_first_passed(found)
         found = [rule for rule, count in zip(found, given, strict=False) if rule.tests and count]
         found = found[: self.max_rules - 1]

@@ -11,6 +11,7 @@ ones and scikit-learn's bundled sets.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -47,7 +48,7 @@ class SearchLine:
     """One line of search: where it stands, and the best rules within the budget that it has passed."""
 
     moves: Moves
-    judged: BinnedRows
+    judged: Sequence[BinnedRows]
     max_bits: float
     ranking: Ranking
     best: Ranking
@@ -75,13 +76,17 @@ class SearchLine:
             self.best = ranking
 
     def _judged_bits(self) -> float:
-        return resolution(self.judged.count_first_passed(self.ranking.rules))
+        return max(resolution(grid.count_first_passed(self.ranking.rules)) for grid in self.judged)
 
 
 def find_rules(
-    counter: RowCounter, judged: BinnedRows, budget: Budget, rng: np.random.Generator, effort: float = 1.0
+    counter: RowCounter,
+    judged: Sequence[BinnedRows],
+    budget: Budget,
+    rng: np.random.Generator,
+    effort: float = 1.0,
 ) -> list[BinRule]:
-    """Rules for the counter's rows, in order, whose shares of the `judged` rows keep within the budget.
+    """Rules for the counter's rows, in order, that keep within the budget on each set of `judged` rows.
 
     An `effort` below 1 means less work, and fewer starts.
     """

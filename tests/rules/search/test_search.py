@@ -68,10 +68,12 @@ def test_a_rule_is_placed_where_trying_every_place_would_put_it(rows):
 @settings(max_examples=20)
 @given(st.integers(1, 300), st.floats(0, 4), st.integers(2, 9), st.integers(1, 3))
 def test_the_search_keeps_its_limits_and_each_rule_is_true_alone(rows, max_bits, most_rules, most_tests):
-    counter, judged = random_counter(rows, seed=rows), random_counter(2 * rows, seed=0).grid
+    counter = random_counter(rows, seed=rows)
+    judged = [random_counter(2 * rows, seed=0).grid, random_counter(20, seed=1).grid]
     rules = find_rules(counter, judged, Budget(max_bits, most_rules, most_tests), np.random.default_rng(0))
-    first = np.argmax([*(passes(judged, rule.tests) for rule in rules), np.ones(len(judged))], axis=0)
-    assert entropy(np.bincount(first), base=2) <= max_bits + 1e-6
+    for grid in judged:
+        first = np.argmax([*(passes(grid, rule.tests) for rule in rules), np.ones(len(grid))], axis=0)
+        assert entropy(np.bincount(first), base=2) <= max_bits + 1e-6
     assert len(rules) <= most_rules and max(len(rule.tests) for rule in rules) <= most_tests
     for tests, decision in rules:
         mass = np.bincount(counter.classes[passes(counter.grid, tests)], minlength=3) * counter.weights
@@ -85,7 +87,7 @@ def test_the_search_sees_past_a_greedy_split():
     classes = (cells[:, 0] ^ cells[:, 1]).astype(int)
     cells[:, 2] = classes ^ (rng.random(2000) < 0.2)
     grid = bins.BinnedRows(cells.astype(np.uint16), np.full(5, 2), np.full(5, 2))
-    rules = find_rules(RowCounter(grid, classes, np.ones(2)), grid, Budget(2, 100, 2), rng)
+    rules = find_rules(RowCounter(grid, classes, np.ones(2)), [grid], Budget(2, 100, 2), rng)
     assert {(*(test.low for test in tests), decision) for tests, decision in rules} == {
         (a, b, a ^ b) for a in (0, 1) for b in (0, 1)
     }
