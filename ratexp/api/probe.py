@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -81,8 +82,9 @@ def probe(
     0      1         1     64  components
     1      2         2      4       units
     """
-    from ratexp.api.probe_job import probe_module
     from ratexp.config.calls import analysis_call
+    from ratexp.jobs.analyze import analyze_in_memory
+    from ratexp.probing.run import probed_run
     from ratexp.store import RunFolder
 
     names = [layers] if isinstance(layers, str) else layers
@@ -92,7 +94,12 @@ def probe(
         RunFolder(folder).refuse_any_files()
     asked = [analysis] if isinstance(analysis, str) else list(analysis)
     request = analysis_call("probe", list(dict.fromkeys(["probe", *asked])), {}, overrides)
-    run = probe_module(module, (inputs, labels), (test_inputs, test_labels), request.analyses, **options)
+    run, record = probed_run(module, inputs, labels, test_inputs, test_labels, **options)
+
+    # A run keeps only the records that its analyses return, so this one is handed to `analysis=probe`.
+    describe = request.analyses["probe"]
+    with_record = replace(describe, run=lambda run: describe.run(run.with_tables({}, {"probe": record})))
+    run = analyze_in_memory(run, {**request.analyses, "probe": with_record})
     return run if folder is None else save_run(run, folder, overrides)
 
 

@@ -19,14 +19,18 @@ _HELD_OUT_ONE_IN = 5
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """`inputs` is the module's one argument, or its arguments by name. `targets` came with them."""
+    """Some rows, as the module takes them.
+
+    `inputs` is the module's one argument, or its arguments by name, each with the rows on its first axis.
+    `targets` is what came beside the inputs, if anything. `held_out` has a bool for each row.
+    """
 
     inputs: Tensor | dict[str, Tensor]
     targets: np.ndarray | None
     held_out: np.ndarray
 
 
-class Source:
+class GivenRows:
     """Rows in the form in which the user gave them. `name` is the argument's, for messages.
 
     `rows` is their number if that is known beforehand. `is_shuffled` says that their order is not the data's,
@@ -36,13 +40,15 @@ class Source:
     def __init__(self, given: Any, batch_size: int, name: str) -> None:
         self.name, self.batch_size = name, batch_size
         self.rows: int | None = None
-        self.is_shuffled, self.repeats = False, isinstance(given, list | tuple)
+        self.is_shuffled = False
+        self.repeats = isinstance(given, list | tuple)
         if isinstance(given, Dataset):
             given = DataLoader(given, batch_size)
         self.is_array = hasattr(given, "shape") or (self.repeats and _holds_numbers(given))
         if self.is_array:
             given = given if isinstance(given, Tensor) else np.asarray(given)
-            self.rows, self.repeats = len(given) if given.ndim else 0, True
+            self.rows = len(given) if given.ndim else 0
+            self.repeats = True
         elif isinstance(given, DataLoader) and not isinstance(given.dataset, IterableDataset):
             self.repeats = _is_in_order(given)
             self.is_shuffled = not self.repeats
@@ -55,23 +61,24 @@ class Source:
         self.given = given
 
     def batches(self, held_out: Iterator[bool]) -> Iterator[Batch]:
+        """One pass over the rows, without empty batches. `held_out` is asked once for each row, in order."""
         items = self.given
         if self.is_array:
             starts = range(0, self.rows or 0, self.batch_size)
             items = (self.given[start : start + self.batch_size] for start in starts)
         for item in items:
-            inputs, targets, *_ = (*item, None) if isinstance(item, list | tuple) else (item, None)
+            inputs, targets = _inputs_and_targets(item)
             if isinstance(inputs, Mapping):
-                targets = inputs.get("labels", targets)
-                inputs = {key: self._copy(value) for key, value in inputs.items() if key != "labels"}
+                inputs = {key: self._copy(value) for key, value in inputs.items()}
                 rows = len(next(iter(inputs.values())))
             else:
-                rows = len(inputs := self._copy(inputs))
+                inputs = self._copy(inputs)
+                rows = len(inputs)
             if rows:
                 yield Batch(inputs, as_labels(targets), np.fromiter(islice(held_out, rows), bool))
 
     def _copy(self, values: Any) -> Tensor:
-        """A copy, since a module may work in place."""
+        """A batch of values as a tensor of its own, since a module may work in place."""
         try:
             tensor = values.detach().clone() if isinstance(values, Tensor) else torch.tensor(np.array(values))
         except (TypeError, ValueError) as error:
@@ -81,7 +88,7 @@ class Source:
         return tensor
 
 
-def all_batches(inputs: Source, test_inputs: Source | None) -> Iterator[Batch]:
+def all_batches(inputs: GivenRows, test_inputs: GivenRows | None) -> Iterator[Batch]:
     """One pass over everything. Without test inputs, a fixed random fifth of the rows is held out."""
     yield from inputs.batches(_one_in_five() if test_inputs is None else repeat(False))
     if test_inputs is not None:
@@ -94,6 +101,21 @@ def as_labels(values: Any) -> np.ndarray | None:
         return None
     array = np.array(values.tolist() if isinstance(values, Tensor) else values)
     return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def _inputs_and_targets(item: Any) -> tuple[Any, Any]:
+    """Split one batch as the user gave it: inputs alone, a tuple that starts with them, or a dict of them.
+
+    The targets are a dict's "labels", else a tuple's second part, else None.
+    """
+    inputs, targets = item, None
+    if isinstance(item, list | tuple):
+        inputs = item[0] if item else ()
+        targets = item[1] if len(item) > 1 else None
+    if isinstance(inputs, Mapping):
+        targets = inputs.get("labels", targets)
+        inputs = {key: value for key, value in inputs.items() if key != "labels"}
+    return inputs, targets
 
 
 def _one_in_five() -> Iterator[bool]:
@@ -112,6 +134,8 @@ def _holds_numbers(values: Any) -> bool:
 
 
 def _is_in_order(loader: DataLoader) -> bool:
-    batching = loader.batch_sampler
-    sampler = batching.sampler if type(batching) is BatchSampler else batching or loader.sampler
+    """Whether a loader gives its data set's rows from the first to the last."""
+    sampler: Any = loader.batch_sampler or loader.sampler
+    if type(loader.batch_sampler) is BatchSampler:  # a subclass may reorder the rows
+        sampler = loader.batch_sampler.sampler
     return isinstance(sampler, SequentialSampler) and loader.in_order

@@ -21,7 +21,11 @@ def tried_components(chosen: int) -> list[int]:
 
 
 class Reservoir:
-    """A uniform random sample of the rows that it is offered, of a size that fits in memory."""
+    """A uniform random sample of the rows that it is offered, of a size that fits in memory.
+
+    `first` is one batch's activations, which give each layer's width and type. The sample has room for `size`
+    rows, the same ones in every layer, and must be large enough to fit so many `components`.
+    """
 
     def __init__(self, first: Sequence[np.ndarray], components: int, seed: int) -> None:
         values = sum(each.shape[1] for each in first)
@@ -36,8 +40,9 @@ class Reservoir:
         self._rows = [np.empty((self.size, each.shape[1]), each.dtype) for each in first]
 
     def offer(self, activations: Sequence[np.ndarray], which: np.ndarray) -> None:
-        """Offer the rows that `which` marks, of each layer alike."""
+        """Offer the rows that the bools `which` mark. `activations` is (rows, units) for each layer."""
         (rows,) = np.nonzero(which)
+        # Row number n takes a free slot, or else one drawn from 0 to n. A slot past the end drops it.
         number = self.offered + np.arange(len(rows))
         drawn = (self._random.random(len(rows)) * (number + 1)).astype(np.int64)
         slot = np.where(number < self.size, number, drawn)
@@ -48,24 +53,26 @@ class Reservoir:
 
     @property
     def samples(self) -> list[np.ndarray]:
+        """The sampled activations, of shape (rows, units) for each layer."""
         return [rows[: self.offered] for rows in self._rows]
 
 
 @dataclass(frozen=True, eq=False)
 class Components:
-    """`axes` has a column for each component, the one with the most variance first."""
+    """A layer's principal components: `mean` is (units,), and `axes` (units, components), largest first."""
 
     mean: np.ndarray
     axes: np.ndarray
 
     @classmethod
     def fit(cls, sample: np.ndarray, count: int, seed: int) -> Components:
-        """Up to `count` components: fewer where the sample does not vary in so many directions."""
+        """Up to `count` components of a (rows, units) sample: fewer if it varies in fewer directions."""
         from sklearn.utils.extmath import randomized_svd
 
         mean = sample.mean(axis=0, dtype=np.float64).astype(sample.dtype)
         centred = sample - mean
-        if not np.isfinite(scale := np.abs(centred).max()):
+        scale = np.abs(centred).max()
+        if not np.isfinite(scale):
             raise InputError("A layer gave infinite values, which have no principal components.")
         if not scale:
             return cls(mean, np.zeros((len(mean), 1), mean.dtype))
@@ -74,4 +81,5 @@ class Components:
         return cls(mean, axes[sizes > _NOISE * sizes[0]].T)
 
     def signs(self, activations: np.ndarray) -> np.ndarray:
+        """For activations of shape (rows, units), whether each component is positive: (rows, components)."""
         return (activations - self.mean) @ self.axes > 0

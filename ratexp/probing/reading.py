@@ -12,15 +12,15 @@ import numpy as np
 from ratexp.contracts import Layer, Samples
 from ratexp.contracts.layer import ranked_layer
 from ratexp.errors import InputError, RatexpWarning
-from ratexp.probing.batches import Batch, Source, all_batches
+from ratexp.probing.batches import Batch, GivenRows, all_batches
 from ratexp.probing.components import Components, Reservoir, tried_components
 from ratexp.probing.taps import Taps
 
 MAX_STATE_BYTES = 2**30
 MIN_ROWS = 10
 
-Passes = Iterator[tuple[Batch, list[np.ndarray]]]
-"""Each batch with its layers' activations."""
+ReadBatch = tuple[Batch, list[np.ndarray]]
+"""A batch with its activations, of shape (rows, units) for each layer."""
 
 
 @dataclass(eq=False)
@@ -38,6 +38,7 @@ class Signs:
     of_components: bytearray = field(default_factory=bytearray)
 
     def add(self, activations: np.ndarray) -> None:
+        """Append the bits of one batch's activations, of shape (rows, units)."""
         if self.keeps_units:
             self.of_units += _packed(activations > 0)
         if self.components:
@@ -46,9 +47,9 @@ class Signs:
     def states(self, k: int | None) -> Samples:
         """The signs of the first k components if the layer has more units than that, else of its units."""
         if k is None or self.units <= k:
-            return _rows(self.of_units, self.units)
+            return _as_samples(self.of_units, self.units)
         assert self.components
-        every = _rows(self.of_components, self.components.axes.shape[1])
+        every = _as_samples(self.of_components, self.components.axes.shape[1])
         return Samples.from_bits(bits[:, :k] for bits in every.chunks())
 
 
@@ -60,6 +61,7 @@ class Targets:
     any_came: bool = False
 
     def add(self, batch: Batch) -> None:
+        """Keep a batch's targets if they are one class for each row: no fractions, and no further axis."""
         if (targets := batch.targets) is not None:
             self.any_came = True
             is_real = targets.dtype.kind == "f" and (targets != targets.round()).any()
@@ -67,6 +69,7 @@ class Targets:
                 self.classes += targets.tolist()
 
     def labels(self, rows: int) -> np.ndarray | None:
+        """The classes if all `rows` rows have one, and else None, with a warning if any targets came."""
         if len(self.classes) == rows:
             return np.array(self.classes)
         if self.any_came:
@@ -79,8 +82,12 @@ class Targets:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
-    """`targets` came with the batches. `fitted_on` says in words which rows gave the components."""
+class ProbedRows:
+    """All that is kept of a pass, with the rows in the order in which they were read.
+
+    `signs` has an entry for each layer, and `held_out` a bool for each row. `targets` are the classes that
+    came with the batches. `fitted_on` says in words which rows gave the components.
+    """
 
     signs: list[Signs]
     held_out: np.ndarray
@@ -88,52 +95,66 @@ class Reading:
     fitted_on: str
 
     def layers(self, k: int | None) -> tuple[Layer, ...]:
-        order, train_rows = np.argsort(self.held_out, kind="stable"), int(np.sum(~self.held_out))
-        states = (signs.states(k) for signs in self.signs)
-        return tuple(
-            ranked_layer(number, ((each.stored[order], each.width),), train_rows)
-            for number, each in enumerate(states, start=1)
-        )
+        """The layers, numbered from 1, with the states that `Signs.states` gives for k components."""
+        training_first = np.argsort(self.held_out, kind="stable")
+        train_rows = int(np.sum(~self.held_out))
+        layers = []
+        for number, signs in enumerate(self.signs, start=1):
+            states = signs.states(k)
+            layers.append(ranked_layer(number, ((states.stored[training_first], states.width),), train_rows))
+        return tuple(layers)
 
 
-def read(taps: Taps, inputs: Source, test_inputs: Source | None, k: int | None, seed: int) -> Reading:
+def read(
+    taps: Taps, inputs: GivenRows, test_inputs: GivenRows | None, k: int | None, seed: int
+) -> ProbedRows:
     """Read every row's states: for `k` components and the other values tried, or with None for the units."""
 
-    def passes(test: Source | None) -> Passes:
-        return ((each, taps.read(each.inputs, len(each.held_out))) for each in all_batches(inputs, test))
+    def one_pass() -> Iterator[ReadBatch]:
+        for batch in all_batches(inputs, test_inputs):
+            yield batch, taps.read(batch.inputs, len(batch.held_out))
 
-    tried = tried_components(k) if k else []
     with taps.attached(seed):
-        stream, sample, fitted_on = passes(test_inputs), None, ""
-        if tried and inputs.repeats:
-            # Data are often sorted by label, so the sample is drawn from a whole pass of its own.
-            sample = _sample(passes(test_inputs), tried[-1], seed, head=None)
-            fitted_on = f"{len(sample.samples[0]):,} random training rows"
-        elif tried:
-            head: list[tuple[Batch, list[np.ndarray]]] = []
-            sample = _sample(stream, tried[-1], seed, head)
-            stream = chain(_drained(head), stream)
-            fitted_on = f"{len(sample.samples[0]):,} training rows from the start of the inputs"
-        signs = _fitted_signs(sample, tried, seed) if sample else []
-        del sample
+        stream = one_pass()
+        signs: list[Signs] = []
+        fitted_on = ""
+        if k:
+            tried = tried_components(k)
+            if inputs.repeats:
+                # Data are often sorted by label, so the sample is drawn from a whole pass of its own.
+                sample = _sample(one_pass(), tried[-1], seed, head=None)
+                fitted_on = f"{len(sample.samples[0]):,} random training rows"
+            else:
+                head: list[ReadBatch] = []
+                sample = _sample(stream, tried[-1], seed, head)
+                stream = chain(_drained(head), stream)
+                fitted_on = f"{len(sample.samples[0]):,} training rows from the start of the inputs"
+            signs = _fitted_signs(sample, tried, seed)
+            del sample  # frees its memory for the pass
 
         held_out, targets = bytearray(), Targets()
         for batch, activations in stream:
-            signs = signs or [Signs(width, None, keeps_units=True) for width in taps.widths]
-            _check_size(max(len(held_out) + len(batch.held_out), inputs.rows or 0), signs)
+            if not signs:  # the widths are known only from the first batch on
+                signs = [Signs(width, None, keeps_units=True) for width in taps.widths]
+            rows_so_far = len(held_out) + len(batch.held_out)
+            _check_size(max(rows_so_far, inputs.rows or 0), signs)
             for kept, layer in zip(signs, activations, strict=True):
                 kept.add(layer)
             held_out += batch.held_out.tobytes()
             targets.add(batch)
-    marks = np.frombuffer(held_out, bool)
-    _check_rows(int(np.sum(~marks)), has_test_rows=bool(marks.any()))
-    return Reading(signs, marks, targets.labels(len(marks)), fitted_on)
+    is_held_out = np.frombuffer(held_out, bool)
+    _check_rows(int(np.sum(~is_held_out)), has_test_rows=bool(is_held_out.any()))
+    return ProbedRows(signs, is_held_out, targets.labels(len(is_held_out)), fitted_on)
 
 
 def _sample(
-    stream: Passes, components: int, seed: int, head: list[tuple[Batch, list[np.ndarray]]] | None
+    stream: Iterator[ReadBatch], components: int, seed: int, head: list[ReadBatch] | None
 ) -> Reservoir:
-    """Sample the training rows. With a `head`, stop once there are enough, and leave there what was read."""
+    """Sample the activations of a stream's training rows, to fit so many components to.
+
+    With `head` None the whole stream is used up. Given a list, it stops once the sample is full, and appends
+    the batches that it took, without their inputs, so that a stream which cannot be repeated loses none.
+    """
     sample = None
     for batch, activations in stream:
         sample = sample or Reservoir(activations, components, seed)
@@ -147,12 +168,17 @@ def _sample(
     return sample
 
 
-def _drained(head: list[tuple[Batch, list[np.ndarray]]]) -> Passes:
+def _drained(head: list[ReadBatch]) -> Iterator[ReadBatch]:
+    """The list's batches in order, each removed as it is given, so that its memory is freed."""
     while head:
         yield head.pop(0)
 
 
 def _fitted_signs(sample: Reservoir, tried: Sequence[int], seed: int) -> list[Signs]:
+    """Empty `Signs` for each layer, which will serve every number of components in the rising `tried`.
+
+    A layer gets components if some k is below its width, and keeps its units' signs if some k is not.
+    """
     signs = []
     for rows in sample.samples:
         units = rows.shape[1]
@@ -162,14 +188,18 @@ def _fitted_signs(sample: Reservoir, tried: Sequence[int], seed: int) -> list[Si
 
 
 def _packed(bits: np.ndarray) -> bytes:
+    """Bools of shape (rows, width) as bytes, eight to a byte, with each row starting a new one."""
     return np.packbits(bits, axis=1, bitorder="little").tobytes()
 
 
-def _rows(packed: bytearray, width: int) -> Samples:
-    return Samples(np.frombuffer(packed, np.uint8).reshape(-1, -(-width // 8)), width)
+def _as_samples(packed: bytearray, width: int) -> Samples:
+    """A view of what `_packed` gave, as rows of `width` bits."""
+    bytes_per_row = (width + 7) // 8
+    return Samples(np.frombuffer(packed, np.uint8).reshape(-1, bytes_per_row), width)
 
 
 def _check_rows(train_rows: int, has_test_rows: bool = True) -> None:
+    """Refuse too few training rows, or no held-out ones."""
     if train_rows < MIN_ROWS:
         raise InputError(
             f"The inputs gave {train_rows} training rows, and probe needs at least {MIN_ROWS}. "
@@ -180,6 +210,7 @@ def _check_rows(train_rows: int, has_test_rows: bool = True) -> None:
 
 
 def _check_size(rows: int, signs: Sequence[Signs]) -> None:
+    """Refuse so many rows if their units' signs, at a bit each, would pass MAX_STATE_BYTES."""
     units = sum(each.units for each in signs if each.keeps_units)
     if rows * units > 8 * MAX_STATE_BYTES:
         raise InputError(

@@ -58,18 +58,22 @@ class Taps:
             yield
 
     def read(self, inputs: Tensor | dict[str, Tensor], rows: int) -> list[np.ndarray]:
-        """Each layer's activations for one batch, with a flat row for each row of the inputs."""
+        """Each layer's activations for a batch of so many rows, as floats of shape (rows, units)."""
         if not self.widths and rows > 2:
             # Another axis may be as long as the batch by chance, but not at two sizes of batch.
             self._forward(_each(inputs, lambda tensor: tensor[1:].clone()), rows - 1)
         return self._forward(inputs, rows)
 
     def _forward(self, inputs: Tensor | dict[str, Tensor], rows: int) -> list[np.ndarray]:
+        """Run the module once, and give what `read` gives. A layer must keep its width in every batch."""
         self._calls.clear()
         self._caught.clear()
         given = _each(inputs, partial(self._converted, may_be_mask=isinstance(inputs, dict)))
         try:
-            self.module(**given) if isinstance(given, dict) else self.module(given)
+            if isinstance(given, dict):
+                self.module(**given)
+            else:
+                self.module(given)
         except Exception as error:
             kinds = _each(given, lambda tensor: f"{tensor.dtype} of shape {tuple(tensor.shape)}")
             raise InputError(f"The module failed on a batch of {kinds}: {describe(error)}") from error
@@ -94,6 +98,7 @@ class Taps:
         return tensor.to(self.device, self.dtype if is_value else None)
 
     def _catch(self, submodule: nn.Module, arguments: Any, output: Any) -> None:
+        """The forward hook: count this call, and keep its output, batch first, if it is a named layer."""
         self._calls[submodule] += 1
         for place, (wanted, call) in enumerate(self.places):
             if wanted is submodule and (call or 1) == self._calls[submodule]:
@@ -106,6 +111,7 @@ class Taps:
                 self._caught[place] = tensor
 
     def _rows_of(self, place: int, rows: int) -> np.ndarray:
+        """What the last forward pass caught for `names[place]`, checked and flattened to (rows, units)."""
         name, (submodule, call) = self.names[place], self.places[place]
         calls = self._calls[submodule]
         if place not in self._caught:
@@ -130,6 +136,7 @@ class Taps:
         return activations
 
     def _check_order(self) -> None:
+        """Warn if the last forward pass ran the layers in another order than they were named in."""
         if (order := [self.names[place] for place in self._caught]) != self.names:
             warnings.warn(
                 f"The layers run in the order {order}, but were named as {self.names}. Each is compared with "
@@ -153,6 +160,7 @@ def _find(module: nn.Module, name: str) -> tuple[nn.Module, int | None]:
 
 
 def _known_names(module: nn.Module) -> str:
+    """A sentence for error messages that lists the submodules' names and types."""
     named = [(name, each) for name, each in module.named_modules(remove_duplicate=False) if name]
     listed = [f"{name!r} ({type(each).__name__})" for name, each in named[:_MOST_NAMES_LISTED]]
     if len(named) > len(listed):
@@ -161,23 +169,28 @@ def _known_names(module: nn.Module) -> str:
 
 
 def _each(inputs: Any, change: Any) -> Any:
+    """Apply `change` to one tensor, or to each value of a dict of them."""
     return {key: change(one) for key, one in inputs.items()} if isinstance(inputs, dict) else change(inputs)
 
 
 def _first_tensor(output: Any) -> Tensor | None:
-    """An LSTM or an attention layer gives several things, with its output first."""
+    """The first tensor in nested tuples, lists and dicts, which is an LSTM's or an attention's output."""
     if isinstance(output, Tensor):
         return output
-    parts = (
-        output.values() if isinstance(output, Mapping) else output if isinstance(output, list | tuple) else ()
-    )
-    return next((tensor for tensor in map(_first_tensor, parts) if tensor is not None), None)
+    if isinstance(output, Mapping):
+        output = list(output.values())
+    if isinstance(output, list | tuple):
+        for part in output:
+            if (tensor := _first_tensor(part)) is not None:
+                return tensor
+    return None
 
 
 @contextmanager
 def _restored(module: nn.Module) -> Iterator[None]:
     """Put back each submodule's mode and attributes, and the tensors that can change in eval mode."""
     was_training = module.training
+    # `named_buffers` leaves out a buffer that is None, which a forward pass may fill, so its dict is read.
     tables = [(table, dict(table)) for each in module.modules() for table in (vars(each), each._buffers)]
     # An embedding with max_norm rescales the rows that it looks up.
     rescaled = (each.get_parameter("weight") for each in module.modules() if getattr(each, "max_norm", None))

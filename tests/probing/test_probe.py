@@ -15,7 +15,7 @@ import ratexp
 from ratexp.api.probe import probe
 from ratexp.errors import InputError, RatexpWarning
 from ratexp.probing import components, reading
-from ratexp.probing.batches import Source
+from ratexp.probing.batches import GivenRows
 from ratexp.probing.taps import Taps
 
 pytestmark = pytest.mark.slow
@@ -35,7 +35,7 @@ NET = seeded(lambda: nn.Sequential(nn.Linear(6, 12), nn.ReLU(inplace=True), nn.L
 
 def read(module, inputs, names, k=None, test=None, batch_size=64):
     """What `probe` reads, without the time that its config and its figures take."""
-    sources = [None if each is None else Source(each, batch_size, "inputs") for each in (inputs, test)]
+    sources = [None if each is None else GivenRows(each, batch_size, "inputs") for each in (inputs, test)]
     return reading.read(Taps(module, names), *sources, k, seed=0)
 
 
@@ -57,24 +57,25 @@ class OnePass(IterableDataset):
 
 
 @pytest.mark.parametrize(
-    "make",
+    ("make", "targets"),
     [
-        lambda: X,
-        lambda: X.double().numpy(),
-        lambda: X.tolist(),
-        lambda: TensorDataset(X, Y),
-        lambda: DataLoader(TensorDataset(X, Y), 599),
-        lambda: DataLoader(OnePass(), 7),
-        lambda: list(zip(X.split(50), Y.split(50), strict=True)),
-        lambda: ({"input": x, "labels": y} for x, y in zip(X.split(50), Y.split(50), strict=True)),
+        (lambda: X, None),
+        (lambda: X.double().numpy(), None),
+        (lambda: X.tolist(), None),
+        (lambda: TensorDataset(X), None),
+        (lambda: TensorDataset(X, Y), Y),
+        (lambda: DataLoader(TensorDataset(X, Y), 599), Y),
+        (lambda: DataLoader(OnePass(), 7), Y),
+        (lambda: list(zip(X.split(50), Y.split(50), strict=True)), Y),
+        (lambda: ({"input": x, "labels": y} for x, y in zip(X.split(50), Y.split(50), strict=True)), Y),
     ],
 )
-def test_every_form_of_input_gives_the_signs_and_the_same_split(make):
+def test_every_form_of_input_gives_the_signs_its_targets_and_the_same_split(make, targets):
     result = read(NET, make(), ["1", "2"])
     first, second = bits(result)
     assert np.array_equal(first, NET[0](X) > 0) and np.array_equal(second, NET(X) > 0)
     assert np.array_equal(result.held_out, read(NET, X, ["2"]).held_out) and result.held_out.sum() == 120
-    assert result.targets is None or np.array_equal(result.targets, Y)
+    assert np.array_equal(result.targets, targets)
 
 
 def test_a_shuffling_loader_keeps_rows_with_their_labels_and_repeats_itself():

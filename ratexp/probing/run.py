@@ -1,66 +1,57 @@
-"""The job behind `ratexp.probe`: a Run that has a module's states and the labels, and no inputs or model."""
+"""From a module and its inputs to a Run, which has the states and the labels, and no inputs or model."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
-from ratexp.analyses.probe import measured_at
-from ratexp.config.spec import Analysis
 from ratexp.contracts import Dataset, Run, Samples
 from ratexp.errors import InputError, MissingModel, RatexpWarning
-from ratexp.jobs.analyze import analyze_in_memory
 from ratexp.notices import collected_warnings
-from ratexp.probing.batches import Source, as_labels
-from ratexp.probing.components import tried_components
-from ratexp.probing.reading import Reading, read
+from ratexp.probing.batches import GivenRows, as_labels
+from ratexp.probing.description import record_of
+from ratexp.probing.reading import ProbedRows, read
 from ratexp.probing.taps import Taps
 
-Part = tuple[Any, Any]
-"""Inputs and their labels, as the user gave them."""
 
-
-def probe_module(
+def probed_run(
     module: Any,
-    train: Part,
-    test: Part,
-    analyses: Mapping[str, Analysis],
+    inputs: Any,
+    labels: Any,
+    test_inputs: Any,
+    test_labels: Any,
+    *,
     layers: Sequence[str],
     components: int | None,
     batch_size: int,
     seed: int,
-) -> Run:
-    """Read the module and run the analyses, among which `probe` describes the reading."""
-    taps, inputs = Taps(module, layers), Source(train[0], batch_size, "inputs")
-    test_inputs = None if test[0] is None else Source(test[0], batch_size, "test_inputs")
-    labels = _given_labels(inputs, train[1], test_inputs, test[1])
+) -> tuple[Run, dict[str, Any]]:
+    """Read a module, given the arguments of `ratexp.probe`.
+
+    Returns the run, with no analyses yet, and the record that `describe_probe` reads.
+    """
+    taps = Taps(module, layers)
+    train = GivenRows(inputs, batch_size, "inputs")
+    test = None if test_inputs is None else GivenRows(test_inputs, batch_size, "test_inputs")
+    given_labels = _given_labels(train, labels, test, test_labels)
     with collected_warnings() as warned:
-        reading = read(taps, inputs, test_inputs, components, seed)
-        states = reading.layers(components)
+        probed = read(taps, train, test, components, seed)
+        states = probed.layers(components)
         for name, layer in zip(layers, states, strict=True):
             if len(layer.counts) == 1:
                 _warn_of_one_state(name)
-    tried = tried_components(components) if components else []
-    record = {
-        "submodules": list(layers),
-        "units": taps.widths,
-        "components": components,
-        "fitted_on": reading.fitted_on,
-        "by_components": [row for k in tried for row in measured_at(k, reading.layers(k))],
-    }
     kind = type(module).__name__
     run = Run(
         states,
         seed,
-        _dataset_maker(reading, labels),
-        _no_model,
-        _no_model,
-        {
+        load_dataset=_dataset_maker(probed, given_labels),
+        load_model=_no_model,
+        train_again=_no_model,
+        config={
             "seed": seed,
             "data": {"given": "inputs"},
             "model": {"given": kind, "layers": list(layers), "components": components},
@@ -69,16 +60,18 @@ def probe_module(
         choices={"data": "inputs", "model": kind},
         warnings=list(warned),
     )
-    describe = analyses["probe"]
-    with_record = replace(describe, run=lambda run: describe.run(run.with_tables({}, {"probe": record})))
-    return analyze_in_memory(run, {**analyses, "probe": with_record})
+    return run, record_of(probed, layers, components)
 
 
 def _given_labels(
-    inputs: Source, labels: Any, test_inputs: Source | None, test_labels: Any
+    inputs: GivenRows, labels: Any, test_inputs: GivenRows | None, test_labels: Any
 ) -> list[np.ndarray]:
-    """The labels that were given apart from the batches, checked as far as is possible beforehand."""
-    if (test_labels is not None) != (labels is not None and test_inputs is not None):
+    """The labels that were given apart from the batches, checked as far as is possible before reading.
+
+    The list is empty, or has one array for `inputs`, or also a second for `test_inputs`.
+    """
+    needs_test_labels = labels is not None and test_inputs is not None
+    if needs_test_labels != (test_labels is not None):
         raise InputError(
             "With test_inputs, give both labels and test_labels or neither. Without, only labels."
         )
@@ -97,18 +90,23 @@ def _given_labels(
 
 
 def _check_labels(labels: np.ndarray, rows: int | None) -> None:
+    """Refuse anything but a flat array of `rows` labels. With None, any number of them will do."""
     if labels.ndim != 1 or rows not in (None, len(labels)):
         expected = "row" if rows is None else f"of the {rows:,} rows"
         raise InputError(f"Give one label for each {expected}, not an array of shape {labels.shape}.")
 
 
-def _dataset_maker(reading: Reading, given: list[np.ndarray]) -> partial[Dataset]:
-    """A data set of rows with no features, since inputs of any size and scale cannot be kept."""
-    parts = (~reading.held_out, reading.held_out)
+def _dataset_maker(probed: ProbedRows, given: list[np.ndarray]) -> partial[Dataset]:
+    """A function that gives the labels as a data set with no features, since the inputs are not kept.
+
+    `given` comes from `_given_labels`. Where it is empty, the batches' own targets are the labels.
+    """
+    parts = (~probed.held_out, probed.held_out)
     sizes = [int(part.sum()) for part in parts]
-    for array, rows in zip(given, sizes if len(given) == 2 else [sum(sizes)], strict=False):
+    rows_of_given = sizes if len(given) == 2 else [sum(sizes)]
+    for array, rows in zip(given, rows_of_given, strict=False):
         _check_labels(array, rows)
-    labels = np.concatenate(given) if given else reading.targets
+    labels = np.concatenate(given) if given else probed.targets
     train, test = (Samples(np.zeros((rows, 0), np.uint8), 0) for rows in sizes)
     train_labels, test_labels = (None if labels is None else labels[part] for part in parts)
     make = partial(Dataset, train, test, train_labels, test_labels)
@@ -117,6 +115,7 @@ def _dataset_maker(reading: Reading, given: list[np.ndarray]) -> partial[Dataset
 
 
 def _no_model(*arguments: Any, **options: Any) -> NoReturn:
+    """Stands in for loading or training the model, which analyses then do without."""
     raise MissingModel("A probed run keeps its module's states, and not the module.")
 
 
