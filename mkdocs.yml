@@ -51,8 +51,7 @@ nav:
       - Calibration: calibration.md
   - Benchmarks:
       - Training: performance.md
-      - Commands and sweeps: command-speed.md
-      - Analyses, rules and tables: benchmarks.md
+      - Commands, analyses and rules: benchmarks.md
   - Contributing:
       - Development: development.md
 
