@@ -18,20 +18,26 @@ import numpy as np
 
 from ratexp.rules.search.counting import RowCounter
 from ratexp.rules.search.grid import BinnedRows, BinRule
-from ratexp.rules.search.growing import Choice, Grower
+from ratexp.rules.search.growing import Subtree, TreeGrower
 from ratexp.rules.search.moves import Moves
-from ratexp.rules.search.ranking import Costs, Ranking
+from ratexp.rules.search.ranking import Ranking, RuleCosts
 from ratexp.theory.counts import resolution
 
-_WORK_FOR_A_ROW, _MANY_ROWS = 8e4, 9000  # beyond that many rows, the work grows with their root
-_LOOK_AHEAD, _HEATS = 0.05, 0.4  # shares of the work
-_START_PRICES = (0.7, 0.4, 0.6)  # of the price at which a tree fits: overlaps will save bits later
+# Work is counted in cells visited; see `RowCounter.work`.
+_WORK_FOR_A_ROW = 8e4
+_MANY_ROWS = 9000  # beyond that many rows, the work grows with their root
+_LOOK_AHEAD_SHARE = 0.05  # of the work: for growing the first tree
+_TRYOUT_SHARE = 0.4  # of the work: for all the starts, before the best goes on alone
 
-# Prices in errors. Those of a rule and of a condition keep the search from fitting a handful of rows.
-_RULE_PRICE, _CONDITION_PRICE = 2.0, 1.2
-_FULL_PRICE_ROWS, _LEAST_SCALE = 14_000, 0.4  # they fall with the root of the rows not in the top class
-_CONDITION_BITS, _LEAST_PER_ROW = 0.12, 0.001  # what a condition costs for each row that is given it
+# Prices are in errors. Those of a rule and of a condition keep the search from fitting a handful of rows.
+_RULE_PRICE = 2.0
+_CONDITION_PRICE = 1.2
+_FULL_PRICE_ROWS = 14_000  # with fewer rows outside the commonest class, both fall with the root of those,
+_LEAST_SCALE = 0.4  # down to this share
+_CONDITION_BITS = 0.12  # a condition costs so many bits for each row that is given it,
+_LEAST_PER_ROW = 0.001  # and so many errors more
 _LEAST_BIT_PRICE = 1e-3
+_START_PRICE_SHARES = (0.7, 0.4, 0.6)  # of the bit price at which a tree fits: overlaps will save bits later
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,17 @@ class Budget:
 
 @dataclass(eq=False)
 class SearchLine:
-    """One line of search: where it stands, and the best rules within the budget that it has passed."""
+    """The search from one start. It steers the prices in `moves.costs`, so it needs its own copy of them.
+
+    Attributes
+    ----------
+    judged, max_bits
+        The budget: at most so many bits on each of these sets of rows.
+    ranking : Ranking
+        Where the search stands, which may be over the budget.
+    best : Ranking
+        The list with the least loss that it has met within the budget.
+    """
 
     moves: Moves
     judged: Sequence[BinnedRows]
@@ -55,28 +71,41 @@ class SearchLine:
 
     def go_on(self, work: float, rounds: int) -> None:
         """Search until this much more work is done, and steer the price of a bit after each round."""
-        moves, costs = self.moves, self.moves.costs
-        begun = costs.counter.work
-        self._step_to(self.ranking)
+        counter = self.moves.costs.counter
+        work_at_start = counter.work
+        self.step_to(self.ranking)
         for number in range(rounds):
             if number % 4 == 0:
-                entries = self.ranking.entries
-                for place in moves.rng.permutation(len(entries)):
-                    self._step_to(moves.refit(self.ranking, [entries[place]]))
-            while costs.counter.work < begun + work * (number + 1) / rounds:
-                self._step_to(moves.try_change(self.ranking))
-            excess = self._judged_bits() - self.max_bits
-            costs.max_bits = self.ranking.bits - excess
-            costs.bit_price *= math.exp(np.clip(3 * excess + 0.05, -0.4, 0.6))
+                self._refit_every_rule()
+            end_of_round = work_at_start + work * (number + 1) / rounds
+            while counter.work < end_of_round:
+                self.step_to(self.moves.try_change(self.ranking))
+            self._steer_bit_price()
 
-    def _step_to(self, ranking: Ranking) -> None:
+    def step_to(self, ranking: Ranking) -> None:
+        """Stand at this list, and keep it as `best` if it is."""
         self.ranking = ranking
-        may_fit = ranking.bits < self.moves.costs.max_bits + 0.05
+        may_fit = ranking.bits < self.moves.costs.max_bits + 0.05  # spares most counts of the judged rows
         if ranking.loss < self.best.loss and may_fit and self._judged_bits() <= self.max_bits + 1e-9:
             self.best = ranking
 
+    def _refit_every_rule(self) -> None:
+        """Refit each rule once, in random order."""
+        entries = self.ranking.entries
+        for place in self.moves.rng.permutation(len(entries)):
+            self.step_to(self.moves.refit(self.ranking, [entries[place]]))
+
+    def _steer_bit_price(self) -> None:
+        """Raise the price of a bit if the rules are over the budget, and lower it if they are well under."""
+        costs = self.moves.costs
+        excess_bits = self._judged_bits() - self.max_bits
+        costs.max_bits = self.ranking.bits - excess_bits  # the budget, as it shows on the counter's rows
+        costs.bit_price *= math.exp(np.clip(3 * excess_bits + 0.05, -0.4, 0.6))
+
     def _judged_bits(self) -> float:
-        return max(resolution(grid.count_first_passed(self.ranking.rules)) for grid in self.judged)
+        """The largest entropy, in bits, that the present rules have on any set of judged rows."""
+        rules = self.ranking.rules
+        return max(resolution(grid.count_first_passed(rules)) for grid in self.judged)
 
 
 def find_rules(
@@ -86,45 +115,82 @@ def find_rules(
     rng: np.random.Generator,
     effort: float = 1.0,
 ) -> list[BinRule]:
-    """Rules for the counter's rows, in order, that keep within the budget on each set of `judged` rows.
+    """Find an ordered list of rules that predicts the classes of the counter's rows.
 
-    An `effort` below 1 means less work, and fewer starts.
+    Parameters
+    ----------
+    counter : RowCounter
+    judged : sequence of BinnedRows
+        One or more sets of rows, binned like the counter's. The budget of bits holds on each of them.
+    budget : Budget
+    rng : numpy.random.Generator
+    effort : float
+        Scales the work. Below 1, there are fewer starts too.
+
+    Returns
+    -------
+    list of BinRule
+        At least one rule. Some rows may pass none; in the bits, they count as one more rule's.
     """
     rows = len(counter.grid)
     work = effort * _WORK_FOR_A_ROW * min(rows, math.sqrt(rows * _MANY_ROWS))
-    scale = float(np.clip(math.sqrt((rows - counter.totals.max()) / _FULL_PRICE_ROWS), _LEAST_SCALE, 1))
-    grower = Grower(counter, budget.tests, scale * (_RULE_PRICE + 2 * _CONDITION_PRICE))
-    price = grower.price_for(budget.bits, math.inf, _LEAST_BIT_PRICE)
-    per_row = _CONDITION_BITS * min(price, 0.1) + _LEAST_PER_ROW
-    costs = Costs(
-        counter, budget.bits, budget.tests, price, per_row, scale * _CONDITION_PRICE, scale * _RULE_PRICE
+    rows_outside_commonest = rows - counter.totals.max()
+    price_scale = float(np.clip(math.sqrt(rows_outside_commonest / _FULL_PRICE_ROWS), _LEAST_SCALE, 1))
+
+    leaf_price = price_scale * (_RULE_PRICE + 2 * _CONDITION_PRICE)
+    grower = TreeGrower(counter, budget.tests, leaf_price)
+    bit_price = grower.price_for(budget.bits, math.inf, _LEAST_BIT_PRICE)
+    start_count = math.ceil(effort * len(_START_PRICE_SHARES))
+    start_prices = [share * bit_price for share in _START_PRICE_SHARES[:start_count]]
+    trees = _starting_trees(grower, start_prices, budget.rules, _LOOK_AHEAD_SHARE * work)
+    tree_within_budget = grower.greedy(
+        grower.root, grower.price_for(budget.bits, budget.rules, _LEAST_BIT_PRICE)
     )
 
-    def ranked(tree: Choice) -> Ranking:
-        leaves = sorted(tree.leaves, key=lambda leaf: -leaf.rows)
-        return costs.rank(tuple(costs.entry(leaf.tests) for leaf in leaves))
+    costs = RuleCosts(
+        counter,
+        max_bits=budget.bits,
+        most_tests=budget.tests,
+        bit_price=bit_price,
+        condition_per_row=_CONDITION_BITS * min(bit_price, 0.1) + _LEAST_PER_ROW,
+        condition_price=price_scale * _CONDITION_PRICE,
+        rule_price=price_scale * _RULE_PRICE,
+    )
+    one_rule_for_all = costs.rank((costs.counted(()),))  # 0 bits, so within any budget
 
-    prices = [factor * price for factor in _START_PRICES[: math.ceil(effort * len(_START_PRICES))]]
-    trees = _starting_trees(grower, prices, budget, _LOOK_AHEAD * work)
-    always = costs.rank((costs.entry(()),))
-    climbs = [
-        SearchLine(Moves(replace(costs), budget.rules, rng), judged, budget.bits, ranked(t), always)
-        for t in trees
-    ]
-    for climb in climbs[:-1]:
-        climb.go_on(_HEATS * work / (len(climbs) - 1), rounds=3)
-    climbs[-1].go_on(0, rounds=0)  # only to have something within the budget
-    # Bits left over earn nothing, since a start that has not spent them yet often cannot.
-    winner = min(climbs, key=lambda c: c.ranking.loss + price * rows * max(c.ranking.bits - budget.bits, 0))
-    winner.go_on((1 - _HEATS) * work, rounds=12)
-    return min((climb.best for climb in climbs), key=lambda ranking: ranking.loss).rules
+    def line_from(tree: Subtree) -> SearchLine:
+        largest_first = sorted(tree.leaves, key=lambda leaf: -leaf.rows)
+        start = costs.rank(tuple(costs.counted(leaf.tests) for leaf in largest_first))
+        moves = Moves(replace(costs), budget.rules, rng)
+        return SearchLine(moves, judged, budget.bits, start, best=one_rule_for_all)
+
+    def standing(line: SearchLine) -> float:
+        # Bits left over earn nothing, since a start that has not spent them yet often cannot.
+        excess_bits = max(line.ranking.bits - budget.bits, 0)
+        return line.ranking.loss + bit_price * rows * excess_bits
+
+    tryouts = [line_from(tree) for tree in trees or [tree_within_budget]]
+    fallback = line_from(tree_within_budget)
+    for line in tryouts:
+        line.go_on(_TRYOUT_SHARE * work / len(tryouts), rounds=3)
+    fallback.step_to(fallback.ranking)
+    lines = [*tryouts, fallback]
+    winner = min(lines, key=standing)
+    winner.go_on((1 - _TRYOUT_SHARE) * work, rounds=12)
+    best = min((line.best for line in lines), key=lambda ranking: ranking.loss)
+    return best.rules
 
 
-def _starting_trees(grower: Grower, prices: list[float], budget: Budget, work: float) -> list[Choice]:
-    """Trees with different first splits, none with too many leaves. The last keeps within the bits too."""
-    root, (first, *others) = grower.root, prices
-    trees = [grower.looking_ahead(root, first, grower.counter.work + work)]
-    for price, test in zip(others, grower.candidates(root, 0), strict=False):
-        trees.append(grower.split(root, test, price, grower.greedy))
-    within = grower.greedy(root, grower.price_for(budget.bits, budget.rules, _LEAST_BIT_PRICE))
-    return [*([tree for tree in trees if len(tree.leaves) <= budget.rules] or [within]), within]
+def _starting_trees(
+    grower: TreeGrower, bit_prices: Sequence[float], most_leaves: int, work: float
+) -> list[Subtree]:
+    """A tree for each bit price, less those with too many leaves. They may be over the budget of bits.
+
+    The first looks ahead, for this much work. The others are greedy, each below another split of the root.
+    """
+    root = grower.root
+    trees = [grower.looking_ahead(root, bit_prices[0], until=grower.counter.work + work)]
+    root_tests = grower.candidates(root, bit_price=0)
+    for bit_price, test in zip(bit_prices[1:], root_tests, strict=False):
+        trees.append(grower.split(root, test, bit_price, grower.greedy))
+    return [tree for tree in trees if len(tree.leaves) <= most_leaves]

@@ -11,7 +11,7 @@ from scipy.stats import entropy
 from ratexp.rules.search import grid as bins
 from ratexp.rules.search.counting import Prices, RowCounter
 from ratexp.rules.search.predicting import Budget, find_rules
-from ratexp.rules.search.ranking import Costs
+from ratexp.rules.search.ranking import RuleCosts
 
 pytestmark = pytest.mark.slow  # the first of them compiles the loops
 
@@ -57,10 +57,10 @@ def test_the_best_single_test_is_that_of_enumeration(rows):
 
 @given(st.integers(30, 300))
 def test_a_rule_is_placed_where_trying_every_place_would_put_it(rows):
-    costs = Costs(random_counter(rows, seed=rows), 1.5, 4, 0.1, 0.02, 1.0, 2.0)
+    costs = RuleCosts(random_counter(rows, seed=rows), 1.5, 4, 0.1, 0.02, 1.0, 2.0)
     others = [(bins.BinTest(0, 0, 3),), (bins.BinTest(2, 0, 0, (1, 3)),), (bins.BinTest(1, 2, 4, (4,)),)]
-    ranking = costs.rank(tuple(map(costs.entry, others)))
-    cost, place, entry = costs.placed(ranking, (bins.BinTest(0, 2, 6), bins.BinTest(2, 0, 1, (2,))))
+    ranking = costs.rank(tuple(map(costs.counted, others)))
+    entry, place, cost = costs.placed(ranking, (bins.BinTest(0, 2, 6), bins.BinTest(2, 0, 1, (2,))))
     tried = [costs.total(costs.inserted(ranking, each, entry)) for each in range(4)]
     assert cost == pytest.approx(min(tried)) == tried[place]
 
