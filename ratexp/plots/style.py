@@ -5,11 +5,13 @@ from __future__ import annotations
 import io
 import math
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import NullLocator
@@ -48,26 +50,29 @@ def paper_style() -> AbstractContextManager[None]:
     return mpl.rc_context(_SETTINGS)
 
 
-class PaperFigure(Figure):
-    """A Figure that shows in a notebook without pyplot, and whose PDF keeps fonts that journals accept."""
+class _PaperCanvas(FigureCanvasAgg):
+    """Saves its figure's PDF with fonts that journals accept, also outside `paper_style`."""
 
-    def savefig(self, *args: Any, **kwargs: Any) -> None:
+    def print_figure(self, *args: Any, **kwargs: Any) -> Any:
         with mpl.rc_context({"pdf.fonttype": _SETTINGS["pdf.fonttype"]}):
-            super().savefig(*args, **kwargs)
-
-    def _repr_png_(self) -> bytes:
-        picture = io.BytesIO()
-        self.savefig(picture, format="png", dpi=110)
-        return picture.getvalue()
+            return super().print_figure(*args, **kwargs)
 
 
 def handed_over(figure: Figure) -> Figure:
-    """Prepare an analysis's figure for a user, who will draw it outside `paper_style`."""
+    """Prepare any analysis's figure for a user, who will show and save it outside `paper_style`."""
+    _PaperCanvas(figure)  # a new canvas becomes the figure's own
     with paper_style():
         figure.draw_without_rendering()  # ticks are made on the first drawing, in the style then in force
-    if type(figure) is Figure:
-        figure.__class__ = PaperFigure
+    # Jupyter shows any object that has this method, so the figure needs no pyplot.
+    figure._repr_png_ = partial(_notebook_picture, figure)  # type: ignore[attr-defined]
     return figure
+
+
+def _notebook_picture(figure: Figure) -> bytes:
+    """The figure as a PNG of a size for the screen."""
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=110)
+    return picture.getvalue()
 
 
 def panels(
@@ -89,6 +94,7 @@ def label_decades(*axes: Axis) -> None:
 
 
 def _power_of_ten(value: float, _position: float | None = None) -> str:
+    """A tick's label: 1, 10, 10² or 10⁻³ for a power of ten, and the plain number for any other."""
     power = round(math.log10(value)) if value > 0 else 0
     if power in (0, 1) or not math.isclose(value, 10.0**power):
         return f"{value:g}"

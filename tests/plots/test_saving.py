@@ -1,8 +1,9 @@
+import io
 import pickle
 
 import numpy as np
 import pytest
-from fontTools import subset
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 from ratexp.analyses.layers import describe_layers
@@ -10,7 +11,7 @@ from ratexp.analyses.mu_fit import mu_fit
 from ratexp.analyses.relevance import relevance
 from ratexp.analyses.tradeoff import tradeoff
 from ratexp.plots.saving import render_figure
-from ratexp.plots.style import label_decades, panels, paper_style
+from ratexp.plots.style import handed_over, label_decades, panels, paper_style
 from ratexp.testing import example_run
 
 
@@ -26,7 +27,7 @@ def sample():
 
 @pytest.mark.slow
 def test_a_figure_is_saved_as_savefig_would_with_its_font_embedded(tmp_path):
-    figure, load_font = pickle.loads(pickle.dumps(sample())), subset.load_font
+    figure = pickle.loads(pickle.dumps(sample()))
     for kind, content in render_figure(figure).items():
         (tmp_path / f"quick.{kind}").write_bytes(content)
     with paper_style():
@@ -35,7 +36,29 @@ def test_a_figure_is_saved_as_savefig_would_with_its_font_embedded(tmp_path):
     assert {"10⁻²", "1", "10²"} <= {label.get_text() for label in figure.axes[0].get_xticklabels()}
     pdf = (tmp_path / "quick.pdf").read_bytes()
     assert b"/FontFile2" in pdf and b"/Type3" not in pdf
-    assert subset.load_font is load_font
+
+
+@pytest.mark.slow
+def test_the_small_font_draws_the_same_pixels_and_leaves_other_texts_alone():
+    figure = sample()
+    common = figure.text(0.1, 0.5, "AVA fitted, office: μ = 1 ± 2", weight="bold")
+    russian = figure.text(0.1, 0.3, "отказ")
+    serif = figure.text(0.1, 0.7, "serif", family="serif")
+    before, after = (imread(io.BytesIO(render_figure(figure)["png"])) for _ in range(2))
+    assert np.array_equal(before, after)
+    assert common.get_fontproperties().get_file()
+    assert not russian.get_fontproperties().get_file() and not serif.get_fontproperties().get_file()
+
+
+@pytest.mark.slow
+def test_a_plain_figure_that_is_handed_over_shows_in_a_notebook_and_saves_fonts_for_a_journal(tmp_path):
+    figure = Figure((1, 1))
+    figure.text(0, 0, "a plugin's")
+    handed_over(figure).savefig(tmp_path / "mine.pdf")
+    pdf = (tmp_path / "mine.pdf").read_bytes()
+    assert b"/FontFile2" in pdf and b"/Type3" not in pdf
+    assert type(figure) is Figure
+    assert pickle.loads(pickle.dumps(figure))._repr_png_().startswith(b"\x89PNG")
 
 
 @pytest.mark.slow
