@@ -32,6 +32,7 @@ Row = Sequence[object]
 
 
 def independent_fits(q: np.ndarray, p: np.ndarray, repeats: int, rng: np.random.Generator) -> list[MuFit]:
+    """So many fits, each to a fresh sample of q and an independent one of p."""
     samplers = planted.sampler(q), planted.sampler(p)
     return [
         fit_mu(*(planted.counts_of(draw(rng)) for draw in samplers), seed=seed) for seed in range(repeats)
@@ -41,6 +42,7 @@ def independent_fits(q: np.ndarray, p: np.ndarray, repeats: int, rng: np.random.
 def paired_fits(
     draw: planted.PairSampler, repeats: int, rng: np.random.Generator, fit: Callable = fit_mu_paired
 ) -> list[MuFit]:
+    """So many fits, each to a fresh sample that is seen in both layers."""
     return [fit(*draw(rng), seed=seed) for seed in range(repeats)]
 
 
@@ -173,6 +175,7 @@ def timings(repeats: int, rng: np.random.Generator) -> Iterator[Row]:
 
 
 def _two_layers() -> dict[str, np.ndarray]:
+    """Two well-sampled q of different shapes, by name."""
     return {"Zipf 1.0, 10,000": planted.zipf(10**4), "log-normal 2, 10,000": planted.log_normal(10**4, 2)}
 
 
@@ -185,6 +188,7 @@ def _sparse_layers() -> dict[str, np.ndarray]:
 
 
 def _sparsity(q: np.ndarray) -> str:
+    """For one sample of q: the share of rows alone in a state, the resolved ranks, and their share."""
     counts = planted.counts_of(planted.sampler(q)(np.random.default_rng(0)))
     resolved = counts[counts >= MIN_COUNT]
     return f"{(counts == 1).sum() / counts.sum():.0%}, {len(resolved)}, {resolved.sum() / counts.sum():.0%}"
@@ -203,12 +207,14 @@ def _recovered(
 
 
 def _summary(cells: list[np.ndarray], mus: Sequence[float]) -> Row:
+    """A table's row from the `outcomes` at each mu: fits judged, a cell each, all pooled, wrong failures."""
     pooled = np.concatenate(cells)
     fails = sum(int(rows[:, 3].sum()) for rows, mu in zip(cells, mus, strict=True) if mu > 1)
     return f"{len(pooled):,}", *map(_cell, [*cells, pooled]), fails
 
 
 def _cell(rows: np.ndarray) -> str:
+    """The mean bias, the coverage and the share rejected, of these `outcomes`."""
     if not len(rows):
         return ""
     bias, covered, rejected, _ = rows.mean(axis=0)
@@ -216,6 +222,7 @@ def _cell(rows: np.ndarray) -> str:
 
 
 def _cost(call: Callable[[], MuFit]) -> str:
+    """The call's CPU seconds, best of two, and its peak memory."""
     seconds = []
     for _ in range(2):
         start = time.process_time()

@@ -14,18 +14,22 @@ PairSampler = Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]]
 
 
 def normalised(weights: np.ndarray) -> np.ndarray:
+    """The weights divided by their sum."""
     return weights / weights.sum()
 
 
 def zipf(states: int, exponent: float = 1.0) -> np.ndarray:
+    """Falling probabilities, proportional to rank^-exponent."""
     return normalised(np.arange(1.0, states + 1) ** -exponent)
 
 
 def log_normal(states: int, sigma: float, seed: int = 0) -> np.ndarray:
+    """Falling probabilities, whose logarithms are drawn with the standard deviation `sigma`."""
     return normalised(-np.sort(-np.random.default_rng(seed).lognormal(0, sigma, states)))
 
 
 def geometric(states: int, ratio: float) -> np.ndarray:
+    """Falling probabilities, each `ratio` times the one before."""
     return normalised(ratio ** np.arange(states))
 
 
@@ -36,6 +40,7 @@ def sampler(p: np.ndarray, samples: int = SAMPLES) -> Callable[[np.random.Genera
 
 
 def counts_of(states: np.ndarray) -> np.ndarray:
+    """The number of samples in each state that occurs."""
     return np.unique(states, return_counts=True)[1]
 
 
@@ -59,6 +64,7 @@ def rippled(q: np.ndarray, mu: float, size: float) -> np.ndarray:
 
 
 def cut_off(q: np.ndarray, ranks: int) -> np.ndarray:
+    """q on its first ranks alone."""
     return normalised(q[:ranks])
 
 
@@ -68,6 +74,7 @@ def tail_removed(q: np.ndarray, mu: float) -> np.ndarray:
 
 
 def merged_at_random(q: np.ndarray, states: int, seed: int = 0) -> np.ndarray:
+    """The probabilities of so many deep states, after each of q's states goes to a random one."""
     return np.bincount(np.random.default_rng(seed).integers(states, size=len(q)), q)
 
 
@@ -80,14 +87,23 @@ def dealt_anew(q: np.ndarray, mu: float, seed: int = 0) -> np.ndarray:
 
 def fixed_map(q: np.ndarray, p: np.ndarray) -> PairSampler:
     """Draws both states of each sample, where the deep one is the function `map_onto` of the shallow one."""
-    draw, deep_of = sampler(q), map_onto(q, p)
-    return lambda rng: (states := draw(rng), deep_of[states])
+    return _through(q, map_onto(q, p))
 
 
 def merging_map(q: np.ndarray, deep_states: int, seed: int = 0) -> PairSampler:
     """The same, where each shallow state goes to a deep one that was picked at random."""
-    draw, deep_of = sampler(q), np.random.default_rng(seed).integers(deep_states, size=len(q))
-    return lambda rng: (states := draw(rng), deep_of[states])
+    return _through(q, np.random.default_rng(seed).integers(deep_states, size=len(q)))
+
+
+def _through(q: np.ndarray, deep_of: np.ndarray) -> PairSampler:
+    """Draws each sample's shallow state from q, and looks its deep state up in `deep_of`."""
+    draw = sampler(q)
+
+    def draw_pairs(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        states = draw(rng)
+        return states, deep_of[states]
+
+    return draw_pairs
 
 
 def random_map(q: np.ndarray, p: np.ndarray, samples: int = SAMPLES) -> PairSampler:

@@ -43,7 +43,10 @@ def states_of(layer: Layer, states: np.ndarray) -> Samples:
 
 
 def shuffled_columns(dataset: Dataset, rng: np.random.Generator) -> Dataset:
-    """Every feature keeps its frequency, and loses all relation to the others and to the label."""
+    """The data set with each feature's values permuted among the rows.
+
+    Every feature keeps its frequency, and loses all relation to the others and to the label.
+    """
     return Dataset(
         _permuted(dataset.train_samples, rng),
         _permuted(dataset.test_samples, rng),
@@ -62,26 +65,32 @@ def random_merge(shallow: Layer, deep: Layer, rng: np.random.Generator) -> Layer
     That is the same as laying the states out in random order, and removing the walls between them in turn.
     """
     states = len(shallow.codes)
-    place, removal = rng.permutation(states), rng.permutation(states - 1)
+    place = rng.permutation(states)  # of each state in the line
+    turn = rng.permutation(states - 1)  # in which each wall goes
+    target = resolution(deep.counts)
 
     def groups(merges: int) -> np.ndarray:
-        return np.r_[0, np.cumsum(removal >= merges)][place]
+        """Each state's group after so many merges: the number of walls that still stand before it."""
+        return np.r_[0, np.cumsum(turn >= merges)][place]
 
     def shortfall(merges: int) -> float:
-        return target - resolution(np.bincount(groups(merges)[: len(shallow.counts)], shallow.counts))
+        """By how many bits H[s] then lies below the target. It rises with `merges`."""
+        group_of_seen = groups(merges)[: len(shallow.counts)]
+        return target - resolution(np.bincount(group_of_seen, shallow.counts))
 
-    target = resolution(deep.counts)
     enough = bisect.bisect_left(range(states - 1), 0.0, key=shortfall)
-    group = groups(min(max(enough - 1, 0), enough, key=lambda merges: abs(shortfall(merges))))
+    nearest = min(max(enough - 1, 0), enough, key=lambda merges: abs(shortfall(merges)))
+    group = groups(nearest)
     counts = np.bincount(group[shallow.train], minlength=group.max() + 1)
     by_rank = np.argsort(-counts, kind="stable")
-    state = np.argsort(by_rank)[group]
+    state = np.argsort(by_rank)[group]  # a Layer numbers its states by rank
     return Layer(
         deep.number, int(np.count_nonzero(counts)), state[shallow.train], state[shallow.test], by_rank
     )
 
 
 def nearest_in_entropy(layers: Sequence[Layer], target: Layer) -> Layer:
+    """The one of `layers` whose H[s] is nearest to `target`'s."""
     bits = resolution(target.counts)
     return min(layers, key=lambda layer: abs(resolution(layer.counts) - bits))
 
@@ -94,10 +103,14 @@ def thinned(
     Few rows give a noisy fit, so of several draws this is the one with the median share explained over all
     ranks. It is None where that would take under 50 rows.
     """
-    q, alone = shallow.counts / len(shallow.train), np.count_nonzero(target.counts == 1) / len(target.train)
-    rows = bisect.bisect_left(
-        range(len(shallow.train)), -alone, lo=1, key=lambda n: -(q @ (1 - q) ** (n - 1))
-    )
+    q = shallow.counts / len(shallow.train)
+    target_alone = np.count_nonzero(target.counts == 1) / len(target.train)
+
+    def is_enough(rows: int) -> bool:
+        """Whether the share of so many rows that is expected to be alone has fallen to the target's."""
+        return bool(q @ (1 - q) ** (rows - 1) <= target_alone)
+
+    rows = bisect.bisect_left(range(len(shallow.train)), True, lo=1, key=is_enough)
     if rows < _LEAST_THINNED_ROWS:
         return None
     draws = (rng.choice(len(shallow.train), rows, replace=False) for _ in range(_THINNINGS))
@@ -118,13 +131,18 @@ def _on_rows(layer: Layer, rows: np.ndarray) -> Layer:
 def _with_rates(
     rbm: RBM, below: np.ndarray, rates: np.ndarray, encode: Callable[[RBM, np.ndarray], np.ndarray]
 ) -> RBM:
-    """Bisect for all hidden biases at once. A rate can jump where inputs tie, so the nearer side is kept."""
+    """The RBM with the hidden biases under which `encode` turns each unit on at its rate in `rates`.
+
+    `below` is a sample of its inputs, of shape (rows, visible units). All biases are bisected at once. A rate
+    can jump where inputs tie, so the nearer side is kept.
+    """
 
     def misses(bias: np.ndarray) -> np.ndarray:
         return (encode(replace(rbm, hidden_bias=bias), below) > 0.5).mean(axis=0) - rates
 
     inputs = rbm.hidden_input(below)
-    low, high = -inputs.max(axis=0) - _SATURATED, -inputs.min(axis=0) + _SATURATED
+    low = -inputs.max(axis=0) - _SATURATED  # with this bias a unit is never on
+    high = -inputs.min(axis=0) + _SATURATED  # and with this one always
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         too_often = misses(middle) > 0
@@ -133,6 +151,7 @@ def _with_rates(
 
 
 def _permuted(samples: Samples, rng: np.random.Generator) -> Samples:
+    """The samples with each column in a random order of its own. Bits stay packed throughout."""
     if not samples.is_binary:
         return Samples(rng.permuted(samples.stored, axis=0), samples.width)
     stored = np.empty_like(samples.stored)

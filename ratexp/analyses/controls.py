@@ -24,8 +24,8 @@ from ratexp.theory.counts import resolution
 from ratexp.theory.information import mutual_information
 from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
 
-Kind = Literal["shuffled_weights", "shuffled_columns", "random_merge", "unrelated_network", "thinned"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
+ControlKind = Literal["shuffled_weights", "shuffled_columns", "random_merge", "unrelated_network", "thinned"]
+KINDS: tuple[ControlKind, ...] = get_args(ControlKind)
 UNLEARNED = KINDS[:3]
 COLUMNS = [
     *("control", "shallow", "deep", "status", "mu", "mu_low", "mu_high", "p_value", "explained", "residual"),
@@ -49,6 +49,7 @@ class _LeftOut(Exception):
 
 
 def _draw(run: Run, **_: Any) -> dict[str, Plot]:
+    """The figures, from the run's table `controls`."""
     if not run.pairs:
         return {}
     table = run.tables["controls"]
@@ -62,7 +63,7 @@ def _draw(run: Run, **_: Any) -> dict[str, Plot]:
 @drawn_by(_draw)
 def controls(
     run: Run,
-    kinds: Annotated[Sequence[Kind], Field(min_length=1)] = KINDS,
+    kinds: Annotated[Sequence[ControlKind], Field(min_length=1)] = KINDS,
     min_count: PositiveInt = MIN_COUNT,
 ) -> Report:
     """Repeat the fits of `mu_fit` on pairs of layers that lack what the trained pairs are meant to show.
@@ -91,11 +92,13 @@ def controls(
     """
     if not run.pairs:
         return Report(findings=["The model has one layer, so there is no fit of mu to set controls beside."])
-    pairs, left_out = {"trained": [_Pair(*pair) for pair in run.pairs]}, {}
+    pairs = {"trained": [_Pair(*pair) for pair in run.pairs]}
+    left_out = {}
     for kind in dict.fromkeys(kinds):
         try:
             # A stream for each kind, so that its rows do not depend on which others were asked for.
-            pairs[kind] = _MAKERS[kind](run, np.random.default_rng([run.seed, KINDS.index(kind)]), min_count)
+            rng = np.random.default_rng([run.seed, KINDS.index(kind)])
+            pairs[kind] = _MAKERS[kind](run, rng, min_count)
         except _LeftOut as cause:
             left_out[kind] = str(cause)
         except MissingModel:
@@ -123,20 +126,25 @@ def shrunk_label_information(layer: Layer, train_labels: np.ndarray, test_labels
     """
     labels = int(max(train_labels.max(), test_labels.max())) + 1
     prior = (np.bincount(train_labels, minlength=labels) + 0.5) / (len(train_labels) + labels / 2)
-    states, answers = np.r_[layer.train, layer.test].astype(np.int64), np.r_[train_labels, test_labels]
+    states = np.r_[layer.train, layer.test].astype(np.int64)
+    answers = np.r_[train_labels, test_labels]
     is_train = np.arange(len(states)) < len(train_labels)
     cells = np.unique(states * labels + answers, return_inverse=True)[1]
     # For each row: the other training rows in its state, and those of them that have its label too.
-    peers, alike = (np.bincount(keys, is_train)[keys] - is_train for keys in (states, cells))
+    peers = np.bincount(states, is_train)[states] - is_train
+    alike = np.bincount(cells, is_train)[cells] - is_train
     evidence = alike / prior[answers]
 
     def saved(weight: float, rows: np.ndarray) -> float:
+        """Mean log2 of p(label | state) / p(label) on the marked rows, with a prior worth `weight` rows."""
         return float(np.log2((evidence[rows] + weight) / (peers[rows] + weight)).mean())
 
-    return max(0.0, saved(max(_PRIOR_WEIGHTS, key=lambda weight: saved(weight, is_train)), ~is_train))
+    best_weight = max(_PRIOR_WEIGHTS, key=lambda weight: saved(weight, is_train))
+    return max(0.0, saved(best_weight, ~is_train))
 
 
 def _shuffled_weights(run: Run, rng: np.random.Generator, _: int) -> list[_Pair]:
+    """The pairs of the trained network with each layer's weights permuted."""
     if (network := run.model_with(StacksRBMs)) is None:
         raise _LeftOut("only a deep belief network has weights to shuffle")
     layers = encode_layers(control_layers.shuffled_network(run, network, rng), run.dataset)
@@ -144,15 +152,18 @@ def _shuffled_weights(run: Run, rng: np.random.Generator, _: int) -> list[_Pair]
 
 
 def _shuffled_columns(run: Run, rng: np.random.Generator, _: int) -> list[_Pair]:
+    """The pairs of a model that is trained anew on features which have no relation to each other."""
     layers = _trained_again(run, control_layers.shuffled_columns(run.dataset, rng))
     return [_Pair(*pair) for pair in pairwise(layers)]
 
 
 def _random_merge(run: Run, rng: np.random.Generator, _: int) -> list[_Pair]:
+    """Each real shallow layer, against a random merging of its states down to the deep one's H[s]."""
     return [_Pair(shallow, control_layers.random_merge(shallow, deep, rng)) for shallow, deep in run.pairs]
 
 
 def _unrelated_network(run: Run, *_: Any) -> list[_Pair]:
+    """Each real shallow layer, against another seed's layer that is nearest to the deep one in H[s]."""
     seed = (run.seed + 1) % 2**32
     strangers = _trained_again(run, run.dataset, seed=seed)
     if all(np.array_equal(own.train, other.train) for own, other in zip(run.layers, strangers, strict=False)):
@@ -167,22 +178,27 @@ def _unrelated_network(run: Run, *_: Any) -> list[_Pair]:
 
 
 def _thinned(run: Run, rng: np.random.Generator, min_count: int) -> list[_Pair]:
+    """For each undersampled pair, the first fitted pair on so few rows that it is as undersampled."""
     statuses = [MatchedRanks.of(shallow.counts, deep.counts, min_count).status for shallow, deep in run.pairs]
     if "ok" not in statuses or "undersampled" not in statuses:
         raise _LeftOut("it takes one pair that can be fitted and one that is undersampled")
-    source, pairs = run.pairs[statuses.index("ok")], []
+    source = run.pairs[statuses.index("ok")]
+    pairs = []
     for (shallow, deep), status in zip(run.pairs, statuses, strict=True):
-        if status == "undersampled" and (thin := control_layers.thinned(*source, shallow, rng)):
-            name = f"layers {source[0].number}→{source[1].number} on {len(thin[0].train):,} rows"
-            pairs.append(
-                _Pair(replace(thin[0], number=shallow.number), replace(thin[1], number=deep.number), name)
-            )
+        thin = control_layers.thinned(*source, shallow, rng) if status == "undersampled" else None
+        if thin is None:
+            continue
+        thin_shallow = replace(thin[0], number=shallow.number)
+        thin_deep = replace(thin[1], number=deep.number)
+        name = f"layers {source[0].number}→{source[1].number} on {len(thin_shallow.train):,} rows"
+        pairs.append(_Pair(thin_shallow, thin_deep, name))
     if not pairs:
         raise _LeftOut("too few rows would be left")
     return pairs
 
 
-_MAKERS: dict[Kind, Callable[[Run, np.random.Generator, int], list[_Pair]]] = {
+# Each takes the run, random numbers and `min_count`, and gives its pairs or raises _LeftOut.
+_MAKERS: dict[ControlKind, Callable[[Run, np.random.Generator, int], list[_Pair]]] = {
     "shuffled_weights": _shuffled_weights,
     "shuffled_columns": _shuffled_columns,
     "random_merge": _random_merge,
@@ -192,6 +208,7 @@ _MAKERS: dict[Kind, Callable[[Run, np.random.Generator, int], list[_Pair]]] = {
 
 
 def _trained_again(run: Run, dataset: Dataset, **options: int) -> tuple[Layer, ...]:
+    """The layers of a new model with the run's options, trained on this data set."""
     with warnings.catch_warnings():
         # This model may well collapse, and a warning of that would seem to concern the real one.
         warnings.simplefilter("ignore", RatexpWarning)
@@ -199,6 +216,7 @@ def _trained_again(run: Run, dataset: Dataset, **options: int) -> tuple[Layer, .
 
 
 def _row(pair: _Pair, run: Run, min_count: int) -> dict[str, Any]:
+    """One pair's row of the table `controls`, by the names of its columns."""
     shallow, deep, source = pair
     row = pair_row(shallow, deep, run.seed, min_count) | {"source": source}
     row["deep_states"], row["deep_resolution"] = len(deep.counts), resolution(deep.counts)
@@ -210,14 +228,17 @@ def _row(pair: _Pair, run: Run, min_count: int) -> dict[str, Any]:
 
 
 def _spaced(name: object) -> str:
+    """A control's name as words."""
     return str(name).replace("_", " ")
 
 
 def _holds(table: pd.DataFrame) -> pd.Series:
+    """For each row, whether its verdict is "holds" or "holds approximately"."""
     return table["verdict"].str.startswith("holds")
 
 
 def _fit_finding(table: pd.DataFrame) -> str:
+    """A sentence that says, for each control, in how many of its fitted pairs the escort holds."""
     parts = []
     for name, rows in table[table["control"] != "thinned"].groupby("control", sort=False):
         if fitted := (rows["status"] == "ok").sum():
@@ -229,6 +250,7 @@ def _fit_finding(table: pd.DataFrame) -> str:
 
 
 def _comparison_findings(table: pd.DataFrame, dataset: Dataset) -> list[str]:
+    """Sentences that set the trained model's fitted pairs beside those that learned nothing."""
     trained = table[(table["control"] == "trained") & (table["status"] == "ok")]
     others = table[table["control"].isin(UNLEARNED)]
     if trained.empty or others.empty:
@@ -261,13 +283,13 @@ def _reading_findings(table: pd.DataFrame) -> list[str]:
     )
     findings = []
     compared = {"explained": "on resolved ranks", "explained_by_parent": "by parent"}
-    shares = {
-        reading: pd.concat([trained[column], strangers[column]], axis=1).dropna().mean().tolist()
-        for column, reading in compared.items()
-    }
-    if parts := [
-        f"{own:.0%} and {other:.0%} {name}" for name, (own, other) in shares.items() if not math.isnan(own)
-    ]:
+    parts = []
+    for column, reading in compared.items():
+        both = pd.concat([trained[column], strangers[column]], axis=1).dropna()
+        if len(both):
+            own, other = both.mean().tolist()
+            parts.append(f"{own:.0%} and {other:.0%} {reading}")
+    if parts:
         gap = (trained["deep_resolution"] - strangers["deep_resolution"]).abs().max()
         findings.append(
             f"Of the next layer, and of an unrelated network's layer within {gap:.1f} bits of its entropy, "
@@ -285,4 +307,5 @@ def _reading_findings(table: pd.DataFrame) -> list[str]:
 
 
 def _span(values: pd.Series, style: str) -> str:
+    """The range as "least to most" in the format `style`, or one value where the two read the same."""
     return " to ".join(dict.fromkeys(format(value, style) for value in (values.min(), values.max())))

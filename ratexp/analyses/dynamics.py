@@ -66,8 +66,9 @@ def dynamics(run: Run, epochs: Annotated[Sequence[NonNegativeInt], Field(min_len
 
 def _largest_change(table: pd.DataFrame, column: str, subject: str) -> str | None:
     """Name the layer in which a measure changes most, or give None if no layer has it at two snapshots."""
-    layers = (rows for _, rows in table.dropna(subset=column).groupby("layer") if len(rows) > 1)
-    if not (ends := [(rows.iloc[0], rows.iloc[-1]) for rows in layers]):
+    by_layer = table.dropna(subset=column).groupby("layer")
+    ends = [(rows.iloc[0], rows.iloc[-1]) for _, rows in by_layer if len(rows) > 1]
+    if not ends:
         return None
     first, last = max(ends, key=lambda pair: abs(pair[1][column] - pair[0][column]))
     return (

@@ -21,6 +21,8 @@ class Judge:
     """A classifier that sees real training rows only, and nothing of the model that it judges.
 
     `real` counts its labels for the held-out rows. Comparing with those, not the true ones, cancels its bias.
+    On those rows, `confidence` is its mean probability for its own answer, `accuracy` the share that it gets
+    right, and `majority` the share of the commonest label.
     """
 
     def __init__(self, dataset: Dataset, rng: np.random.Generator) -> None:
@@ -52,9 +54,9 @@ class Judge:
 
     @property
     def beats_guessing(self) -> bool:
-        return self.accuracy - self.majority > 2 * math.sqrt(
-            self.majority * (1 - self.majority) / self.real.sum()
-        )
+        """Whether its accuracy is two standard errors above that of always giving the commonest label."""
+        error = math.sqrt(self.majority * (1 - self.majority) / self.real.sum())
+        return self.accuracy - self.majority > 2 * error
 
     def label(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's likeliest label, and that label's probability."""
@@ -62,6 +64,7 @@ class Judge:
         return self._network.classes_[probabilities.argmax(axis=1)], probabilities.max(axis=1)
 
     def count(self, labels: np.ndarray) -> np.ndarray:
+        """How often each of the data set's labels occurs among these."""
         return np.bincount(labels, minlength=self._labels)
 
 
@@ -95,4 +98,5 @@ def memory(first: np.ndarray, last: np.ndarray) -> float:
 
 
 def _resampled(counts: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Many draws of `size` labels with these counts' frequencies, as counts: (resamples, labels)."""
     return rng.multinomial(size, counts / counts.sum(), _RESAMPLES)

@@ -35,14 +35,13 @@ _NUMBERS = [name for name in COLUMNS if name not in ("layer", "sampler", "likeli
 
 
 def _draw(run: Run, **_: Any) -> dict[str, Plot]:
+    """The figures, from the run's table `generation` and the states that its record keeps as 0s and 1s."""
     figures = {}
     if "generated_states" in run.records and (network := run.model_with(StacksRBMs)) is not None:
-        shown = {
-            f"layer {number}": network.decode(
-                number, np.array([list(map(int, bits)) for bits in states], np.uint8)
-            )
-            for number, states in enumerate(run.records["generated_states"], start=1)
-        }
+        shown = {}
+        for number, states in enumerate(run.records["generated_states"], start=1):
+            bits = np.array([list(map(int, state)) for state in states], np.uint8)
+            shown[f"layer {number}"] = network.decode(number, bits)
         figures["generated_samples"] = plot_samples(shown, run.dataset.image_shape)
     if (table := run.tables.get("generation")) is not None:
         figures["generation_scores"] = plot_generation(table, _stuck(table))
@@ -90,18 +89,20 @@ def generation(
     judge, no_judge = _judge(dataset, rng)
     floor = generated_labels.noise_floor(judge.real, samples, rng) if judge else None
     shown = []
-    rows, frequencies = [], {"data": judge.real} if judge else {}
+    rows = []
+    frequencies = {"data": judge.real} if judge else {}
 
-    inputs = [dataset.train_samples, dataset.test_samples]
+    train, test = dataset.train_samples, dataset.test_samples  # as each layer's RBM receives them
     for layer, rbm in zip(run.layers, network.rbms, strict=True):
-        draw = draw_hidden(rbm, inputs[0], samples, gibbs_steps, rng)
+        draw = draw_hidden(rbm, train, samples, gibbs_steps, rng)
         shown.append(["".join(map(str, state)) for state in draw.states[:SHOWN].astype(int)])
         row: dict[str, Any] = {"layer": layer.number, "sampler": "gibbs" if draw.probes else "exact"}
         if judge:
             frequencies[f"layer {layer.number}"], scores = _judged(network, dataset, layer, draw, judge, rng)
             row |= scores | {"label_noise_floor": floor}
-        rows.append(row | _likelihood(rbm, inputs[0], inputs[1], run.seed, ais_chains, ais_steps))
-        inputs = [pass_up(partial(network.next_states, rbm), each) for each in inputs]
+        rows.append(row | _likelihood(rbm, train, test, run.seed, ais_chains, ais_steps))
+        encode = partial(network.next_states, rbm)
+        train, test = pass_up(encode, train), pass_up(encode, test)
 
     table = pd.DataFrame(rows, columns=COLUMNS)
     records = {"generated_states": shown}
@@ -134,14 +135,16 @@ def _judge(dataset: Dataset, rng: np.random.Generator) -> tuple[Judge | None, st
 def _judged(
     network: StacksRBMs, dataset: Dataset, layer: Layer, draw: Draw, judge: Judge, rng: np.random.Generator
 ) -> tuple[np.ndarray, dict[str, float]]:
+    """How often each label occurs among a layer's drawn states, and its scores for the table `generation`."""
+
     def label(states: np.ndarray) -> tuple[np.ndarray, ...]:
+        """For (rows, units) states, passed down to the input: each row's label and the judge's confidence."""
         answers = []
         for start in range(0, len(states), CHUNK_ROWS):
             rows = network.decode(layer.number, states[start : start + CHUNK_ROWS])
-            # The classifier knows binary data as bits, not as their probabilities.
-            answers.append(
-                judge.label(rng.random(rows.shape) < rows if dataset.train_samples.is_binary else rows)
-            )
+            if dataset.train_samples.is_binary:  # the classifier knows such data as bits, not probabilities
+                rows = rng.random(rows.shape) < rows
+            answers.append(judge.label(rows))
         return tuple(map(np.concatenate, zip(*answers, strict=True)))
 
     labels, confidence = label(draw.states)
@@ -157,11 +160,15 @@ def _judged(
 def _likelihood(
     rbm: RBM, train: Samples, test: Samples, seed: int, chains: int, steps: int
 ) -> dict[str, Any]:
-    """Of the held-out rows as this RBM receives them, beside that of independent bits."""
+    """The columns on the held-out rows' log-likelihood, in bits a row: the RBM's, and independent bits'.
+
+    `train` and `test` are the rows as this RBM receives them.
+    """
     if not (train.is_binary and test.is_binary):
         return {"likelihood_method": "not_binary"}
     result = log_likelihood(rbm, test, seed, chains=chains, steps=steps)
-    rates, seen = (train.mean() * len(train) + 0.5) / (len(train) + 1), test.mean()
+    rates = (train.mean() * len(train) + 0.5) / (len(train) + 1)  # smoothed, so that none is 0 or 1
+    seen = test.mean()
     return {
         "likelihood_method": result.method,
         "log_likelihood": result.value,
@@ -172,19 +179,23 @@ def _likelihood(
 
 
 def _frequency_table(counts: dict[str, np.ndarray], dataset: Dataset) -> pd.DataFrame:
+    """The table `generated_labels`: a row for each label, and a column of shares for each source."""
     shares = {source: each / each.sum() for source, each in counts.items()}
     return pd.DataFrame({"label": dataset.label_names, **shares})
 
 
 def _best(table: pd.DataFrame) -> Any:
+    """The row of the layer whose samples are nearest to the data's label frequencies."""
     return table.loc[table["label_distance"].idxmin()]
 
 
 def _stuck(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the layers whose Gibbs chains keep the label that they start with."""
     return table[table["chain_memory"] > STUCK]
 
 
 def _label_findings(table: pd.DataFrame, judge: Judge, run: Run) -> list[str]:
+    """Sentences on which layer generates best, on the classifier, and on chains that do not mix."""
     best = _best(table)
     margin = 2 * np.hypot(table["label_distance_error"], best.label_distance_error)
     close = table["label_distance"] <= np.maximum(best.label_distance + margin, best.label_noise_floor)
@@ -214,6 +225,7 @@ def _label_findings(table: pd.DataFrame, judge: Judge, run: Run) -> list[str]:
 
 
 def _likelihood_finding(table: pd.DataFrame) -> str:
+    """How many RBMs clearly beat independent bits, with a warning where annealing has not settled."""
     known = table.dropna(subset="log_likelihood")
     if known.empty:
         return "No likelihood is given, because an RBM defines one for binary rows only."
@@ -239,4 +251,6 @@ def _likelihood_finding(table: pd.DataFrame) -> str:
 
 
 def _named(rows: pd.DataFrame) -> str:
-    return f"layer{'s' * (len(rows) > 1)} " + ", ".join(map(str, rows["layer"]))
+    """The rows' layers in words, as "layer 2" or "layers 2, 3"."""
+    noun = "layers" if len(rows) > 1 else "layer"
+    return f"{noun} {', '.join(map(str, rows['layer']))}"

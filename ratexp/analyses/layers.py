@@ -14,6 +14,7 @@ from ratexp.theory.counts import relevance, resolution, spectrum
 
 
 def layer_table(run: Run) -> pd.DataFrame:
+    """The table `layers`: each layer's width, number of states, and H[s] and H[k] in bits."""
     return pd.DataFrame(
         {
             "layer": layer.number,
@@ -27,6 +28,7 @@ def layer_table(run: Run) -> pd.DataFrame:
 
 
 def describe_layers(run: Run, curves: Sequence[Mapping[str, float]]) -> Report:
+    """The tables and figures that every run has. `curves` has a row for each layer and epoch trained."""
     layers = layer_table(run)
     distributions = pd.concat(map(_distribution, run.layers), ignore_index=True)
     tables = {"layers": layers, "distributions": distributions}
@@ -55,8 +57,9 @@ def _distribution(layer: Layer) -> pd.DataFrame:
 
 
 def _compression(layers: pd.DataFrame, samples: int) -> str:
-    ends = [
-        f"{row.states:,} state{'s' * (row.states != 1)} ({row.resolution:.2f} bits) in layer {row.layer}"
-        for row in layers.iloc[sorted({0, len(layers) - 1})].itertuples()
-    ]
+    """A sentence on the states of the first and the last row of the table `layers`."""
+    ends = []
+    for row in layers.iloc[sorted({0, len(layers) - 1})].itertuples():
+        noun = "state" if row.states == 1 else "states"
+        ends.append(f"{row.states:,} {noun} ({row.resolution:.2f} bits) in layer {row.layer}")
     return f"The {samples:,} training samples fall on {' and on '.join(ends)}."

@@ -23,17 +23,19 @@ from ratexp.theory.rivals import held_out_scores
 
 
 def _draw(run: Run, min_count: int = MIN_COUNT, **_: Any) -> dict[str, Plot]:
+    """The figures, from the run's tables `pairs`, `mu_rivals` and `mu_sensitivity`."""
     if not run.pairs:
         return {}
     pairs, rivals, sensitivity = (run.tables[name] for name in ("pairs", "mu_rivals", "mu_sensitivity"))
-    if "mu_all_ranks" not in pairs:  # stored by version 0.1
+    if "mu_all_ranks" not in pairs:  # format 1 did not store the fits over all ranks
         pairs = pairs.combine_first(bare_pair_table(run.layers, min_count))
     figures = {
         "headline": plot_headline(pairs, run.tables.get("controls"), layer_table(run)),
         **plot_talk_figures(run.pairs, pairs),
         "mu_fit": plot_mu_fit(run.pairs, pairs),
     }
-    if len(fitted := pairs["deep"][pairs["status"] == "ok"]):
+    fitted = pairs["deep"][pairs["status"] == "ok"]
+    if len(fitted):
         figures["mu_checks"] = plot_mu_checks(sensitivity[sensitivity["deep"].isin(fitted)], rivals)
     return figures
 
@@ -94,12 +96,14 @@ def mu_fit(
 
 
 def _rival_table(run: Run, pairs: pd.DataFrame, min_count: int) -> pd.DataFrame:
-    rows = [
-        {"shallow": shallow.number, "deep": deep.number, **asdict(score)}
-        for (shallow, deep), status, mu in zip(run.pairs, pairs["status"], pairs["mu"], strict=True)
-        if status == "ok"
-        for score in held_out_scores(MatchedRanks.of(shallow.counts, deep.counts, min_count), mu, deep.test)
-    ]
+    """The table `mu_rivals`: for each fitted pair, each account's held-out loss in bits."""
+    rows = []
+    for (shallow, deep), status, mu in zip(run.pairs, pairs["status"], pairs["mu"], strict=True):
+        if status != "ok":
+            continue
+        ranks = MatchedRanks.of(shallow.counts, deep.counts, min_count)
+        for score in held_out_scores(ranks, mu, deep.test):
+            rows.append({"shallow": shallow.number, "deep": deep.number, **asdict(score)})
     return pd.DataFrame(rows, columns=["shallow", "deep", "account", "loss", "excess", "error"])
 
 
@@ -125,6 +129,7 @@ def _sensitivity_table(
 
 
 def _findings(pairs: pd.DataFrame, rivals: pd.DataFrame, sensitivity: pd.DataFrame) -> list[str]:
+    """The analysis's sentences, from its three tables."""
     fitted, unfitted = pairs[pairs["status"] == "ok"], pairs[pairs["status"] != "ok"]
     findings = []
     if len(fitted):
@@ -142,7 +147,8 @@ def _findings(pairs: pd.DataFrame, rivals: pd.DataFrame, sensitivity: pd.DataFra
     if len(rivals):
         findings.append(_rival_finding(rivals))
     if len(fitted):
-        shift = (sensitivity["mu"] - sensitivity["deep"].map(fitted.set_index("deep")["mu"])).abs().max()
+        main_mu = sensitivity["deep"].map(fitted.set_index("deep")["mu"])
+        shift = (sensitivity["mu"] - main_mu).abs().max()
         moved = f"Fewer rows or another threshold move mu by up to {shift:.2f}. " if pd.notna(shift) else ""
         findings.append(moved + "A good fit alone is no evidence of learning: see analysis=controls.")
     return findings
@@ -156,6 +162,7 @@ _CAUSES = {
 
 
 def _rival_finding(rivals: pd.DataFrame) -> str:
+    """Where the escort beats all its simple rivals by two standard errors, and where one beats it so."""
     simple = rivals[~rivals["account"].isin(["escort", "own counts"])]
     wins = (simple["excess"] > 2 * simple["error"]).groupby(simple["deep"]).all()
     finding = (
@@ -169,6 +176,7 @@ def _rival_finding(rivals: pd.DataFrame) -> str:
 
 
 def _reading_findings(pairs: pd.DataFrame) -> list[str]:
+    """A sentence each for the fits on the head, over all ranks and by parent, where there are any."""
     findings = []
     if len(heads := pairs.dropna(subset="mu_head")):
         findings.append(
@@ -191,13 +199,16 @@ def _reading_findings(pairs: pd.DataFrame) -> list[str]:
 
 
 def _shares(pairs: pd.DataFrame, column: str) -> str:
+    """The range of a column of shares explained, in words, with the pair that has the most."""
     most = f"{pairs[column].max():.0%} of the change"
     if len(pairs) == 1:
         return f"{most} in {_named(pairs)}"
-    return f"{pairs[column].min():.0%} to {most}, the most in {_named(pairs.loc[[pairs[column].idxmax()]])}"
+    best = pairs.loc[[pairs[column].idxmax()]]
+    return f"{pairs[column].min():.0%} to {most}, the most in {_named(best)}"
 
 
 def _verdicts(pairs: pd.DataFrame, reading: str = "") -> str:
+    """Each verdict with its pairs, in words. `reading` is the suffix of the columns, such as "_head"."""
     return "; ".join(
         f"{word} for {_named(group, f'mu{reading}')}".replace("cannot tell", "cannot be judged")
         for word, group in pairs.groupby(f"verdict{reading}", sort=False)
@@ -205,6 +216,8 @@ def _verdicts(pairs: pd.DataFrame, reading: str = "") -> str:
 
 
 def _named(pairs: pd.DataFrame, mu_column: str | None = None) -> str:
+    """The pairs as "layers 1→2, 2→3", each with its mu from `mu_column` if that is given."""
+
     def name(pair: pd.Series) -> str:
         return f"{pair['shallow']}→{pair['deep']}" + (f" (mu = {pair[mu_column]:.2f})" if mu_column else "")
 

@@ -56,10 +56,8 @@ def pair_row(
     shallow: Layer, deep: Layer, seed: int, min_count: int, resamples: int = RESAMPLES
 ) -> dict[str, Any]:
     """All that is known of one pair, by the names of its columns."""
-    states, options = (
-        (shallow.train, deep.train),
-        {"seed": seed, "min_count": min_count, "resamples": resamples},
-    )
+    states = (shallow.train, deep.train)
+    options = {"seed": seed, "min_count": min_count, "resamples": resamples}
     fit = fit_mu_paired(*states, **options)
     row = asdict(fit) | _judged(fit, "") | _over_all_ranks(shallow, deep)
     row |= _judged(fit_by_parent(*states, **options), "_by_parent")
@@ -80,13 +78,16 @@ def typed_table(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> pd.Da
 
 
 def _over_all_ranks(shallow: Layer, deep: Layer) -> dict[str, Any]:
+    """A pair's layer numbers and its fit over all ranks, by the names of their columns."""
     fit = fit_all_ranks(shallow.counts, deep.counts)
     numbers = {"shallow": shallow.number, "deep": deep.number}
     return numbers | {"mu_all_ranks": fit.mu, "explained_all_ranks": fit.explained}
 
 
 def _judged(fit: MuFit | ParentFit, reading: str) -> dict[str, Any]:
-    (low, high), (word, reason) = fit.interval or (None, None), verdict(fit)
+    """A fit's mu, interval, share explained and verdict, in columns with the suffix `reading`."""
+    low, high = fit.interval or (None, None)
+    word, reason = verdict(fit)
     return {
         f"mu{reading}": fit.mu,
         f"mu{reading}_low": low,

@@ -43,8 +43,8 @@ def _write_curve(path: Path, q: np.ndarray, best: Rationalization) -> None:
         write_csv(path, curve[["entropy", "distortion", "mu", "price"]])
         return
 
-    from ratexp.plots.rationalization import curve_figure  # matplotlib is slow to import
-    from ratexp.plots.style import paper_style
+    from ratexp.plots.style import paper_style  # matplotlib is slow to import
+    from ratexp.plots.tradeoff import curve_figure
 
     with paper_style(), atomic(path) as partial:
         curve_figure(curve, best).savefig(partial)
@@ -80,6 +80,7 @@ def describe(table: pd.DataFrame, best: Rationalization) -> str:
 
 
 def _outcome_lines(table: pd.DataFrame) -> list[str]:
+    """The first rows of `outcome_table` as aligned lines of text, under a line of headings."""
     shown = table.head(SHOWN_OUTCOMES)
     width = min(max(map(len, ["outcome", *shown["outcome"]])), 48)
     lines = [f"{'outcome':<{width}}  {'q':>9}  {'p':>9}  code word"]
@@ -92,10 +93,12 @@ def _outcome_lines(table: pd.DataFrame) -> list[str]:
 
 
 def _probability(value: float) -> str:
+    """In nine characters, with an exponent where six decimals would show too little."""
     return f"{value:9.2e}" if 0 < value < 1e-4 else f"{value:9.6f}"
 
 
 def _remarks(table: pd.DataFrame, best: Rationalization) -> list[str]:
+    """Sentences on ties, and on the outcomes that the explanation all but drops."""
     if best.mu == 1:
         return ["Within this budget the explanation is the decision process itself, so nothing changes."]
     remarks = []

@@ -60,7 +60,8 @@ def relevance(run: Run, k_min: PositiveInt | None = None, k_max: PositiveInt | N
     curves = {"upper bound": (grid, bound), "random": baseline}
     spectra = [_spectrum(layer, fit, k_max) for layer, fit in zip(run.layers, fits.iloc, strict=True)]
 
-    zipf, peak = nearest_to_zipf(fits), table.loc[table["relevance"].idxmax()]
+    zipf = nearest_to_zipf(fits)
+    peak = table.loc[table["relevance"].idxmax()]
     return Report(
         metrics={"most_relevant_layer": peak["layer"]} | ({"zipf_layer": zipf} if zipf else {}),
         tables={"relevance": table},
@@ -75,6 +76,7 @@ def relevance(run: Run, k_min: PositiveInt | None = None, k_max: PositiveInt | N
 def power_law_table(
     layers: Sequence[Layer], k_min: int | None = None, k_max: int | None = None
 ) -> pd.DataFrame:
+    """A row for each layer, with its power law's status in `power_law` and the estimates or NaN."""
     fits = pd.DataFrame([vars(fit_power_law(layer.counts, k_min, k_max)) for layer in layers])
     table = pd.DataFrame({"layer": [layer.number for layer in layers], "power_law": fits["status"]})
     return table.join(fits[list(_FIT_COLUMNS)].astype(float).rename(columns=_FIT_COLUMNS))
@@ -87,6 +89,7 @@ def nearest_to_zipf(fits: pd.DataFrame) -> int | None:
 
 
 def _entropies(layer: Layer, baseline: tuple[np.ndarray, np.ndarray]) -> dict[str, float]:
+    """A layer's H[s] and H[k], with the bound and the random `baseline` at that H[s], all in bits."""
     bits = counts.resolution(layer.counts)
     return {
         "layer": layer.number,
@@ -103,7 +106,8 @@ def _spectrum(layer: Layer, fit: pd.Series, k_max: int | None) -> pd.DataFrame:
     first, last, sizes = edges[:-1], edges[1:] - 1, np.diff(edges)
     fitted = np.full(len(sizes), math.nan)
     if fit["power_law"] == "ok":
-        alpha, k_min, end = fit["alpha"], int(fit["k_min"]), k_max or math.inf
+        alpha, k_min = fit["alpha"], int(fit["k_min"])
+        end = k_max or math.inf
         covered = (first >= k_min) & (last <= end)
         shares = [power_sum(alpha, k, 2 * k - 1) * (k / k_min) ** -alpha for k in first[covered]]
         fitted[covered] = fit["tail_states"] * np.array(shares) / power_sum(alpha, k_min, end)
@@ -114,6 +118,7 @@ def _spectrum(layer: Layer, fit: pd.Series, k_max: int | None) -> pd.DataFrame:
 
 
 def _peak_finding(peak: pd.Series) -> str:
+    """A sentence on the layer with the most relevance, given its row of the table."""
     if not peak["relevance"]:
         return "No layer has any relevance: within each, all states are equally common."
     return (
@@ -124,13 +129,16 @@ def _peak_finding(peak: pd.Series) -> str:
 
 
 def _zipf_finding(fits: pd.DataFrame, zipf: int | None) -> str:
+    """A sentence on the layer `zipf`, whose exponent is nearest to 2, and on any that tie with it."""
     if zipf is None:
         return (
             f"No layer can be compared with Zipf's law: a fit needs {MIN_STATES} states of {MIN_SIZES} "
             "different sizes, with fewer states at the larger sizes."
         )
     by_layer = fits.set_index("layer")
-    gaps, errors, best = (by_layer["alpha"] - ZIPF).abs(), by_layer["alpha_error"], by_layer.loc[zipf]
+    gaps = (by_layer["alpha"] - ZIPF).abs()
+    errors = by_layer["alpha_error"]
+    best = by_layer.loc[zipf]
     fit = (
         f"alpha = {best['alpha']:.2f} ± {best['alpha_error']:.2f} "
         f"on the {best['tail_states']:,.0f} states with k ≥ {best['k_min']:.0f}"

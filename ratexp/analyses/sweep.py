@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,12 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ratexp.analyses.equal_bits import best_within_budgets
 from ratexp.analyses.pairs import DESCRIPTIONS
 from ratexp.contracts import Plot, Report
 from ratexp.plots import sweep as plots
 from ratexp.plots.headline import plot_headline
-from ratexp.plots.settings import legend_names, setting_names
+from ratexp.plots.sweep import legend_names, setting_names
 
 READINGS = (*DESCRIPTIONS, "mu_head", "explained_head")
 AVERAGED = (
@@ -37,6 +37,8 @@ AVERAGED = (
 CONTROLLED = ("mu", "explained", *READINGS, "above_curve", "label_information")
 _NAMED_SETTINGS = 5
 _DIGITS = 12  # what lies beyond is rounding noise, which a figure would blow up to its full height
+_MOST_BUDGETS = 10
+_ROUNDING = 1e-9  # bits by which a layer may pass a budget
 LABEL_COSTS = ("resolution", "fidelity", "reconstruction", "mu", "above_curve")
 
 
@@ -46,7 +48,8 @@ def compare_jobs(summary: pd.DataFrame, keys: Sequence[str], controls: pd.DataFr
     # A sweeper may repeat a trial, which is no further evidence.
     summary = summary.drop_duplicates([*keys, "layer"])
     summary = summary.assign(setting=setting_names(summary, varied))
-    tables = {"means": (means := _mean_and_spread(summary, ["setting", "layer"], AVERAGED))}
+    means = _mean_and_spread(summary, ["setting", "layer"], AVERAGED)
+    tables = {"means": means}
     findings = [*_rule_findings(means), _mu_finding(summary, means)]
     if "verdict" in summary and summary["verdict"].notna().any():
         counts = summary["verdict"].value_counts()
@@ -74,11 +77,17 @@ def _figures(
     keys: Sequence[str],
     controls: pd.DataFrame | None,
 ) -> dict[str, Plot]:
-    """Legends get short names for the settings, and the figures' tables keep the full ones."""
+    """Every figure that the sweep's tables allow, by name.
+
+    Legends get short names for the settings, and the figures' tables keep the full ones.
+    """
     names = legend_names(summary, [key for key in keys if key != "seed"])
     short = {name: _renamed(table, names) for name, table in tables.items()}
-    means, summary, figures = short["means"], _renamed(summary, names), {}
-    are_few, differ = len(names) <= plots.MAX_CONTROL_ROWS, _architectures_differ(summary, keys)
+    means = short["means"]
+    summary = _renamed(summary, names)
+    are_few = len(names) <= plots.MAX_CONTROL_ROWS
+    differ = _architectures_differ(summary, keys)
+    figures = {}
     if {"rule_bits", "conditions", "rule_fidelity"} <= set(means):
         figures["rule_fidelity"] = plots.rule_fidelity_plot(means)
     if {"bits", "fidelity"} <= set(means):
@@ -108,26 +117,35 @@ def _figures(
 
 
 def _renamed(table: Any, names: Mapping[str, str]) -> pd.DataFrame:
+    """The table with its column `setting`, if it has one, translated by `names`."""
     return table.assign(setting=table["setting"].map(names)) if "setting" in table else table
 
 
 def _equal_bits(summary: pd.DataFrame, keys: Sequence[str], means: pd.DataFrame) -> pd.DataFrame | None:
-    """Compare the printed rules where there are any, and else the states."""
-    for bits, score, *more in (("rule_bits", "rule_fidelity", "conditions"), ("bits", "fidelity")):
-        if {bits, score} <= set(means):
-            picks = best_within_budgets(summary, ["setting", *keys], bits, score)
-            table = _mean_and_spread(picks, ["max_bits", "setting"], [score, bits, *more])
-            groups = picks.reindex(columns=["max_bits", "setting", "interpolated", f"{score}_se"])
-            extra = groups.groupby(["max_bits", "setting"], sort=False).mean().reset_index(drop=True)
-            # Seeds share their held-out rows, so that more of them do not shrink those rows' error.
-            between_seeds = table[f"{score}_sd"].fillna(0) / np.sqrt(table["jobs"])
-            table.insert(4, f"{score}_se", np.hypot(extra[f"{score}_se"].astype(float), between_seeds))
-            table = table.drop(columns="holding", errors="ignore").assign(interpolated=extra["interpolated"])
-            return table.sort_values(["max_bits", score], ascending=[True, False], ignore_index=True)
-    return None
+    """The table `equal_bits`: the settings within each budget, since more bits make the task easier.
+
+    It compares the printed rules where there are any, and else the states. With neither it is None.
+    """
+    if {"rule_bits", "rule_fidelity"} <= set(means):
+        bits, score, further = "rule_bits", "rule_fidelity", ["conditions"]
+    elif {"bits", "fidelity"} <= set(means):
+        bits, score, further = "bits", "fidelity", []
+    else:
+        return None
+    by, error = ["max_bits", "setting"], f"{score}_se"
+    picks = _best_within_budgets(summary, ["setting", *keys], bits, score)
+    table = _mean_and_spread(picks, by, [score, bits, *further])
+    extra = picks.reindex(columns=[*by, "interpolated", error])
+    extra = extra.groupby(by, sort=False).mean().reset_index(drop=True)
+    # Seeds share their held-out rows, so that more of them do not shrink those rows' error.
+    between_seeds = table[f"{score}_sd"].fillna(0) / np.sqrt(table["jobs"])
+    table.insert(4, error, np.hypot(extra[error].astype(float), between_seeds))
+    table = table.drop(columns="holding", errors="ignore").assign(interpolated=extra["interpolated"])
+    return table.sort_values(["max_bits", score], ascending=[True, False], ignore_index=True)
 
 
 def _architectures_differ(summary: pd.DataFrame, keys: Sequence[str]) -> bool:
+    """Whether any two jobs differ in their layers' widths."""
     return bool(keys) and summary.groupby(list(keys), dropna=False)["width"].agg(tuple).nunique() > 1
 
 
@@ -177,6 +195,7 @@ def _mean_and_spread(table: pd.DataFrame, by: list[str], columns: Sequence[str])
 
 
 def _mu_finding(summary: pd.DataFrame, means: pd.DataFrame) -> str:
+    """How many pairs are fitted, the range of their mu, and how far it moves between seeds."""
     pairs, mu = summary["status"].dropna(), summary["mu"].dropna()
     if mu.empty:
         return f"None of the {len(pairs)} pairs of layers can be fitted, so the sweep gives no mu."
@@ -192,6 +211,7 @@ def _mu_finding(summary: pd.DataFrame, means: pd.DataFrame) -> str:
 
 
 def _rule_findings(means: pd.DataFrame) -> list[str]:
+    """A sentence on each of the best settings' most faithful rules, if the jobs made rules."""
     if not {"rule_bits", "conditions", "rule_fidelity"} <= set(means):
         return []
     scored = means.dropna(subset="rule_fidelity").sort_values("rule_fidelity", ascending=False)
@@ -224,6 +244,7 @@ def _label_cost(summary: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
 
 
 def _label_cost_finding(cost: pd.DataFrame) -> str:
+    """A sentence on the range of the differences in the table `label_cost`."""
     finding = (
         "From dbn to supervised_dbn, each with its own options, a layer's bits change by "
         f"{cost['resolution'].min():+z.2f} to {cost['resolution'].max():+z.2f}"
@@ -233,3 +254,44 @@ def _label_cost_finding(cost: pd.DataFrame) -> str:
             f" and its held-out fidelity by {cost['fidelity'].min():+z.3f} to {cost['fidelity'].max():+z.3f}"
         )
     return finding + "."
+
+
+def _best_within_budgets(summary: pd.DataFrame, jobs: list[str], bits: str, score: str) -> pd.DataFrame:
+    """For each budget `max_bits` and each job, the row of its best layer within the budget.
+
+    `jobs` are the columns that tell jobs apart. A budget that changes no job's choice is left out.
+    `interpolated` is the score at exactly the budget, between the job's layers.
+    """
+    layers = summary.dropna(subset=[bits, score]).astype({bits: float, score: float})
+    layers = layers.sort_values([bits, score], ascending=[True, False], ignore_index=True)
+    frontiers = []  # for each job, the layers that score better than all with fewer bits
+    for _, rows in layers.groupby(jobs, sort=False, dropna=False):
+        best_so_far = rows[score].cummax().shift(fill_value=-1)
+        frontiers.append(rows[rows[score] > best_so_far])
+
+    picks, chosen_before = [], None
+    for budget in _budgets(layers.groupby("setting")[bits].agg(["min", "max"])):
+        chosen, interpolated = [], []
+        for frontier in frontiers:
+            within = frontier.index[frontier[bits] <= budget + _ROUNDING]
+            if len(within):
+                chosen.append(within[-1])
+                interpolated.append(np.interp(budget, frontier[bits], frontier[score]))
+        if chosen != chosen_before:
+            picks.append(layers.loc[chosen].assign(max_bits=budget, interpolated=interpolated))
+        chosen_before = chosen
+    return pd.concat(picks, ignore_index=True)
+
+
+def _budgets(spans: pd.DataFrame) -> np.ndarray:
+    """Round numbers of bits, until every setting has come in and only one has longer explanations left.
+
+    `spans` has each setting's `min` and `max` bits. The step is half a bit, doubled until few budgets remain.
+    """
+    least = spans["min"].min()
+    second_longest = spans["max"].nlargest(2).iloc[-1]
+    most = max(second_longest, spans["min"].max())
+    doublings = math.ceil(math.log2(max(1, (most - least) / (0.5 * _MOST_BUDGETS))))
+    step = 0.5 * 2**doublings
+    first, last = (max(1, math.ceil((end - _ROUNDING) / step)) for end in (least, most))
+    return step * np.arange(first, last + 1)

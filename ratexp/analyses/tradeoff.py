@@ -89,11 +89,11 @@ def _place(shallow: Layer, deep: Layer, min_count: int) -> tuple[np.ndarray, dic
 
 
 def _finding(fitted: pd.DataFrame) -> str:
+    """A sentence on which of the fitted pairs lie nearest to their curve and farthest from it."""
     if fitted.empty:
         return "No pair of layers has the status ok, so no distance above the trade-off curve is given."
-    nearest, farthest = (
-        fitted.loc[index] for index in (fitted["above_curve"].idxmin(), fitted["above_curve"].idxmax())
-    )
+    nearest = fitted.loc[fitted["above_curve"].idxmin()]
+    farthest = fitted.loc[fitted["above_curve"].idxmax()]
     finding = (
         f"Layer {nearest.deep} distorts layer {nearest.shallow} by {nearest.distortion:.3f} bits, which is "
         f"{nearest.above_curve:z.3f} more than the best explanation of the same entropy would"

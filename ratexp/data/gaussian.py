@@ -14,6 +14,7 @@ from ratexp.contracts import Dataset
 from ratexp.data.generated import check_size, draw_rows
 
 _REFERENCE_ROWS = 200_000
+# Each is an f(x), from features of shape (rows, 4 or more) to a number for each row.
 _RULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "linear": lambda x: x[:, :4] @ np.array([4, 3, 2, 1]),
     "additive": lambda x: np.sin(x[:, 0]) + np.abs(x[:, 1]) + x[:, 2] ** 2 + np.exp(-x[:, 3]),
@@ -72,6 +73,7 @@ def gaussian_decisions(
     check_size(samples + test_samples, width)
 
     def draw_features(count: int, columns: int, rng: np.random.Generator) -> np.ndarray:
+        """An array of shape (count, columns). A part that a row's columns share makes their correlation."""
         shared = math.sqrt(rho) * rng.normal(size=(count, 1))
         if mixture:
             shared += rng.choice([-1, 1], size=(count, 1))
@@ -83,6 +85,7 @@ def gaussian_decisions(
     cuts = _quantiles(np.arange(1, thresholds + 1) / (thresholds + 1), mixture)
 
     def draw(count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """So many rows' bits, of shape (count, width), and their decisions."""
         x = draw_features(count, features, rng)
         decision = _RULES[rule](x) - centre + noise * rng.normal(size=count) >= 0
         return (x[:, :, None] > cuts).reshape(count, width), decision

@@ -15,6 +15,7 @@ _BLOCK_BITS = 2**21
 
 
 def check_size(rows: int, width: int) -> None:
+    """Refuse to make so many rows of `width` bits if they pass MAX_ROWS or MAX_BITS."""
     if rows > MAX_ROWS or rows * width > MAX_BITS:
         raise InputError(
             f"{rows:,} rows of {width:,} bits are past the limit of {MAX_ROWS:,} rows and {MAX_BITS:,} bits "

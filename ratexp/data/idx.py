@@ -54,6 +54,7 @@ def read_idx(path: Path, dimensions: int) -> IdxFile:
 
 
 def _shape(path: Path, header: bytes, dimensions: int) -> tuple[int, ...]:
+    """The array's shape, from a header of four magic bytes and four more for each dimension."""
     magic = _UNSIGNED_BYTES + bytes([dimensions])
     if not magic.startswith(header[:4]):
         raise _damaged(path, f"is not an IDX file of bytes with {dimensions} dimension(s)")

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import os
+import socket
+import sys
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
+from http.client import HTTPException
 from pathlib import Path
 from typing import Annotated
 
@@ -14,12 +18,11 @@ from pydantic import Field, PositiveInt
 
 from ratexp.contracts import Dataset, Samples
 from ratexp.contracts.samples import CHUNK_ROWS
-from ratexp.data.download import download
 from ratexp.data.idx import IdxFile, read_idx
 from ratexp.errors import InputError, MissingData, RatexpError
 
 GreyLevel = Annotated[int, Field(ge=0, le=254)]
-Mirror = Annotated[str, Field(pattern=r"^https?://")]
+MirrorUrl = Annotated[str, Field(pattern=r"^https?://")]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 
 FILES = (
@@ -82,7 +85,7 @@ def mnist(
     root: str | Path | None = None,
     samples: PositiveInt | None = None,
     threshold: GreyLevel | None = 127,
-    mirror: Mirror | None = None,
+    mirror: MirrorUrl | None = None,
     timeout: Seconds = 20,
 ) -> Dataset:
     """Handwritten digits (LeCun, Cortes and Burges).
@@ -117,7 +120,7 @@ def fashion_mnist(
     root: str | Path | None = None,
     samples: PositiveInt | None = None,
     threshold: GreyLevel | None = 127,
-    mirror: Mirror | None = None,
+    mirror: MirrorUrl | None = None,
     timeout: Seconds = 20,
 ) -> Dataset:
     """Pictures of clothes (Xiao, Rasul and Vollgraf).
@@ -140,6 +143,10 @@ def fashion_mnist(
 
 
 def _files(wanted: ImageSet, root: str | Path | None, mirror: str | None, timeout: float) -> list[IdxFile]:
+    """The set's four files, in the order of FILES, from the folder at or under `root` that has the most.
+
+    What is missing is downloaded, unless the files that are there are the user's own.
+    """
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "ratexp")
     base = Path(root or cache).expanduser().absolute()
     raw = base / wanted.folder / "raw"
@@ -168,6 +175,7 @@ def _present(folder: Path) -> dict[str, Path]:
 
 
 def _read(wanted: ImageSet, name: str, path: Path) -> IdxFile:
+    """Read the one of FILES with this name, unless its checksum shows it to be another known file."""
     file = read_idx(path, dimensions=3 if "images" in name else 1)
     for known in (MNIST, FASHION_MNIST):
         if file.md5 not in known.md5s:
@@ -188,7 +196,7 @@ def _fetch(wanted: ImageSet, raw: Path, mirror: str | None, timeout: float) -> N
         raw.mkdir(parents=True, exist_ok=True)
         with FileLock(raw.parent / "download.lock"), tempfile.TemporaryDirectory(dir=raw.parent) as staging:
             archives = {name: Path(staging, name + ".gz") for name in FILES if name not in _present(raw)}
-            download(wanted.folder, archives.values(), mirror, timeout)  # none, if another process was first
+            _download(wanted.folder, archives.values(), mirror, timeout)  # none, if another process was first
             for name, path in archives.items():
                 _read(wanted, name, path)
             for path in archives.values():
@@ -202,6 +210,7 @@ def _fetch(wanted: ImageSet, raw: Path, mirror: str | None, timeout: float) -> N
 
 
 def _dataset(wanted: ImageSet, files: list[IdxFile], samples: int | None, threshold: int | None) -> Dataset:
+    """The four files as a data set of the first `samples` training images, once they are seen to match."""
     for images, labels in (files[:2], files[2:]):
         if len(images.values) != len(labels.values):
             raise InputError(
@@ -230,7 +239,35 @@ def _dataset(wanted: ImageSet, files: list[IdxFile], samples: int | None, thresh
 
 
 def _pixels(images: np.ndarray, threshold: int | None) -> Samples:
+    """Bytes of shape (images, height, width) as flat rows: bits above `threshold`, or greys in [0, 1]."""
     rows = images.reshape(len(images), -1)
     if threshold is None:
         return Samples.of(rows / np.float32(255))
     return Samples.from_bits(rows[at : at + CHUNK_ROWS] > threshold for at in range(0, len(rows), CHUNK_ROWS))
+
+
+def _download(name: str, archives: Iterable[Path], mirror: str | None, timeout: float) -> None:
+    """Fetch archives of `torchvision.datasets.<name>` to the given paths, which bear their names.
+
+    Those from torchvision's own mirrors must match its checksums. Another mirror may have packed them anew.
+    """
+    usual_timeout = socket.getdefaulttimeout()
+    for path in archives:
+        from torchvision import datasets  # it loads torch, so only once there is something to fetch
+
+        source = getattr(datasets, name)
+        checksum = None if mirror else dict(source.resources)[path.name]
+        failures = []
+        for base in [mirror] if mirror else source.mirrors:
+            url = f"{base.rstrip('/')}/{path.name}"
+            print(f"Downloading {url}", file=sys.stderr)
+            socket.setdefaulttimeout(timeout)  # torchvision's download takes none
+            try:
+                datasets.utils.download_url(url, path.parent, path.name, checksum)
+                break
+            except (OSError, RuntimeError, HTTPException, ValueError) as error:
+                failures.append(f"{url}: {error}")
+            finally:
+                socket.setdefaulttimeout(usual_timeout)
+        else:
+            raise MissingData("; ".join(failures))

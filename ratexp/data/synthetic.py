@@ -66,6 +66,7 @@ def hierarchy(
     leaves_per_label = len(leaves) // branching[0]
 
     def draw(count: int, stream: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """So many rows, of shape (count, bits), and their labels."""
         leaf = np.searchsorted(cumulative_weights, stream.random(count) * cumulative_weights[-1])
         return _flipped(leaves[leaf], noise, stream), leaf // leaves_per_label
 
@@ -76,10 +77,12 @@ def hierarchy(
 
 
 def _flipped(rows: np.ndarray, rate: float, rng: np.random.Generator) -> np.ndarray:
+    """A copy of the bools in which each is flipped with the chance `rate`."""
     return rows ^ (rng.random(rows.shape, dtype=np.float32) < rate)
 
 
 def _check_tree(bits: int, branching: Sequence[int], flip_rates: Sequence[float]) -> None:
+    """Refuse a tree whose two lists differ in length, or whose leaves would pass MAX_PROTOTYPE_BITS."""
     if not branching or len(branching) != len(flip_rates):
         raise InputError(
             "data.branching and data.flip_rates need one entry for each level of the tree, at least one, "

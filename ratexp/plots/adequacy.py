@@ -10,8 +10,13 @@ from ratexp.plots.style import BLUE, GREY, VERMILION, panels
 
 
 def adequacy_plot(table: pd.DataFrame, target: float, guess: float, label_bits: float) -> Plot:
+    """Label information and fidelity against bits and, if there are rules, against their conditions.
+
+    `table` is the table `adequacy`. `target` and `guess` are the fidelities that get a line: the one asked
+    for and the commonest label's. `label_bits` is the label's entropy, which no layer can pass.
+    """
     has_rules = bool(table["rule_fidelity"].notna().any())
-    figure, (information, fidelity, *reading) = panels(2 + has_rules)
+    figure, (information, fidelity, *reading) = panels(3 if has_rules else 2)
 
     corner = [0, label_bits, max(table["bits"].max(), label_bits)]
     information.plot(corner, [0, label_bits, label_bits], ":", color=GREY, label="most possible")
@@ -52,6 +57,7 @@ def adequacy_plot(table: pd.DataFrame, target: float, guess: float, label_bits: 
 
 
 def _draw_rules(axes: Axes, table: pd.DataFrame, cost: str) -> None:
+    """The printed rules' fidelity, with one standard error, against the table's column `cost`."""
     rows = table.sort_values(cost)
     axes.errorbar(
         rows[cost],

@@ -36,6 +36,7 @@ def control_look(name: object) -> tuple[float, dict[str, Any]]:
 
 
 def plot_controls(table: pd.DataFrame) -> Plot:
+    """From the table `controls`, a panel for each measure, with a line for each control."""
     columns = [column for column in _PANELS if table[column].notna().any()]
     figure, all_axes = panels(len(columns), size=(2.9, 2.5))
     for column, axes in zip(columns, all_axes, strict=True):

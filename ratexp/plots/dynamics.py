@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import pandas as pd
@@ -21,6 +22,7 @@ _MOST_TICKS = 10
 
 
 def plot_dynamics(table: pd.DataFrame, widths: Mapping[int, int]) -> Plot:
+    """The table `dynamics` against the epoch. `widths` gives each layer's width by its number."""
     names = {layer: f"layer {layer}, width {width}" for layer, width in widths.items()}
     return Plot(
         measures_against(table, "epoch", "epochs trained", names),
@@ -33,13 +35,15 @@ def plot_dynamics(table: pd.DataFrame, widths: Mapping[int, int]) -> Plot:
 def measures_against(table: pd.DataFrame, column: str, label: str, names: Mapping[int, str]) -> Figure:
     """A panel for each measure, against a column of whole numbers from 0. `names` labels the layers."""
     figure, all_axes = panels(len(_MEASURES), size=(3.1, 2.9))
-    colours, values = layer_colours(list(names)), sorted(set(table[column]))
+    colours = layer_colours(list(names))
+    values = sorted(set(table[column]))
+    ticks = values[:: math.ceil(len(values) / _MOST_TICKS)]
     for (measure, title), axes in zip(_MEASURES.items(), all_axes, strict=True):
         for layer, rows in table.groupby("layer"):
             axes.plot(rows[column], rows[measure], "o-", color=colours[layer], label=as_text(names[layer]))
         axes.set_xscale("symlog", linthresh=1, linscale=0.3)
         axes.set(xlabel=label, ylabel=title)
-        axes.set_xticks(ticks := values[:: -(-len(values) // _MOST_TICKS)], map(str, ticks))
+        axes.set_xticks(ticks, map(str, ticks))
         axes.xaxis.set_minor_locator(NullLocator())
     mu_axes = all_axes[-1]
     mu_axes.set_xlim(all_axes[0].get_xlim())

@@ -15,6 +15,7 @@ from ratexp.plots.style import BLUE, GREY, VERMILION, panels
 
 
 def plot_samples(generated: Mapping[str, np.ndarray], image_shape: Sequence[int] | None) -> Plot:
+    """A band of samples for each source. Each array is (samples, features), with values in [0, 1]."""
     values = {source: pd.DataFrame(rows.round(3)) for source, rows in generated.items()}
     return Plot(
         mosaic(generated, image_shape, "independent samples"),
@@ -24,8 +25,9 @@ def plot_samples(generated: Mapping[str, np.ndarray], image_shape: Sequence[int]
 
 
 def plot_generation(table: pd.DataFrame, stuck: pd.DataFrame) -> Plot:
+    """The table `generation` by layer. `stuck` has its rows whose Gibbs chains do not mix."""
     has_labels = table["label_distance"].notna().any()
-    figure, all_axes = panels(1 + has_labels, size=(3.4, 3.3))
+    figure, all_axes = panels(2 if has_labels else 1, size=(3.4, 3.3))
     _draw_likelihoods(all_axes[-1], table)
     if has_labels:
         _draw_distances(all_axes[0], table, stuck)
@@ -42,6 +44,7 @@ def plot_generation(table: pd.DataFrame, stuck: pd.DataFrame) -> Plot:
 
 
 def _draw_distances(axes: Axes, table: pd.DataFrame, stuck: pd.DataFrame) -> None:
+    """Each layer's label distance with two standard errors, over the band that sampling noise gives."""
     layer = table["layer"]
     axes.errorbar(
         layer,
@@ -64,6 +67,7 @@ def _draw_distances(axes: Axes, table: pd.DataFrame, stuck: pd.DataFrame) -> Non
 
 
 def _draw_likelihoods(axes: Axes, table: pd.DataFrame) -> None:
+    """Each RBM's held-out log-likelihood less that of independent bits, in bits a row."""
     layer, independent = table["layer"], table["log_likelihood_independent"]
     gain = table["log_likelihood"] - independent
     axes.errorbar(

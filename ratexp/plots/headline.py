@@ -34,7 +34,7 @@ _REMARKS = {
     _HEAD: "A pale point rests on the head of an undersampled pair.",
     _FLATTER: "A cross marks a mu below 1, which is no compression however well it fits.",
 }
-_Draw = Callable[..., None]
+_Draw = Callable[..., None]  # draw(axes, x, rows, column, **look), which also notes the look for the legend
 
 
 def plot_headline(pairs: pd.DataFrame, controls: pd.DataFrame | None, layers: pd.DataFrame) -> Plot:
@@ -46,7 +46,8 @@ def plot_headline(pairs: pd.DataFrame, controls: pd.DataFrame | None, layers: pd
     if controls is not None and {"control", "deep"} <= set(controls):
         fits = pd.concat([fits, controls[controls["control"] != "trained"]], ignore_index=True)
     means = _means(fits)
-    settings, jobs = list(means.groupby("setting", sort=False)), JobCounts(means, SHARES)
+    settings = list(means.groupby("setting", sort=False))
+    jobs = JobCounts(means, SHARES)
     figure, all_axes = panels(3 * len(settings), 3, size=(2.5, 2.3))
     keys: dict[str, Line2D] = {}
 
@@ -67,7 +68,8 @@ def plot_headline(pairs: pd.DataFrame, controls: pd.DataFrame | None, layers: pd
             axes.tick_params(labelleft=axes is row_of_axes[0])
         row_of_axes[0].set_ylabel("share explained")
     if keys.keys() - {"trained"}:
-        figure.set_figheight(figure.get_figheight() + 0.2 + 0.2 * (len(keys) > 4))
+        second_row = 0.2 if len(keys) > 4 else 0  # inches, as for the legend's first row
+        figure.set_figheight(figure.get_figheight() + 0.2 + second_row)
         names = sorted(keys, key=lambda name: (not name.startswith("trained"), name))
         figure.legend([keys[name] for name in names], names, loc="outside lower center", ncols=4)
     jobs.add_key(figure)
@@ -76,24 +78,23 @@ def plot_headline(pairs: pd.DataFrame, controls: pd.DataFrame | None, layers: pd
 
 
 def _means(fits: pd.DataFrame) -> pd.DataFrame:
+    """A row for each `setting`, `control` and `deep` layer, with the jobs' mean of each share and mu.
+
+    A column that ends in `_sd` has their standard deviation, and one in `_jobs` how many jobs have a value.
+    """
     shares = fits.reindex(columns=[*SHARES, *MUS.values()]).astype(float)
     # A layer that copies the one below has an `explained` of 1 by convention, which is no evidence.
     copied = shares["explained_all_ranks"].isna() & (shares["explained"] == 1)
     shares["explained"] = shares["explained"].mask(copied)
-    groups = shares.groupby(
-        [
-            fits.get("setting", pd.Series("", fits.index, name="setting")),
-            fits["control"],
-            fits["deep"].astype(int),
-        ],
-        sort=False,
-    )
-    return (
-        groups.mean().join([groups.std().add_suffix("_sd"), groups.count().add_suffix("_jobs")]).reset_index()
-    )
+    setting = fits.get("setting", pd.Series("", fits.index, name="setting"))
+    groups = shares.groupby([setting, fits["control"], fits["deep"].astype(int)], sort=False)
+    spreads = groups.std().add_suffix("_sd")
+    jobs = groups.count().add_suffix("_jobs")
+    return groups.mean().join([spreads, jobs]).reset_index()
 
 
 def _draw_reading(axes: Axes, means: pd.DataFrame, share: str, draw: _Draw) -> None:
+    """One panel: the column `share` of one setting's `_means`, with a line for each control."""
     for control, rows in means.groupby("control", sort=False):
         beside, look = control_look(control)
         if control == "trained":
@@ -113,6 +114,7 @@ def _draw_reading(axes: Axes, means: pd.DataFrame, share: str, draw: _Draw) -> N
 
 
 def _draw_trained(axes: Axes, rows: pd.DataFrame, share: str, draw: _Draw, look: dict[str, Any]) -> None:
+    """The trained model's column `share`, with a cross on each point whose mu is below 1."""
     if rows[share].notna().any():
         draw(axes, rows["deep"], rows, share, **look)
     if len(flatter := rows[rows[MUS[share]] < 1].dropna(subset=share)):

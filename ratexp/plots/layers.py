@@ -41,11 +41,13 @@ def layer_key(figure: Figure, layers: Sequence[int], keys: Sequence[Artist] = ()
 
 
 def _layer_scale(layers: Sequence[int]) -> Normalize:
+    """Maps a layer's number to its place, from 0 to 1, on the colour map."""
     first, last = min(layers), max(layers)
     return Normalize(first, last + 0.15 * max(last - first, 1))  # the palest yellow vanishes on white
 
 
 def distributions_plot(distributions: pd.DataFrame, layers: pd.DataFrame) -> Plot:
+    """Each layer's probabilities by rank, from the tables `distributions` and `layers`."""
     figure, (axes,) = panels(size=(5.6, 3.3))
     numbers = layers["layer"].tolist()
     colours = layer_colours(numbers)
@@ -65,6 +67,7 @@ def distributions_plot(distributions: pd.DataFrame, layers: pd.DataFrame) -> Plo
 
 
 def training_plot(training: pd.DataFrame) -> Plot:
+    """From the table `training`, a panel for each metric, with a line for each layer."""
     metrics = [column for column in training if column not in ("layer", "epoch", *_SNAPSHOTS)]
     figure, all_axes = panels(max(len(metrics), 1), size=(3.6, 2.8))
     numbers = sorted(set(training["layer"]))

@@ -25,7 +25,8 @@ def mosaic(groups: Mapping[str, np.ndarray], image_shape: Sequence[int] | None, 
     else:
         bands = [np.vstack([rows, np.full(rows.shape[1], np.nan)]) for rows in groups.values()]
         band_inches, label = 0.5, "input feature"
-    figure, (axes,) = panels(size=(6.2, 0.6 + min(min(band_inches, 0.8) * len(bands), 20)))
+    all_inches = min(band_inches, 0.8) * len(bands)
+    figure, (axes,) = panels(size=(6.2, 0.6 + min(all_inches, 20)))
     shades = colormaps["gray_r"].with_extremes(bad=(SKY, 0.3))
     axes.imshow(np.vstack(bands), shades, vmin=0, vmax=1, aspect="auto", interpolation="none")
     heights = np.array([len(band) for band in bands])
@@ -39,7 +40,8 @@ def mosaic(groups: Mapping[str, np.ndarray], image_shape: Sequence[int] | None, 
 
 
 def _pictures(rows: np.ndarray, places: int, shape: Sequence[int]) -> np.ndarray:
+    """The rows as pictures of `shape`, side by side in a band with room for `places`. The gaps are NaN."""
     pictures = rows.reshape(-1, *shape).astype(float)
-    return np.hstack(
-        list(np.pad(pictures, ((0, places - len(rows)), (0, 1), (0, 1)), constant_values=np.nan))
-    )
+    empty_places = places - len(rows)
+    framed = np.pad(pictures, ((0, empty_places), (0, 1), (0, 1)), constant_values=np.nan)
+    return np.hstack(list(framed))

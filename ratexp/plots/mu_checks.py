@@ -16,6 +16,7 @@ AXIS_LABELS = {"samples": "samples M", "min_count": "least count of a resolved s
 
 
 def plot_mu_checks(sensitivity: pd.DataFrame, rivals: pd.DataFrame) -> Plot:
+    """Three panels, from the tables `mu_sensitivity` and `mu_rivals`, with a colour for each pair."""
     figure, (by_samples, by_threshold, held_out) = panels(3, size=(3.1, 2.9))
     rivals = rivals[rivals["account"] != "escort"]
     accounts = rivals["account"].unique().tolist()
@@ -58,6 +59,7 @@ def plot_mu_checks(sensitivity: pd.DataFrame, rivals: pd.DataFrame) -> Plot:
 
 
 def _label_sensitivity(panel: Axes, rows: pd.DataFrame, varied: str) -> None:
+    """Label a panel of mu against the column `varied`. mu gets a log axis if it spans a factor of 3."""
     ticks = rows[varied].unique().tolist()
     panel.set(xlabel=AXIS_LABELS[varied], ylabel="fitted μ")
     if not rows["mu"].notna().any():

@@ -35,14 +35,18 @@ LOOKS: dict[str, dict[str, Any]] = {
 
 
 def plot_mu_fit(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame) -> Plot:
-    columns = 2 if len(layers) == 4 else 3 if len(layers) <= 9 else 4
+    """A panel for each (shallow, deep) pair of `layers`. The table `pairs` has their fits, in order."""
+    columns = 3 if len(layers) <= 9 else 4
+    if len(layers) == 4:
+        columns = 2
     figure, axes = panels(len(layers), columns, size=(2.9, 2.15) if len(layers) > 2 else (3.8, 3.0))
     curves = [
         _curves(shallow, deep, pair.resolved, pair.deep_mass, pair.mu)
         for (shallow, deep), pair in zip(layers, pairs.itertuples(), strict=True)
     ]
     data = pd.concat(curves, ignore_index=True)
-    last_rank, least_share = max(10, data["rank"].max()), 1 / len(layers[0][0].train)
+    last_rank = max(10, data["rank"].max())
+    least_share = 1 / len(layers[0][0].train)  # that of a state with one sample
 
     for panel, both, pair, curve in zip(axes, layers, pairs.itertuples(), curves, strict=True):
         _draw_curves(panel, curve, last_rank, least_share)
@@ -74,11 +78,13 @@ def plot_talk_figures(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame
     The pairs are picked by their place, never by how well they fit.
     """
     figures = {}
-    middle, fitted = len(layers) // 2, np.flatnonzero(pairs["mu_all_ranks"].notna())
+    middle = len(layers) // 2
+    fitted = np.flatnonzero(pairs["mu_all_ranks"].notna())
     if middle in fitted:
         figures["escort_middle"] = _plot_all_ranks(layers, pairs, {"Middle": middle})
     ends = {"Shallow": fitted[fitted < middle][:1], "Deep": fitted[fitted > middle][-1:]}
-    if places := {name: int(place[0]) for name, place in ends.items() if len(place)}:
+    places = {name: int(place[0]) for name, place in ends.items() if len(place)}
+    if places:
         figures["escort_shallow_deep"] = _plot_all_ranks(layers, pairs, places)
     return figures
 
@@ -86,16 +92,18 @@ def plot_talk_figures(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame
 def _plot_all_ranks(
     layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame, places: dict[str, int]
 ) -> Plot:
+    """A panel for each entry of `places`, which gives a title and the index of its pair."""
     figure, axes = panels(len(places), size=(3.5, 3.0))
     curves = []
     for panel, (name, place) in zip(axes, places.items(), strict=True):
-        (shallow, deep), pair = layers[place], pairs.iloc[place]
+        shallow, deep = layers[place]
+        pair = pairs.iloc[place]
         states = len(shallow.counts)
-        curves.append(
-            _curves(shallow, deep, states, deep.counts[:states].sum() / len(deep.train), pair.mu_all_ranks)
-        )
-        least_share = min(0.1, curves[-1][["q", "p"]].min(axis=None))
-        _draw_curves(panel, curves[-1], max(10, curves[-1]["rank"].max()), least_share)
+        deep_mass = deep.counts[:states].sum() / len(deep.train)
+        curve = _curves(shallow, deep, states, deep_mass, pair.mu_all_ranks)
+        curves.append(curve)
+        least_share = min(0.1, curve[["q", "p"]].min(axis=None))
+        _draw_curves(panel, curve, max(10, curve["rank"].max()), least_share)
         share = pair.explained_all_ranks
         fit = f"μ = {pair.mu_all_ranks:.2f}, " + ("no change" if pd.isna(share) else f"{share:.0%} explained")
         panel.set_title(f"{name}: layers {_named(shallow, deep)}\n{fit}", loc="left", y=1)
@@ -112,7 +120,11 @@ def _plot_all_ranks(
 
 
 def _curves(shallow: Layer, deep: Layer, fitted_ranks: int, deep_mass: float, mu: float) -> pd.DataFrame:
-    """The three curves at ranks spread evenly in their logarithm, each curve's last rank among them."""
+    """A table of q, p and the escort, as shares of the samples, at ranks spread evenly in their logarithm.
+
+    The escort is that of q's first `fitted_ranks` ranks, scaled to sum to `deep_mass`, and is missing if mu
+    is. Each curve's last rank is among the rows, and past it the curve is NaN.
+    """
     q, p = (layer.counts / len(layer.train) for layer in (shallow, deep))
     head = q[:fitted_ranks]
     fitted = deep_mass * escort(head / head.sum(), mu) if pd.notna(mu) else q[:0]
@@ -125,6 +137,7 @@ def _curves(shallow: Layer, deep: Layer, fitted_ranks: int, deep_mass: float, mu
 
 
 def _draw_curves(panel: Axes, curves: pd.DataFrame, last_rank: int, least_share: float) -> None:
+    """Draw what `_curves` gave on log axes that reach `last_rank` and `least_share`."""
     panel.set(xscale="log", yscale="log", xlim=(0.8, 1.3 * last_rank), ylim=(0.5 * least_share, 1.5))
     _mark_decades(panel.xaxis, 1, last_rank)
     _mark_decades(panel.yaxis, least_share, 1)
@@ -133,11 +146,13 @@ def _draw_curves(panel: Axes, curves: pd.DataFrame, last_rank: int, least_share:
 
 
 def _named(shallow: Layer, deep: Layer) -> str:
+    """Such as "2 → 3  (48 → 32 units)"."""
     unit = "units" if deep.is_binary else "states"
     return f"{shallow.number} → {deep.number}  ({shallow.width} → {deep.width} {unit})"
 
 
 def _caption(panel: Axes, shallow: Layer, deep: Layer, pair: Any) -> None:
+    """Title a panel, and write its fit, or why it has none, in a corner. `pair` is a row of `pairs`."""
     panel.set_title(f"Layers {_named(shallow, deep)}", loc="left", y=1)
     corner: dict[str, Any] = {"transform": panel.transAxes, "ha": "right", "va": "top"}
     if pair.status != "ok":
@@ -150,6 +165,7 @@ def _caption(panel: Axes, shallow: Layer, deep: Layer, pair: Any) -> None:
 
 
 def _mark_decades(axis: Axis, low: float, high: float) -> None:
+    """Put a labelled tick at each power of ten from `low` to `high`."""
     powers = range(math.ceil(math.log10(low)), math.floor(math.log10(high)) + 1)
     axis.set_major_locator(FixedLocator([10.0**power for power in powers]))
     label_decades(axis)

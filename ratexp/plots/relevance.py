@@ -19,6 +19,10 @@ _CROWDED = 0.03  # of an axis: layers nearer than this share a label
 def plot_relevance(
     table: pd.DataFrame, curves: Mapping[str, tuple[ArrayLike, ArrayLike]], samples: int
 ) -> Plot:
+    """The layers of the table `relevance` in the plane of H[s] and H[k], both over log2 `samples`.
+
+    `curves` has the resolutions and the relevances, in bits, of "upper bound" and of "random".
+    """
     parts = [
         pd.DataFrame({"series": name, "resolution": x, "relevance": y}) for name, (x, y) in curves.items()
     ]
@@ -48,11 +52,17 @@ def plot_relevance(
 
 
 def plot_spectra(spectra: pd.DataFrame, fits: pd.DataFrame) -> Plot:
+    """Each layer's number of states by count, on log axes.
+
+    `spectra` has a row for each layer and bin, from `k_from` to `k_to`, with `m_k` as seen and as `fitted`.
+    `fits` has each layer's `alpha`.
+    """
     figure, (axes,) = panels(size=(5.6, 3.3))
     numbers = fits["layer"].tolist()
     colours = layer_colours(numbers)
     for (layer, rows), alpha in zip(spectra.groupby("layer"), fits["alpha"], strict=True):
-        k, seen = np.sqrt(rows["k_from"] * rows["k_to"]), rows["m_k"] > 0
+        k = np.sqrt(rows["k_from"] * rows["k_to"])  # a bin's middle on a log axis
+        seen = rows["m_k"] > 0
         label = f"layer {layer}" + ("" if math.isnan(alpha) else f", α = {alpha:.2f}")
         axes.plot(
             k[seen],
@@ -63,7 +73,8 @@ def plot_spectra(spectra: pd.DataFrame, fits: pd.DataFrame) -> Plot:
             label=label,
         )
         axes.plot(k, rows["fitted"], color=colours[layer], linewidth=1)
-    low, high = spectra["m_k"][spectra["m_k"] > 0].min() / 3, spectra["m_k"].max() * 3
+    low = spectra["m_k"][spectra["m_k"] > 0].min() / 3
+    high = spectra["m_k"].max() * 3
     k = np.array([1, max(2, spectra["k_to"].max())], dtype=float)
     axes.plot(k, high / k**2, "--", color=GREY, linewidth=1, label="Zipf, α = 2")
     axes.set(xscale="log", yscale="log", ylim=(low, high))

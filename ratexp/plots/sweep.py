@@ -1,4 +1,8 @@
-"""Figures that compare a sweep's jobs."""
+"""Figures that compare a sweep's jobs, and the names of its settings.
+
+A setting is a choice of all the swept keys but the seed. `means` is always the sweep's table of that name,
+with a row for each `setting` and `layer`.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,6 @@ from ratexp.contracts import Plot
 from ratexp.plots.controls import control_look
 from ratexp.plots.layers import layer_colours, layer_key
 from ratexp.plots.means import JobCounts
-from ratexp.plots.settings import short_values
 from ratexp.plots.style import COLOURS, GREY, MARKERS, as_text, panels
 
 MAX_CONTROL_ROWS = 4
@@ -49,6 +52,7 @@ _LABELS = {
 
 
 def by_layer_plot(means: pd.DataFrame) -> Plot:
+    """mu and the resolution against the layer."""
     caption = "μ and resolution by layer. A pair of layers that cannot be fitted has no μ."
     return _by_setting(means, [("layer", "mu"), ("layer", "resolution")], caption)
 
@@ -78,11 +82,13 @@ def aligned_plot(means: pd.DataFrame, axis: str) -> Plot:
 
 
 def fidelity_plot(means: pd.DataFrame) -> Plot:
+    """The states' held-out fidelity against their bits, and against the layer."""
     caption = "The held-out fidelity when each state answers with its commonest label."
     return _by_setting(means, [("bits", "fidelity"), ("layer", "fidelity")], caption)
 
 
 def rule_fidelity_plot(means: pd.DataFrame) -> Plot:
+    """The printed rules' held-out fidelity against their bits, and against their conditions."""
     caption = (
         "The held-out fidelity of the printed rules, at the bits and conditions that they use. Lines join "
         "each setting's best layers. A tree's rules are its paths, and a network's come from a search, so a "
@@ -92,6 +98,7 @@ def rule_fidelity_plot(means: pd.DataFrame) -> Plot:
 
 
 def label_cost_plot(cost: pd.DataFrame, measures: Sequence[str]) -> Plot:
+    """A panel for each of `measures`, which are differences in the table `label_cost`."""
     caption = "What labels cost: the supervised network minus the unsupervised one of the same seed."
     plot = _by_setting(cost, [("layer", measure) for measure in measures], caption)
     for axes, measure in zip(plot.figure.axes, measures, strict=True):
@@ -102,6 +109,7 @@ def label_cost_plot(cost: pd.DataFrame, measures: Sequence[str]) -> Plot:
 
 
 def generation_plot(means: pd.DataFrame) -> Plot:
+    """The label distance against the layer, beside the power law's exponent if it was fitted."""
     measures = [measure for measure in ("label_distance", "alpha") if measure in means]
     caption = "How far each layer's samples are from the data's labels."
     plot = _by_setting(means, [("layer", measure) for measure in measures], caption)
@@ -115,7 +123,8 @@ def generation_plot(means: pd.DataFrame) -> Plot:
 def controls_plot(controls: pd.DataFrame) -> Plot:
     """A row of panels for each setting, and in each panel a line for each control."""
     measures = [measure for measure in ("mu", "explained", "label_information") if measure in controls]
-    settings, jobs = list(controls.groupby("setting", sort=False)), JobCounts(controls, measures)
+    settings = list(controls.groupby("setting", sort=False))
+    jobs = JobCounts(controls, measures)
     figure, all_axes = panels(len(settings) * len(measures), len(measures), size=(3.0, 2.8))
     keys = {}
     for axes, ((setting, rows), measure) in zip(all_axes, product(settings, measures), strict=True):
@@ -134,9 +143,14 @@ def controls_plot(controls: pd.DataFrame) -> Plot:
 
 
 def mu_by_key_plot(by_key: pd.DataFrame, axis: str, architectures_differ: bool) -> Plot:
-    """A panel for each key, and in each a line for each layer, or each band of `width` or `resolution`."""
+    """A panel for each swept key, and in each a line for each band of layers.
+
+    `by_key` has the mean `mu` for each `key`, `value` and band. `axis` names the column of bands: "layer" has
+    a layer's number, and "width" or "resolution" the least value in the band.
+    """
     figure, all_axes = panels(by_key["key"].nunique(), size=(4.0, 3.1))
-    bands, jobs = sorted(set(by_key[axis]), reverse=axis != "layer"), JobCounts(by_key, ["mu"])
+    bands = sorted(set(by_key[axis]), reverse=axis != "layer")  # from shallow to deep
+    jobs = JobCounts(by_key, ["mu"])
     depths = bands if axis == "layer" else list(range(len(bands)))
     colours = dict(zip(bands, layer_colours(depths).values(), strict=True))
     is_cut = False
@@ -153,7 +167,7 @@ def mu_by_key_plot(by_key: pd.DataFrame, axis: str, architectures_differ: bool) 
         if ordered:
             _scale_numbers(axes, str(key), numeric)
         else:
-            is_cut |= _name_values(axes, list(short_values(pd.Series(values).map(str))))
+            is_cut |= _name_values(axes, list(_short_values(pd.Series(values).map(str))))
         axes.set(xlabel=as_text(key), ylabel=_LABELS["mu"])
     keys = [Line2D([], [], marker="o", color=colours[band], label=_band_name(axis, band)) for band in bands]
     if axis == "layer":
@@ -174,9 +188,11 @@ def mu_by_key_plot(by_key: pd.DataFrame, axis: str, architectures_differ: bool) 
 
 
 def _scale_numbers(axes: Axes, key: str, values: pd.Series) -> None:
+    """Choose the x axis for a key's values: a log axis for a rate or a wide range, and else a linear one."""
     positive = np.unique(values[values > 0])
     is_rate = key.rpartition(".")[2] in _RATES
-    if values.min() < 0 or not len(positive) or not (is_rate or positive[-1] >= _WIDE_RANGE * positive[0]):
+    allows_log = values.min() >= 0 and len(positive) > 0
+    if not allows_log or not (is_rate or positive[-1] >= _WIDE_RANGE * positive[0]):
         if (values % 1 == 0).all():
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         return
@@ -184,29 +200,36 @@ def _scale_numbers(axes: Axes, key: str, values: pd.Series) -> None:
         axes.set_xscale("log")
     else:
         axes.set_xscale("symlog", linthresh=positive[0])
-    decades, gaps = math.log10(positive[-1] / positive[0]), np.diff(np.log10(positive))
+    decades = math.log10(positive[-1] / positive[0])
+    gaps = np.diff(np.log10(positive))
     if (gaps > decades / 6).all():  # the values themselves, where their labels have room
         axes.set_xticks(np.unique(values))
     elif values.min() > 0:
-        steps = (1,) if decades > 2 else (1, 2, 5) if decades > 0.7 else (1, 1.5, 2, 3, 5, 7)
-        axes.xaxis.set_major_locator(LogLocator(subs=steps))
+        axes.xaxis.set_major_locator(LogLocator(subs=_ticks_in_a_decade(decades)))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:.3g}" if positive[-1] < 1000 else "{x:g}"))
     axes.xaxis.set_minor_locator(NullLocator())
+
+
+def _ticks_in_a_decade(decades: float) -> tuple[float, ...]:
+    """The multiples of each power of ten that get a tick, on an axis that spans so many decades."""
+    if decades > 2:
+        return (1,)
+    return (1, 2, 5) if decades > 0.7 else (1, 1.5, 2, 3, 5, 7)
 
 
 def _name_values(axes: Axes, values: Sequence[str]) -> bool:
     """Label the axis, and return whether any value is left out or shortened."""
     shown = range(0, len(values), math.ceil(len(values) / _NAMED_VALUES))
     names = [values[i] if len(values[i]) <= 40 else f"{values[i][:19]}…{values[i][-20:]}" for i in shown]
-    crowded = len("".join(names)) > 30
-    axes.set_xticks(
-        shown, list(map(as_text, names)), rotation=25 * crowded, ha="right" if crowded else "center"
-    )
+    is_crowded = len("".join(names)) > 30
+    rotation, alignment = (25, "right") if is_crowded else (0, "center")
+    axes.set_xticks(shown, list(map(as_text, names)), rotation=rotation, ha=alignment)
     axes.set_xlim(-0.5, len(values) - 0.5)
     return names != values
 
 
 def _band_name(axis: str, start: int) -> str:
+    """The legend's name for the band of `axis` that begins at `start`."""
     if axis == "width":
         return f"width {start}–{2 * start - 1}"
     return f"layer {start}" if axis == "layer" else f"{start}–{start + BAND_BITS} bits"
@@ -234,8 +257,9 @@ def _by_setting(means: pd.DataFrame, pairs: Sequence[tuple[str, str]], caption: 
         caption += " There are too many settings to name here: the CSV beside this figure names each."
     if len(settings) > 1:
         keys = [Line2D([], [], label=as_text(textwrap.fill(str(n), 90)), **look) for n, look in looks.items()]
-        letters = 50 * min(len(pairs), 3)
-        columns = min(len(keys), max(1, letters // (8 + max(len(str(name)) for name in looks))))
+        letters_across = 50 * min(len(pairs), 3)
+        letters_per_key = 8 + max(len(str(name)) for name in looks)
+        columns = min(len(keys), max(1, letters_across // letters_per_key))
         figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(keys) / columns))
         figure.legend(handles=keys, loc="outside lower center", ncols=columns)
     jobs.add_key(figure)
@@ -257,9 +281,43 @@ def _look(index: int | None) -> dict[str, Any]:
 def _draw_setting(
     axes: Axes, rows: pd.DataFrame, x: str, y: str, jobs: JobCounts, look: dict[str, Any]
 ) -> None:
+    """One setting's column `y` against `x`. For rules, the line joins only the best layers."""
     if y == "rule_fidelity":  # layers do not come in order of cost, so a line would loop
         frontier = rows.sort_values(x)
         frontier = frontier[frontier[y] >= frontier[y].cummax()]
         axes.plot(frontier[x], frontier[y], markevery=[], **look)
         look = look | {"linestyle": ""}
     jobs.draw(axes, rows[x], rows, y, **look)
+
+
+def setting_names(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
+    """For each row, its setting in full, as "key=value key=value". With no keys it is "all jobs"."""
+    rows = table[list(keys)].to_numpy().tolist()
+    return [" ".join(map("{}={}".format, keys, row)) or "all jobs" for row in rows]
+
+
+def legend_names(table: pd.DataFrame, keys: Sequence[str]) -> dict[str, str]:
+    """For each setting's full name, a short one that still tells it from the others."""
+    settings = table.drop_duplicates(list(keys) or None)
+    differing = [key for key in keys if settings[key].nunique(dropna=False) > 1]
+    ends = [key.rpartition(".")[2] for key in differing]
+    short = {}
+    for key, end in zip(differing, ends, strict=True):
+        short_key = end if ends.count(end) == 1 else key
+        short[short_key] = _short_values(settings[key].map(str))
+    names = setting_names(pd.DataFrame(short, settings.index), list(short))
+    return dict(zip(setting_names(settings, keys), names, strict=True))
+
+
+def _short_values(values: pd.Series) -> pd.Series:
+    """Values as text, less the folder that all share, and with just enough digits to tell them apart."""
+    while values.str.contains("/").all() and values.str.partition("/")[0].nunique() == 1:
+        values = values.str.partition("/")[2]
+    numbers = pd.to_numeric(values, errors="coerce")
+    if numbers.notna().all() and (numbers % 1 != 0).any():
+        for digits in range(3, 17):
+            pattern = f"{{:.{digits}g}}"
+            rounded = numbers.map(pattern.format)
+            if rounded.nunique() == values.nunique():
+                return rounded
+    return values

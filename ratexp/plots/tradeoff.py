@@ -1,4 +1,4 @@
-"""Each layer's trade-off between entropy and distortion, with the next layer's place."""
+"""The trade-off between entropy and distortion: of each layer, and of one decision process."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ratexp.contracts import Plot
 from ratexp.plots.style import BLACK, BLUE, GREY, VERMILION, panels
+from ratexp.theory.escort import Rationalization
 
 LOOKS: dict[str, dict[str, Any]] = {
     "curve": {"color": BLUE, "label": "least distortion"},
@@ -21,10 +23,18 @@ LOOKS: dict[str, dict[str, Any]] = {
     "p": {"color": VERMILION, "marker": "o", "markersize": 5, "linestyle": "", "label": "the next layer"},
 }
 
+_COLUMNS = {1: 1, 2: 2, 3: 3, 4: 2, 5: 3, 6: 3, 7: 4, 8: 4}  # by the number of panels; more get 5
+_KEY_COLUMNS = {1: 2, 2: 3, 3: 3, 4: 3}  # the same for the legend
+
 
 def plot_tradeoff(curves: pd.DataFrame, places: pd.DataFrame) -> Plot:
+    """A panel for each layer, with its curve and the next layer's place above it.
+
+    `curves` has the points of each `layer`'s curve. `places` has the columns of the table `tradeoff`, with an
+    entropy and a distortion even for the pairs that are not fitted.
+    """
     count = curves["layer"].nunique()
-    columns = 2 if count == 4 else 3 if count <= 6 else 4 if count <= 8 else 5
+    columns = _COLUMNS.get(count, 5)
     figure, axes = panels(count, columns, size=(2.3, 2.1) if count > 2 else (3.6, 3.0))
     place_of = {place.shallow: place for place in places.itertuples()}
     for panel, (layer, curve) in zip(axes, curves.groupby("layer"), strict=True):
@@ -43,7 +53,7 @@ def plot_tradeoff(curves: pd.DataFrame, places: pd.DataFrame) -> Plot:
     if (places["status"] != "ok").any():
         unfitted: dict[str, Any] = {"mfc": "white", "label": "the next layer, not fitted"}
         keys.append(Line2D([], [], **LOOKS["p"] | unfitted))
-    figure.legend(handles=keys, loc="outside upper center", ncols=5 if count > 4 else 2 + (count > 1))
+    figure.legend(handles=keys, loc="outside upper center", ncols=_KEY_COLUMNS.get(count, 5))
 
     next_layers = places[["shallow", "p_entropy", "distortion"]].set_axis(
         ["layer", "entropy", "distortion"], axis=1
@@ -59,6 +69,7 @@ def plot_tradeoff(curves: pd.DataFrame, places: pd.DataFrame) -> Plot:
 
 
 def _draw_next_layer(panel: Axes, place: Any) -> None:
+    """Mark one row of `places`: a point with the curve's tangent if it is fitted, else a hollow one."""
     top: dict[str, Any] = {"transform": panel.transAxes, "ha": "center", "va": "top", "fontsize": 8}
     if place.status != "ok":
         if math.isfinite(place.distortion):
@@ -70,3 +81,16 @@ def _draw_next_layer(panel: Axes, place: Any) -> None:
         panel.plot(place.p_entropy + steps, place.least_distortion - place.price * steps, **LOOKS["tangent"])
     panel.plot(place.p_entropy, place.distortion, **LOOKS["p"])
     panel.text(0.55, 1, f"{place.above_curve:.3f} bits above\nλ = {place.price:.2f}", **top)
+
+
+def curve_figure(curve: pd.DataFrame, best: Rationalization) -> Figure:
+    """One decision process's curve, which ends at q itself, with the chosen explanation on it."""
+    figure, (axes,) = panels(size=(4.2, 3.2))
+    axes.plot(curve["entropy"], curve["distortion"], label="least distortion")
+    axes.plot(curve["entropy"].iloc[-1], 0, "s", color=BLACK, label="the decisions, q")
+    axes.plot(
+        best.entropy, best.distortion, "o", color=VERMILION, label=f"the explanation, λ = {best.price:.2f}"
+    )
+    axes.set(xlabel="entropy H[p] (bits)", ylabel="distortion D(p‖q) (bits)")
+    axes.legend()
+    return figure

@@ -37,7 +37,8 @@ def stored_component(config: Mapping[str, Any], group: str) -> partial[Any]:
     name = config.get("_target_")
     if name in offered_targets(group):
         return component(config, "analysis.stored" if group == "analysis" else group)
-    if group == "model" and (known := _loaded_model_class(str(name))) and UNRECORDED not in config:
+    known = _loaded_model_class(str(name)) if group == "model" else None
+    if known and UNRECORDED not in config:
         return partial(known, **{key: value for key, value in config.items() if key != "_target_"})
     if name is None:
         problem = f"This run's {group} was given from Python, and cannot be made again from its folder."
@@ -51,7 +52,8 @@ def stored_component(config: Mapping[str, Any], group: str) -> partial[Any]:
             f"This run's {group} is {name}, which no built-in or plugin offers. Install its plugin, work in "
             "the folder whose plugins/ holds it or, if it came from a notebook, define it again."
         )
-    raise {"model": MissingModel, "data": MissingData}.get(group, RatexpError)(problem)
+    error_class = {"model": MissingModel, "data": MissingData}.get(group, RatexpError)
+    raise error_class(problem)
 
 
 def offered_targets(group: str) -> dict[str, tuple[str, Path]]:
@@ -76,6 +78,7 @@ def targets_in(file: Path) -> list[str]:
 
 
 def import_target(name: str) -> Callable[..., Any]:
+    """The function or class with this dotted name. A plugin's is imported from its own folder."""
     plugins = [] if name.startswith("ratexp.") else _plugins_seen_from(Path.cwd())
     owner = next((p for p in plugins if name.startswith(f"{p.name}.") and not p.problem), None)
     try:
@@ -89,6 +92,7 @@ def import_target(name: str) -> Callable[..., Any]:
 
 @cache
 def _plugins_seen_from(working_folder: Path) -> list[Plugin]:
+    """`find_plugins`, once for each working folder: the argument is only the cache's key."""
     return find_plugins()
 
 

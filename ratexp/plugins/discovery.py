@@ -23,7 +23,10 @@ _BUNDLED = _PACKAGE / "bundled" if _IS_WHEEL else _PACKAGE.parent / "plugins"
 
 @dataclass(frozen=True)
 class Plugin:
-    """A package with a conf/ folder. `problem` says why one that was found cannot be used."""
+    """A package with a conf/ folder.
+
+    `origin` is "bundled", "installed" or "local". `problem` says why one that was found cannot be used.
+    """
 
     name: str
     origin: str
@@ -32,15 +35,15 @@ class Plugin:
 
     @property
     def options(self) -> dict[str, Path]:
+        """Its config files by `group=option`, or none if it has a problem."""
         return {} if self.problem or self.folder is None else options_in(self.folder / "conf")
 
     def make_importable(self) -> None:
         """Import this very package, even where another of its name is installed."""
         assert self.folder is not None
         if self.name in sys.modules:
-            if self.folder not in {
-                Path(p).resolve() for p in getattr(sys.modules[self.name], "__path__", ())
-            }:
+            imported_from = getattr(sys.modules[self.name], "__path__", ())
+            if self.folder not in {Path(each).resolve() for each in imported_from}:
                 raise RatexpError(f"Another module is already called {self.name}. Rename the plugin.")
         elif self.origin == "installed":
             importlib.import_module(self.name)
@@ -80,7 +83,7 @@ def all_options(plugins: list[Plugin]) -> dict[str, list[Path]]:
 
 
 def refuse_clashes(plugins: list[Plugin]) -> None:
-    """Hydra would take the first of two files without a word."""
+    """Refuse an option that two files offer, since Hydra would take the first without a word."""
     for option, files in all_options(plugins).items():
         if len(files) > 1:
             raise RatexpError(f"Name clash: {option} is defined by {files[0]} and by {files[1]}. Rename one.")
@@ -99,10 +102,12 @@ def _in_folder(folder: Path, origin: str) -> Iterator[Plugin]:
 
 
 def _installed() -> Iterator[Plugin]:
+    """The packages that an entry point names. Their folders are found without importing them."""
     for entry in entry_points(group=ENTRY_POINT_GROUP):
         top, *inner = entry.module.split(".")
         spec = importlib.util.find_spec(top)
-        folders = [Path(p, *inner).resolve() for p in (spec and spec.submodule_search_locations) or ()]
+        locations = spec.submodule_search_locations if spec else None
+        folders = [Path(location, *inner).resolve() for location in locations or ()]
         folder = next((folder for folder in folders if (folder / "conf").is_dir()), None)
         problem = None if folder else "its entry point names no package with a conf/ folder. Reinstall it"
         yield Plugin(entry.module, "installed", folder, problem)

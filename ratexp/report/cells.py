@@ -12,6 +12,7 @@ _NOISE = 1e-9  # what rounding leaves of a difference that is really 0
 
 
 def cell(value: Any) -> str:
+    """One value as text: "" if it is missing, and a float with three decimals, or an exponent if tiny."""
     if value is None or value is pd.NA or (isinstance(value, float | np.floating) and math.isnan(value)):
         return ""
     if isinstance(value, float | np.floating):
@@ -20,34 +21,42 @@ def cell(value: Any) -> str:
 
 
 def single_number(value: float) -> str:
+    """A metric as text. A whole number gets commas and no decimals."""
     return f"{value:z,.0f}" if value % 1 == 0 and abs(value) < 1e15 else cell(value)
 
 
 def text_rows(table: pd.DataFrame, thousands: str = "") -> list[list[str]]:
-    """`thousands` may be a comma, which then groups the digits of whole numbers."""
+    """The table's cells as text, row by row. `thousands` may be a comma, to group whole numbers' digits."""
     columns = []
     for _, column in table.items():
         values = column.tolist()
-        numbers = [value for value in values if cell(value)] if column.dtype.kind == "f" else []
-        are_counts = all(x % 1 == 0 and abs(x) < 1e15 for x in numbers) and any(x > 1 for x in numbers)
-        if are_counts or column.dtype.kind in "iu":
-            columns.append([cell(x) and f"{int(x):{thousands}}" for x in values])
+        if _holds_whole_numbers(column):
+            columns.append([f"{int(value):{thousands}}" if cell(value) else "" for value in values])
         else:
-            columns.append(list(map(cell, values)))
+            columns.append([cell(value) for value in values])
     return [list(row) for row in zip(*columns, strict=True)]
 
 
+def _holds_whole_numbers(column: pd.Series) -> bool:
+    """Whether a column has integers, or counts that a missing value made floats. 0s and 1s may be shares."""
+    if column.dtype.kind != "f":
+        return column.dtype.kind in "iu"
+    numbers = [value for value in column.tolist() if cell(value)]
+    return all(x % 1 == 0 and abs(x) < 1e15 for x in numbers) and any(x > 1 for x in numbers)
+
+
 def is_numeric(table: pd.DataFrame) -> list[bool]:
+    """For each column, whether it holds numbers."""
     return [dtype.kind in "iuf" for dtype in table.dtypes]
 
 
 def terminal_table(table: pd.DataFrame) -> str:
+    """The table as lines under its columns' names, with numbers set to the right and text to the left."""
     rows = [list(map(str, table.columns)), *text_rows(table)]
-    layout = [(max(len(row[i]) for row in rows), numeric) for i, numeric in enumerate(is_numeric(table))]
-    return "\n".join(
-        "  ".join(
-            text.rjust(width) if numeric else text.ljust(width)
-            for text, (width, numeric) in zip(row, layout, strict=True)
-        ).rstrip()
-        for row in rows
-    )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    aligners = [str.rjust if numeric else str.ljust for numeric in is_numeric(table)]
+    lines = []
+    for row in rows:
+        cells = [align(text, width) for align, text, width in zip(aligners, row, widths, strict=True)]
+        lines.append("  ".join(cells).rstrip())
+    return "\n".join(lines)

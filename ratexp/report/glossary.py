@@ -18,32 +18,34 @@ FILE = "glossary.yaml"
 _SUMMARY = "sweep/summary"
 
 
-class _Entry(BaseModel):
+class _GlossaryPart(BaseModel):
+    """A part of the file, which cannot be changed and refuses unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
-class Term(_Entry):
+class Term(_GlossaryPart):
     """A word's meaning. `also` lists its other spellings."""
 
     meaning: str
     also: Sequence[str] = ()
 
 
-class Topic(_Entry):
+class Topic(_GlossaryPart):
     """The heading of an analysis's section, and the lines under it."""
 
     heading: str = ""
     about: str = ""
 
 
-class Table(Topic):
+class TableTopic(Topic):
     """A table's own columns, whose names may hold a *. It also has those of the tables that it is `like`."""
 
     like: Sequence[str] = ()
     columns: Mapping[str, str] = {}
 
 
-class Glossary(_Entry):
+class Glossary(_GlossaryPart):
     """The content of glossary.yaml. A sweep's tables are named `sweep/NAME`."""
 
     terms: Mapping[str, Term] = {}
@@ -52,16 +54,18 @@ class Glossary(_Entry):
     metrics: Mapping[str, str] = {}
     columns: Mapping[str, str] = {}
     suffixes: Mapping[str, str] = {}
-    tables: Mapping[str, Table] = {}
+    tables: Mapping[str, TableTopic] = {}
 
     def column(self, table: str, name: str) -> str | None:
         """What a column means in this table. One name can mean different things in two tables."""
-        for columns in (*(each.columns for each in self._alike(table)), self.columns):
+        own_first = [*(each.columns for each in self._alike(table)), self.columns]
+        for columns in own_first:
             for pattern in columns:
                 if name == pattern or ("*" in pattern and fnmatchcase(name, pattern)):
                     return columns[pattern]
         for suffix, meaning in self.suffixes.items():
-            if name.endswith(suffix) and self.column(table, stem := name.removesuffix(suffix)):
+            stem = name.removesuffix(suffix)
+            if name.endswith(suffix) and self.column(table, stem):
                 return meaning.replace("{column}", stem)
         for other in self.tables:  # where two tables that are joined share a name, the second's gets a prefix
             if name.startswith(f"{other}_") and (own := self.column(other, name.removeprefix(f"{other}_"))):
@@ -69,7 +73,7 @@ class Glossary(_Entry):
         return None
 
     def uses_in(self, text: str) -> Iterator[tuple[str, re.Match[str]]]:
-        """Each use of a term, in order. What stands in quotation marks is a name, and no term."""
+        """Each use of a term, in order, as its name and its match. What is in quotation marks is no term."""
         for found in self._finder.finditer(text):
             word = found[0]
             for spelling in (word, word.lower(), word.lower().removesuffix("s")):
@@ -100,16 +104,17 @@ class Glossary(_Entry):
     def _finder(self) -> re.Pattern[str]:
         """Finds whole words and their plurals, the longest first, and quotations."""
         words = sorted(self._spellings, key=len, reverse=True)
-        long, short = (
-            "|".join(re.escape(w) for w in words if (len(w) > 2) == kind) for kind in (True, False)
-        )
-        return re.compile(rf'"[^"]*"|(?<![\w\[=-])(?:(?i:(?:{long})s?)|{short})(?![\w\]=-])')
+        long = "|".join(re.escape(word) for word in words if len(word) > 2)
+        short = "|".join(re.escape(word) for word in words if len(word) <= 2)
+        term = rf"(?i:(?:{long})s?)|{short}"
+        whole_term = rf"(?<![\w\[=-])(?:{term})(?![\w\]=-])"  # not a part of H[s], key=value or a compound
+        return re.compile(rf'"[^"]*"|{whole_term}')
 
-    def _alike(self, name: str) -> Iterator[Table]:
+    def _alike(self, name: str) -> Iterator[TableTopic]:
         """The table and those that it is like, nearest first."""
         names = [name]
         for each in names:
-            table = self.tables.get(each, Table())
+            table = self.tables.get(each, TableTopic())
             names += [other for other in table.like if other not in names]
             yield table
 
@@ -134,6 +139,7 @@ def usable_glossary() -> tuple[Glossary, list[str]]:
 
 
 def read_glossary(file: Path) -> Glossary:
+    """One glossary.yaml. An InputError names the place of its first mistake."""
     remedy = "Write it as docs/plugins.md shows."
     try:
         content = yaml.load(file.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
@@ -147,13 +153,16 @@ def read_glossary(file: Path) -> Glossary:
 
 
 def _files_of(plugins: Iterable[Plugin]) -> list[Path]:
+    """The glossary files of those plugins that have one."""
     return [each.folder / FILE for each in plugins if each.folder and (each.folder / FILE).is_file()]
 
 
 @cache
 def _own() -> Glossary:
+    """The glossary that ships with ratexp."""
     return read_glossary(Path(__file__).with_name(FILE))
 
 
 def _added(own: Mapping, other: Mapping) -> dict:
+    """The entries of `own`, followed by those of `other` whose names are new."""
     return {**own, **{name: entry for name, entry in other.items() if name not in own}}

@@ -24,7 +24,10 @@ _ENDS = {
 
 
 def end_notice(kind: str, status: Status, reason: str | None, more: str = "") -> Notice | None:
-    """For a "run" or a "sweep" that has not finished. A hard kill leaves the notice for "running"."""
+    """The notice for a `kind` of work, "run" or "sweep", that has not finished, and None if it has.
+
+    `more` is a further line. A hard kill leaves the notice for "running" on the page.
+    """
     if status == "finished":
         return None
     title, text = _ENDS[status]
@@ -35,6 +38,7 @@ def end_notice(kind: str, status: Status, reason: str | None, more: str = "") ->
 
 
 def data_of(manifest: RunManifest, glossary: Glossary) -> str:
+    """The run's data in words, with a table's file and its column of decisions."""
     options = _options(manifest, "data")
     words = _described("data", manifest, glossary)
     if isinstance(path := options.get("path"), str):
@@ -45,6 +49,7 @@ def data_of(manifest: RunManifest, glossary: Glossary) -> str:
 
 
 def model_of(manifest: RunManifest, glossary: Glossary) -> str:
+    """The run's model in words, with its layers' widths if it has any."""
     words = _described("model", manifest, glossary)
     if isinstance(widths := _options(manifest, "model").get("widths"), list):
         words += f", with layers of {', '.join(map(str, widths))} units"
@@ -52,11 +57,13 @@ def model_of(manifest: RunManifest, glossary: Glossary) -> str:
 
 
 def _options(manifest: RunManifest, group: str) -> Mapping[str, Any]:
+    """The run's config under `group`, which is "data" or "model"."""
     options = manifest.config.get(group)
     return options if isinstance(options, Mapping) else {}  # a refused config gets a folder too
 
 
 def _described(group: str, manifest: RunManifest, glossary: Glossary) -> str:
+    """The option that the run chose for `group`, in the glossary's words if it has any."""
     if (name := manifest.choices.get(group)) is None:
         return "given in Python"
     if "given" in _options(manifest, group):

@@ -16,7 +16,7 @@ from markupsafe import Markup
 
 from ratexp.contracts.result import Result
 from ratexp.report.cells import is_numeric, single_number, text_rows
-from ratexp.report.glossary import Table, Topic, usable_glossary
+from ratexp.report.glossary import TableTopic, Topic, usable_glossary
 from ratexp.report.terms import Terms
 from ratexp.report.wording import as_heading
 
@@ -38,17 +38,19 @@ class Notice(NamedTuple):
     links: Sequence[Link] = ()
 
 
-class Column(NamedTuple):
+class ColumnHead(NamedTuple):
+    """What a page knows of a table's column. `meaning` is None where no glossary has it."""
+
     name: str
     meaning: str | None
     is_numeric: bool
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextTable:
     """A table as text. `rows` may be the first of `total`, and `file` has them all."""
 
-    columns: Sequence[Column]
+    columns: Sequence[ColumnHead]
     rows: list[list[Any]]
     total: int
     heading: str = ""
@@ -58,6 +60,8 @@ class Grid:
 
 
 class Picture(NamedTuple):
+    """A figure to inline. `png` is the file in base64, and the size is in CSS pixels."""
+
     name: str
     caption: str
     png: str
@@ -67,14 +71,18 @@ class Picture(NamedTuple):
 
 @dataclass(frozen=True)
 class Section:
-    """`about` and `findings` get their terms explained. `notes` are shown as they are."""
+    """A part of the page under one heading.
+
+    `about` and `findings` get their terms explained, and `notes` are shown as they are. `rules` is a
+    `RuleBrowser` and `reasons` are `MainRules`, both from rule_parts.py.
+    """
 
     id: str
     heading: str
     about: str = ""
     findings: Sequence[str] = ()
     pictures: Sequence[Picture] = ()
-    grids: Sequence[Grid] = ()
+    grids: Sequence[TextTable] = ()
     notes: Sequence[str] = ()
     rules: Any = None
     reasons: Sequence[Any] = ()
@@ -82,7 +90,11 @@ class Section:
 
 @dataclass
 class Page:
-    """Makes the parts of one folder's page. `prefix` starts the names of its tables in the glossary."""
+    """Makes the parts of one folder's page.
+
+    `prefix` starts the names of its tables in the glossary. `meanings` defines columns that no glossary can
+    know, such as a sweep's keys.
+    """
 
     folder: Path
     prefix: str = ""
@@ -91,17 +103,18 @@ class Page:
     def __post_init__(self) -> None:
         self.glossary, self._problems = usable_glossary()
 
-    def grid(self, name: str, table: pd.DataFrame, limit: int | None = ROW_LIMIT, **own: Any) -> Grid:
-        """The glossary's table `name`, with its heading and its columns' meanings."""
-        known = self.glossary.tables.get(self.prefix + name, Table())
-        columns = [
-            Column(
-                column, self.meanings.get(column) or self.glossary.column(self.prefix + name, column), kind
-            )
-            for column, kind in zip(map(str, table.columns), is_numeric(table), strict=True)
-        ]
+    def grid(self, name: str, table: pd.DataFrame, limit: int | None = ROW_LIMIT, **own: Any) -> TextTable:
+        """The first `limit` rows as text, with the heading and meanings of the glossary's table `name`.
+
+        `own` sets or replaces fields of the result.
+        """
+        known = self.glossary.tables.get(self.prefix + name, TableTopic())
+        columns = []
+        for column, numeric in zip(map(str, table.columns), is_numeric(table), strict=True):
+            meaning = self.meanings.get(column) or self.glossary.column(self.prefix + name, column)
+            columns.append(ColumnHead(column, meaning, numeric))
         described: dict[str, Any] = {"heading": known.heading or as_heading(name), "about": known.about}
-        return Grid(columns, text_rows(table.iloc[:limit], ","), len(table), **(described | own))
+        return TextTable(columns, text_rows(table.iloc[:limit], ","), len(table), **(described | own))
 
     def table_section(self, name: str, table: pd.DataFrame, file: str = "") -> Section:
         """A section that is one table, uncut."""
@@ -109,13 +122,17 @@ class Page:
         return Section(name, grid.heading, grid.about, grids=[replace(grid, heading="", about="")])
 
     def picture(self, name: str, caption: str) -> Picture | None:
+        """The folder's figure of this name, or None if its PNG is missing or is no PNG."""
         file = self.folder / "figures" / f"{name}.png"
-        if not file.is_file() or not (png := file.read_bytes()).startswith(_PNG):
+        png = file.read_bytes() if file.is_file() else b""
+        if not png.startswith(_PNG):
             return None
+        # A PNG's header has its width at byte 16 and its height at byte 20.
         width, height = (round(0.8 * int.from_bytes(png[start : start + 4])) for start in (16, 20))
         return Picture(name, caption, base64.b64encode(png).decode(), width, height)
 
     def lead_picture(self, names: Sequence[str], results: Sequence[Result]) -> Picture | None:
+        """The first of the named figures that a result has and the folder holds, to open the page with."""
         captions = {name: caption for result in results for name, caption in result.captions.items()}
         pictures = (self.picture(name, captions[name]) for name in names if name in captions)
         return next(filter(None, pictures), None)
@@ -142,23 +159,31 @@ class Page:
         if options := [f"{key}={value}" for key, value in result.options.items() if key != "_target_"]:
             notes.append(f"Made by analysis={result.name}, with {', '.join(options)}.")
         topic = self.glossary.analyses.get(result.name, Topic())
-        heading, shown = topic.heading or as_heading(result.name), list(filter(None, pictures.values()))
+        heading = topic.heading or as_heading(result.name)
+        shown = [picture for picture in pictures.values() if picture]
         return Section(f"analysis-{result.name}", heading, topic.about, result.findings, shown, grids, notes)
 
     def render(self, sections: Sequence[Section], warnings: Sequence[Notice], **fields: Any) -> str:
+        """The whole page as HTML, without the empty sections. `fields` go to the template page.html."""
         filled = [s for s in sections if s.findings or s.pictures or s.grids or s.rules or s.reasons]
         warnings = [*warnings, *(Notice("Warning", problem) for problem in self._problems)]
         template = _environment().get_template("page.html")
         return template.render(sections=filled, warnings=warnings, terms=Terms(self.glossary), **fields)
 
-    def _metrics(self, metrics: Mapping[str, float]) -> Grid:
+    def _metrics(self, metrics: Mapping[str, float]) -> TextTable:
+        """An analysis's single numbers as a closed table of names, values and meanings."""
         rows = [(name, single_number(x), self.glossary.metrics.get(name, "")) for name, x in metrics.items()]
-        columns = [Column("name", "", False), Column("value", "", True), Column("meaning", "", False)]
-        return Grid(columns, list(map(list, rows)), len(rows), "Single numbers", opened=False)
+        columns = [
+            ColumnHead("name", "", False),
+            ColumnHead("value", "", True),
+            ColumnHead("meaning", "", False),
+        ]
+        return TextTable(columns, list(map(list, rows)), len(rows), "Single numbers", opened=False)
 
 
 @cache
 def _environment() -> jinja2.Environment:
+    """The templates, with escaping on, and the page's one script with its hash."""
     folder = Path(__file__).with_name("templates")
     loader = jinja2.FileSystemLoader(folder)
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, auto_reload=False)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ratexp.report.page import ROW_LIMIT, Grid, Link, Page, Section
+from ratexp.report.page import ROW_LIMIT, Link, Page, Section, TextTable
 from ratexp.report.rule_sets import RuleSets, SetOfRules
 from ratexp.report.wording import counted, percent
 
@@ -16,63 +16,70 @@ _SHOWN = ["decision", "reason", "rule", "right", "tested", "share"]
 _SCORES = ["decision", "rows", "recall", "precision", "coverage", "conditions"]
 
 
-class Reasons(NamedTuple):
+class MainRules(NamedTuple):
     """The main rules of one set, and the way to the rest."""
 
     heading: str
     caption: str
-    grid: Grid
+    grid: TextTable
     link: Link | None
 
 
-class Marked(NamedTuple):
+class DecisionTable(NamedTuple):
     """A table, and for each of its rows the number of its decision."""
 
-    grid: Grid
+    grid: TextTable
     decisions: list[int]
 
 
-class Size(NamedTuple):
+class RuleSetView(NamedTuple):
+    """One layer's rules as the browser shows them. `is_chosen` marks the set that the findings name."""
+
     layer: int
     bits: str
     summary: str
     is_chosen: bool
-    tables: list[Marked]
+    tables: list[DecisionTable]
     absent: list[int]  # the decisions that it has no rule for
 
 
 @dataclass(frozen=True)
-class Browser:
+class RuleBrowser:
+    """Every set of rules, from brief to long. Elsewhere a decision is its index in `decisions`."""
+
     decisions: list[str]
-    sizes: list[Size]
+    sizes: list[RuleSetView]
 
 
-def main_reasons(page: Page, chosen: SetOfRules, href: str | None, heading: str = "") -> Reasons:
+def main_reasons(page: Page, chosen: SetOfRules, href: str | None, heading: str = "") -> MainRules:
     """The most used rules, with at least one for each decision while there is room."""
     rules = chosen.in_use.sort_values("share", ascending=False, kind="stable")
-    rules = rules.iloc[rules["decision"].duplicated().to_numpy().argsort(kind="stable")]
+    is_repeat = rules["decision"].duplicated().to_numpy()
+    rules = rules.iloc[is_repeat.argsort(kind="stable")]  # each decision's most used rule moves to the front
     shown = rules.head(_OPENING_RULES).sort_values("rule")
-    caption = f"The {counted(len(rules), 'rule')} of layer {chosen.layer}"
     if len(shown) < len(rules):
         caption = (
             f"{len(shown)} of the {len(rules):,} rules of layer {chosen.layer}, which serve "
-            f"{percent(shown['share'].sum(), 0)} of the training rows"
+            f"{percent(shown['share'].sum(), 0)} of the training rows. "
+            "A row gets the first of all the rules that it meets."
         )
-    caption += (
-        f". A row gets the first {'of all the rules' if len(shown) < len(rules) else 'rule'} that it meets."
-    )
+    else:
+        caption = (
+            f"The {counted(len(rules), 'rule')} of layer {chosen.layer}. "
+            "A row gets the first rule that it meets."
+        )
     link = Link("All rules, by size and by decision", href) if href else None
-    return Reasons(heading, caption, _rule_grid(page, shown, None), link)
+    return MainRules(heading, caption, _rule_grid(page, shown, None), link)
 
 
 def rules_section(page: Page, sets: RuleSets) -> Section:
-    decisions = list(
-        dict.fromkeys(
-            name for each in sets.sets for table in (each.scores, each.rules) for name in table["decision"]
-        )
-    )
+    """The section in which a reader browses all of a run's rules, with a table that compares the sets."""
+    names = []
+    for each in sets.sets:
+        names += [*each.scores["decision"], *each.rules["decision"]]
+    decisions = list(dict.fromkeys(names))
     numbers = {name: number for number, name in enumerate(decisions)}
-    sizes = [_size(page, each, each is sets.chosen, numbers) for each in sets.sets]
+    sizes = [_view(page, each, each is sets.chosen, numbers) for each in sets.sets]
     topic = page.glossary.tables["rules"]
     overview = pd.DataFrame(
         {
@@ -87,10 +94,11 @@ def rules_section(page: Page, sets: RuleSets) -> Section:
         for each in sets.sets
     )
     grids = [page.grid("rule_sizes", overview, None)]
-    return Section("rules", topic.heading, topic.about, grids=grids, rules=Browser(decisions, sizes))
+    return Section("rules", topic.heading, topic.about, grids=grids, rules=RuleBrowser(decisions, sizes))
 
 
-def _size(page: Page, each: SetOfRules, is_chosen: bool, numbers: dict[str, int]) -> Size:
+def _view(page: Page, each: SetOfRules, is_chosen: bool, numbers: dict[str, int]) -> RuleSetView:
+    """One set's scores, predicting rules and supporting rules. `numbers` gives each decision's index."""
     limit = None if is_chosen else ROW_LIMIT  # the findings name the chosen set, so it is never cut
     tables = [(_score_grid(page, each.scores), each.scores)]
     for kind, rules in (
@@ -98,25 +106,28 @@ def _size(page: Page, each: SetOfRules, is_chosen: bool, numbers: dict[str, int]
         ("supporting_rules", each.rules[~each.rules["predicts"]]),
     ):
         known = page.glossary.tables[kind]
-        tables.append(
-            (replace(_rule_grid(page, rules, limit), heading=known.heading, about=known.about), rules)
-        )
-    marked = [Marked(grid, table["decision"].map(numbers).tolist()) for grid, table in tables if len(table)]
+        grid = replace(_rule_grid(page, rules, limit), heading=known.heading, about=known.about)
+        tables.append((grid, rules))
+    marked = [
+        DecisionTable(grid, table["decision"].map(numbers).tolist()) for grid, table in tables if len(table)
+    ]
     summary = (
         f"{counted(each.count, 'rule')} of {each.bits:z.2f} bits, with {each.conditions:.1f} conditions in a "
         f"reason on average, right on {percent(each.fidelity)} ± {percent(each.error)} of held-out rows."
     )
     served = {name for _, table in tables[1:] for name in table["decision"]}
     absent = [number for name, number in numbers.items() if name not in served]
-    return Size(each.layer, f"{each.bits:z.1f}", summary, is_chosen, marked, absent)
+    return RuleSetView(each.layer, f"{each.bits:z.1f}", summary, is_chosen, marked, absent)
 
 
-def _rule_grid(page: Page, rules: pd.DataFrame, limit: int | None) -> Grid:
+def _rule_grid(page: Page, rules: pd.DataFrame, limit: int | None) -> TextTable:
+    """The first `limit` rules as text. Supporting rules have no share of the rows, so that is left out."""
     shown = rules[_SHOWN] if rules["predicts"].all() else rules[_SHOWN].drop(columns="share")
     return _in_percent(page, "rules", shown, ["right", "share"], limit, file="rules.csv")
 
 
-def _score_grid(page: Page, scores: pd.DataFrame) -> Grid:
+def _score_grid(page: Page, scores: pd.DataFrame) -> TextTable:
+    """A set's scores for each decision, as text."""
     shares = ["recall", "precision", "coverage"]
     return _in_percent(
         page, "rules_by_decision", scores.filter(_SCORES), shares, None, file="rules_by_decision.csv"
@@ -125,7 +136,8 @@ def _score_grid(page: Page, scores: pd.DataFrame) -> Grid:
 
 def _in_percent(
     page: Page, name: str, table: pd.DataFrame, shares: list[str], limit: int | None, file: str
-) -> Grid:
+) -> TextTable:
+    """As `Page.grid`, with the columns named in `shares` written as percentages."""
     grid = page.grid(name, table, limit, file=file)
     for place, (column, values) in enumerate(table.items()):
         if column in shares:

@@ -32,10 +32,13 @@ _NO_REASONS = (
 
 def write_run_page(folder: RunFolder, status: Status | None = None, reason: str | None = None) -> None:
     """Write the page of a run in any state. `status` and `reason` replace the manifest's."""
-    manifest, results = folder.manifest, readable_results(folder)
+    manifest = folder.manifest
+    results = readable_results(folder)
     if status is None:
         status, reason = manifest.status, manifest.reason
-    page, answer, sets = Page(folder.path), run_answer(results), rule_sets(results)
+    page = Page(folder.path)
+    answer = run_answer(results)
+    sets = rule_sets(results)
     lead = page.lead_picture(answer.figures, results)
     facts = {"Data": data_of(manifest, page.glossary), "Model": model_of(manifest, page.glossary)}
     names = [result.name for result in results]
@@ -62,22 +65,26 @@ def write_run_page(folder: RunFolder, status: Status | None = None, reason: str 
 def _sections(
     page: Page, results: Sequence[Result], sets: RuleSets | None, lead: Picture | None, *, reasons_first: bool
 ) -> list[Section]:
+    """The page's sections in order: rules and layers, whichever gives the answer first, then the rest."""
     tables = tables_of(results)
     analyses = [result for result in results if result.name != CORE]
     of_rules = [page.section(each, lead, but=_RULE_TABLES) for each in analyses if has_rules(each)]
     of_rules = [rules_section(page, sets), *of_rules] if sets else []
     of_layers = [page.section(each, lead) for each in analyses if not has_rules(each)]
-    of_table, last = [], []
-    for core in (result for result in results if result.name == CORE):
-        last = [page.section(core, lead, but=[*tables_of(analyses), "columns"])]
+    last = []
+    core = next((result for result in results if result.name == CORE), None)
+    if core is not None:
+        last.append(page.section(core, lead, but=[*tables_of(analyses), "columns"]))
         of_layers.insert(0, page.table_section("overview", _at_a_glance(tables, reasons_first)))
         if "columns" in core.tables:
-            of_table = [page.table_section("columns", core.tables["columns"], file="columns.csv")]
-    first, second = (of_rules + of_table, of_layers) if reasons_first else (of_layers, of_rules + of_table)
-    return first + second + last
+            of_rules.append(page.table_section("columns", core.tables["columns"], file="columns.csv"))
+    if reasons_first:
+        return of_rules + of_layers + last
+    return of_layers + of_rules + last
 
 
 def _at_a_glance(tables: Mapping[str, pd.DataFrame], reasons_first: bool) -> pd.DataFrame:
+    """A row for each layer, with all the verdicts if there are any. A page on reasons shows no bare mu."""
     table = overview(tables)
     if "verdict" in table:
         table = table.join(by_layer(tables).filter(_FURTHER_READINGS).dropna(axis="columns", how="all"))
@@ -87,6 +94,7 @@ def _at_a_glance(tables: Mapping[str, pd.DataFrame], reasons_first: bool) -> pd.
 
 
 def _way_back(folder: RunFolder) -> Link | None:
+    """A link to the page of the sweep that this run is a job of, if it is one."""
     with suppress(RatexpError):  # the sweep's own manifest may be damaged
         if (place := folder.manifest.sweep) and (sweep := SweepFolder.around(folder)):
             href = Path(os.path.relpath(sweep.path / REPORT, folder.path)).as_posix()
@@ -95,10 +103,12 @@ def _way_back(folder: RunFolder) -> Link | None:
 
 
 def _missing(manifest: RunManifest, done: Sequence[str]) -> str:
+    """A sentence on the analyses that were asked for and are not `done`. It is "" if none or all are."""
     wanted = manifest.config.get("analysis")
     missing = [name for name in wanted if name not in done] if done and isinstance(wanted, Mapping) else []
     return f"What follows lacks the results of {joined(missing)}." if missing else ""
 
 
 def _has_decisions(manifest: RunManifest) -> bool:
+    """Whether the run's data are a table with a column of decisions."""
     return manifest.choices.get("data") == "table" and manifest.config["data"].get("label") is not None

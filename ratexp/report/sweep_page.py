@@ -39,10 +39,12 @@ class JobRecord:
 
     @property
     def setting(self) -> str:
+        """Its swept values but the seed, as "key=value key=value"."""
         return " ".join(f"{key}={value}" for key, value in self.swept.items() if key != "seed")
 
 
 def job_table(jobs: Sequence[JobRecord]) -> pd.DataFrame:
+    """The table `jobs`: each job's number, swept values, outcome, reason and folder."""
     keys = list(dict.fromkeys(key for job in jobs for key in job.swept))
     rows = [
         {**job.swept, "job": job.number, "outcome": job.outcome, "reason": job.reason, "folder": job.folder}
@@ -52,6 +54,7 @@ def job_table(jobs: Sequence[JobRecord]) -> pd.DataFrame:
 
 
 def outcomes(jobs: Sequence[JobRecord]) -> str:
+    """A sentence that counts the jobs by how they ended."""
     counts = pd.Series([job.outcome for job in jobs], dtype=object).value_counts()
     others = "".join(f", {count} {outcome}" for outcome, count in counts.items() if outcome != "finished")
     return f"{counts.get('finished', 0)} of {len(jobs)} jobs finished{others}."
@@ -60,10 +63,12 @@ def outcomes(jobs: Sequence[JobRecord]) -> str:
 def write_sweep_page(
     sweep: SweepFolder, jobs: Sequence[JobRecord], result: Result | None, status: Status, reason: str | None
 ) -> None:
-    """With no `result`, the page lists the jobs and compares nothing."""
-    manifest, results = sweep.manifest, [result] if result else []
+    """Write the sweep's report.html. With no `result`, it lists the jobs and compares nothing."""
+    manifest = sweep.manifest
+    results = [result] if result else []
     keys = {key: "The value of this swept key." for job in jobs for key in job.swept}
-    page, answer = Page(sweep.path, "sweep/", keys), sweep_answer(results)
+    page = Page(sweep.path, "sweep/", keys)
+    answer = sweep_answer(results)
     lead = page.lead_picture(answer.figures, results)
     hrefs = {
         job.number: f"{quote(job.folder)}/{REPORT}"
@@ -81,11 +86,10 @@ def write_sweep_page(
             page.section(result, lead, but=["jobs", "equal_bits"]),
         ]
     started = [job.manifest for job in jobs if job.manifest]
-    facts = {
-        name: _listed(describe(each, page.glossary) for each in started)
-        for name, describe in (("Data", data_of), ("Model", model_of))
-        if started
-    }
+    facts = {}
+    if started:
+        facts["Data"] = _listed(data_of(each, page.glossary) for each in started)
+        facts["Model"] = _listed(model_of(each, page.glossary) for each in started)
     text = page.render(
         sections,
         _warnings(jobs, hrefs),
@@ -100,6 +104,7 @@ def write_sweep_page(
 
 
 def _listed(descriptions: Iterable[str]) -> str:
+    """The distinct descriptions, one to a line. Of many, the first few are given and the rest counted."""
     lines = list(dict.fromkeys(descriptions))
     if len(lines) > _NAMED + 1:
         lines = [*lines[:_NAMED], f"and {len(lines) - _NAMED} others, which their jobs' pages name"]
@@ -109,6 +114,7 @@ def _listed(descriptions: Iterable[str]) -> str:
 def _end(
     jobs: Sequence[JobRecord], hrefs: Mapping[int, str], compared: bool, status: Status, reason: str | None
 ) -> Notice | None:
+    """The notice for a sweep that has not finished, with links to the jobs that failed or were killed."""
     if status == "failed" and compared and any(job.outcome != "finished" for job in jobs):
         rest = "The table of jobs says why, and what follows rests on the jobs that have results."
         notice: Notice | None = Notice("Not every job finished", f"{reason or ''} {rest}".lstrip())
@@ -116,10 +122,11 @@ def _end(
         more = "" if compared else "To compare the jobs so far: ratexp analyze run=FOLDER 'analysis=[]'"
         notice = end_notice("sweep", status, reason, more)
     failed = [job.number for job in jobs if job.outcome in ("failed", "killed")]
-    return notice and notice._replace(links=_links(failed, hrefs))
+    return None if notice is None else notice._replace(links=_links(failed, hrefs))
 
 
 def _links(numbers: Sequence[int], hrefs: Mapping[int, str]) -> list[Link]:
+    """Links to those of these jobs that have a page. `hrefs` has each page's address by job number."""
     return [Link(f"job {number}", hrefs[number]) for number in numbers if number in hrefs]
 
 
@@ -138,6 +145,7 @@ def _warnings(jobs: Sequence[JobRecord], hrefs: Mapping[int, str]) -> list[Notic
 
 
 def _jobs_section(page: Page, jobs: Sequence[JobRecord], hrefs: Mapping[int, str], compared: bool) -> Section:
+    """The table of jobs, each linked to its page. jobs.csv exists only once they were `compared`."""
     table = job_table(jobs).assign(
         warnings=[len(job.manifest.warnings) if job.manifest else 0 for job in jobs]
     )
@@ -151,8 +159,13 @@ def _jobs_section(page: Page, jobs: Sequence[JobRecord], hrefs: Mapping[int, str
 
 def _rules_section(sweep: SweepFolder, jobs: Sequence[JobRecord], hrefs: Mapping[int, str]) -> Section:
     """The chosen rules of each setting's first job."""
-    firsts = {job.setting: job for job in reversed(jobs) if any("rules" in r.records for r in job.results)}
-    chosen, page, shown = sorted(firsts.values(), key=lambda job: job.number), Page(sweep.path), []
+    firsts: dict[str, JobRecord] = {}
+    for job in jobs:
+        if any("rules" in result.records for result in job.results):
+            firsts.setdefault(job.setting, job)
+    chosen = sorted(firsts.values(), key=lambda job: job.number)
+    page = Page(sweep.path)
+    shown = []
     for job in chosen[:_SETTINGS_WITH_RULES]:
         if sets := rule_sets(job.results):
             href = f"{hrefs[job.number]}#rules" if job.number in hrefs else None

@@ -25,12 +25,14 @@ class Terms:
         self._in_passage: set[str] = set()
 
     def new_passage(self) -> str:
+        """Let every term be marked again. It returns "", so that the template can call it in place."""
         self._in_passage = set()
         return ""
 
     def mark(self, text: str) -> Markup:
         """Return the text as HTML. Everything in it is escaped."""
-        parts, done = [], 0
+        parts = []
+        done = 0  # how much of the text is in `parts`
         for name, found in self._glossary.uses_in(text):
             if name in self._in_passage or found.start() < done:
                 continue

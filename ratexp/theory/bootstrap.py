@@ -17,7 +17,7 @@ SCATTER_ALLOWANCE = 2
 ROUNDING = 1e-12  # a layer that copies the one below has no misfit and no scatter but this
 BATCH = 20  # resamples held in memory at once
 
-# Gives that many resamples of both layers, as rows of counts.
+# resample(rng, n) gives n resamples of the shallow and of the deep layer: counts of shape (n, states) each.
 Resampler = Callable[[np.random.Generator, int], tuple[np.ndarray, np.ndarray]]
 
 
@@ -44,10 +44,15 @@ def paired(shallow_states: np.ndarray, deep_states: np.ndarray, ranks: MatchedRa
 
 
 def paired_by_state(shallow_states: np.ndarray, deep_states: np.ndarray, least_states: int) -> Resampler:
-    """Resample the samples, each with both of its states. Column s of the counts belongs to state s."""
+    """Resample the samples, each with both of its states.
+
+    The two arrays number each sample's state from 0. Column s of the counts belongs to state s, and there are
+    at least `least_states` columns.
+    """
     shallow_of_cell, deep_of_cell, counts = joint_counts(shallow_states, deep_states)
 
     def totals(state_of_cell: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+        """Add up counts of shape (resamples, cells) by each cell's state in one layer."""
         return np.array([np.bincount(state_of_cell, row, minlength=least_states) for row in drawn])
 
     def resample(rng: np.random.Generator, samples: int) -> tuple[np.ndarray, np.ndarray]:
@@ -70,9 +75,16 @@ def repeat(
     rng: np.random.Generator,
     resamples: int,
 ) -> tuple[np.ndarray, ...]:
-    """Compute the statistics of that many resamples. Each array that comes back has a row for each."""
-    batches = (resample(rng, min(BATCH, resamples - done)) for done in range(0, resamples, BATCH))
-    return tuple(map(np.concatenate, zip(*(statistics(*batch) for batch in batches), strict=True)))
+    """Compute the statistics of that many resamples, a batch at a time.
+
+    `statistics` takes what `resample` gives. Its arrays, and those that come back, have a row for each
+    resample.
+    """
+    by_batch = []
+    for done in range(0, resamples, BATCH):
+        shallow, deep = resample(rng, min(BATCH, resamples - done))
+        by_batch.append(statistics(shallow, deep))
+    return tuple(np.concatenate(parts) for parts in zip(*by_batch, strict=True))
 
 
 def p_value(observed: float, by_chance: np.ndarray) -> float:
@@ -81,7 +93,11 @@ def p_value(observed: float, by_chance: np.ndarray) -> float:
 
 
 def paired_p_value(misfit: np.ndarray, scatter: np.ndarray) -> float:
-    """Test a misfit's squared length against those of the rows of `scatter`. It errs high."""
+    """The chance that sampling noise gives so long a misfit. It errs high.
+
+    `misfit` has a number for each bin, and `scatter` is (resamples, bins): each resample's misfit less their
+    centre. Squared lengths are compared.
+    """
     return p_value(float((misfit**2).sum()) - ROUNDING, SCATTER_ALLOWANCE * (scatter**2).sum(axis=1))
 
 

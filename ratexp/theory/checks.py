@@ -56,6 +56,7 @@ def as_amount(value: float, name: str) -> float:
 
 
 def as_whole(value: int, name: str, least: int, most: int) -> int:
+    """An integer from `least` to `most`, both included."""
     if not isinstance(value, int | np.integer) or not least <= value <= most:
         raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
     return int(value)

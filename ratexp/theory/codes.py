@@ -67,7 +67,7 @@ class _Tree:
 
     def __init__(self, p: np.ndarray) -> None:
         self.size = len(p)
-        self.outcomes = np.argsort(p, kind="stable")[np.count_nonzero(p == 0) :]
+        self.outcomes = np.argsort(p, kind="stable")[np.count_nonzero(p == 0) :]  # each leaf's place in p
         leaves = len(self.outcomes)
         weights = np.concatenate([p[self.outcomes], np.zeros(leaves - 1)])
         self.rounds: list[np.ndarray] = []  # each has a row for each new node: its lighter and heavier child
@@ -75,21 +75,22 @@ class _Tree:
         while made < len(weights):
             free_leaves, free_branches = weights[leaf:leaves], weights[branch:made]
             lightest_pair = np.sort(np.concatenate([free_leaves[:2], free_branches[:2]]))[:2].sum()
-            nodes = np.concatenate(
-                [
-                    leaf + np.arange(np.searchsorted(free_leaves, lightest_pair, "right")),
-                    branch + np.arange(np.searchsorted(free_branches, lightest_pair, "right")),
-                ]
-            )
-            pairs = nodes[np.argsort(weights[nodes], kind="stable")][: len(nodes) // 2 * 2].reshape(-1, 2)
+            light_leaves = leaf + np.arange(np.searchsorted(free_leaves, lightest_pair, "right"))
+            light_branches = branch + np.arange(np.searchsorted(free_branches, lightest_pair, "right"))
+            nodes = np.concatenate([light_leaves, light_branches])
+            nodes = nodes[np.argsort(weights[nodes], kind="stable")]
+            pairs = nodes[: len(nodes) // 2 * 2].reshape(-1, 2)  # an odd one waits for the next round
             weights[made : made + len(pairs)] = weights[pairs[:, 0]] + weights[pairs[:, 1]]
             joined_leaves = int(np.count_nonzero(pairs < leaves))
-            leaf, branch, made = leaf + joined_leaves, branch + pairs.size - joined_leaves, made + len(pairs)
+            leaf += joined_leaves
+            branch += pairs.size - joined_leaves
+            made += len(pairs)
             self.rounds.append(pairs)
         # Each branch adds a bit to the words of all outcomes below it.
         self.mean_length = float(np.cumsum(weights[leaves:])[-1]) if self.rounds else 0.0
 
     def words(self) -> tuple[str | None, ...]:
+        """Each outcome's word, in p's order. From the root down, a lighter child adds 1 and a heavier 0."""
         by_node = np.full(2 * len(self.outcomes) - 1, "", object)
         end = len(by_node)
         for pairs in reversed(self.rounds):

@@ -230,14 +230,17 @@ def best_at_entropy(q: ArrayLike, bits: float) -> Rationalization:
 
 
 def _price(mu: float) -> float:
+    """lambda = 1 - 1/mu, which is -inf at mu = 0."""
     return 1 - 1 / mu if mu else -math.inf
 
 
 def _at(family: EscortFamily, mu: float) -> Rationalization:
+    """The escort with this mu."""
     return Rationalization(family.distribution(mu), mu, _price(mu), *family.point(mu))
 
 
 def _compress(family: EscortFamily, bits: float) -> Rationalization:
+    """The explanation of least distortion with at most so many bits: q itself if it has no more."""
     if bits >= family.entropy(1) - ROUNDING_BITS:
         return _at(family, 1.0)
     if bits < family.entropy(math.inf):
@@ -246,6 +249,7 @@ def _compress(family: EscortFamily, bits: float) -> Rationalization:
 
 
 def _flatten(family: EscortFamily, bits: float) -> Rationalization:
+    """The explanation of least distortion with at least so many bits: q itself if it has no fewer."""
     most = family.entropy(0)
     if bits > most + ROUNDING_BITS:
         raise InputError(
@@ -258,6 +262,7 @@ def _flatten(family: EscortFamily, bits: float) -> Rationalization:
 
 
 def _spend(family: EscortFamily, distortion: float) -> Rationalization:
+    """The explanation of least entropy whose distortion is at most so many bits."""
     if distortion == 0 or len(family.support) == 1:
         return _at(family, 1.0)
     if len(family.likeliest) > 1 and distortion > family.distortion(math.inf):
@@ -266,23 +271,32 @@ def _spend(family: EscortFamily, distortion: float) -> Rationalization:
 
 
 def _split_ties(family: EscortFamily, bits: float) -> Rationalization:
-    """Any split of this entropy among the likeliest outcomes is optimal. This one drops none above 0 bits."""
+    """The best explanation with fewer bits than any escort has, where q's likeliest outcomes tie.
+
+    Any split of this entropy among them is optimal. This one favours the first, and shares the rest equally,
+    so that none is dropped above 0 bits.
+    """
     ties = len(family.likeliest)
 
     def split(rest: float) -> np.ndarray:
         return np.concatenate([[1 - rest], np.full(ties - 1, rest / (ties - 1))])
 
     p = np.zeros_like(family.q)
-    p[family.likeliest] = split(root(lambda rest: entropy(split(rest)) - bits, 0.0, 1 - 1 / ties))
+    rest = root(lambda rest: entropy(split(rest)) - bits, 0.0, 1 - 1 / ties)
+    p[family.likeliest] = split(rest)
     return Rationalization(p, math.inf, 1.0, bits, family.least_surprise - bits)
 
 
 def _even_in_entropy(family: EscortFamily, points: int) -> list[float]:
-    """Falling values of mu, with inf, 1 and 0 among them. A uniform q is its only escort."""
+    """About so many falling values of mu, whose escorts are evenly spaced in entropy.
+
+    They include inf, 1 and 0, except that a uniform q is its own only escort.
+    """
     if len(family.gaps) == 1:
         return [1.0]
     low, high = family.mu_range()
     log_mus = np.linspace(math.log(high), math.log(low), 96)
     entropies = np.maximum.accumulate([family.entropy(mu) for mu in np.exp(log_mus).tolist()])
     wanted = np.linspace(entropies[0], entropies[-1], points - 1)[1:-1]
-    return sorted({math.inf, 1.0, 0.0, *np.exp(np.interp(wanted, entropies, log_mus)).tolist()}, reverse=True)
+    mus = np.exp(np.interp(wanted, entropies, log_mus))
+    return sorted({math.inf, 1.0, 0.0, *mus.tolist()}, reverse=True)

@@ -15,6 +15,10 @@ class EscortFamily:
     """p_mu = q^mu / Z for mu from 0 to infinity.
 
     It works with the gaps ln(q_s / q_max), so that no power overflows, and treats equal outcomes together.
+
+    `support` has the indices of the possible outcomes, and `outcome_gaps` their gaps. `gaps` has the distinct
+    ones, rising to 0, and `multiplicity` how many outcomes have each. `likeliest` has the indices of those
+    with gap 0, and `least_surprise` is their -log2 q_max.
     """
 
     def __init__(self, q: np.ndarray) -> None:
@@ -26,6 +30,7 @@ class EscortFamily:
         self.least_surprise = max(0.0, -math.log2(q.max()))
 
     def distribution(self, mu: float) -> np.ndarray:
+        """p_mu, in q's order."""
         if mu == 1:
             return self.q.copy()
         p = np.zeros_like(self.q)
@@ -33,9 +38,11 @@ class EscortFamily:
         return p / p.sum()
 
     def entropy(self, mu: float) -> float:
+        """H[p_mu] in bits, which falls as mu rises."""
         return self.point(mu)[0]
 
     def distortion(self, mu: float) -> float:
+        """D(p_mu||q) in bits, which is 0 at mu = 1."""
         return self.point(mu)[1]
 
     def point(self, mu: float) -> tuple[float, float]:
@@ -47,7 +54,8 @@ class EscortFamily:
         total = float(weights.sum())
         mean_gap = float(weights @ self.gaps) / total / LN2
         entropy = math.log2(total) - (mu * mean_gap if mean_gap else 0.0)
-        return entropy, 0.0 if mu == 1 else max(0.0, self.least_surprise - mean_gap - entropy)
+        distortion = 0.0 if mu == 1 else max(0.0, self.least_surprise - mean_gap - entropy)
+        return entropy, distortion
 
     def mu_range(self) -> tuple[float, float]:
         """Below the first mu an escort is uniform to rounding, and above the second it has one value left."""
@@ -71,6 +79,7 @@ class EscortFamily:
 
     @staticmethod
     def _solve(rising: Callable[[float], float], low: float, high: float) -> float:
+        """The mu from `low` to `high` at which `rising(mu)` is 0, searched on a log scale."""
         return math.exp(root(lambda log_mu: rising(math.exp(log_mu)), math.log(low), math.log(high)))
 
 
@@ -86,6 +95,7 @@ def root(rising: Callable[[float], float], low: float, high: float) -> float:
 
 
 def _powers(gaps: np.ndarray, mu: float) -> np.ndarray:
+    """(q_s / q_max)^mu for these gaps. At mu = inf it is 1 for the likeliest outcomes, and else 0."""
     if math.isinf(mu):
         return (gaps == 0).astype(np.float64)
     with np.errstate(over="ignore"):  # -inf is the right exponent there

@@ -17,7 +17,7 @@ from ratexp.theory.escort import above_curve
 from ratexp.theory.family import EscortFamily
 from ratexp.theory.information import entropy, kl_divergence
 from ratexp.theory.likelihood import fit_one
-from ratexp.theory.ranks import HEAD, MIN_COUNT, MatchedRanks, Status
+from ratexp.theory.ranks import HEAD, MIN_COUNT, FitStatus, MatchedRanks
 
 LEAST_VISIBLE_RATE = 1.0  # counts say little about states that expect fewer samples than this
 
@@ -66,7 +66,7 @@ class MuFit:
     ('too_few_states', 3, None)
     """
 
-    status: Status
+    status: FitStatus
     resolved: int
     samples: int
     shallow_mass: float
@@ -239,6 +239,7 @@ def point_fit(shallow_counts: ArrayLike, deep_counts: ArrayLike, *, min_count: i
 
 
 def _estimate(ranks: MatchedRanks) -> MuFit:
+    """Every field of the fit but `interval` and `p_value`."""
     samples = int(min(ranks.shallow.sum(), ranks.deep.sum()))
     bits_saved = resolution(ranks.shallow) - resolution(ranks.deep)
     fit = MuFit(ranks.status, ranks.resolved, samples, *ranks.masses, bits_saved)
@@ -246,17 +247,18 @@ def _estimate(ranks: MatchedRanks) -> MuFit:
         return fit
     q, p = ranks.distributions
     uncorrected, residual = fit_one(q, p)
-    mu, _ = fit_one(*(population.top(ranks.resolved) for population in ranks.populations))
     divergence = kl_divergence(p, q)
 
+    # The true rates, unlike the sorted counts, are not spread by luck, so they give the corrected mu.
     shallow, deep = ranks.populations
-    shallow_mass, deep_mass, escort_mass = (
-        population.head_mass(ranks.resolved)
-        for population in (shallow, deep, shallow.escort(mu, ranks.resolved, mass=1))
-    )
-    tail_residual, tail_divergence = (
-        _split_divergence(deep_mass, mass, samples) for mass in (escort_mass, shallow_mass)
-    )
+    mu, _ = fit_one(shallow.top(ranks.resolved), deep.top(ranks.resolved))
+
+    # The fit above sees only the shape of the resolved ranks. This asks how much mass they get.
+    shallow_mass = shallow.head_mass(ranks.resolved)
+    deep_mass = deep.head_mass(ranks.resolved)
+    escort_mass = shallow.escort(mu, ranks.resolved, mass=1).head_mass(ranks.resolved)
+    tail_residual = _split_divergence(deep_mass, escort_mass, samples)
+    tail_divergence = _split_divergence(deep_mass, shallow_mass, samples)
     return replace(
         fit,
         mu=mu,
@@ -277,7 +279,9 @@ def _estimate(ranks: MatchedRanks) -> MuFit:
 def _with_uncertainty(
     ranks: MatchedRanks, measure_noise: Callable[..., tuple[float, float]], seed: int, resamples: int
 ) -> MuFit:
-    rng, fit = bootstrap.generator(seed, resamples), _estimate(ranks)
+    """The whole fit. `measure_noise(ranks, mu, rng, resamples)` gives mu's standard error and a p-value."""
+    rng = bootstrap.generator(seed, resamples)
+    fit = _estimate(ranks)
     if fit.mu is None or fit.mu_uncorrected is None:
         return fit
     error, p_value = measure_noise(ranks, fit.mu, rng, resamples)
@@ -287,18 +291,25 @@ def _with_uncertainty(
 
 
 def _slope(ranks: MatchedRanks) -> float | None:
-    """Least squares on the ranks resolved in both layers, since the logarithm of a small count is biased."""
+    """The least-squares slope of log p against log q, or None where q is constant.
+
+    It uses the ranks that are resolved in both layers, since the logarithm of a small count is biased.
+    """
     both = ranks.heads[1] >= ranks.min_count
     log_q, log_p = (np.log(head[both]) for head in ranks.heads)
     return float(np.polyfit(log_q, log_p, 1)[0]) if np.ptp(log_q) else None
 
 
 def _split_divergence(mass: float, predicted: float, samples: int) -> float:
-    """D between two splits into resolved and unresolved ranks. A tail never seen need not be impossible."""
+    """D in bits between two splits of the samples, which put `mass` and `predicted` on the resolved ranks.
+
+    Each leaves the other ranks at least half a sample, since a tail that was never seen need not be
+    impossible.
+    """
     mass, predicted = (min(share, 1 - 0.5 / samples) for share in (mass, predicted))
     return kl_divergence([mass, 1 - mass], [predicted, 1 - predicted])
 
 
 def _explained(residual: float, divergence: float) -> float:
-    """With nothing to account for, nothing is left over."""
+    """1 - residual / divergence, at least 0. With no divergence to account for it is 1."""
     return max(0.0, 1 - residual / divergence) if divergence > 1e-12 else 1.0

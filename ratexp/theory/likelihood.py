@@ -10,8 +10,9 @@ from ratexp.theory.family import LN2
 def best_tilt(feature: np.ndarray, allowed: np.ndarray, counts: np.ndarray, start: float = 1.0) -> np.ndarray:
     """For each row, the t >= 0 under which exp(t * feature) / Z on the allowed ranks best predicts counts.
 
-    Features are at most 0, with 0 among the allowed ones. The likelihood is concave, so Newton's method,
-    kept within a bracket, finds where the model's mean feature equals the sample's.
+    The three arrays are (rows, ranks), and the result is (rows,). Features are at most 0, with 0 among the
+    allowed ones. The likelihood is concave, so Newton's method, from `start` and kept within a bracket, finds
+    where the model's mean feature equals the sample's.
     """
     target = (counts * feature).sum(axis=1) / counts.sum(axis=1)
     tilt = np.full(len(counts), start)
@@ -20,16 +21,21 @@ def best_tilt(feature: np.ndarray, allowed: np.ndarray, counts: np.ndarray, star
         model = _tilted(feature, allowed, tilt)
         mean = (model * feature).sum(axis=1)
         variance = (model * (feature - mean[:, None]) ** 2).sum(axis=1)
-        low, high = np.where(mean < target, tilt, low), np.where(mean > target, tilt, high)
+        low = np.where(mean < target, tilt, low)
+        high = np.where(mean > target, tilt, high)
         newton = tilt + (target - mean) / np.maximum(variance, 1e-100)
-        trusted = (low <= newton) & (newton <= np.minimum(high, 2 * tilt + 1))
-        previous, tilt = tilt, np.where(trusted, newton, np.minimum((low + high) / 2, 2 * tilt + 1))
+        farthest = 2 * tilt + 1  # limits a step while the bracket has no upper end
+        is_trusted = (low <= newton) & (newton <= np.minimum(high, farthest))
+        bisection = np.minimum((low + high) / 2, farthest)
+        previous = tilt
+        tilt = np.where(is_trusted, newton, bisection)
         if np.allclose(tilt, previous, rtol=1e-7, atol=1e-10):
             break
     return tilt
 
 
 def _tilted(feature: np.ndarray, allowed: np.ndarray, tilt: np.ndarray) -> np.ndarray:
+    """The probabilities exp(tilt * feature) / Z on the allowed ranks, of shape (rows, ranks)."""
     weights = np.exp(tilt[:, None] * feature) * allowed
     return weights / weights.sum(axis=1, keepdims=True)
 
@@ -37,9 +43,10 @@ def _tilted(feature: np.ndarray, allowed: np.ndarray, tilt: np.ndarray) -> np.nd
 def fit_rows(
     shallow: np.ndarray, deep: np.ndarray, min_count: float = 0, start: float = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """mu and the residual D(p||escort) in bits, on the ranks where a row of `shallow` reaches min_count.
+    """Each row's mu and residual D(p||escort) in bits, on the ranks where `shallow` reaches `min_count`.
 
-    Both arrays hold counts, and each column pairs a shallow state with a deep one.
+    Both arrays hold counts, of shape (rows, ranks), and each column pairs a shallow state with a deep one. A
+    row's commonest rank always counts as resolved. The search for mu begins at `start`.
     """
     largest = shallow.max(axis=1, keepdims=True)
     resolved = shallow >= np.minimum(min_count, largest)
@@ -62,12 +69,16 @@ def fit_one(shallow: np.ndarray, deep: np.ndarray) -> tuple[float, float]:
 def misfits(
     shallow: np.ndarray, deep: np.ndarray, start: float, bins: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's mu, and sqrt(p) - sqrt(escort) for each column, or for the bins that start at `bins`.
+    """Each row's mu, and sqrt(p) - sqrt(escort), from counts of shape (rows, ranks).
 
-    Square roots give rare and common states about the same noise.
+    The misfit has a column for each rank or, given the ranks at which `bins` start, for each bin. Square
+    roots give rare and common states about the same noise.
     """
     mu, _ = fit_rows(shallow, deep, 1, start)
     escort = (shallow / shallow.max(axis=1, keepdims=True)) ** mu[:, None]
-    p, escort = (rows if bins is None else np.add.reduceat(rows, bins, axis=1) for rows in (deep, escort))
-    p, escort = (rows / rows.sum(axis=1, keepdims=True) for rows in (p, escort))
+    if bins is not None:
+        deep = np.add.reduceat(deep, bins, axis=1)
+        escort = np.add.reduceat(escort, bins, axis=1)
+    p = deep / deep.sum(axis=1, keepdims=True)
+    escort = escort / escort.sum(axis=1, keepdims=True)
     return mu, np.sqrt(p) - np.sqrt(escort)

@@ -20,7 +20,8 @@ def of_independent(
     refit = partial(_refit, min_count=ranks.min_count, start=mu)
     mus, _ = bootstrap.repeat(refit, bootstrap.independent(*ranks.populations, ranks), rng, resamples)
     _, residuals = bootstrap.repeat(refit, _true_escort(ranks, mu), rng, resamples)
-    return float(mus.std(ddof=1)), bootstrap.p_value(fit_one(*ranks.distributions)[1], residuals)
+    _, observed = fit_one(*ranks.distributions)
+    return float(mus.std(ddof=1)), bootstrap.p_value(observed, residuals)
 
 
 def of_paired(
@@ -39,10 +40,13 @@ def of_paired(
     bins = _bin_starts(ranks)
 
     def misfit(shallow: np.ndarray, deep: np.ndarray) -> tuple[np.ndarray]:
-        return misfits(shallow[:, : ranks.resolved], deep[:, : ranks.resolved], mu, bins)[1:]
+        """For counts of shape (resamples, ranks), the misfit on the resolved ranks: (resamples, bins)."""
+        _, by_bin = misfits(shallow[:, : ranks.resolved], deep[:, : ranks.resolved], mu, bins)
+        return (by_bin,)
 
     def mu_and_misfit(shallow: np.ndarray, deep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return _refit(shallow, deep, ranks.min_count, mu)[0], *misfit(shallow, deep)
+        refitted, _ = _refit(shallow, deep, ranks.min_count, mu)
+        return refitted, *misfit(shallow, deep)
 
     pairs = bootstrap.paired(shallow_states, deep_states, ranks)
     mus, resampled = bootstrap.repeat(mu_and_misfit, pairs, rng, resamples)
@@ -50,13 +54,15 @@ def of_paired(
     (observed,) = misfit(ranks.heads[0][None], ranks.heads[1][None])
     # That mean is an estimate too, so the misfit must stand out both with it and without it.
     excess = min(observed, observed - of_true_escort.mean(axis=0), key=np.linalg.norm)
-    return float(mus.std(ddof=1)), bootstrap.paired_p_value(excess, resampled - resampled.mean(axis=0))
+    scatter = resampled - resampled.mean(axis=0)
+    return float(mus.std(ddof=1)), bootstrap.paired_p_value(excess, scatter)
 
 
 def _bin_starts(ranks: MatchedRanks) -> np.ndarray:
-    """Bins of equal width in log rank, whose sums even out the steps between whole counts.
+    """The first rank, from 0, of each bin. Bins are equally wide in log rank.
 
-    The deep layer's rare states share the last bin, because a resample cannot find states never seen.
+    Their sums even out the steps between whole counts. The deep layer's rare states share the last bin,
+    because a resample cannot find states never seen.
     """
     last = min(ranks.resolved - 1, int(np.count_nonzero(ranks.deep >= ranks.min_count)))
     return np.unique(np.geomspace(1, last + 1, RANK_BINS).round().astype(int)) - 1
@@ -71,4 +77,5 @@ def _refit(shallow: np.ndarray, deep: np.ndarray, min_count: int, start: float) 
 def _true_escort(ranks: MatchedRanks, mu: float) -> bootstrap.Resampler:
     """Independent samples from the shallow layer's estimated rates and from their exact escort."""
     shallow = ranks.populations[0]
-    return bootstrap.independent(shallow, shallow.escort(mu, ranks.resolved, ranks.heads[1].sum()), ranks)
+    deep = shallow.escort(mu, ranks.resolved, mass=ranks.heads[1].sum())
+    return bootstrap.independent(shallow, deep, ranks)

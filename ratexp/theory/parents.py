@@ -101,9 +101,11 @@ def fit_by_parent(
     refit = partial(_refit, resolved=resolved, start=fit.mu)
     pairs = bootstrap.paired_by_state(states, parents, resolved)
     mus, resampled = bootstrap.repeat(refit, pairs, rng, resamples)
-    _, observed = refit(*(np.bincount(each, minlength=resolved)[None] for each in (states, parents)))
+    shallow, deep = (np.bincount(each, minlength=resolved) for each in (states, parents))
+    _, observed = refit(shallow[None], deep[None])
     # Counting noise in q biases mu, by up to about its share in the variance of log q.
-    margin = 1.96 * float(mus.std(ddof=1)) + fit.mu * _noise_share(np.bincount(states)[:resolved], fit.mu)
+    bias = fit.mu * _noise_share(shallow[:resolved], fit.mu)
+    margin = 1.96 * float(mus.std(ddof=1)) + bias
     p_value = bootstrap.paired_p_value(observed, resampled - observed)
     return replace(fit, interval=(max(0.0, fit.mu - margin), fit.mu + margin), p_value=p_value)
 
@@ -125,14 +127,18 @@ def _matched(
     shallow, deep = as_paired_states(shallow_states, deep_states)
     counts = np.bincount(shallow)
     resolved = int(np.count_nonzero(counts >= as_whole(min_count, "min_count", 1, 2**53)))
-    rank = np.argsort(np.argsort(-counts, kind="stable"))[shallow]
+    rank_of_state = np.argsort(np.argsort(-counts, kind="stable"))
+    rank = rank_of_state[shallow]
     senders, receivers, sent = bootstrap.joint_counts(rank, deep)
-    order = np.lexsort((senders, -sent, receivers))  # a tie goes to the commoner shallow state
-    parent = senders[order][np.unique(receivers[order], return_index=True)[1]]
+    # By deep state, and within each the largest sender first. A tie goes to the commoner shallow state.
+    order = np.lexsort((senders, -sent, receivers))
+    _, first_of_receiver = np.unique(receivers[order], return_index=True)
+    parent = senders[order][first_of_receiver]
     return np.minimum(rank, resolved), np.minimum(parent[deep], resolved), resolved
 
 
 def _estimate(states: np.ndarray, parents: np.ndarray, resolved: int) -> ParentFit:
+    """The fit without `interval` and `p_value`, from what `_matched` gives."""
     shallow, deep = (np.bincount(each, minlength=resolved)[:resolved] for each in (states, parents))
     if resolved < MIN_STATES or not deep.any():
         return ParentFit("too_few_states", resolved)
@@ -151,4 +157,5 @@ def _noise_share(shallow: np.ndarray, mu: float) -> float:
 
 
 def _refit(shallow: np.ndarray, deep: np.ndarray, resolved: int, start: float) -> tuple[np.ndarray, ...]:
+    """Each resample's mu and its misfit by state, from counts of shape (resamples, ranks)."""
     return misfits(shallow[:, :resolved], deep[:, :resolved], start)

@@ -26,29 +26,37 @@ class Population:
 
     @classmethod
     def behind(cls, counts: np.ndarray) -> Population:
-        """Fit a mixture of Poisson laws to counts above zero, by expectation-maximisation."""
+        """Fit a mixture of Poisson laws to counts above zero, by expectation-maximisation.
+
+        The rates lie on a grid, and each distinct count k is shared among the grid's points near it.
+        """
         k, m_k = np.unique(counts, return_counts=True)
+        # `steps` and `near` are (distinct counts, nearby points): a point's number, and its index in `grid`.
         steps = np.rint(np.sqrt(k) / GRID_STEP)[:, None] + np.arange(-GRID_REACH, GRID_REACH + 1)
         grid, near = np.unique(np.maximum(steps, 1), return_inverse=True)
         near = near.reshape(steps.shape)
         rates = (grid * GRID_STEP) ** 2
         chance_seen = -np.expm1(-rates)
 
-        # Each row may be off by a factor. This one keeps the exponent small for any count.
+        # Poisson's chance of k, given that the state is seen at all. A row may be off by any factor, and
+        # dividing by the chance at the rate k keeps the exponent small for any count.
         excess = rates[near] / k[:, None] - 1
-        likelihood = np.exp(k[:, None] * (np.log1p(excess) - excess)) / chance_seen[near] * (steps >= 1)
-        seen: np.ndarray = np.ones(len(grid))
+        poisson = np.exp(k[:, None] * (np.log1p(excess) - excess))
+        likelihood = np.where(steps >= 1, poisson / chance_seen[near], 0)
+        seen: np.ndarray = np.ones(len(grid))  # how many of the states that were seen have each rate
         for _ in range(EM_STEPS):
             shares = likelihood * seen[near]
             shares *= (m_k / shares.sum(axis=1))[:, None]
             seen = np.bincount(near.ravel(), shares.ravel())
-        return cls(rates[::-1], (seen / chance_seen)[::-1])
+        numbers = seen / chance_seen  # with the states that no sample reached
+        return cls(rates[::-1], numbers[::-1])
 
     def top(self, ranks: int) -> np.ndarray:
         """The rate at each of the first ranks, which is zero past the last state."""
         states = np.concatenate([[0], np.cumsum(self.numbers)])
         mass = np.concatenate([[0], np.cumsum(self.numbers * self.rates)])
-        return np.maximum(np.diff(np.interp(np.arange(ranks + 1), states, mass)), 0)
+        mass_to_rank = np.interp(np.arange(ranks + 1), states, mass)
+        return np.maximum(np.diff(mass_to_rank), 0)
 
     def head_mass(self, ranks: int) -> float:
         """The share of all samples that the first ranks expect."""
@@ -62,21 +70,22 @@ class Population:
         """Every rate to the power mu, scaled so that the first ranks expect `mass` samples."""
         first = self.top(1)[0]
         states = np.concatenate([[0], np.cumsum(self.numbers)])
-        whole = int(min(ranks, states[-1]))
-        rest = np.diff(np.maximum(states - whole, 0))
+        whole = int(min(ranks, states[-1]))  # these ranks become one state each
+        rest = np.diff(np.maximum(states - whole, 0))  # how many states are left at each rate
         rates = (np.concatenate([self.top(whole), self.rates[rest > 0]]) / first) ** mu
         numbers = np.concatenate([np.ones(whole), rest[rest > 0]])
         return Population(rates * mass / Population(rates, numbers).top(ranks).sum(), numbers)
 
     def draw(self, rng: np.random.Generator, samples: int, ranks: int) -> np.ndarray:
         """The largest counts of fresh samples, in falling order: an array of shape (samples, ranks)."""
+        # The first `common` states get a count each. Of the crowd behind them, only the number of states
+        # with each of CROWD_COUNTS is drawn, which takes the same time however many they are.
         common = int(np.ceil(self.numbers[self.rates >= CROWD_RATE].sum()))
-        crowd = np.diff(np.maximum(np.cumsum(self.numbers) - common, 0), prepend=0)
+        crowd = np.diff(np.maximum(np.cumsum(self.numbers) - common, 0), prepend=0)  # its states at each rate
         rare = (self.rates < CROWD_RATE) & (self.rates > 0)
         log_factorials = np.cumsum(np.log(CROWD_COUNTS[::-1]))[::-1]
-        chances = np.exp(
-            np.outer(CROWD_COUNTS, np.log(self.rates[rare])) - self.rates[rare] - log_factorials[:, None]
-        )
+        log_powers = np.outer(CROWD_COUNTS, np.log(self.rates[rare]))
+        chances = np.exp(log_powers - self.rates[rare] - log_factorials[:, None])  # (counts, rates)
         spectra = rng.poisson(chances @ crowd[rare], (samples, len(CROWD_COUNTS)))
 
         counts = np.zeros((samples, common + ranks), dtype=np.int64)

@@ -99,7 +99,8 @@ def power_sum(alpha: float, first: int, last: ArrayLike) -> np.ndarray:
     Hurwitz's zeta function would underflow for steep laws, and has no value for alpha <= 1.
     """
     last = np.asarray(last, dtype=np.float64)
-    head = np.concatenate([[0], np.exp(-alpha * np.log1p(np.arange(_SUMMED_TERMS) / first))]).cumsum()
+    terms = np.exp(-alpha * np.log1p(np.arange(_SUMMED_TERMS) / first))
+    head = np.concatenate([[0], terms]).cumsum()  # head[n] is the sum of the first n terms
     total = head[np.minimum(last - first + 1, _SUMMED_TERMS).astype(int)]
     # Euler-Maclaurin for the terms after `start`, up to `end`.
     start = float(first + _SUMMED_TERMS - 1)
@@ -108,14 +109,15 @@ def power_sum(alpha: float, first: int, last: ArrayLike) -> np.ndarray:
     integral = 1 / (alpha - 1) if np.isinf(span).all() else span * exprel((1 - alpha) * span)
 
     def edge(x: float | np.ndarray) -> float | np.ndarray:
-        return (x / start) ** -alpha * (
-            0.5 - alpha / (12 * x) * (1 - (alpha + 1) * (alpha + 2) / (60 * x * x))
-        )
+        """The formula's correction at one end of the integral, up to the third derivative."""
+        third_order = (alpha + 1) * (alpha + 2) / (60 * x * x)
+        return (x / start) ** -alpha * (0.5 - alpha / (12 * x) * (1 - third_order))
 
     return total + (start / first) ** -alpha * (start * integral + edge(end) - edge(start))
 
 
 def _check_range(k_min: int | None, k_max: int | None) -> None:
+    """Refuse limits that are not whole numbers from 1, or that are in the wrong order."""
     for name, value in (("k_min", k_min), ("k_max", k_max)):
         if value is not None and not (isinstance(value, numbers.Integral) and 1 <= value < 2**53):
             raise InputError(f"{name} must be a whole number from 1 and below 2^53, or None, not {value!r}.")
@@ -124,7 +126,10 @@ def _check_range(k_min: int | None, k_max: int | None) -> None:
 
 
 def _candidates(m_k: np.ndarray) -> np.ndarray:
-    """Where among the sizes a tail with enough in it can start. Very many are thinned, least at the front."""
+    """The indices into `m_k` from which a tail has MIN_SIZES sizes and MIN_STATES states.
+
+    Past MAX_CANDIDATES they are thinned to even steps on a log scale, which keeps most of the first ones.
+    """
     states_in_tail = np.cumsum(m_k[::-1])
     count = int((states_in_tail[MIN_SIZES - 1 :] >= MIN_STATES).sum())
     if count <= MAX_CANDIDATES:
@@ -133,12 +138,18 @@ def _candidates(m_k: np.ndarray) -> np.ndarray:
 
 
 def _fit(k: np.ndarray, m_k: np.ndarray, first: int, last: float) -> PowerLawFit:
+    """Fit the law on the counts from `first` to `last`, which may be inf.
+
+    `k` has the distinct counts in that range, rising, and `m_k` how many states have each.
+    """
     states = int(m_k.sum())
     mean_log = float(m_k @ np.log1p((k - first) / first)) / states
 
     def loss(alpha: float) -> float:
+        """The negative log-likelihood of one state, in nats."""
         return alpha * mean_log + math.log(power_sum(alpha, first, last))
 
+    # An endless law needs alpha > 1, and any other alpha > 0. The search is in x = log(alpha - floor).
     floor = 1 if math.isinf(last) else 0
     best = minimize_scalar(
         lambda x: loss(floor + math.exp(x)),
@@ -150,6 +161,7 @@ def _fit(k: np.ndarray, m_k: np.ndarray, first: int, last: float) -> PowerLawFit
         return PowerLawFit("not_falling")
     alpha = floor + math.exp(best.x)
     step = 1e-3 * (alpha - 1 if floor else max(alpha, 1))
+    # Fisher's information for one state is the second derivative of the loss.
     information = (loss(alpha + step) - 2 * loss(alpha) + loss(alpha - step)) / step**2
 
     # The empirical distribution function steps at each k, so the largest gap is at a k or just before it.

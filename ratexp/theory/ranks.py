@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ratexp.theory.checks import as_counts, as_whole
 from ratexp.theory.population import Population
 
-Status = Literal["ok", "undersampled", "too_few_states", "too_flat"]
+FitStatus = Literal["ok", "undersampled", "too_few_states", "too_flat"]
 
 MIN_COUNT = 10
 MIN_STATES = 10
@@ -43,6 +43,7 @@ class MatchedRanks:
     def of(
         cls, shallow_counts: ArrayLike, deep_counts: ArrayLike, min_count: int = MIN_COUNT
     ) -> MatchedRanks:
+        """Check two layers' counts, given in any order, and sort each with its zeros dropped."""
         return cls(
             as_counts(shallow_counts, "shallow_counts"),
             as_counts(deep_counts, "deep_counts"),
@@ -51,6 +52,7 @@ class MatchedRanks:
 
     @cached_property
     def resolved(self) -> int:
+        """How many ranks are resolved. They are the first ones."""
         return int(np.count_nonzero(self.shallow >= self.min_count))
 
     @cached_property
@@ -73,15 +75,18 @@ class MatchedRanks:
 
     @cached_property
     def populations(self) -> tuple[Population, Population]:
+        """The estimated true rates behind the shallow counts, and behind the deep ones."""
         return Population.behind(self.shallow), Population.behind(self.deep)
 
     @cached_property
-    def status(self) -> Status:
+    def status(self) -> FitStatus:
+        """The first of `needs` that the resolved ranks miss, or "ok"."""
         shallow, deep = self.heads
         if self.masses[0] < self.needs.mass:
             return "undersampled"
         if self.resolved < self.needs.ranks or np.count_nonzero(self.deep >= self.min_count) < MIN_STATES:
             return "too_few_states"
+        # If p lies wholly on the ranks that tie for q's maximum, no finite mu is best.
         only_ties_left = not deep[shallow < shallow[0]].any()
         if only_ties_left or shallow.var() < self.needs.dispersion * shallow.mean():
             return "too_flat"

@@ -54,11 +54,14 @@ def _bounding_lines(samples: int) -> tuple[np.ndarray, np.ndarray]:
     k = np.arange(1, math.isqrt(2 * samples) + 3)  # one state of each of these counts would exceed M
 
     def best_numbers(log_largest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """m_k, and each k's part in the maximum. That is concave in m_k, so the best is next to its peak."""
+        """The best m_k and each k's part in the maximum, both (lines, len(k)), given a (lines, 1) array.
+
+        That part is concave in m_k, so the best whole number is one of the two next to its peak.
+        """
         worth = _STEEPNESS * (log_largest - np.log2(k))
         below = np.floor(np.exp2(np.minimum(worth, 60)) / math.e)
         gains = [m * k / samples * (worth - np.log2(np.maximum(m, 1))) for m in (below, below + 1)]
-        return below + (gains[1] > gains[0]), np.maximum(*gains)
+        return np.where(gains[1] > gains[0], below + 1, below), np.maximum(*gains)
 
     low, high = np.zeros_like(_STEEPNESS), np.full_like(_STEEPNESS, math.log2(k[-1]))
     for _ in range(_BISECTIONS):
@@ -83,6 +86,7 @@ def random_baseline(samples: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray
 
 
 def _random_counts(samples: int, states: int, rng: np.random.Generator) -> np.ndarray:
+    """The counts of so many draws from so many equally likely states. Zeros may be left out."""
     if states <= samples:
         return rng.multinomial(samples, np.full(states, 1 / states))
     return np.unique(rng.integers(states, size=samples), return_counts=True)[1]

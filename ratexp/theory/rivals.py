@@ -45,7 +45,7 @@ def held_out_scores(ranks: MatchedRanks, mu: float, held_out_ranks: np.ndarray) 
 
 
 def _accounts(ranks: MatchedRanks, mu: float) -> dict[str, np.ndarray]:
-    """log2 of each account's probabilities on the resolved ranks."""
+    """log2 of each account's probabilities on the resolved ranks, by the account's name."""
     q, deep = ranks.distributions[0], ranks.heads[1]
     depth = -np.arange(len(q), dtype=np.float64)
     decay = best_tilt(depth[None], np.ones((1, len(q))), deep[None], start=0.0)[0]

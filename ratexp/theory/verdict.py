@@ -36,6 +36,8 @@ class Verdict(NamedTuple):
 
 
 class Limits(NamedTuple):
+    """For one verdict: the least share explained, the most residual in bits, and the most stray mass."""
+
     explained: float
     residual: float
     excess_mass: float
@@ -54,6 +56,7 @@ class _Evidence(NamedTuple):
 
     @property
     def stray_mass(self) -> float:
+        """The share of samples by which the resolved ranks' mass is off, beyond what noise explains."""
         return abs(self.excess_mass) - self.mass_noise
 
 
@@ -96,10 +99,12 @@ def verdict(fit: MuFit | ParentFit) -> Verdict:
     if evidence.stray_mass > APPROXIMATE.excess_mass:
         return Verdict("fails", _stray_mass(evidence, APPROXIMATE))
 
-    if not (missed := _missed(evidence, HOLDS)):
+    missed = _missed(evidence, HOLDS)
+    if not missed:
         left = f"leaves {evidence.residual:.3f} bits"
         return Verdict("holds", f"the escort accounts for {evidence.explained:.1%} of the change and {left}")
-    if not (missed_widely := _missed(evidence, APPROXIMATE)):
+    missed_widely = _missed(evidence, APPROXIMATE)
+    if not missed_widely:
         return Verdict("holds approximately", f"short of a plain 'holds': {missed}")
     if evidence.p_value < NOISE_LEVEL:
         return Verdict("fails", missed_widely)
@@ -109,6 +114,7 @@ def verdict(fit: MuFit | ParentFit) -> Verdict:
 
 
 def _evidence(fit: MuFit | ParentFit) -> _Evidence:
+    """What `verdict` weighs of a fit whose status is ok. Of two shares explained, the lower counts."""
     if fit.interval is None or fit.p_value is None or fit.residual is None:
         raise InputError("A verdict needs an interval and a p-value. Use fit_mu in place of point_fit.")
     if isinstance(fit, ParentFit):
@@ -141,12 +147,14 @@ def _missed(evidence: _Evidence, limits: Limits) -> str:
 
 
 def _no_compression(evidence: _Evidence) -> str:
+    """Why the deep layer is not clearly a compression of the shallow one, or "" if it is."""
     if evidence.interval[0] <= 1 + ROUNDING:
         return "no compression is clear, as mu's interval includes 1"
     return "" if evidence.saves_bits else "no compression is clear, as H[s] does not fall"
 
 
 def _stray_mass(evidence: _Evidence, limits: Limits) -> str:
+    """The reason to give where the resolved ranks' mass is off by more than these limits allow."""
     return (
         f"the resolved ranks hold {'more' if evidence.excess_mass > 0 else 'less'} than the escort would put "
         f"there, by {abs(evidence.excess_mass):.1%} of the samples, over {limits.excess_mass:.0%}"
@@ -154,6 +162,7 @@ def _stray_mass(evidence: _Evidence, limits: Limits) -> str:
 
 
 def _why_no_fit(fit: MuFit | ParentFit) -> str:
+    """The reason to give for a fit whose status is not ok."""
     if isinstance(fit, MuFit) and fit.status == "undersampled":
         return f"the resolved states hold {fit.shallow_mass:.1%} of the samples, under half"
     if isinstance(fit, MuFit) and fit.shallow_mass < MOST_SAMPLES.mass and fit.resolved < HEAD.ranks:

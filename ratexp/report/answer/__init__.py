@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+import pandas as pd
+
 from ratexp.contracts.result import CORE, Result, tables_of
 from ratexp.report.answer import escorts, reasons
 from ratexp.report.glossary import Topic, usable_glossary
@@ -56,6 +58,11 @@ def readable_results(folder: RunFolder | SweepFolder) -> list[Result]:
 
 
 def run_answer(results: Sequence[Result]) -> Answer:
+    """The answer from a run's results.
+
+    It is about the first of these that the run has: rules on a table's columns, verdicts on the escort, any
+    other rules, another analysis's findings, or just the layers.
+    """
     tables, sets = tables_of(results), rule_sets(results)
     tested = escorts.has_verdicts(tables.get("pairs"))
     if sets and (explains_a_table(results) or not tested):
@@ -74,11 +81,12 @@ def run_answer(results: Sequence[Result]) -> Answer:
 
 
 def sweep_answer(results: Sequence[Result]) -> Answer:
+    """The answer from a sweep's one result. Rules and verdicts take precedence as in `run_answer`."""
     tables = tables_of(results)
     if "means" not in tables:
         return Answer("What did this sweep find?", ["Nothing so far: no job's results have been compared."])
     jobs, means = tables["jobs"], tables["means"]
-    keys = list(jobs.columns[1 : list(jobs).index("outcome")])
+    keys = list(jobs.columns[1 : list(jobs).index("outcome")])  # the swept keys follow the job's number
     summary = tables["summary"].drop_duplicates([*keys, "layer"])  # a repeated trial is no further evidence
     about = results[0].records.get("jobs", {})
     has_reasons = "rule_fidelity" in tables.get("equal_bits", ())
@@ -93,16 +101,19 @@ def sweep_answer(results: Sequence[Result]) -> Answer:
         question, sentences = reasons.of_sweep(tables["equal_bits"], about)
         return Answer(question, sentences, figures=["fidelity"])
     layers = summary.groupby("job")["resolution"]
-    first, last = (
-        " to ".join(dict.fromkeys(f"{bits:z.1f}" for bits in (each.min(), each.max())))
-        for each in (layers.first(), layers.last())
-    )
+    first, last = _range_of_bits(layers.first()), _range_of_bits(layers.last())
     sentences = [
         f"In the {counted(layers.ngroups, 'job')} with results, it takes {first} bits to name a row's state "
         f"in the first layer, and {last} in the last.",
         "That describes the jobs and judges none, and summary.csv has all their numbers.",
     ]
     return Answer("How finely does each job's model sort the data?", sentences, figures=["by_layer"])
+
+
+def _range_of_bits(bits: pd.Series) -> str:
+    """Return "3.1 to 4.0", or one number where the least and the most read the same."""
+    least, most = f"{bits.min():z.1f}", f"{bits.max():z.1f}"
+    return least if least == most else f"{least} to {most}"
 
 
 def _in_its_own_words(result: Result) -> Answer:

@@ -26,21 +26,24 @@ _CAUSES = {
 
 
 class _Tally(NamedTuple):
-    """Which pairs got which verdict."""
+    """For each pair, whether the escort holds at least approximately, and whether it fails."""
 
     holds: pd.Series
     fails: pd.Series
 
     @property
     def judged(self) -> int:
+        """How many pairs do one or the other."""
         return int((self.holds | self.fails).sum())
 
 
 def has_verdicts(pairs: pd.DataFrame | None) -> TypeGuard[pd.DataFrame]:
+    """Whether there is a table of pairs, and `analysis=mu_fit` has judged any of them."""
     return pairs is not None and {"status", "verdict"} <= set(pairs) and bool(pairs["verdict"].notna().any())
 
 
 def of_run(pairs: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
+    """Up to three sentences, from the tables `pairs` and `controls`: by rank, by parent, and a caution."""
     by_rank, by_parent = _tallies(pairs)
     if controls is not None and {"control", "verdict"} <= set(controls):
         controls = controls.assign(holding=_tally(controls, "verdict").holds, mu_jobs=controls["mu"].notna())
@@ -49,6 +52,7 @@ def of_run(pairs: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
 
 
 def of_sweep(summary: pd.DataFrame, means: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
+    """As `of_run`, for all the pairs of all the jobs, from the sweep's tables of these names."""
     pairs = summary.dropna(subset="verdict")
     by_rank, by_parent = _tallies(pairs)
     first = _by_rank(pairs, f" in {counted(pairs['job'].nunique(), 'job')}")
@@ -62,6 +66,7 @@ def of_sweep(summary: pd.DataFrame, means: pd.DataFrame, controls: pd.DataFrame 
 
 
 def _tally(pairs: pd.DataFrame, column: str) -> _Tally:
+    """The verdicts in one column. If the table lacks it, no pair is judged."""
     words = pairs.get(column, pd.Series("", pairs.index)).map(str)
     return _Tally(words.str.startswith("holds"), words == "fails")
 
@@ -73,6 +78,7 @@ def _tallies(pairs: pd.DataFrame) -> tuple[_Tally, _Tally]:
 
 
 def _in_a_word(pairs: pd.DataFrame) -> str:
+    """The answer's first words, from "Yes" to "No", weighing the verdicts by rank and by parent."""
     by_rank, by_parent = _tallies(pairs)
     if by_rank.holds.all() and by_parent.holds.all():
         exact = (pairs[["verdict", "verdict_by_parent"]] == "holds").all(axis=None)
@@ -88,45 +94,57 @@ def _in_a_word(pairs: pd.DataFrame) -> str:
 
 
 def _by_rank(pairs: pd.DataFrame, where: str = "") -> str:
-    (tally, _), total = _tallies(pairs), len(pairs)
+    """The answer in a word, and how many pairs got each verdict by rank. `where` follows "of layers"."""
+    tally, _ = _tallies(pairs)
+    total = len(pairs)
     counts = {
         "holds at least approximately": tally.holds.sum(),
         "fails": tally.fails.sum(),
         "cannot be judged": total - tally.judged,
     }
-    (words, count), *others = ((words, count) for words, count in counts.items() if count)
-    which = f"{count:,}" if others else "each" if tally.judged else "any"
-    which = f"{which} of the {total:,} pairs" if total > 1 else "the one pair"
-    parts = [f"{words} for {which} of layers{where}", *(f"{words} for {count:,}" for words, count in others)]
+    occurring = [(words, count) for words, count in counts.items() if count]
+    first_words, first_count = occurring[0]
+    if total == 1:
+        which = "the one pair"
+    elif len(occurring) > 1:
+        which = f"{first_count:,} of the {total:,} pairs"
+    else:
+        which = f"{'each' if tally.judged else 'any'} of the {total:,} pairs"
+    parts = [f"{first_words} for {which} of layers{where}"]
+    parts += [f"{words} for {count:,}" for words, count in occurring[1:]]
     cause = "" if tally.judged else _cause(pairs)
     return f"{_in_a_word(pairs)}. In overall shape, the theory {joined(parts)}{cause}."
 
 
 def _cause(unjudged: pd.DataFrame) -> str:
+    """A clause that says why pairs cannot be judged, or "" unless over half of them share the reason."""
     causes = unjudged["status"].value_counts()
     if causes.empty or causes.index[0] not in _CAUSES or 2 * causes.iloc[0] <= len(unjudged):
         return ""
-    return f", {'mostly ' * (len(causes) > 1)}because {_CAUSES[str(causes.index[0])]}"
+    because = "mostly because" if len(causes) > 1 else "because"
+    return f", {because} {_CAUSES[str(causes.index[0])]}"
 
 
 def _by_parent(pairs: pd.DataFrame) -> str:
+    """A sentence on the verdicts state by state."""
     if "verdict_by_parent" not in pairs:  # format 1
         return "The stricter test, state by state, was not made: analysis=mu_fit adds it."
-    tally, start = _tally(pairs, "verdict_by_parent"), "Under the stricter test, state by state,"
+    tally = _tally(pairs, "verdict_by_parent")
+    start = "Under the stricter test, state by state,"
     holds, judged = int(tally.holds.sum()), tally.judged
     if not judged:
         return f"{start} no pair can be judged."
     outcome = "holds at least approximately" if holds else "fails"
-    which = (
-        "the one pair"
-        if judged == 1
-        else f"{holds if 0 < holds < judged else 'each'} of the {judged:,} pairs"
-    )
+    how_many = holds if 0 < holds < judged else "each"
+    which = "the one pair" if judged == 1 else f"{how_many} of the {judged:,} pairs"
     return f"{start} it {outcome} for {which} that can be judged."
 
 
 def _controls(controls: pd.DataFrame | None) -> str:
-    """`holding` and `mu_jobs` count each row's fits that hold, and that could be made."""
+    """A sentence on whether the escort also holds in the controls, where it should not.
+
+    In each row, `mu_jobs` counts the fits that could be made, and `holding` those that hold.
+    """
     if controls is None or not {"control", "holding", "mu_jobs"} <= set(controls):
         return f"{_UNLEARNED}: no control has been run."
     controls = controls[~controls["control"].isin(_NOT_CONTROLS)]
@@ -143,6 +161,7 @@ def _controls(controls: pd.DataFrame | None) -> str:
 
 
 def _all_ranks(pairs: pd.DataFrame) -> str:
+    """A sentence on the share explained over all ranks, in the pairs with mu above 1, or "" if none."""
     if "explained_all_ranks" not in pairs:
         return ""
     shares = pairs.loc[pairs["mu_all_ranks"] > 1, "explained_all_ranks"].dropna()
@@ -156,6 +175,7 @@ def _all_ranks(pairs: pd.DataFrame) -> str:
 
 
 def _by_setting(means: pd.DataFrame) -> str:
+    """A sentence on the setting in which the escort holds most often, or a caution if several tie."""
     settings = means[means["layer"] > 1].groupby("setting", sort=False)[["holding", "jobs"]].sum()
     shares = settings["holding"] / settings["jobs"]
     best = shares.index[shares == shares.max()]
