@@ -12,7 +12,7 @@ from hypothesis import settings
 
 import ratexp
 import ratexp.testing
-from ratexp.jobs import second_process
+from ratexp.jobs import background
 from ratexp.tracking import connection
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -55,7 +55,7 @@ def copied_stores(tmp_path_factory):
 def one_process():
     """A second process imports everything anew, so a command run here has one only if given two threads."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(second_process, "cpu_count", lambda: 1)
+        patch.setattr(background, "cpu_count", lambda: 1)
         yield
 
 

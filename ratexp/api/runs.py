@@ -65,10 +65,9 @@ def train(
     """
     with cleaning_up_first():
         from ratexp.config.calls import training_call
-        from ratexp.jobs.alone import train_alone
-        from ratexp.jobs.in_memory import train_in_memory
         from ratexp.jobs.job import Job
-        from ratexp.jobs.mirroring import warn_if_behind
+        from ratexp.jobs.mirror import warn_if_behind
+        from ratexp.jobs.train import train_alone, train_in_memory
         from ratexp.store import RunFolder
 
         kept = None if folder is None else RunFolder(folder)
@@ -115,7 +114,7 @@ def analyze(
     with cleaning_up_first():
         from ratexp.config.calls import analysis_call
         from ratexp.jobs.analyze import analyze_in_memory, analyze_run, analyze_sweep, locate
-        from ratexp.jobs.mirroring import store_for, warn_if_behind
+        from ratexp.jobs.mirror import store_for, warn_if_behind
         from ratexp.store import SweepFolder
 
         run = run_or_folder if isinstance(run_or_folder, Run) else None
@@ -163,8 +162,8 @@ def save_run(run: Run, folder: str | Path, overrides: Sequence[str] = ()) -> Run
     """
     with cleaning_up_first():
         from ratexp.config.calls import analysis_call
-        from ratexp.jobs.in_memory import save
-        from ratexp.jobs.mirroring import store_for, warn_if_behind
+        from ratexp.jobs.mirror import store_for, warn_if_behind
+        from ratexp.jobs.train import save
         from ratexp.store import RunFolder
 
         if not isinstance(run, Run):
@@ -203,8 +202,11 @@ def load_runs(*folders: str | Path | Run | Iterable[str | Path | Run]) -> pd.Dat
     2    1        [8,2]      1      8
     3    1        [8,2]      2      2
     """
-    from ratexp.jobs.gather import gather
+    from ratexp.api.run_table import run_table
 
     if not folders:
         raise InputError('Give at least one folder, as in ratexp.load_runs("outputs").')
-    return gather(one for each in folders for one in ([each] if isinstance(each, str | Path | Run) else each))
+    sources: list[str | Path | Run] = []
+    for given in folders:
+        sources += [given] if isinstance(given, str | Path | Run) else given
+    return run_table(sources)

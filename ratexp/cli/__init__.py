@@ -10,8 +10,8 @@ from importlib import import_module
 import ratexp
 from ratexp.errors import InputError, Interrupted, describe
 from ratexp.interrupts import interruptible
-from ratexp.jobs.garbage import collect_rarely
 from ratexp.notices import printed_warnings
+from ratexp.process import collect_rarely
 
 COMMANDS = {
     "train": "train a model, analyse its layers and record the run (-m: a sweep)",

@@ -43,9 +43,9 @@ def main(argv: list[str], program: str) -> int:
 def _analyze(request: AnalysisRequest, folder: RunFolder | SweepFolder, program: str) -> int:
     from ratexp.cli.closing import close_run, close_sweep
     from ratexp.jobs.analyze import analyze_run, analyze_sweep
-    from ratexp.jobs.garbage import collect_between_jobs
-    from ratexp.jobs.mirroring import store_for
-    from ratexp.jobs.second_process import second_process
+    from ratexp.jobs.background import second_process
+    from ratexp.jobs.mirror import store_for
+    from ratexp.process import collect_between_jobs
     from ratexp.store import RunFolder
 
     store, errors = store_for(folder, request.tracking), []

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ratexp.contracts.result import overview, tables_of
 from ratexp.files import short
-from ratexp.jobs.mirroring import warn_if_behind
+from ratexp.jobs.mirror import warn_if_behind
 from ratexp.report.cells import terminal_table
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.tracking.address import DEFAULT_EXPERIMENT, MlflowStore

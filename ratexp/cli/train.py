@@ -6,7 +6,7 @@ import shlex
 import sys
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ratexp.cli.arguments import parse_arguments, shown_if_asked
 from ratexp.errors import Interrupted
@@ -15,7 +15,6 @@ from ratexp.plugins.discovery import GROUPS
 if TYPE_CHECKING:
     from ratexp.config.composer import Composer
     from ratexp.config.planning import Plan
-    from ratexp.jobs.job import Job
 
 DESCRIPTION = """\
 Train a model, fit the escort exponent mu between its layers, and record the run.
@@ -30,6 +29,7 @@ examples:
 
 
 def main(argv: list[str], program: str) -> int:
+    """Train a run or a sweep, and return the exit code. `program` is how the user started it."""
     arguments = parse_arguments(argv, program, DESCRIPTION.format(program=program), GROUPS)
 
     from ratexp.config.composer import choices_of, composing, foreseen_config
@@ -45,40 +45,45 @@ def main(argv: list[str], program: str) -> int:
         if is_sweep:
             plan = plan_sweep(composer)
         else:
-            from ratexp.jobs.job import Job
-
             composer.overrides = composer.accept_new_keys(composer.overrides)
-            config = composer.compose(composer.overrides)
-            job = Job.alone(foreseen_config(config), choices_of(config.hydra))
-        folder, key = fix_folder(composer, is_sweep), folder_key(is_sweep)
-        again = f"{program} {shlex.join([*without(argv, key), f'{key}={folder}'])}"
+            composed = composer.compose(composer.overrides)
+            config, choices = foreseen_config(composed), choices_of(composed.hydra)
+
+        folder = fix_folder(composer, is_sweep)
+        key = folder_key(is_sweep)
+        arguments_to_continue = [*without(argv, key), f"{key}={folder}"]
+        again = f"{program} {shlex.join(arguments_to_continue)}"
         try:
-            return (
-                _sweep(composer, plan, folder, again, program)
-                if is_sweep
-                else _run(composer, job, folder, program)
-            )
+            if is_sweep:
+                return _sweep(composer, plan, folder, again, program)
+            return _run(composer, config, choices, folder, program)
         except Interrupted as interruption:
             interruption.add_note(f"Continue with:\n  {again}")
             raise
 
 
-def _run(composer: Composer, job: Job, path: Path, program: str) -> int:
-    from ratexp.jobs.second_process import second_process
+def _run(
+    composer: Composer, config: dict[str, Any], choices: dict[str, str], path: Path, program: str
+) -> int:
+    """Train one run in the folder at `path`, print its results, and return the exit code."""
+    from ratexp.jobs.background import second_process
 
-    with second_process((job.config.get("trainer") or {}).get("threads")):  # before the slow imports
+    threads = (config.get("trainer") or {}).get("threads")
+    with second_process(threads):  # before the slow imports
         from ratexp.cli.closing import close_run
         from ratexp.config.launching import launch_run
-        from ratexp.jobs.alone import train_alone
+        from ratexp.jobs.job import Job
+        from ratexp.jobs.train import train_alone
         from ratexp.store import RunFolder
 
         folder = RunFolder(path)
-        store = train_alone(job, folder, partial(launch_run, composer))
+        store = train_alone(Job.alone(config, choices), folder, partial(launch_run, composer))
     close_run(folder, store, program)
     return 0
 
 
 def _sweep(composer: Composer, plan: Plan, path: Path, again: str, program: str) -> int:
+    """Run a sweep, print its results, and return the exit code. `again` is the command that continues it."""
     from ratexp.cli.closing import close_sweep
     from ratexp.jobs.sweep import run_sweep
     from ratexp.store import SweepFolder

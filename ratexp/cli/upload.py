@@ -18,8 +18,7 @@ def main(argv: list[str]) -> int:
     arguments = parser.parse_args(argv)
 
     from ratexp.config.spec import TrackingOptions
-    from ratexp.jobs.mirroring import store_for
-    from ratexp.jobs.upload import upload
+    from ratexp.jobs.mirror import store_for, upload
     from ratexp.store import open_folder
 
     folder = open_folder(arguments.folder)

@@ -1,9 +1,8 @@
-"""Adding analyses to stored runs and sweeps."""
+"""Running analyses: on a run in memory, on a stored run, or on each job of a stored sweep."""
 
 from __future__ import annotations
 
 import re
-import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -12,35 +11,36 @@ from pathlib import Path
 
 import pandas as pd
 
+from ratexp.analyses.redrawing import live_figure
 from ratexp.config.spec import Analysis, TrackingOptions
-from ratexp.contracts import Dataset, Plot, Run, encode_layers
+from ratexp.contracts import Plot, Report, Run
 from ratexp.contracts.result import CORE, Result
-from ratexp.errors import InputError, RatexpError, describe
-from ratexp.files import short, write_text
-from ratexp.jobs import steps
-from ratexp.jobs.mirroring import Mirroring
-from ratexp.jobs.repair import remake_results_outputs
-from ratexp.jobs.sameness import names_hash
-from ratexp.jobs.second_process import Backlog
-from ratexp.jobs.summary import refresh
+from ratexp.errors import AnalysisFailed, InputError, RatexpError, describe
+from ratexp.interrupts import raise_if_interrupted
+from ratexp.jobs import resume
+from ratexp.jobs.background import Backlog
+from ratexp.jobs.job import describe_and_log
+from ratexp.jobs.mirror import Mirroring
+from ratexp.jobs.summary import summarise
 from ratexp.notices import collected_warnings
-from ratexp.plugins.components import stored_component
 from ratexp.report.run_page import write_run_page
 from ratexp.store import RunFolder, SweepFolder, open_folder
 from ratexp.store.folder import FolderInUse
 from ratexp.store.results import renderers
 from ratexp.store.run_folder import STATES
+from ratexp.tables import describe_columns
 from ratexp.tracking.address import MlflowStore
 from ratexp.tracking.fetch import fetch_folder
 
 
 def locate(run: str, tracking: TrackingOptions) -> RunFolder | SweepFolder:
-    """Return the folder at this path, or that of the MLflow run with this id."""
+    """Return the folder at this path, or that of the MLflow run with this id, downloaded if need be."""
     if Path(run).exists() or not re.fullmatch(r"[0-9a-f]{32}", run):
         return open_folder(run)
-    folder = fetch_folder(MlflowStore.at(tracking.uri, tracking.experiment), run, Path("outputs"))
+    store = MlflowStore.at(tracking.uri, tracking.experiment)
+    folder = fetch_folder(store, run, Path("outputs"))
     if isinstance(folder, RunFolder) and folder.is_trained and not (folder.path / STATES).exists():
-        _restore_samples(folder)
+        resume.restore_samples(folder)
     return folder
 
 
@@ -54,10 +54,10 @@ def analyze_run(
 
     `with_model_of` is the same run in memory, whose model may be one that the folder cannot rebuild.
     """
-    _analyze(folder, analyses, store, with_model_of)
+    _analyze_folder(folder, analyses, store, with_model_of)
     if sweep := SweepFolder.around(folder):
         with suppress(FolderInUse), sweep.locked(patience=0):  # a sweep still running will summarise itself
-            refresh(sweep, store)
+            _refresh_summary(sweep, store)
 
 
 def analyze_sweep(
@@ -72,91 +72,164 @@ def analyze_sweep(
         for run in sweep.runs():
             try:
                 if run.is_trained:
-                    _analyze(run, analyses, store, None)
+                    _analyze_folder(run, analyses, store, None)
             except RatexpError as error:
                 on_job(run, error)
             else:
                 on_job(run, None)
-        return refresh(sweep, store)
+        return _refresh_summary(sweep, store)
 
 
 def analyze_in_memory(run: Run, analyses: Mapping[str, Analysis]) -> Run:
-    """Return a copy of the run that has these analyses too."""
+    """Return a copy of the run that has these analyses too. Failures are raised once all have run."""
     earlier = {result.name: result.options for result in run.results}
-    analyses = {name: each.after(earlier.get(name, {}), name) for name, each in analyses.items()}
+    analyses = {name: analysis.after(earlier.get(name, {}), name) for name, analysis in analyses.items()}
     with collected_warnings() as warned:
-        run, failures = steps.add_analyses(run, analyses)
+        run, failures = add_analyses(run, analyses)
     run = replace(run, warnings=list(dict.fromkeys([*run.warnings, *warned])))
-    steps.raise_failures(failures, run)
+    _raise_failures(failures, run)
     return run
 
 
 def store_analyses(folder: RunFolder, run: Run, analyses: Mapping[str, Analysis]) -> None:
-    """Run and store all the analyses, and only then raise their failures."""
-    backlog, explain = Backlog(), partial(explained, folder=folder)
+    """Run the analyses and store each in the run's locked folder. Failures are raised once all have run."""
+    backlog = Backlog()
+    explain = partial(describe_and_log, folder=folder)
 
-    def keep(result: Result, plots: Mapping[str, Plot]) -> None:
+    def store(result: Result, plots: Mapping[str, Plot]) -> None:
         write = partial(folder.write_result, result.name, result.to_json())
         backlog.add(result.name, renderers(result, plots), write)
 
     with collected_warnings() as warned:
         try:
-            run, failures = steps.add_analyses(run, analyses, keep, explain)
-            failures += [steps.failure_of(name, error, explain) for name, error in backlog.finish()]
+            run, failures = add_analyses(run, analyses, store, explain)
+            for name, error in backlog.finish():
+                failures.append(_failure(name, error, explain))
         finally:
             backlog.abandon()
-    keep_warnings(folder, warned)
-    remake_results_outputs(folder)
-    steps.raise_failures(failures, run)
+    folder.add_warnings(warned)
+    resume.remake_missing_outputs(folder)
+    _raise_failures(failures, run)
 
 
-def keep_warnings(folder: RunFolder, warned: list[str]) -> None:
-    folder.update(warnings=list(dict.fromkeys([*folder.manifest.warnings, *warned])))
+def add_analyses(
+    run: Run,
+    analyses: Mapping[str, Analysis],
+    on_result: Callable[[Result, Mapping[str, Plot]], None] | None = None,
+    explain: Callable[[BaseException], str] = describe,
+) -> tuple[Run, list[AnalysisFailed]]:
+    """Return the run with these analyses' results, and their failures. One that fails stops no other.
+
+    The core analysis, which describes the layers, runs first if the run lacks it. `on_result` is given each
+    result with its figures as it comes, and `explain` puts an error into words.
+    """
+    from ratexp.plots.style import paper_style
+
+    if all(result.name != CORE for result in run.results):
+        analyses = {CORE: Analysis(_core_report, {}), **analyses}
+    run = replace(run, draw=live_figure)
+    failures = []
+    for name, analysis in analyses.items():
+        raise_if_interrupted()
+        try:
+            with paper_style():
+                report = analysis.run(run)
+            if not isinstance(report, Report):
+                raise RatexpError(f"It returned {type(report).__name__}, and must return a ratexp.Report.")
+            result = Result.of(name, report, analysis.options)
+            _refuse_shared_names(result, run)
+            if on_result:
+                on_result(result, report.plots)
+        except (Exception, SystemExit) as error:
+            failures.append(_failure(name, error, explain))
+        else:
+            by_name = {earlier.name: earlier for earlier in run.results}
+            by_name[name] = result
+            run = run.with_results([by_name.pop(CORE), *by_name.values()])
+    return run, failures
 
 
-def explained(error: BaseException, folder: RunFolder) -> str:
-    """Return the short message. An unforeseen error's traceback goes to a file, for the code's author."""
-    if not isinstance(error, RatexpError | OSError | MemoryError):
-        with suppress(OSError):
-            write_text(folder.path / "error.log", "".join(traceback.format_exception(error)))
-            return f"{describe(error)} (details: {short(folder.path / 'error.log')})"
-    return describe(error)
-
-
-def _analyze(
+def _analyze_folder(
     folder: RunFolder, analyses: Mapping[str, Analysis], store: MlflowStore | None, with_model_of: Run | None
 ) -> None:
+    """Add analyses to one stored run. Its page and MLflow are brought up to date even if one fails."""
     with folder.locked():
-        place = folder.manifest.sweep
-        for key in (f"analysis.{name}.{option}" for name, each in analyses.items() for option in each.typed):
-            if place and key in place.swept:
-                raise InputError(
-                    f"{key} was swept, and changing it would mislabel the jobs. Run a new sweep."
-                )
+        _refuse_swept_options(folder, analyses)
         analyses = {name: each.after(folder.options_of(name), name) for name, each in analyses.items()}
         remade = [name for name in folder.damaged_results() if name in (CORE, *analyses)]
         run = folder.load(but=remade)  # names any other that is damaged
-        folder.update(analyses=[name for name in folder.manifest.analyses if name not in remade])
+        folder.unlist_results(remade)
         if with_model_of:
             run = run.with_model_of(with_model_of)
         try:
             store_analyses(folder, run, analyses)
             manifest = folder.manifest
-            if manifest.status != "finished" and set(manifest.config.get("analysis") or ()) <= set(
-                manifest.analyses
-            ):
+            configured = set(manifest.config.get("analysis") or ())
+            if manifest.status != "finished" and configured.issubset(manifest.analyses):
                 folder.mark("finished")
         finally:
             write_run_page(folder)
             Mirroring(store, folder).sync()
 
 
-def _restore_samples(folder: RunFolder) -> None:
-    """Complete a folder that came from MLflow, which has the weights but neither the data nor the states."""
-    dataset: Dataset = stored_component(folder.manifest.config.get("data", {}), "data")()
-    manifest = folder.manifest
-    if dataset.digest() != manifest.data_hash or manifest.names_hash not in (None, names_hash(dataset)):
-        raise RatexpError(
-            "The data on this machine differ from those that the run was trained on. Give its folder."
-        )
-    folder.write_samples(dataset, encode_layers(folder.load_model(), dataset))
+def _refresh_summary(sweep: SweepFolder, store: MlflowStore | None) -> dict[str, pd.DataFrame]:
+    """Bring a locked sweep's summary, status and MLflow run up to date, and return its tables."""
+    tables = summarise(sweep)
+    if sweep.manifest.status != "finished" and (tables["jobs"]["outcome"] == "finished").all():
+        sweep.mark("finished")
+    Mirroring(store, sweep).sync()
+    return tables
+
+
+def _core_report(run: Run) -> Report:
+    """The analysis that every run has: its layers, its training and, for a table, its columns."""
+    from ratexp.analyses.layers import describe_layers
+
+    report = describe_layers(run, run.curves)
+    columns = describe_columns(run.dataset.encoding)
+    if columns is None:
+        return report
+    return replace(report, tables={**report.tables, "columns": columns})
+
+
+def _refuse_swept_options(folder: RunFolder, analyses: Mapping[str, Analysis]) -> None:
+    """Raise if the user typed an option whose value is what sets this job apart in its sweep."""
+    place = folder.manifest.sweep
+    if place is None:
+        return
+    for name, analysis in analyses.items():
+        for option in analysis.typed:
+            key = f"analysis.{name}.{option}"
+            if key in place.swept:
+                raise InputError(
+                    f"{key} was swept, and changing it would mislabel the jobs. Run a new sweep."
+                )
+
+
+def _refuse_shared_names(result: Result, run: Run) -> None:
+    """Raise if another of the run's analyses has a table or a figure of the same name as this one's."""
+    own_tables = set(result.tables)
+    if result.name == "mu_fit":
+        own_tables.discard("pairs")  # it may replace the bare pairs table that every run has
+    for other in run.results:
+        shared = own_tables & other.tables.keys() or result.captions.keys() & other.captions.keys()
+        if shared and other.name != result.name:
+            raise InputError(
+                f"The analyses {result.name} and {other.name} both write {min(shared)!r}. Rename one."
+            )
+
+
+def _failure(name: str, error: BaseException, explain: Callable[[BaseException], str]) -> AnalysisFailed:
+    """Return the failure of the analysis `name`. That of the core analysis is raised, since all need it."""
+    raise_if_interrupted()
+    failure = AnalysisFailed(f"The analysis {name} failed: {explain(error)}")
+    failure.__cause__ = error
+    if name == CORE:
+        raise failure
+    return failure
+
+
+def _raise_failures(failures: list[AnalysisFailed], run: Run) -> None:
+    """Raise the failures, if any, as one error that carries the run with its other results."""
+    if failures:
+        raise AnalysisFailed("\n".join(map(str, failures)), run) from failures[0].__cause__

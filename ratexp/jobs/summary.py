@@ -11,26 +11,15 @@ import pandas as pd
 from ratexp.contracts import Report
 from ratexp.contracts.result import Result, by_layer, tables_of
 from ratexp.errors import RatexpError
-from ratexp.jobs.mirroring import Mirroring
 from ratexp.report.answer import SWEEP
 from ratexp.report.rule_sets import explains_a_table
 from ratexp.report.sweep_page import JobRecord, job_table, outcomes, write_sweep_page
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.manifest import Status
 from ratexp.store.results import write_result
-from ratexp.tracking.address import MlflowStore
 
 _EMPTY_SUMMARY = ("layer", "width", "states", "resolution", "relevance", "shallow", "deep", "status", "mu")
 _CUTTING = ("thresholds", "max_categories")  # these cut one table into other bits, so its hash would not do
-
-
-def refresh(sweep: SweepFolder, store: MlflowStore | None) -> dict[str, pd.DataFrame]:
-    """Bring the summary, the status and MLflow up to date with jobs that were analysed since."""
-    tables = summarise(sweep)
-    if sweep.manifest.status != "finished" and (tables["jobs"]["outcome"] == "finished").all():
-        sweep.mark("finished")
-    Mirroring(store, sweep).sync()
-    return tables
 
 
 def summarise(
@@ -41,29 +30,12 @@ def summarise(
     `problems` holds, by folder, the failures that a job's own manifest could not or should not record.
     `reason` is what stopped the sweep itself, if anything did.
     """
-    from ratexp.analyses.sweep import compare_jobs
-    from ratexp.plots.style import paper_style
-
     jobs = _read_jobs(sweep, problems or {}, with_results=True)
-    keys = list(dict.fromkeys(key for job in jobs for key in job.swept))
-    layers, controls = [], []
-    for job in jobs:
-        tables = tables_of(job.results)
-        if "layers" in tables:
-            layers.append(by_layer(tables).assign(**job.swept, job=job.number))
-        if len(tables.get("controls", ())) and {"control", "deep", "mu"} <= set(tables["controls"]):
-            controls.append(tables["controls"].assign(**job.swept))
-
-    tables = {"jobs": job_table(jobs), "summary": pd.DataFrame(columns=[*keys, *_EMPTY_SUMMARY, "job"])}
-    comparison = Report()
-    if layers:
-        summary = pd.concat(layers).sort_values(["job", "layer"], ignore_index=True)
-        tables["summary"] = summary[[*keys, *(column for column in summary if column not in keys)]]
-        with paper_style():
-            comparison = compare_jobs(tables["summary"], keys, pd.concat(controls) if controls else None)
-    tables = {**comparison.tables, **tables}
+    summary, comparison = _compare(jobs)
+    tables = {**comparison.tables, "jobs": job_table(jobs), "summary": summary}
     findings = [outcomes(jobs), *comparison.findings]
-    result = Result.of(SWEEP, Report({}, tables, comparison.figures, findings, {"jobs": _about(jobs)}), {})
+    report = Report({}, tables, comparison.figures, findings, {"jobs": _facts_for_the_answer(jobs)})
+    result = Result.of(SWEEP, report, {})
     write_result(sweep.path, result, comparison.plots)
     is_whole = not reason and all(job.outcome == "finished" for job in jobs)
     write_sweep_page(sweep, jobs, result, "finished" if is_whole else "failed", reason)
@@ -75,20 +47,50 @@ def write_interim_page(sweep: SweepFolder, status: Status, reason: str | None = 
     write_sweep_page(sweep, _read_jobs(sweep, {}, with_results=False), None, status, reason)
 
 
+def _compare(jobs: Sequence[JobRecord]) -> tuple[pd.DataFrame, Report]:
+    """Return the summary, with a row for each job and layer, and the comparison that is drawn from it."""
+    from ratexp.analyses.sweep import compare_jobs
+    from ratexp.plots.style import paper_style
+
+    keys = list(dict.fromkeys(key for job in jobs for key in job.swept))
+    layers, controls = [], []
+    for job in jobs:
+        tables = tables_of(job.results)
+        if "layers" in tables:
+            layers.append(by_layer(tables).assign(**job.swept, job=job.number))
+        if len(tables.get("controls", ())) and {"control", "deep", "mu"} <= set(tables["controls"]):
+            controls.append(tables["controls"].assign(**job.swept))
+    if not layers:
+        return pd.DataFrame(columns=[*keys, *_EMPTY_SUMMARY, "job"]), Report()
+
+    summary = pd.concat(layers).sort_values(["job", "layer"], ignore_index=True)
+    other_columns = [column for column in summary if column not in keys]
+    summary = summary[[*keys, *other_columns]]
+    with paper_style():
+        return summary, compare_jobs(summary, keys, pd.concat(controls) if controls else None)
+
+
 def _read_jobs(sweep: SweepFolder, problems: Mapping[str, str], *, with_results: bool) -> list[JobRecord]:
-    """Every job in order, also those that have not started."""
+    """Return every job in order, also those that have not started. `problems` is as for `summarise`."""
     jobs = [_read_job(sweep, run, problems.get(str(run.path)), with_results) for run in sweep.runs()]
-    started, planned = {job.number for job in jobs}, enumerate(sweep.manifest.planned)
-    jobs += [JobRecord(number, swept, "not started") for number, swept in planned if number not in started]
+    started = {job.number for job in jobs}
+    for number, swept in enumerate(sweep.manifest.planned):
+        if number not in started:
+            jobs.append(JobRecord(number, swept, "not started"))
     return sorted(jobs, key=lambda job: job.number)
 
 
 def _read_job(sweep: SweepFolder, run: RunFolder, problem: str | None, with_results: bool) -> JobRecord:
-    """A job has results if it finished, or failed only in an analysis."""
+    """Return what a job's folder tells. It has results if it finished, or failed only in an analysis.
+
+    A job counts as failed if its folder is damaged, or its worker reported a `problem` that the folder lacks.
+    """
     folder = run.path.relative_to(sweep.path).as_posix()
-    job = JobRecord(int(folder) if folder.isdecimal() else -1, {}, "failed", problem, folder)
+    number = int(folder) if folder.isdecimal() else -1
+    job = JobRecord(number, {}, "failed", problem, folder)
     try:
-        job = replace(job, manifest=(manifest := run.manifest))
+        manifest = run.manifest
+        job = replace(job, manifest=manifest)
         if manifest.sweep:
             job = replace(job, number=manifest.sweep.job, swept=manifest.sweep.swept)
         if problem and problem != manifest.reason:
@@ -99,20 +101,24 @@ def _read_job(sweep: SweepFolder, run: RunFolder, problem: str | None, with_resu
         return replace(job, reason=str(error))
 
 
-def _about(jobs: Sequence[JobRecord]) -> dict[str, Any]:
-    """What the sweep's answer needs, beyond its tables."""
-    tasks: dict[str, set[str]] = {}
+def _facts_for_the_answer(jobs: Sequence[JobRecord]) -> dict[str, Any]:
+    """Return what the page's answer needs beyond the tables.
+
+    `read_tables` is whether any job explains a table, `same_data` whether every setting had the same
+    decisions to explain, and `guess_fidelity` the distinct scores of always guessing the commonest one.
+    """
+    data_by_setting: dict[str, set[str]] = {}
     guesses = set()
     for job in jobs:
-        guess = next(
-            (r.metrics["guess_fidelity"] for r in job.results if "guess_fidelity" in r.metrics), None
-        )
-        if job.manifest and guess is not None:
+        scores = [each.metrics["guess_fidelity"] for each in job.results if "guess_fidelity" in each.metrics]
+        if job.manifest and scores:
             data = {key: value for key, value in job.manifest.config["data"].items() if key not in _CUTTING}
-            tasks.setdefault(job.setting, set()).add(repr([sorted(data.items()), guess]))
-            guesses.add(guess)
+            description = repr([sorted(data.items()), scores[0]])
+            data_by_setting.setdefault(job.setting, set()).add(description)
+            guesses.add(scores[0])
+    distinct_data = {frozenset(descriptions) for descriptions in data_by_setting.values()}
     return {
         "read_tables": any(explains_a_table(job.results) for job in jobs),
-        "same_data": len(set(map(frozenset, tasks.values()))) <= 1,
+        "same_data": len(distinct_data) <= 1,
         "guess_fidelity": sorted(guesses),
     }

@@ -19,18 +19,19 @@ from ratexp.config.spec import TrackingOptions, section
 from ratexp.errors import InputError, Interrupted, RatexpError, describe
 from ratexp.files import remove, short
 from ratexp.interrupts import raise_if_interrupted
-from ratexp.jobs.mirroring import Mirroring, store_for
-from ratexp.jobs.progress import Progress
-from ratexp.jobs.repair import mark_ended
-from ratexp.jobs.second_process import second_process
+from ratexp.jobs.background import second_process
+from ratexp.jobs.job import DIED, mark_ended
+from ratexp.jobs.mirror import Mirroring, store_for
 from ratexp.jobs.summary import summarise, write_interim_page
-from ratexp.jobs.worker import Worker
+from ratexp.jobs.worker import Progress, Worker
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.manifest import Status
 from ratexp.store.migrations import FORMAT_VERSION, config_as_of
 from ratexp.tracking.address import MlflowStore
 
-_DIED = "A worker crashed or ran out of memory, which ended every running job. Continue with fewer workers."
+_POOL_DIED = (
+    "A worker crashed or ran out of memory, which ended every running job. Continue with fewer workers."
+)
 
 
 @dataclass(frozen=True)
@@ -51,47 +52,60 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
     can_overlap = launcher.kind == "serial" and not has_callbacks(composer, sweep=True)
     threads = (plan.first.get("trainer") or {}).get("threads") if can_overlap else 1
     with sweep.locked(), second_process(threads):
-        if not sweep.exists:
-            sweep.create(plan.name, plan.fingerprint, plan.swept)
-        elif not _is_same_sweep(sweep, plan):
-            raise InputError(
-                f"{short(sweep.path)} holds a sweep with a different config ({sweep.manifest.name}). "
-                "Repeat its command, or choose a new folder."
-            )
-        sweep.update(fingerprint=plan.fingerprint)  # an accepted change becomes the sweep's config
-        worker, mirror = _worker(launcher, plan, sweep, store), Mirroring(store, sweep)
-        has_whole_page = 0 < worker.progress.total == len(worker.progress.skipped) and sweep.has_summary
+        _claim(sweep, plan)
+        worker = _worker(launcher, plan, sweep, store)
+        mirroring = Mirroring(store, sweep)
+        all_had_finished = 0 < worker.progress.total == len(worker.progress.skipped)
+        has_whole_page = all_had_finished and sweep.has_summary
         try:
             sweep.mark("running")
-            mirror.begin()
+            mirroring.begin()
             remove(worker.problems)
             print(f"{plan.name}, in {short(sweep.path)}", flush=True)
             if not has_whole_page:
                 write_interim_page(sweep, "running")
+
             launch_problem = _launch(composer, plan, worker)
-            _settle(sweep, store, "failed", "Its process died.")
+            _settle(sweep, store, "failed", DIED)
+
             print("Comparing the jobs.", flush=True)
             tables = summarise(sweep, worker.reported_problems(), launch_problem)
             has_whole_page = True
             remove(worker.problems)
             complete = bool((tables["jobs"]["outcome"] == "finished").all()) and not launch_problem
             sweep.mark("finished" if complete else "failed", launch_problem)
-            mirror.sync()
+            mirroring.sync()
         except (Exception, Interrupted) as error:
             status: Status = "killed" if isinstance(error, Interrupted) else "failed"
-            with suppress(OSError, RatexpError):
+            reason = None if status == "killed" else describe(error)
+            with suppress(OSError, RatexpError):  # the disk may be full, or the folder damaged
                 _settle(sweep, store, status, "interrupted")
-                reason = None if status == "killed" else describe(error)
                 sweep.mark(status, reason)
                 if not has_whole_page:
                     write_interim_page(sweep, status, reason)
-            mirror.sync(files=False, status=status)
+            mirroring.sync(files=False, status=status)
             raise
     return SweepOutcome(tables, store, None if complete else launch_problem or "Not every job finished.")
 
 
+def _claim(sweep: SweepFolder, plan: Plan) -> None:
+    """Begin the locked folder if it is new, and refuse one that holds another sweep."""
+    if not sweep.exists:
+        sweep.create(plan.name, plan.fingerprint, plan.swept)
+    elif not _is_same_sweep(sweep, plan):
+        raise InputError(
+            f"{short(sweep.path)} holds a sweep with a different config ({sweep.manifest.name}). "
+            "Repeat its command, or choose a new folder."
+        )
+    sweep.update(fingerprint=plan.fingerprint)  # an accepted change becomes the sweep's config
+
+
 def _is_same_sweep(sweep: SweepFolder, plan: Plan) -> bool:
-    """The fingerprint also changes when a release adds a key. The jobs that have started then decide."""
+    """Whether the plan continues the stored sweep.
+
+    Equal fingerprints settle it. They also differ when a release adds a key, so otherwise the configs of the
+    jobs that have started decide.
+    """
     manifest = sweep.manifest
     if manifest.fingerprint == plan.fingerprint:
         return True
@@ -118,9 +132,10 @@ def _launch(composer: Composer, plan: Plan, worker: Worker) -> str | None:
             if worker.stopped():
                 return worker.stopped()
             pool_died = isinstance(error, BrokenExecutor)
-            lost = _settle(worker.sweep, worker.store, "failed", _DIED if pool_died else "Its process died.")
+            lost = _settle(worker.sweep, worker.store, "failed", _POOL_DIED if pool_died else DIED)
             if not (pool_died and lost):
-                return f"The sweep stopped early: {describe(error).splitlines()[0].rstrip('.')}."
+                first_line = describe(error).splitlines()[0]
+                return f"The sweep stopped early: {first_line.rstrip('.')}."
             # joblib gives up all its workers when one dies. A new pool takes the jobs that had not started.
             worker = replace(worker, given_up=worker.given_up | {run.path for run in lost})
         else:
@@ -145,8 +160,10 @@ def _settle(sweep: SweepFolder, store: MlflowStore | None, status: Status, reaso
 
 
 def _worker(launcher: Launcher, plan: Plan, sweep: SweepFolder, store: MlflowStore | None) -> Worker:
-    core_share = launcher.at_once and max(1, cpu_count() // launcher.at_once)
-    if core_share:
+    """Return what the launcher calls for each job. Jobs that run at once on this machine share its cores."""
+    core_share = None
+    if launcher.at_once:
+        core_share = max(1, cpu_count() // launcher.at_once)
         os.environ.setdefault("OMP_NUM_THREADS", str(core_share))
     trains_seeds_together = launcher.kind == "serial" and launcher.numbers_folders and plan.swept
     companions = plan.companions if trains_seeds_together else None
@@ -155,7 +172,9 @@ def _worker(launcher: Launcher, plan: Plan, sweep: SweepFolder, store: MlflowSto
 
 
 def _finished_jobs(sweep: SweepFolder) -> Iterator[int]:
+    """Yield the number of each job that has finished."""
     for run in sweep.runs():
         with suppress(RatexpError):  # the summary reports a damaged one
-            if (manifest := run.manifest).status == "finished" and manifest.sweep:
+            manifest = run.manifest
+            if manifest.status == "finished" and manifest.sweep:
                 yield manifest.sweep.job

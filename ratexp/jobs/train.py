@@ -1,138 +1,258 @@
-"""One run in its folder: data, training, states and analyses, each stored before the next begins."""
+"""Training a run: data, model, states and analyses. In a folder, each is stored before the next begins."""
 
 from __future__ import annotations
 
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from ratexp.analyses.redrawing import redraw
+from ratexp.config.calls import config_of_model
 from ratexp.config.spec import RunSpec
-from ratexp.contracts import Dataset, FitsTogether, Run, Training
-from ratexp.errors import Interrupted, MissingData, RatexpError
+from ratexp.contracts import Dataset, FitsTogether, Model, Run, Training
+from ratexp.contracts.layer import warn_of_collapse
+from ratexp.errors import Interrupted, RatexpError, describe
+from ratexp.files import atomic
 from ratexp.interrupts import raise_if_interrupted
-from ratexp.jobs import steps
-from ratexp.jobs.analyze import explained, keep_warnings, store_analyses
-from ratexp.jobs.job import Job
-from ratexp.jobs.mirroring import Mirroring
-from ratexp.jobs.repair import mark_ended, repair_outputs, unlist_damaged
-from ratexp.jobs.sameness import as_begun, claim, pin_data
+from ratexp.jobs import resume
+from ratexp.jobs.analyze import analyze_in_memory, store_analyses
+from ratexp.jobs.job import ERROR_LOG, Job, describe_and_log, load_dataset, mark_ended, objective_value
+from ratexp.jobs.mirror import Mirroring, store_for
 from ratexp.notices import collected_warnings
 from ratexp.report.run_page import write_run_page
 from ratexp.store import RunFolder
 from ratexp.store.manifest import Status
+from ratexp.store.results import render_outputs
+from ratexp.tracking.address import MlflowStore
 
 
 def train(job: Job, folder: RunFolder) -> bool:
-    """Start or continue the job. Returns False if it had already finished."""
+    """Start or continue the job in its folder. Returns False if it had already finished."""
     folder.refuse_foreign_files()
-    job = as_begun(job, folder)
+    job = resume.as_begun(job, folder)
     dataset, warned = None, []
     if not job.sweep and not folder.exists:
         # Bad input leaves no folder behind, except in a sweep, whose report needs the reason.
         with collected_warnings() as warned:
-            dataset = steps.load_dataset(job.spec())
+            dataset = load_dataset(job.spec())
+
     with folder.locked():
-        job = claim(job, folder)
-        keep_warnings(folder, warned)
-        mirror = Mirroring(job.store, folder)
+        job = resume.claim(job, folder)
+        folder.add_warnings(warned)
+        mirroring = Mirroring(job.store, folder)
         if folder.manifest.status == "finished":
             folder.verify()
-            _check_data(job, folder)
+            resume.check_data(job, folder)
             if not folder.damaged_results():
-                repair_outputs(folder)
-                mirror.sync()
+                resume.remake_missing(folder)
+                mirroring.sync()
                 return False
-        _run(job, folder, dataset, mirror)
+
+        with _recording_a_bad_end(folder, mirroring):
+            damaged = resume.unlist_damaged(folder, job.spec().analyses) if folder.is_trained else {}
+            folder.mark("running")
+            mirroring.begin()
+            spec = job.spec()
+            write_run_page(folder)  # what a kill without warning leaves
+
+            with threadpool_limits(spec.trainer.threads or job.core_share):
+                if folder.is_trained:
+                    resume.check_data(job, folder)
+                    run = job.load(folder)
+                else:
+                    run = _fit_and_store(job, spec, folder, dataset, mirroring)
+                done = folder.manifest.analyses
+                due = {name: analysis for name, analysis in spec.analyses.items() if name not in done}
+                store_analyses(folder, run, due | damaged)
+
+            (folder.path / ERROR_LOG).unlink(missing_ok=True)
+            write_run_page(folder, "finished")
+            folder.mark("finished")
+
+        try:
+            mirroring.sync(wait=not job.sweep)  # the next job need not wait, and the sweep's own end will
+        except Interrupted:
+            mirroring.sync(files=False)  # the run is whole: only its upload is left to continue
+            raise
     return True
 
 
-def _run(job: Job, folder: RunFolder, dataset: Dataset | None, mirror: Mirroring) -> None:
+def train_alone(
+    job: Job, folder: RunFolder, launch: Callable[[Callable[[], bool]], bool] = lambda task: task()
+) -> MlflowStore | None:
+    """Train a run that is no part of a sweep, and return the store that mirrors it.
+
+    `launch` is given the training as a call, makes it and returns its value. A command does so through Hydra.
+    """
+    spec = job.spec()
+    folder.refuse_foreign_files()
+    store = store_for(folder, spec.tracking)
     try:
-        damaged = unlist_damaged(folder, job.spec().analyses) if folder.is_trained else {}
-        folder.mark("running")
-        mirror.begin()
-        spec = job.spec()
-        write_run_page(folder)  # what a kill without warning leaves
-        with threadpool_limits(spec.trainer.threads or job.core_share):
-            run = _trained_run(job, folder, spec, dataset, mirror)
-            missing = {
-                name: each for name, each in spec.analyses.items() if name not in folder.manifest.analyses
-            }
-            store_analyses(folder, run, missing | damaged)
-        (folder.path / "error.log").unlink(missing_ok=True)
-        write_run_page(folder, "finished")
-        folder.mark("finished")
-    except (KeyboardInterrupt, Interrupted):
-        _end_badly(folder, mirror, "killed", "interrupted")
-        raise
-    except (Exception, SystemExit) as error:
+        did_work = launch(partial(train, replace(job, store=store), folder))
+        if not did_work:
+            print("This run had already finished.")
+    finally:
+        with suppress(OSError):
+            folder.path.rmdir()  # Hydra made it, and bad input left it empty
+    objective_value(folder, spec.objective)  # refuses a mistyped one: a plugin's metrics are known only now
+    return store
+
+
+def train_in_memory(job: Job) -> Run:
+    """Train and analyse the job, and write nothing."""
+    spec = job.spec()
+    with collected_warnings() as warned, threadpool_limits(spec.trainer.threads):
+        dataset = load_dataset(spec)
         try:
-            raise_if_interrupted()
-        except Interrupted:
-            _end_badly(folder, mirror, "killed", "interrupted")
+            run = _fit(spec, dataset, _training(job, spec))
+        except RatexpError:
             raise
-        reason = explained(error, folder)
-        _end_badly(folder, mirror, "failed", reason)
-        if isinstance(error, RatexpError):
-            raise
-        raise RatexpError(reason) from error
-    try:
-        mirror.sync(wait=not job.sweep)  # the next job need not wait, and the sweep's own end will
-    except Interrupted:
-        mirror.sync(files=False)  # the run is whole: only its upload is left to continue
-        raise
+        except (Exception, SystemExit) as error:
+            raise RatexpError(describe(error)) from error
+        config = {key: value for key, value in job.config.items() if key != "tracking"}
+        run = replace(run, name=job.name, config=config, choices=job.choices, warnings=list(warned))
+        return analyze_in_memory(run, spec.analyses)
 
 
-def _trained_run(
-    job: Job, folder: RunFolder, spec: RunSpec, dataset: Dataset | None, mirror: Mirroring
+def save(run: Run, folder: RunFolder, store: MlflowStore | None) -> None:
+    """Write a run that was made in memory into a new folder, which appears only once it is whole."""
+    folder.refuse_any_files()
+    run = analyze_in_memory(run, {})  # one from Run.fit has no tables yet
+    config = {"seed": run.seed, **run.config}
+    if "model" not in config and (model := run.model_with(Model)) is not None:
+        config["model"] = config_of_model(model)
+
+    with atomic(folder.path) as path:
+        draft = RunFolder(path)
+        draft.create(run.name, config, run.choices)
+        resume.pin_data(draft, run.dataset)
+        draft.write_trained(run)
+        for result in run.results:
+            plots = redraw(run, result, result.captions)
+            draft.write_result(result.name, result.to_json(), render_outputs(result, plots))
+        draft.add_warnings(run.warnings)
+        draft.mark("finished")
+        write_run_page(draft)
+        if folder.path.exists():
+            folder.path.rmdir()  # Windows replaces no folder, not even an empty one
+    with folder.locked():
+        Mirroring(store, folder).sync()
+
+
+def _fit_and_store(
+    job: Job, spec: RunSpec, folder: RunFolder, dataset: Dataset | None, mirroring: Mirroring
 ) -> Run:
-    """Train and store the run, unless the folder has it already."""
-    training = steps.training_of(job, spec, folder.checkpoints)
-    if folder.is_trained:
-        _check_data(job, folder)
-        return job.load(folder)
+    """Train from the folder's checkpoints, if any, and store the run. `dataset` is None if not yet read.
+
+    Returns the run as the folder gives it, but with the data and the model that are already in memory.
+    """
+    training = _training(job, spec, folder.checkpoints)
     with collected_warnings() as warned:
-        dataset = dataset or steps.load_dataset(spec)
-        pin_data(folder, dataset, job.sweep)
+        dataset = dataset or load_dataset(spec)
+        resume.pin_data(folder, dataset, job.sweep)
         folder.checkpoints.mkdir(exist_ok=True)
         _fit_with_companions(job, spec, dataset, training)
-        run = steps.fit(spec, dataset, training, mirror.log_curve)
-    keep_warnings(folder, warned)
+        run = _fit(spec, dataset, training, mirroring.log_curve)
+    folder.add_warnings(warned)
     folder.write_trained(run)
     return replace(folder.load(), load_dataset=run.load_dataset).with_model_of(run)
 
 
+def _training(job: Job, spec: RunSpec, checkpoints: Path | None = None) -> Training:
+    """Return what the model's `fit` is told: its seed, its hardware and where to keep checkpoints."""
+    options = spec.trainer
+    return Training(
+        spec.seed,
+        checkpoints,
+        accelerator=options.accelerator,
+        engine=options.engine,
+        threads=options.threads or job.core_share,
+        progress=options.progress and job.show_progress,
+    )
+
+
+def _fit(
+    spec: RunSpec,
+    dataset: Dataset,
+    training: Training,
+    on_point: Callable[[Mapping[str, float]], None] | None = None,
+) -> Run:
+    """Train a new model, and return the run with its states and curves, and no results yet.
+
+    `on_point` is given each point of the curves as the model logs it: a `layer`, an `epoch` and its metrics.
+    """
+    curves: dict[tuple[int, int], dict[str, float]] = {}
+
+    def log(layer: int, epoch: int, metrics: Mapping[str, float]) -> None:
+        raise_if_interrupted()
+        point = curves.setdefault((layer, epoch), {"layer": int(layer), "epoch": int(epoch)})
+        point.update({name: float(value) for name, value in metrics.items()})
+        if on_point:
+            on_point(point)
+
+    model = spec.make_model()
+    model.fit(dataset, replace(training, log=log))
+    raise_if_interrupted()
+    run = Run.of(spec.make_model, dataset, model, training)
+    collapsed = [layer.number for layer in run.layers if len(layer.counts) == 1]
+    if collapsed:
+        warn_of_collapse(collapsed[0])
+    return replace(run, curves=list(curves.values()))
+
+
 def _fit_with_companions(job: Job, spec: RunSpec, dataset: Dataset, training: Training) -> None:
-    """Leave finished checkpoints in each companion's folder. Its own job then only loads them."""
-    if not job.companions or not isinstance(model := spec.make_model(), FitsTogether):
+    """Train the job's and its companions' seeds at once, if the model can.
+
+    That leaves finished checkpoints in each one's folder, which its own `fit` then only loads.
+    """
+    if not job.companions:
+        return
+    model = spec.make_model()
+    if not isinstance(model, FitsTogether):
         return
     with ExitStack() as locks:
         trainings = [training]
         for companion, folder in job.companions:
             with suppress(RatexpError):  # its own job will report that
                 locks.enter_context(folder.locked(patience=0))
-                claim(companion, folder)
+                resume.claim(companion, folder)
                 if not folder.is_trained:
-                    pin_data(folder, dataset, job.sweep)
+                    resume.pin_data(folder, dataset, job.sweep)
                     folder.checkpoints.mkdir(exist_ok=True)
-                    trainings.append(
-                        replace(training, seed=companion.config["seed"], checkpoints=folder.checkpoints)
-                    )
+                    seed = companion.config["seed"]
+                    trainings.append(replace(training, seed=seed, checkpoints=folder.checkpoints))
         # One seed's divergence must not fail the others: each then continues alone, and meets its own error.
         with suppress(RatexpError):
             model.fit_together(dataset, trainings)
 
 
-def _check_data(job: Job, folder: RunFolder) -> None:
-    """Read the data again, and raise if they have changed or can no longer be read."""
-    with suppress(MissingData, FileNotFoundError):  # the folder has its own copy of a source that is gone
-        pin_data(folder, steps.load_dataset(job.spec()), job.sweep)
+@contextmanager
+def _recording_a_bad_end(folder: RunFolder, mirroring: Mirroring) -> Iterator[None]:
+    """Mark the run as killed or failed if the block raises. A failure is passed on as a RatexpError."""
 
+    def record(status: Status, reason: str) -> None:
+        with suppress(OSError, RatexpError):  # the disk may be full, or the folder damaged
+            mark_ended(folder, status, reason)
+        with suppress(OSError, RatexpError):
+            mirroring.sync(files=status == "failed", status=status)
 
-def _end_badly(folder: RunFolder, mirror: Mirroring, status: Status, reason: str) -> None:
-    """Record how the run ended, as far as a full disk or a damaged folder allows."""
-    with suppress(OSError, RatexpError):
-        mark_ended(folder, status, reason)
-    with suppress(OSError, RatexpError):
-        mirror.sync(files=status == "failed", status=status)
+    try:
+        yield
+    except (KeyboardInterrupt, Interrupted):
+        record("killed", "interrupted")
+        raise
+    except (Exception, SystemExit) as error:
+        try:
+            raise_if_interrupted()  # a library may have turned the signal into an error of its own
+        except Interrupted:
+            record("killed", "interrupted")
+            raise
+        reason = describe_and_log(error, folder)
+        record("failed", reason)
+        if isinstance(error, RatexpError):
+            raise
+        raise RatexpError(reason) from error

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
@@ -16,15 +17,44 @@ from ratexp.config.spec import Objective, UnknownObjective, section
 from ratexp.errors import describe
 from ratexp.files import write_text
 from ratexp.interrupts import cleaning_up_first, exit_with_parent, interruptible, raise_if_interrupted
-from ratexp.jobs.garbage import collect_between_jobs
-from ratexp.jobs.job import Job
-from ratexp.jobs.objective import objective_value
-from ratexp.jobs.progress import Progress
+from ratexp.jobs.job import Job, objective_value
 from ratexp.jobs.train import train
 from ratexp.notices import printed_warnings
+from ratexp.process import collect_between_jobs
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.manifest import SweepPlace
 from ratexp.tracking.address import MlflowStore
+
+_JOBS_FOR_AN_ESTIMATE = 4  # the first ones also pay for the imports
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a sweep has come. Jobs start in the order of their numbers, so each can tell from its own.
+
+    `total` is 0 where the sweeper chooses its jobs as it goes. `skipped` had finished on an earlier try.
+    """
+
+    total: int
+    skipped: frozenset[int] = frozenset()
+    began: float = field(default_factory=time.time)
+
+    def place(self, number: int) -> str:
+        """Return a job's place as it is printed, such as "[3/8]" for the job with number 2."""
+        return f"[{number + 1}/{self.total or '?'}]"
+
+    def time_left(self, number: int) -> str:
+        """Return words to add when this job has finished, or none if there is no telling."""
+        skipped_so_far = sum(each < number for each in self.skipped)
+        done = number + 1 - skipped_so_far
+        left = self.total - len(self.skipped) - done
+        if done < _JOBS_FOR_AN_ESTIMATE or left <= 0:
+            return ""
+        seconds_per_job = (time.time() - self.began) / done
+        minutes = seconds_per_job * left / 60
+        if minutes < 1:
+            return ", under a minute left"
+        return f", about {minutes:.0f} min left" if minutes < 120 else f", about {minutes / 60:.1f} h left"
 
 
 @dataclass(frozen=True)
@@ -32,6 +62,7 @@ class Worker:
     """Runs a sweep's jobs. It raises for no failure of a job, since that would end the sweep.
 
     A job's error is left in a file under `problems`, because its manifest may be damaged or another's.
+    `companions` is `Plan.companions` where seeds may train together. `parent` is the sweep's process id.
     `given_up` holds the folders of jobs that died with their process, and are not started again.
     """
 
@@ -47,6 +78,7 @@ class Worker:
 
     @property
     def problems(self) -> Path:
+        """The folder in which jobs leave notes for the sweep's own process."""
         return self.sweep.path / ".problems"
 
     def __call__(self, number: int, path: Path, resolve: Callable[[], PlannedJob]) -> float | None:
@@ -75,13 +107,16 @@ class Worker:
         return None
 
     def _with_companions(self, number: int, planned: PlannedJob) -> Job:
+        """Return the job, with the jobs that are to train together with it and their folders."""
         others = self.companions(number, planned) if self.companions else {}
-        companions = [
-            (self._job(n, other), RunFolder(self.sweep.path / str(n))) for n, other in others.items()
-        ]
+        companions = []
+        for other_number, other in others.items():
+            folder = RunFolder(self.sweep.path / str(other_number))
+            companions.append((self._job(other_number, other), folder))
         return replace(self._job(number, planned), companions=companions)
 
     def _job(self, number: int, planned: PlannedJob) -> Job:
+        """Return a planned config as a job of this sweep."""
         return Job(
             job_name(planned.swept, number),
             planned.config,
@@ -94,16 +129,20 @@ class Worker:
         )
 
     def stopped(self) -> str | None:
-        """Why no further job should start."""
+        """Return why no further job should start, or None."""
         note = self.problems / "stop.txt"
         return note.read_text(encoding="utf-8") if note.exists() else None
 
     def reported_problems(self) -> dict[str, str]:
-        """Each failed job's error, by its folder."""
-        notes = [file.read_text(encoding="utf-8") for file in self.problems.glob("[0-9]*.txt")]
-        return {folder: problem for folder, _, problem in (note.partition("\n") for note in notes)}
+        """Return each failed job's error, by its folder's path."""
+        problems = {}
+        for note in self.problems.glob("[0-9]*.txt"):
+            folder, _, problem = note.read_text(encoding="utf-8").partition("\n")
+            problems[folder] = problem
+        return problems
 
     def _objective(self, job: Job, folder: RunFolder) -> float | None:
+        """Return a finished job's objective. One that names no result stops the sweep."""
         try:
             return objective_value(folder, section(Objective, job.config["objective"], "objective"))
         except UnknownObjective as error:  # no other job will have it either
@@ -111,6 +150,7 @@ class Worker:
             return None
 
     def _signals(self) -> AbstractContextManager[None]:
+        """Return the block in which a job runs, which lets it end in order on its launcher's signals."""
         if self.launcher in ("serial", "joblib"):
             return interruptible()
         if not self.launcher.startswith("submitit"):

@@ -12,17 +12,14 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from ratexp.contracts import Plot
 from ratexp.contracts.result import STORED_FIELDS, Result, flat
-from ratexp.files import atomic, csv_bytes, sha256
+from ratexp.files import atomic, csv_bytes
 from ratexp.store.folder import DamagedFile, read_json
-
-if TYPE_CHECKING:
-    from ratexp.plots.saving import Surroundings
 
 _REMEDY = "run that analysis again"
 
@@ -32,17 +29,19 @@ Files = Mapping[str, bytes]  # contents, by their paths inside a folder
 def write_result(
     folder: Path, result: Result, plots: Mapping[str, Plot], only: Collection[str] | None = None
 ) -> None:
-    """Write a result with its outputs, or `only` those named."""
-    rendered = [render() for render in renderers(result, plots)]
-    write_rendered(folder, result.name, result.to_json(), rendered, only)
+    """Write a result's record with its outputs, or with `only` those at these paths inside the folder."""
+    write_rendered(folder, result.name, result.to_json(), render_outputs(result, plots), only)
 
 
 def renderers(result: Result, plots: Mapping[str, Plot]) -> list[Callable[[], Files]]:
-    """Calls that make a result's outputs. They touch no file, so any process can make them."""
-    from ratexp.plots.saving import Surroundings
-
-    figures = [partial(_plot_files, key, plot, Surroundings.here()) for key, plot in plots.items()]
+    """Return calls that make a result's outputs in memory: one for its tables, and one for each figure."""
+    figures = [partial(_plot_files, key, plot) for key, plot in plots.items()]
     return [partial(_table_files, result.tables), *figures]
+
+
+def render_outputs(result: Result, plots: Mapping[str, Plot]) -> list[Files]:
+    """Make each of a result's `renderers` calls, and return their files."""
+    return [render() for render in renderers(result, plots)]
 
 
 def write_rendered(
@@ -52,52 +51,58 @@ def write_rendered(
     rendered: Iterable[Files],
     only: Collection[str] | None = None,
 ) -> None:
-    """Write a result's record and outputs. No file is replaced until all are written."""
-    outputs = {
-        file: data for files in rendered for file, data in files.items() if only is None or file in only
-    }
-    checksums = {} if only is None else output_checksums(folder, name)
+    """Write the result `name`, given its `to_json()` and its outputs. No file is replaced until all exist.
+
+    With `only`, the other outputs keep their files and their recorded checksums.
+    """
+    outputs = {file: data for files in rendered for file, data in files.items()}
+    checksums = {}
+    if only is not None:
+        outputs = {file: data for file, data in outputs.items() if file in only}
+        checksums = output_checksums(folder, name)
     checksums |= {file: hashlib.sha256(data).hexdigest() for file, data in outputs.items()}
     content = {**record, "outputs": checksums}
     text = json.dumps(content | {"checksum": _checksum(content)})
-    with ExitStack() as staged:
-        for file, data in {f"analyses/{name}.json": text.encode(), **outputs}.items():  # renamed in reverse
-            staged.enter_context(atomic(folder / file)).write_bytes(data)
+
+    files = {f"analyses/{name}.json": text.encode(), **outputs}
+    with ExitStack() as staged:  # renames them in reverse, so the record comes last
+        for file, data in files.items():
+            draft = staged.enter_context(atomic(folder / file))
+            draft.write_bytes(data)
+
+
+def read_result(folder: Path, name: str) -> Result:
+    """Read the result `name` from a run's or a sweep's folder, or raise DamagedFile."""
+    return Result.from_json(name, _read(folder, name))
+
+
+def output_checksums(folder: Path, name: str) -> dict[str, str | None]:
+    """Return each output of a result with its SHA-256 as written, which is None where format 1 wrote it."""
+    content = _read(folder, name)
+    if "outputs" in content:
+        return content["outputs"]
+    tables = [f"{table}.csv" for table in content["tables"]]
+    figures = [f"figures/{figure}.{kind}" for figure in content["captions"] for kind in ("png", "pdf")]
+    return dict.fromkeys([*tables, *figures])
 
 
 def _table_files(tables: Mapping[str, pd.DataFrame]) -> Files:
+    """Return a CSV file for each table."""
     return {f"{key}.csv": csv_bytes(table) for key, table in tables.items()}
 
 
-def _plot_files(key: str, plot: Plot, surroundings: Surroundings) -> Files:
+def _plot_files(key: str, plot: Plot) -> Files:
+    """Return a figure's pictures and, if it has them, its numbers as a CSV file."""
     from ratexp.plots.saving import render_figure
 
-    with surroundings.applied():
-        files = render_figure(plot.figure)
+    files = render_figure(plot.figure)
     if plot.data is not None:
         files["csv"] = csv_bytes(flat(plot.data))
     return {f"figures/{key}.{kind}": data for kind, data in files.items()}
 
 
-def read_result(folder: Path, name: str) -> Result:
-    return Result.from_json(name, _read(folder, name))
-
-
-def output_checksums(folder: Path, name: str) -> dict[str, str | None]:
-    """Each output of a result with its SHA-256, which is None where format 1 wrote the file."""
-    content = _read(folder, name)
-    if "outputs" in content:
-        return content["outputs"]
-    figures = [f"figures/{figure}.{kind}" for figure in content["captions"] for kind in ("png", "pdf")]
-    return dict.fromkeys([*(f"{table}.csv" for table in content["tables"]), *figures])
-
-
-def is_intact(file: Path, checksum: str | None) -> bool:
-    """Whether a file has this checksum or, where none is known, any content."""
-    return file.is_file() and (sha256(file) == checksum if checksum else file.stat().st_size > 0)
-
-
 def _read(folder: Path, name: str) -> dict[str, Any]:
+    """Return a result's record, checked against its own checksum. Format 1 has none."""
     file = folder / "analyses" / f"{name}.json"
     content = read_json(file, STORED_FIELDS, _REMEDY)
     checksum = content.pop("checksum", None)
@@ -107,4 +112,5 @@ def _read(folder: Path, name: str) -> dict[str, Any]:
 
 
 def _checksum(content: Mapping[str, Any]) -> str:
+    """Return the SHA-256 of a record, which must not hold its own checksum."""
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import platform
 import shutil
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -17,13 +18,14 @@ from ratexp.analyses.redrawing import live_figure
 from ratexp.contracts import Dataset, Layer, Model, Run, Training
 from ratexp.contracts.result import CORE, Result
 from ratexp.errors import InputError
-from ratexp.files import sha256, write_json, write_text
+from ratexp.files import atomic, sha256, short, write_json, write_text
+from ratexp.notices import warn
 from ratexp.plugins.components import stored_component
 from ratexp.store import arrays
 from ratexp.store.folder import REPORT, DamagedFile, Folder, read_json
 from ratexp.store.manifest import RunManifest, SweepPlace, new_header
 from ratexp.store.migrations import FORMAT_VERSION
-from ratexp.store.results import Files, is_intact, output_checksums, read_result, write_rendered
+from ratexp.store.results import Files, output_checksums, read_result, write_rendered
 
 DATA, STATES, WEIGHTS, CURVES = "data.npz", "states.npz", "weights", "curves.json"
 
@@ -92,11 +94,29 @@ class RunFolder(Folder[RunManifest]):
             analysis_options=manifest.analysis_options | {name: record["options"]},
         )
 
+    def unlist_results(self, names: Collection[str]) -> None:
+        """Take these analyses off the manifest's list, so that they count as not yet run."""
+        self.update(analyses=[name for name in self.manifest.analyses if name not in names])
+
+    def add_warnings(self, warnings: Iterable[str]) -> None:
+        """Add to the warnings that the run's page repeats. Each is kept once."""
+        self.update(warnings=list(dict.fromkeys([*self.manifest.warnings, *warnings])))
+
     def write_report(self, page: str) -> None:
-        write_text(self.path / REPORT, page)
-        self.update(report_checksum=sha256(self.path / REPORT))
+        """Write report.html. One that was edited is kept, with a warning if it is now out of date."""
+        file, content = self.path / REPORT, page.encode()
+        checksum, last_checksum = hashlib.sha256(content).hexdigest(), self.manifest.report_checksum
+        if last_checksum and file.is_file() and sha256(file) != last_checksum:
+            if checksum != last_checksum:
+                warn(f"{short(file)} was edited, so it is not brought up to date. Move it to get a new one.")
+            return
+        with atomic(file) as draft:
+            draft.write_bytes(content)
+            self.update(report_checksum=None)  # so that a kill in between does not pass for an edit
+        self.update(report_checksum=checksum)
 
     def results(self, but: Collection[str] = ()) -> list[Result]:
+        """Read every listed result `but` those named, with the core result first."""
         return [read_result(self.path, name) for name in self.manifest.analyses if name not in but]
 
     def options_of(self, analysis: str) -> Mapping[str, Any]:
@@ -117,20 +137,13 @@ class RunFolder(Folder[RunManifest]):
                 damaged.append(name)
         return damaged
 
-    def damaged_outputs(self) -> dict[str, str]:
-        """Each table or figure file that is damaged or gone, with the analysis that it belongs to."""
-        owners = {  # of two results that write pairs.csv, the later counts
-            file: (name, checksum)
-            for name in self.manifest.analyses
-            for file, checksum in output_checksums(self.path, name).items()
-        }
-        return {
-            file: name for file, (name, known) in owners.items() if not is_intact(self.path / file, known)
-        }
-
-    @property
-    def has_intact_report(self) -> bool:
-        return is_intact(self.path / REPORT, self.manifest.report_checksum)
+    def missing_outputs(self) -> dict[str, str]:
+        """Return each table or figure file that is gone, with the analysis that it belongs to."""
+        owners = {}
+        for name in self.manifest.analyses:
+            for file in output_checksums(self.path, name):
+                owners[file] = name  # of two results that write pairs.csv, the later counts
+        return {file: name for file, name in owners.items() if not (self.path / file).is_file()}
 
     def curves(self) -> list[dict[str, float]]:
         """A `layer`, an `epoch` and its metrics for each point that the model logged."""
@@ -140,8 +153,9 @@ class RunFolder(Folder[RunManifest]):
     def verify(self, prefix: str = "") -> None:
         """Check the data, states, curves and weights whose names start with `prefix`."""
         for name, checksum in self.manifest.checksums.items():
-            if name.startswith(prefix) and not is_intact(self.path / name, checksum):
-                raise DamagedFile(self.path / name)
+            file = self.path / name
+            if name.startswith(prefix) and not (file.is_file() and sha256(file) == checksum):
+                raise DamagedFile(file)
 
     def load_dataset(self) -> Dataset:
         self.verify(DATA)

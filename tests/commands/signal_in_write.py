@@ -9,10 +9,10 @@ import sys
 from sqlalchemy import Engine, event
 
 from ratexp.cli import main
-from ratexp.jobs import mirroring
+from ratexp.jobs import mirror
 
 statement, seconds, *arguments = sys.argv[1:]
-mirroring._SECONDS_BETWEEN_CURVE_UPLOADS = float(seconds)
+mirror._SECONDS_BETWEEN_CURVE_UPLOADS = float(seconds)
 unsent = [signal.SIGTERM]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ratexp.jobs.repair import mark_ended
+from ratexp.jobs.job import mark_ended
 from ratexp.store import RunFolder
 
 
@@ -86,7 +86,7 @@ def test_a_job_that_dies_while_it_records_its_end_is_left_for_the_sweep_to_settl
     ratexp("train", "experiment=quick", "tracking.enabled=false", "hydra.run.dir=run")
     folder = RunFolder(Path("run"))
     folder.mark("running")
-    monkeypatch.setattr("ratexp.jobs.repair.write_run_page", lambda *_: sys.exit())
+    monkeypatch.setattr("ratexp.jobs.job.write_run_page", lambda *_: sys.exit())
     with pytest.raises(SystemExit):
         mark_ended(folder, "killed", "interrupted")
     assert folder.manifest.status == "running"

@@ -59,13 +59,13 @@ def test_the_jobs_of_a_sweep_agree_on_their_data(ratexp):
 
 
 @pytest.mark.real_figures
-def test_a_damaged_output_is_named_and_remade_and_nothing_else_changes(ratexp, run):
+def test_a_missing_output_is_named_and_remade_and_nothing_else_changes(ratexp, run):
     ratexp("analyze", "run=run", "analysis=adequacy", "analysis.adequacy.rules_for=labels", UNTRACKED)
     before = contents()
     figure = next(Path("run/figures").glob("adequacy*.png"))
     figure.unlink()
-    Path("run/report.html").write_text("")
-    Path("run/rules.csv").write_bytes(before[Path("run/rules.csv")][:100])
+    Path("run/report.html").unlink()
+    Path("run/rules.csv").unlink()
     named = ratexp(*TRAIN).err
     assert all(name in named for name in (figure.name, "report.html", "rules.csv"))
     assert contents() == before
@@ -76,6 +76,22 @@ def test_a_damaged_output_is_named_and_remade_and_nothing_else_changes(ratexp, r
         load_run("run")
     assert "adequacy.json is damaged" in ratexp(*TRAIN).err
     assert record.read_bytes() == before[record]
+
+
+def test_edited_outputs_are_left_alone(ratexp, tracked):
+    train = ("train", "experiment=quick", "analysis=relevance", "hydra.run.dir=run")
+    ratexp(*train)
+    page = Path("run/report.html")
+    edited = [Path("run/relevance.csv"), *Path("run/figures").glob("relevance*"), page]
+    for file in edited:
+        file.write_text("mine")
+    assert "warning" not in ratexp(*train).err + ratexp("upload", "run").err
+    assert "report.html was edited" in ratexp("analyze", "run=run", "analysis=echo").err
+    assert {file.read_text() for file in edited} == {"mine"}
+
+    page.rename("my page.html")
+    ratexp(*train)
+    assert "hello" in page.read_text()
 
 
 def test_where_a_download_comes_from_and_keys_added_since_are_no_change():

@@ -12,7 +12,7 @@ from matplotlib.image import imread
 
 from ratexp import Report
 from ratexp.contracts.result import Result
-from ratexp.jobs.second_process import Backlog, second_process, submit
+from ratexp.jobs.background import Backlog, second_process, submit
 from ratexp.store.results import renderers
 
 pytestmark = pytest.mark.slow
@@ -50,10 +50,13 @@ def test_calls_go_to_the_second_process_and_come_back_if_they_must(monkeypatch):
 @pytest.mark.real_figures
 def test_a_plugin_s_matplotlib_settings_go_along():
     report = Report(figures={"plain": Figure((1, 1))})
+    backlog, rendered, done = Backlog(), [], threading.Event()
     with second_process(threads=2):
         with matplotlib.rc_context({"savefig.facecolor": "red"}):
-            _, figure_files = renderers(Result.of("own", report, {}), report.plots)
-        picture = imread(BytesIO(submit(figure_files).value()["figures/plain.png"]))
+            calls = renderers(Result.of("own", report, {}), report.plots)
+            backlog.add("own", calls, lambda files: (rendered.extend(files), done.set()))
+        assert done.wait(240)
+    picture = imread(BytesIO(rendered[1]["figures/plain.png"]))
     assert picture[0, 0].tolist() == [1, 0, 0, 1]
 
 
@@ -80,10 +83,21 @@ def test_two_processes_leave_the_files_and_metrics_of_one(ratexp, tracked):
     assert len(client.list_artifacts(run.info.run_id, "figures")) == len(list(Path("two/figures").iterdir()))
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def test_the_second_process_ends_with_a_killed_command(spawn, wait_until):
     command = spawn("train", "experiment=quick", "model.wait_for=go", "trainer.threads=2")
     wait_until(Path("training").exists)
-    (second,) = psutil.Process(command.pid).children()
+    children = psutil.Process(command.pid).children()  # the pool also has processes that track its locks
+    assert children
+    printed = command.output()
     command.kill()
-    wait_until(lambda: not second.is_running() or second.status() == psutil.STATUS_ZOMBIE)
+    for child in children:
+        wait_until(partial(has_ended, child))
+    assert command.output() == printed
     assert not list(Path().glob(".partial-*")), "half a store was left"

@@ -10,8 +10,8 @@ from joblib import cpu_count
 
 from ratexp import load_run
 from ratexp.errors import Interrupted
-from ratexp.jobs.progress import Progress
 from ratexp.jobs.train import train
+from ratexp.jobs.worker import Progress
 
 pytestmark = pytest.mark.slow
 

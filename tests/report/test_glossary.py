@@ -7,7 +7,7 @@ from ratexp.analyses.sweep import compare_jobs
 from ratexp.config.spec import Analysis
 from ratexp.contracts.result import by_layer, flat, overview
 from ratexp.data.table.example import loans
-from ratexp.jobs import steps
+from ratexp.jobs.analyze import add_analyses
 from ratexp.plugins.components import stored_component
 from ratexp.plugins.discovery import Plugin, all_options, find_plugins
 from ratexp.report.glossary import load_glossary
@@ -59,7 +59,7 @@ def undefined_in_figures(glossary, plots, but=()):
 def test_all_that_the_bundled_analyses_and_a_sweep_write_is_defined(glossary):
     run = ratexp.train("synthetic", ratexp.DBN([16, 12, 8], epochs=3, snapshots=[1]), [], overrides=SMALL)
     analyses, plots = dict(every_analysis()), {}
-    run, failures = steps.add_analyses(run.with_results([]), analyses, lambda _, drawn: plots.update(drawn))
+    run, failures = add_analyses(run.with_results([]), analyses, lambda _, drawn: plots.update(drawn))
     assert not failures and {"mu_checks", "generation_scores", "dynamics"} <= plots.keys()
     assert undefined_in(glossary, run) == undefined_in_figures(glossary, plots) == []
     assert [result.name for result in run.results if result.name not in glossary.analyses] == []

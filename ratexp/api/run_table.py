@@ -28,7 +28,7 @@ class _Entry:
     layers: pd.DataFrame
 
 
-def gather(sources: Iterable[str | Path | Run]) -> pd.DataFrame:
+def run_table(sources: Iterable[str | Path | Run]) -> pd.DataFrame:
     """Return a row for each run and layer, with the settings in which the runs differ."""
     entries = []
     for number, source in enumerate(_each_run(sources)):
