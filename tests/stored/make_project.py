@@ -14,7 +14,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 
+from ratexp import RuleExplainer
 from ratexp.cli import main
 from ratexp.data.table.example import loans
 from ratexp.models.learner import Learner
@@ -31,16 +33,30 @@ COMMANDS = {
     "searched": f"train {TABLE} {NETWORK} analysis=adequacy hydra.run.dir=searched",
     "analysed": f"train {SMALL} {NETWORK} {EVERY_ANALYSIS} hydra.run.dir=analysed",
     "sweep": f"train -m seed=0,1 {SMALL} {NETWORK} analysis=mu_fit hydra.sweep.dir=sweep",
+    "own_rules": f"train {TABLE} model=rules model.max_bits=[3,1.5] analysis=adequacy hydra.run.dir=own_rules",
     "half_trained": f"train {TABLE} {NETWORK} analysis=adequacy hydra.run.dir=half_trained",
 }
 
 
 def write_table():
-    """With a mostly-zero column and a staff number, whose reading is the likeliest to change."""
+    """With a mostly-zero column, a staff number and a region "NA", whose reading is likeliest to change."""
     rng = np.random.default_rng(0)
     gain = np.where(rng.random(800) < 0.08, rng.integers(100, 20_000, 800), 0)
     numbers = np.sort(rng.choice(1200, 800, replace=False))
-    loans(800).assign(gain=gain, EmployeeNumber=numbers).to_csv("loans.csv", index=False)
+    table = loans(800).assign(gain=gain, EmployeeNumber=numbers, region=rng.choice(["EU", "AS", "NA"], 800))
+    table.loc[(table["region"] == "NA") & (table["home"] == "rent"), "decision"] = "review"
+    table.to_csv("loans.csv", index=False)
+
+
+def save_explainers():
+    """One saved from Python and one exported from a run, each with the reasons and the SQL that it gave."""
+    rows = pd.read_csv("loans.csv", keep_default_na=False, na_values=[""])
+    RuleExplainer().fit(rows.drop(columns="decision"), rows["decision"]).save("explainer.json")
+    assert main(["export", "own_rules", "exported_model"]) == 0
+    for name in ("explainer.json", "exported_model"):
+        explainer, stem = RuleExplainer.load(name), Path(name).stem
+        explainer.explain(rows).to_csv(f"{stem}_implied.csv", index=False)
+        explainer.explain(rows, rows["decision"]).to_csv(f"{stem}_reasons.csv", index=False)
 
 
 def stop_in_layer_two(learner, epoch, log=Learner.log):
@@ -74,10 +90,15 @@ if __name__ == "__main__":
     archive = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as place, chdir(place):
         write_table()
-        for name in ("rules", "searched", "analysed", "sweep"):
+        for name in ("rules", "searched", "own_rules", "analysed", "sweep"):
             assert main(COMMANDS[name].split()) == 0
-        for name in ("rules", "searched"):
-            assert main(["explain", name, "loans.csv", "-o", f"{name}_reasons.csv"]) == 0
+        pd.read_csv("loans.csv", dtype=str, na_filter=False).drop(columns="decision").to_csv(
+            "new.csv", index=False
+        )
+        for name in ("rules", "searched", "own_rules"):
+            assert main(["explain", name, "new.csv", "-o", f"{name}_reasons.csv"]) == 0
+            assert main(["explain", name, "loans.csv", "-o", f"{name}_real_reasons.csv"]) == 0
+        save_explainers()
         with patch.object(Learner, "log", stop_in_layer_two):
             assert main(COMMANDS["half_trained"].split()) == 128 + signal.SIGTERM
         Path("commands.json").write_text(json.dumps(COMMANDS, indent=1))
