@@ -18,10 +18,10 @@ import pandas as pd
 import yaml
 
 from ratexp.analyses.adequacy import adequacy
-from ratexp.analyses.rule_writer import Subject
 from ratexp.contracts import Run
 from ratexp.data.table import table
 from ratexp.models.dbn import SupervisedDBN
+from ratexp.rules.layers import Subject
 
 ROOT = Path(__file__).resolve().parents[1]
 TREE_SIZES = (256, 192, 128, 96, 64, 48, 40, 32, 28, 24, 20, *range(16, 1, -1))

@@ -12,7 +12,6 @@ encoding: utf-8-sig  # of a text file, e.g. cp1252 or utf-16; this one is UTF-8 
 decimal: null  # point or comma; needed only where 1,234 could be either
 seed: 0  # chooses the held-out rows
 header: null  # false for a file with no row of names, or the names: [score,home,decision]; true if names look like data
-missing: null  # what marks a missing cell, as [NA,-999] or by column {region:[]}; null is ?, NA, N/A, #N/A, NaN and null
+missing: null  # what marks a missing cell, as [NA,-999] or by column {region:[]}; null is ?, NA, N/A, #N/A, NaN and null, among numbers only
 codes: null  # numbers that are no amounts, as [-7,-8] or by column {months_since_late:[-7]}
 keep: []  # columns to use though they look like identifiers or dates
-edition: 2  # 1 gives the bits that ratexp 0.1.0 gave, as its runs need

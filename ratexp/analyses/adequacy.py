@@ -8,14 +8,12 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from ratexp.analyses.answers import agreement, held_out_information, majorities, shortfall
-from ratexp.analyses.rule_writer import HasRules, RuleWriter, Subject
-from ratexp.contracts import Decodes, Layer, Plot, Report, Run, drawn_by, gives
+from ratexp.contracts import Dataset, Decodes, Layer, Plot, Report, Run, drawn_by, gives
 from ratexp.plots.adequacy import adequacy_plot
+from ratexp.rules.fidelity import agreement, held_out_information, majorities, shortfall
+from ratexp.rules.layers import HasRules, LayerRules, RuleWriter, Subject, choose_layer, to_record
 from ratexp.rules.reasons import warn_of_unpredicted
-from ratexp.rules.rulebook import Rulebook
 from ratexp.rules.scoring import describe_scores
-from ratexp.rules.vocabulary import Vocabulary
 from ratexp.theory.counts import resolution
 from ratexp.theory.information import mutual_information
 
@@ -38,6 +36,7 @@ _DECODE_ROWS = 2048
 
 
 def _draw(run: Run, target: float = 0.8, **options: Any) -> dict[str, Plot]:
+    """The figure, from the run's table `adequacy`. Data with no labels have none."""
     labels, test_labels = run.dataset.train_labels, run.dataset.test_labels
     if labels is None or test_labels is None:
         return {}
@@ -95,21 +94,28 @@ def adequacy(
         ["bits", "layer"], ascending=[True, False]
     )
     findings = [_layer_finding(table, adequate, shortfalls, target, guess)]
-    metrics = {"guess_fidelity": guess} | (
-        {} if adequate.empty else {"adequate_layer": adequate["layer"].iloc[0]}
-    )
+    metrics = {"guess_fidelity": guess}
+    if not adequate.empty:
+        metrics["adequate_layer"] = adequate["layer"].iloc[0]
     tables, records = {"adequacy": table}, {}
-    if (vocabulary := Vocabulary.of(run.dataset)) is not None:
-        writer = RuleWriter(run, vocabulary, labels, test_labels, max_conditions, target)
-        book = writer.book(rules_for)
+    if _has_named_bits(run.dataset):
+        writer = RuleWriter(run, max_conditions, target)
+        layers = [writer.score(layer, writer.rules_of(layer, rules_for)) for layer in run.layers]
         table[["rules", "rule_bits", "rule_fidelity", "rule_fidelity_se", "conditions"]] = pd.DataFrame(
-            (one.count, one.bits, one.fidelity, one.standard_error, one.conditions) for one in book.layers
+            (one.count, one.bits, one.fidelity, one.standard_error, one.conditions) for one in layers
         )
-        tables |= {"rules": book.table(), "rules_by_decision": book.scores()}
-        records["rules"] = book.to_json()
-        findings += _rule_findings(book, writer, rules_for)
-        warn_of_unpredicted(book.chosen.rules, f"No rule of layer {book.chosen.layer}")
+        tables |= writer.tables(layers)
+        records["rules"] = to_record(layers, target, of_table=not writer.examples.are_flags)
+        chosen = choose_layer(layers)
+        findings += _rule_findings(chosen, writer, rules_for)
+        warn_of_unpredicted(chosen.reasons.rules, f"No rule of layer {chosen.layer}")
     return Report(metrics, tables, _draw(run.with_tables(tables), target), findings, records)
+
+
+def _has_named_bits(dataset: Dataset) -> bool:
+    """Whether the inputs are bits with names, as a table's are, so that rules can speak of them."""
+    are_bits = dataset.train_samples.is_binary and dataset.test_samples.is_binary
+    return are_bits and dataset.feature_names is not None
 
 
 def _guess(labels: np.ndarray, test_labels: np.ndarray) -> float:
@@ -118,6 +124,7 @@ def _guess(labels: np.ndarray, test_labels: np.ndarray) -> float:
 
 
 def _measure(run: Run, layer: Layer) -> dict[str, float]:
+    """A layer's row of the table `adequacy`, less the columns about its rules."""
     row = {
         "layer": layer.number,
         "bits": resolution(layer.counts),
@@ -149,6 +156,7 @@ def _reconstruction(run: Run, layer: Layer) -> float:
 def _layer_finding(
     table: pd.DataFrame, adequate: pd.DataFrame, shortfalls: dict[int, str], target: float, guess: float
 ) -> str:
+    """Name the first of the `adequate` layers or, if there is none, the most faithful and what it lacks."""
     best = table.loc[table["fidelity"].idxmax()] if adequate.empty else adequate.iloc[0]
     score = f"{best['fidelity']:.1%} ± {best['fidelity_se']:.1%} at {best['bits']:.2f} bits"
     goal = f"the target of {100 * target:g}% held-out fidelity"
@@ -162,18 +170,19 @@ def _layer_finding(
     return f"{finding} Always giving the commonest label scores {guess:.1%}."
 
 
-def _rule_findings(book: Rulebook, writer: RuleWriter, rules_for: Subject) -> list[str]:
-    chosen = book.chosen
+def _rule_findings(chosen: LayerRules, writer: RuleWriter, rules_for: Subject) -> list[str]:
+    """Sentences on the chosen layer's rules, on each decision, and on a search with no model as a control."""
     which = f"layer {chosen.layer}'s: {chosen}"
     if chosen.shortfall:
-        but = f", but that set {chosen.shortfall}" if chosen.fidelity >= book.target else ""
+        but = f", but that set {chosen.shortfall}" if chosen.fidelity >= writer.target else ""
         findings = [f"No layer's readable rules reach the target. The best are {which}{but}."]
     else:
         findings = [f"The briefest readable rules that reach the target are {which}."]
-    findings.append(f"For each decision, on held-out rows: {describe_scores(chosen.scores)}.")
+    findings.append(f"For each decision, on held-out rows: {describe_scores(chosen.reasons.scores)}.")
     if rules_for == "labels":
         findings.append("These rules were searched on the labels. The model only set their budget of bits.")
     elif writer.run.model_with(HasRules) is None:
-        direct = writer.score(writer.run.layers[chosen.layer - 1], writer.search(writer.labels, chosen.bits))
+        found = writer.search(writer.examples.train_classes, chosen.bits)
+        direct = writer.score(writer.run.layers[chosen.layer - 1], found)
         findings.append(f"With no model, a rule search on the labels within the same bits finds {direct}.")
     return findings

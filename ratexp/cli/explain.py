@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +13,8 @@ from ratexp.cli.table_options import add_table_arguments, check_outputs, source_
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ratexp.api.explain import Explained
+    from ratexp.rules.layers import LayerRules
+    from ratexp.rules.reasons import ExplainedFile
 
 _MOST_DECISIONS = 20  # in the summary, unless --by asks for the whole audit
 
@@ -21,15 +23,18 @@ def main(argv: list[str]) -> int:
     args = _parser().parse_args(argv)
     check_outputs(args, args.output)
 
-    from ratexp.api.explain import explain_file
+    from ratexp.api.explain import open_rules
     from ratexp.files import spreadsheet_safe, write_csv
+    from ratexp.rules.reasons import warn_of_unpredicted
 
-    explained = explain_file(args.run, source_of(args), args.layer, args.max_entropy, args.by)
+    chosen = open_rules(args.run, args.layer, args.max_entropy)
+    explained = chosen.reasons.explain_file(source_of(args), args.by)
+    warn_of_unpredicted(chosen.reasons.rules, f"No rule of layer {chosen.layer}")
     if args.output is None:
         spreadsheet_safe(explained.reasons).to_csv(sys.stdout, index=False, lineterminator="\n")
     else:
         write_csv(args.output, explained.reasons)
-    print(*_summary(explained), sep="\n", file=sys.stderr)
+    print(*_summary(chosen, explained), sep="\n", file=sys.stderr)
     if explained.audit is not None and explained.audit["rows"].any():
         # Standard output holds only the reasons, unless they went to a file and an audit was asked for.
         print(_audit(explained.audit), file=sys.stdout if args.by and args.output else sys.stderr)
@@ -62,8 +67,9 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _summary(explained: Explained) -> list[str]:
-    rules, reasons = explained.rules, explained.reasons
+def _summary(rules: LayerRules, explained: ExplainedFile) -> list[str]:
+    """Lines that say which rules were used and, if the file has decisions, how many rows got a reason."""
+    reasons = explained.reasons
     lines = [f"Explained {len(reasons):,} rows with layer {rules.layer}: {rules}."]
     if explained.audit is not None:
         decided, given = (reasons["decision"] != "").sum(), reasons["code"].notna().sum()
@@ -79,8 +85,13 @@ def _audit(audit: pd.DataFrame) -> str:
     audit = audit[(audit["rows"] > 0) | audit["precision"].notna()]
     shown = audit.filter(["decision", "group", "rows"]).replace({"group": {"": "(missing)"}})
     for name, form in {"coverage": ".1%", "precision": ".1%", "recall": ".1%", "conditions": ".1f"}.items():
-        shown[name] = [
-            "-" if value != value else f"{value:{form}}" + f" ({low:{form}}-{high:{form}})" * (low == low)
-            for value, low, high in audit[[name, f"{name}_low", f"{name}_high"]].to_numpy().tolist()
-        ]
+        figures = audit[[name, f"{name}_low", f"{name}_high"]].to_numpy().tolist()
+        shown[name] = [_with_interval(value, low, high, form) for value, low, high in figures]
     return shown.to_string(index=False, max_rows=None if "group" in audit else _MOST_DECISIONS)
+
+
+def _with_interval(value: float, low: float, high: float, form: str) -> str:
+    """A figure in the format `form`, and its interval if it has one. NaN gives a dash."""
+    if math.isnan(value):
+        return "-"
+    return f"{value:{form}}" if math.isnan(low) else f"{value:{form}} ({low:{form}}-{high:{form}})"

@@ -1,6 +1,6 @@
 """What data sets, models and analyses hand to one another, built-in or not."""
 
-from ratexp.contracts.abilities import Decodes, FitsTogether, HasParams, HasPaths, StacksRBMs
+from ratexp.contracts.abilities import Decodes, EncodesValues, FitsTogether, HasParams, HasPaths, StacksRBMs
 from ratexp.contracts.dataset import Dataset
 from ratexp.contracts.layer import Layer, encode_layers
 from ratexp.contracts.model import Model, Training
@@ -11,6 +11,7 @@ from ratexp.contracts.samples import Samples
 __all__ = [
     "Dataset",
     "Decodes",
+    "EncodesValues",
     "FitsTogether",
     "HasParams",
     "HasPaths",

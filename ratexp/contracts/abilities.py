@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from ratexp.contracts.dataset import Dataset
+from ratexp.contracts.dataset import Dataset, Values
 from ratexp.contracts.model import Training
 
 
@@ -64,6 +64,33 @@ class HasPaths(Protocol):
         -------
         sequence
             For each rule its tests, as (bit, the value that it must have). Every row passes exactly one rule.
+        """
+        ...
+
+
+@runtime_checkable
+class EncodesValues(Protocol):
+    """A model that reads a table's values. On a table it gets those, and `encode` gets no bits.
+
+    Examples
+    --------
+    >>> from ratexp.models.rules import Rules
+    >>> isinstance(Rules(), EncodesValues)
+    True
+    """
+
+    def encode_values(self, values: Values) -> Sequence[np.ndarray]:
+        """Give each row its state in each layer.
+
+        Parameters
+        ----------
+        values : mapping of str to numpy.ndarray
+            A Dataset's `train_values` or `test_values`.
+
+        Returns
+        -------
+        sequence of numpy.ndarray
+            As `Model.encode` gives them.
         """
         ...
 

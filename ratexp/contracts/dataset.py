@@ -15,6 +15,8 @@ from ratexp.contracts.alignment import column_names, in_column_order, in_row_ord
 from ratexp.contracts.samples import Samples
 from ratexp.errors import InputError
 
+Values = Mapping[str, np.ndarray]  # a table's columns by name: floats with NaN, or texts with ""
+
 
 class Dataset:
     """Training and held-out rows in [0, 1], with optional labels and names.
@@ -33,6 +35,10 @@ class Dataset:
         Makes figures draw a row as a picture.
     encoding : mapping, optional
         JSON that says how a table's cells became bits, so that new rows can be encoded alike.
+    values : pair of mappings, optional
+        The training and the test rows of that table before they became bits, which `model=rules` reads:
+        for each column, floats with NaN for a missing cell, or texts with "". They become `train_values`
+        and `test_values`.
 
     Examples
     --------
@@ -54,6 +60,7 @@ class Dataset:
         label_names: Sequence[str] | None = None,
         image_shape: Sequence[int] | None = None,
         encoding: Mapping[str, Any] | None = None,
+        values: tuple[Values, Values] | None = None,
     ) -> None:
         test = in_column_order(test, train)
         feature_names = column_names(train) if feature_names is None else feature_names
@@ -63,6 +70,8 @@ class Dataset:
         self.feature_names = None if feature_names is None else tuple(map(str, feature_names))
         self.image_shape = None if image_shape is None else tuple(map(int, image_shape))
         self.encoding = encoding
+        self.train_values = values[0] if values else None
+        self.test_values = values[1] if values else None
         self._check_shapes()
 
         self.train_labels: np.ndarray | None = None
@@ -86,7 +95,7 @@ class Dataset:
         return self.test_samples.take()
 
     def digest(self) -> str:
-        """SHA-256 of every row and label."""
+        """SHA-256 of every row, as bits or in [0, 1], and of every label."""
         digest = hashlib.sha256(f"{self.width},{len(self.train_samples)},{len(self.test_samples)}".encode())
         for array in (
             self.train_samples.stored,

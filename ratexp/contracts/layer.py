@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from ratexp.contracts.abilities import EncodesValues
 from ratexp.contracts.dataset import Dataset
 from ratexp.contracts.model import Model
 from ratexp.contracts.samples import Samples
@@ -80,9 +82,7 @@ def encode_layers(model: Model, dataset: Dataset) -> tuple[Layer, ...]:
     [12, 8, 4]
     """
     encoded = [
-        [_checked(states, len(chunk)) for states in model.encode(chunk)]
-        for samples in (dataset.train_samples, dataset.test_samples)
-        for chunk in samples.chunks()
+        [_checked(states, rows) for states in layers] for layers, rows in _encode_chunks(model, dataset)
     ]
     if not encoded[0] or len({len(layers) for layers in encoded}) > 1:
         raise InputError("The model's encode must return the same number of layers each time, at least one.")
@@ -90,6 +90,16 @@ def encode_layers(model: Model, dataset: Dataset) -> tuple[Layer, ...]:
         ranked_layer(number, blocks, len(dataset.train_samples))
         for number, blocks in enumerate(zip(*encoded, strict=True), start=1)
     )
+
+
+def _encode_chunks(model: Model, dataset: Dataset) -> Iterator[tuple[Sequence[np.ndarray], int]]:
+    """For each chunk of rows, training rows first: the model's states in each layer, and the row count."""
+    parts = (dataset.train_samples, dataset.train_values), (dataset.test_samples, dataset.test_values)
+    for samples, values in parts:
+        if values is not None and isinstance(model, EncodesValues):
+            yield model.encode_values(values), len(samples)
+        else:
+            yield from ((model.encode(chunk), len(chunk)) for chunk in samples.chunks())
 
 
 def warn_of_collapse(layer: int) -> None:

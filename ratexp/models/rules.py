@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,17 +12,17 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from ratexp.contracts import Dataset, Samples, Training
+from ratexp.contracts.dataset import Values
 from ratexp.errors import InputError
 from ratexp.files import write_json
 from ratexp.options import checked, describe_call
-from ratexp.rules.learning import MAX_RULES, RuleLearner, class_weights
+from ratexp.rules.conditions import Rows
+from ratexp.rules.fitting import Examples, RuleOptions, fit_rules, flag_rows
 from ratexp.rules.ruleset import RuleSet
-from ratexp.rules.vocabulary import Vocabulary
-from ratexp.tables.encoding import Column
 
 
 class Rules:
-    """The learner of `ratexp.RuleExplainer` on a data set's bits, once for each budget.
+    """The fit of `ratexp.RuleExplainer`, once for each budget, on a table's values or else on rows of bits.
 
     Parameters
     ----------
@@ -69,28 +68,31 @@ class Rules:
         }
 
     def fit(self, dataset: Dataset, training: Training) -> None:
-        labels, names = dataset.train_labels, dataset.label_names
-        if labels is None:
+        if dataset.train_labels is None:
             raise InputError(
                 "model=rules needs labels. For a table, name their column with data.label=COLUMN."
             )
         if not (dataset.train_samples.is_binary and dataset.test_samples.is_binary):
             raise InputError("model=rules needs rows of 0s and 1s. Use data=table, or ratexp.RuleExplainer.")
-        self.vocabulary = Vocabulary.of(dataset) or Vocabulary.of_flags(
-            [f"x{bit}" for bit in range(dataset.width)]
-        )
-        rows, weights = (
-            self.vocabulary.rows_of_bits(dataset.train_samples),
-            class_weights(self.class_weight, names, labels),
-        )
-        limits = self.max_conditions, self.max_rules or MAX_RULES
-        learner = RuleLearner(self.vocabulary, names, weights, training.seed, *limits).narrowed(rows, labels)
-        self.layers = [
-            learner.supported(learner.predicting(rows, labels, bits), rows, labels) for bits in self.max_bits
-        ]
+        examples = Examples.of_dataset(dataset)
+        self.columns = [reading.name for reading in examples.schema.features]
+        self.are_flags = examples.are_flags
+        self.layers = []
+        for bits in self.max_bits:
+            options = RuleOptions(bits, self.max_rules, self.max_conditions, self.class_weight, training.seed)
+            self.layers.append(fit_rules(examples, options))
 
     def encode(self, samples: np.ndarray) -> list[np.ndarray]:
-        rows = self.vocabulary.rows_of_bits(Samples.of(samples))
+        if not self.are_flags:
+            raise InputError(
+                "These rules read a table's values, which its bits do not tell. Use encode_values, as in "
+                "run.model.encode_values(run.dataset.test_values)."
+            )
+        rows = flag_rows(self.columns, Samples.of(samples))
+        return [rules.give(rows) for rules in self.layers]
+
+    def encode_values(self, values: Values) -> list[np.ndarray]:
+        rows = Rows(values, count=len(values[self.columns[0]]))
         return [rules.give(rows) for rules in self.layers]
 
     def rule_set(self, layer: int) -> RuleSet:
@@ -98,10 +100,12 @@ class Rules:
         return self.layers[layer - 1]
 
     def save(self, folder: Path) -> None:
+        columns = [{"name": name} for name in self.columns]
         layers = [rules.to_json() for rules in self.layers]
-        write_json(folder / "rules.json", {**asdict(self.vocabulary), "layers": layers})
+        write_json(folder / "rules.json", {"columns": columns, "are_flags": self.are_flags, "layers": layers})
 
     def load(self, folder: Path) -> None:
         stored = json.loads((folder / "rules.json").read_text(encoding="utf-8"))
-        self.vocabulary = Vocabulary([Column(**column) for column in stored["columns"]], stored["are_flags"])
+        self.columns = [column["name"] for column in stored["columns"]]
+        self.are_flags = stored["are_flags"]
         self.layers = [RuleSet.from_json(rules) for rules in stored["layers"]]

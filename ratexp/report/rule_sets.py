@@ -1,4 +1,4 @@
-"""A run's rules as its stored tables have them, in every format, one set for each size."""
+"""A run's rules as its stored tables have them, one set for each size."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _RULE_COLUMNS = {"layer", "rule", "reason", "decision", "share", "right", "teste
 
 @dataclass(frozen=True)
 class SetOfRules:
-    """One layer's rules. `scores` has a row for each decision, and is empty in format 1.
+    """One layer's rules. `scores` has a row for each decision, if the run scored them one by one.
 
     `shortfall` says why the set does not reach the run's target, and is empty if it does.
     """
@@ -58,14 +58,15 @@ def has_rules(result: Result) -> bool:
 
 def explains_a_table(results: Sequence[Result]) -> bool:
     """Whether there are rules on a table's own columns, which its reader wants before any mu."""
-    return any(has_rules(result) and result.records["rules"]["encoding"] for result in results)
+    return any(has_rules(result) and result.records["rules"]["reasons"] for result in results)
 
 
 def rule_sets(results: Sequence[Result]) -> RuleSets | None:
+    """The rules in a run's results, or None if it has none."""
     if (result := next(filter(has_rules, results), None)) is None:
         return None
     record, rules = result.records["rules"], result.tables["rules"]
-    rules = rules.assign(predicts=rules.get("predicts", True), decision=rules["decision"].astype(str))
+    rules = rules.assign(decision=rules["decision"].astype(str))
     scores = result.tables.get("rules_by_decision", pd.DataFrame(columns=["layer", "decision", "rows"]))
     scores = scores.astype({"decision": str})
     counts = result.tables["adequacy"].set_index("layer")["rules"]
@@ -77,7 +78,7 @@ def rule_sets(results: Sequence[Result]) -> RuleSets | None:
             each["conditions"],
             each["fidelity"],
             each["standard_error"],
-            each.get("shortfall", "falls below the target" * (each["fidelity"] < record["target"])),
+            each["shortfall"],
             rules[rules["layer"] == each["layer"]],
             scores[scores["layer"] == each["layer"]],
         )

@@ -1,6 +1,10 @@
-"""Rules that a person can read: learning, scoring and applying them. Nothing here knows of runs.
+"""The explainer: learning, applying, measuring and saving rules that a person can read.
 
-The search works on numbered bins (`grid`, `kernels`, `counting`, `growing`, `ranking`, `moves`, `search` and
-`supporting`). `learning` and `vocabulary` turn its results into named `conditions` in a `ruleset`, which is
-all that applying rules needs. `explainer` is the estimator, and `rulebook` what a run stores.
+There is one path, for `RuleExplainer` and for runs alike, and it works on a table's values.
+
+- Fitting: `fitting.fit_rules` chooses where columns may be cut (`vocabulary`), and has a `learning` object
+  run the `search`. The result is a `ruleset` of rules, each with named `conditions`.
+- Applying: `reasons.Reasons` joins those rules to the schema that reads new rows. It gives reasons, audits
+  (`scoring`, `drift`) and `sql`, and `saving` has its one stored form.
+- Doors: `explainer` is the estimator, and `layers` finds and scores the rules of a run's layers.
 """

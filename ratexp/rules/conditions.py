@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -11,10 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ratexp.contracts.dataset import Values
 from ratexp.tables.text import quote, show_number
 
 Value = str | float
-Values = Mapping[str, Any]  # by name: floats with NaN for a missing cell, or texts with ""
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,9 @@ class Condition:
         return cls(**{**stored, **lists})
 
     def to_json(self) -> dict[str, Any]:
-        """Only the fields that say something."""
-        own = ((field, getattr(self, field.name)) for field in fields(self))
-        return {field.name: value for field, value in own if value != field.default}
+        """The fields that differ from their defaults."""
+        defaults = {field.name: field.default for field in fields(self)}
+        return {name: value for name, value in vars(self).items() if value != defaults[name]}
 
     @property
     def length(self) -> int:
@@ -56,8 +57,10 @@ class Condition:
         return self.above is not None or self.at_most is not None
 
     def holds(self, cells: np.ndarray | pd.Categorical) -> np.ndarray:
+        """Whether each cell meets the condition. Cells are floats with NaN, or texts with "" for missing."""
         if isinstance(cells, pd.Categorical):
-            return cells.categories.isin([*self.values, *[""] * self.missing])[cells.codes] != self.negated
+            admitted = [*self.values, ""] if self.missing else list(self.values)
+            return cells.categories.isin(admitted)[cells.codes] != self.negated
         holds = np.full(len(cells), self.has_range)
         if self.above is not None:
             holds &= cells > self.above
@@ -72,25 +75,27 @@ class Condition:
         return holds != self.negated
 
     def words(self, has_gaps: bool = False) -> str:
-        """`has_gaps` says that some of the rows to be explained have no value in this column."""
+        """The condition as it is printed. `has_gaps` says that a row at hand has no value in its column."""
         name = self.column
         if self.is_flag:
             return f"not ({name})" if self.negated else name
         listed = [quote(value) if isinstance(value, str) else show_number(value) for value in self.values]
-        listed += ["missing"] * (self.missing and (has_gaps or not self.missing_unseen))
-        if not self.has_range:
-            if self.negated and len(listed) > 1:
-                return f"{name} is none of ({', '.join(listed)})"
-            if len(listed) > 1:
-                return f"{name} is one of ({', '.join(listed)})"
-            return f"{name} is {'not ' * self.negated}{listed[0]}"
+        if self.missing and (has_gaps or not self.missing_unseen):
+            listed.append("missing")
+        if self.has_range:
+            others = [f"but not {show_number(code)}" for code in self.except_for]
+            others += [f"or {value}" for value in listed]
+            return f"({' '.join([self._range_words(), *others])})" if others else self._range_words()
+        if len(listed) == 1:
+            return f"{name} is not {listed[0]}" if self.negated else f"{name} is {listed[0]}"
+        return f"{name} is {'none' if self.negated else 'one'} of ({', '.join(listed)})"
+
+    def _range_words(self) -> str:
+        """The range alone, as in `20 < age <= 30`."""
         if self.at_most is None:
-            words = f"{name} > {show_number(self.above or 0)}"
-        else:
-            low = "" if self.above is None else f"{show_number(self.above)} < "
-            words = f"{low}{name} <= {show_number(self.at_most)}"
-        others = [*(f"but not {show_number(code)}" for code in self.except_for), *(f"or {v}" for v in listed)]
-        return f"({' '.join([words, *others])})" if others else words
+            return f"{self.column} > {show_number(self.above or 0)}"
+        lower = "" if self.above is None else f"{show_number(self.above)} < "
+        return f"{lower}{self.column} <= {show_number(self.at_most)}"
 
 
 def describe(conditions: Sequence[Condition], gaps: Collection[str] = ()) -> str:
@@ -105,21 +110,28 @@ def code_of(conditions: Sequence[Condition]) -> str:
 
 
 class Rows:
-    """Some rows' values, which tells the rows that meet conditions. Each condition is applied once."""
+    """The `values` of `count` rows, by column. It remembers which rows met each condition."""
 
     def __init__(self, values: Values, count: int) -> None:
         self.values, self.count = values, count
         self._cells: dict[str, np.ndarray | pd.Categorical] = {}
-        self._met: dict[Condition, np.ndarray] = {}
+        self._met: dict[Condition, np.ndarray] = {}  # a bit for each row
 
     def __len__(self) -> int:
         return self.count
 
     def take(self, rows: np.ndarray) -> Rows:
+        """The rows at these positions."""
         return Rows({name: cells[rows] for name, cells in self.values.items()}, len(rows))
 
+    def joined(self, more: Rows) -> Rows:
+        """These rows and then `more`, in the columns that `more` has."""
+        values = {name: np.concatenate([self.values[name], cells]) for name, cells in more.values.items()}
+        return Rows(values, len(self) + len(more))
+
     def meeting(self, conditions: Sequence[Condition]) -> np.ndarray:
-        met = np.full(-(-self.count // 8), 255, np.uint8)
+        """Whether each row meets all of the conditions."""
+        met = np.full(math.ceil(self.count / 8), 255, np.uint8)
         for condition in conditions:
             if condition not in self._met:
                 self._met[condition] = np.packbits(condition.holds(self._column(condition.column)))
@@ -127,6 +139,7 @@ class Rows:
         return np.unpackbits(met, count=self.count).view(bool)
 
     def _column(self, name: str) -> np.ndarray | pd.Categorical:
+        """A column's floats, or its texts as a Categorical, in which each different text is compared once."""
         if name not in self._cells:
             cells = self.values[name]
             is_text = cells.dtype.kind != "f"

@@ -23,6 +23,7 @@ MAX_DECISIONS = 1000
 
 
 def as_column(decisions: ArrayLike, rows: int, what: str = "decisions") -> np.ndarray:
+    """A 1-D array, which must have an item for each of the `rows`. `what` names the items in errors."""
     column = np.asarray(decisions, dtype=object if _mixes_text(decisions) else None)
     if column.ndim != 1:
         column = column_or_1d(column, warn=True)
@@ -78,9 +79,8 @@ def find_classes(decisions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             f"Unknown label type: the decisions are {kind}. Give all as text, or all as whole numbers."
         )
     classes, labels = pd.factorize(decisions, sort=True)
-    if (kind == "floating" and not all(float(label).is_integer() for label in labels)) or len(
-        labels
-    ) > MAX_DECISIONS:
+    has_fractions = kind == "floating" and not all(float(label).is_integer() for label in labels)
+    if has_fractions or len(labels) > MAX_DECISIONS:
         raise InputError(
             f"The decisions look like a continuous score, with {len(labels):,} values. Say where to cut it, "
             "as in RuleExplainer(bands=[0.1, 0.5])."
@@ -100,5 +100,5 @@ def match_classes(decisions: np.ndarray, known: Sequence[Any]) -> np.ndarray:
 
 
 def _mixes_text(decisions: Any) -> bool:
-    """NumPy would turn the NaN in a list of texts into the text "nan"."""
+    """Whether this is a list of texts and other things. NumPy would turn a NaN in it into the text "nan"."""
     return isinstance(decisions, list | tuple) and len({isinstance(each, str) for each in decisions}) > 1

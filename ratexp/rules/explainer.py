@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,10 +28,11 @@ from ratexp.rules.decisions import (
     name_bands,
     on_index_of,
 )
-from ratexp.rules.fitting import Options, fit_reasons
+from ratexp.rules.fitting import Examples, RuleOptions, fit_rules
+from ratexp.rules.neighbours import BlackBox
 from ratexp.rules.reasons import Reasons, warn_of_unpredicted
-from ratexp.rules.saving import read_explainer, write_explainer
-from ratexp.rules.scoring import as_records
+from ratexp.rules.saving import in_current_format, read_explainer, write_explainer
+from ratexp.tables.dataset import split_rows
 from ratexp.tables.text import listing
 
 
@@ -56,7 +58,7 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
     bands : sequence of float, or mapping, optional
         For decisions that are a continuous score: where to cut it, or each band's name and upper edge.
     test_share : float
-        The share of each decision's rows that is held back from the search, for `right` and `tested`.
+        The share of the rows that is held back from the search, for `right` and `tested`.
 
     Attributes
     ----------
@@ -128,26 +130,25 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
             )
         if not (black_box is None or callable(black_box)):
             raise InputError("black_box must be a function from rows to decisions, such as model.predict.")
-        limits = {
-            name: getattr(self, name) for name in ("max_bits", "max_rules", "max_conditions", "test_share")
-        }
-        seed = int(check_random_state(self.random_state).randint(2**31))
-        options = Options(
-            **checked_options(RuleExplainer, limits, ""), class_weight=self.class_weight, seed=seed
-        )
+        names = ("max_bits", "max_rules", "max_conditions", "test_share")
+        limits = checked_options(RuleExplainer, {name: getattr(self, name) for name in names}, "")
+        test_share, seed = limits.pop("test_share"), self._seed()
+        options = RuleOptions(**limits, class_weight=self.class_weight, seed=seed)
         bands = None if self.bands is None else name_bands(self.bands)
         frame = self._frame(X, reset=True)
         labels, classes = find_classes(_decisions(X, decisions, len(frame), bands))
+        train, test = split_rows(len(frame), test_share, seed)
 
         def ask(rows: pd.DataFrame) -> np.ndarray:
+            """The black box's class for each row, or -1 for a decision that `fit` was not given."""
             assert black_box is not None
             answers = black_box(rows if isinstance(X, pd.DataFrame) else rows.to_numpy())
             return match_classes(_decisions(None, answers, len(rows), bands), labels.tolist())
 
-        reasons, self.scores_ = fit_reasons(
-            frame, labels.tolist(), classes, options, None if black_box is None else ask
-        )
+        examples = Examples.of_frame(frame, labels.tolist(), classes, (train, test))
+        rules = fit_rules(examples, options, None if black_box is None else BlackBox(frame.iloc[train], ask))
         label = str(getattr(decisions, "name", None) or "decision")
+        reasons = Reasons.tested_on(examples, rules)
         self._set(replace(reasons, label=None if label in frame.columns else label, bands=bands), labels)
         warn_of_unpredicted(reasons.rules)
         return self
@@ -170,8 +171,8 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         >>> ratexp.RuleExplainer().fit(X, X[:, 0] > 60).predict([[7], [80]]).tolist()
         [False, True]
         """
-        rows, rules = self._read(X), self._reasons.rules
-        return self.classes_[rules.classes[rules.give(rows)]]
+        rows = self._read(X)
+        return self.classes_[self._reasons.rules.predict(rows)]
 
     def explain(self, X: ArrayLike, decisions: ArrayLike | None = None) -> pd.DataFrame:
         """Give each row a reason.
@@ -306,12 +307,7 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         if not isinstance(params["random_state"], int):
             params["random_state"] = None
         names = plain(getattr(self, "feature_names_in_", None))
-        own = {
-            "params": params,
-            "scores": as_records(self.scores_),
-            "features": self._features,
-            "feature_names": names,
-        }
+        own = {"params": params, "features": self._features, "feature_names": names}
         write_explainer(Path(path), {**self._reasons.to_json(), **own})
 
     @classmethod
@@ -335,12 +331,12 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         """
         stored = read_explainer(Path(path))
         try:
-            params, reasons = stored["params"], Reasons.from_json(stored)
+            params, reasons = stored["params"], Reasons.from_json(in_current_format(stored))
             if reasons.bands is not None:
                 params["bands"] = {
                     name: np.inf if edge is None else edge for name, edge in reasons.bands.items()
                 }
-            explainer = cls.of(reasons, stored["scores"], stored["features"]).set_params(**params)
+            explainer = cls.of(reasons, stored["features"]).set_params(**params)
         except (KeyError, TypeError, AttributeError) as problem:
             raise InputError(f"{path} is damaged ({problem!r}). Save the rules again.") from problem
         if stored["feature_names"] is None:
@@ -348,12 +344,10 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         return explainer
 
     @classmethod
-    def of(cls, reasons: Reasons, scores: Sequence[Mapping[str, Any]], features: list[str]) -> RuleExplainer:
+    def of(cls, reasons: Reasons, features: list[str]) -> RuleExplainer:
         """An explainer with rules that were found elsewhere, for tables with these columns."""
         explainer = cls()
         explainer._set(reasons, np.array(reasons.rules.decisions))
-        table = pd.DataFrame(scores)
-        explainer.scores_ = table.astype(dict.fromkeys(table.columns[2:], float))
         explainer._features, explainer.n_features_in_ = features, len(features)
         explainer.feature_names_in_ = np.array(features, dtype=object)
         return explainer
@@ -369,11 +363,22 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
+    def _seed(self) -> int:
+        """`random_state` as a number, which means what `seed` and `data.seed` do in a run."""
+        generator = check_random_state(self.random_state)  # refuses what is no seed
+        return int(self.random_state if isinstance(self.random_state, Integral) else generator.randint(2**31))
+
     def _set(self, reasons: Reasons, labels: np.ndarray) -> None:
+        """Make these the fitted rules. `labels` are their decisions, in the type that the user gave."""
         self._reasons, self.classes_, self.rules_ = reasons, labels, reasons.rules.table()
+        scores = pd.DataFrame(reasons.scores)
+        self.scores_ = scores.astype(dict.fromkeys(scores.columns[2:], float))  # None becomes NaN
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
-        """A DataFrame with names is matched to training by name, and anything else by position."""
+        """X as a DataFrame with training's column names. With `reset`, X is the training table.
+
+        A DataFrame with names is matched to training by name, and anything else by position.
+        """
         if hasattr(X, "to_pandas"):  # as from Polars or Arrow
             X = X.to_pandas()
         if isinstance(X, pd.DataFrame) and not X.columns.equals(pd.RangeIndex(X.shape[1])):
@@ -387,22 +392,20 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
                 self, X.set_axis(range(X.shape[1]), axis=1), reset=reset, skip_check_array=True
             )
         else:
-            rows = (
-                np.array(X, dtype=object) if isinstance(X, list) else X
-            )  # NumPy would turn numbers into text
+            # In a list that also holds text, NumPy would turn the numbers into text.
+            rows = np.array(X, dtype=object) if isinstance(X, list) else X
             cells = pd.DataFrame(validate_data(self, rows, reset=reset, dtype=None, ensure_all_finite=False))
         if reset:
             self._features = [f"x{number}" for number in range(cells.shape[1])]
         return cells.set_axis(self._features, axis=1).reset_index(drop=True).infer_objects()
 
     def _read(self, X: Any) -> Rows:
+        """X's values in the columns that the rules test."""
         check_is_fitted(self)
-        frame, names = self._frame(X, reset=False), self._reasons.rules.columns
-        if not len(frame) or not names:
-            return Rows(dict.fromkeys(names, np.zeros(0)), len(frame))
-        return self._reasons.read(self._reasons.schema.open(frame, names))
+        return self._reasons.read(self._frame(X, reset=False))
 
 
 def _decisions(X: Any, decisions: Any, rows: int, bands: Mapping[str, float | None] | None) -> np.ndarray:
+    """A decision for each of the `rows` of X, in their order. With `bands`, each score's band."""
     column = as_column(on_index_of(X, decisions, "decisions"), rows)
     return column if bands is None else in_bands(column, bands)

@@ -48,25 +48,24 @@ class RuleLearner:
         rows: Rows,
         classes: np.ndarray,
         max_bits: float,
-        judged: Rows | None = None,
+        judged: Sequence[Rows] = (),
         effort: float = 1.0,
     ) -> RuleSet:
-        """Rules that give every row a decision, within `max_bits` on `judged`, by default on `rows`."""
-        counter, judged = self._counter(rows, classes), rows if judged is None else judged
-        grid = self.vocabulary.grid(judged.take(self._sample(len(judged), _MOST_JUDGED)))
-        # One rule is for the rows that meet no other. If only two are allowed, the second turns into it.
-        budget = Budget(max_bits, max(self.max_rules - 1, 2), self.max_conditions)
+        """Rules that give every row a decision. They keep within `max_bits` on each of the `judged` sets of
+        rows, by default on `rows`. An `effort` below 1 shortens the search."""
+        counter = self._counter(rows, classes)
+        samples = [each.take(self._sample(len(each), _MOST_JUDGED)) for each in judged or [rows]]
+        grids = [self.vocabulary.grid(sample) for sample in samples]
         found: list[BinRule] = []
         if self.max_rules > 1 and self.vocabulary.columns and np.count_nonzero(counter.totals) > 1:
-            found = find_rules(counter, [grid], budget, np.random.default_rng(self.seed), effort)
-        given = grid.count_first_passed(found)
-        found = [rule for rule, count in zip(found, given, strict=False) if rule.tests and count]
+            # One rule is for the rows that meet no other. If only two are allowed, the second turns into it.
+            budget = Budget(max_bits, max(self.max_rules - 1, 2), self.max_conditions)
+            found = find_rules(counter, grids, budget, np.random.default_rng(self.seed), effort)
+        rows_given = grids[0].count_first_passed(found)
+        found = [rule for rule, count in zip(found, rows_given, strict=False) if rule.tests and count]
         found = found[: self.max_rules - 1]
-        rest = counter.group([counter.grid.cover(rule.tests) for rule in found]).counts[-1]
-        found.append(
-            BinRule((), int(np.argmax((rest + counter.totals / counter.totals.sum()) * self.weights)))
-        )
-        return RuleSet(self._named(found, [counter.grid, grid], predicts=True), self.decisions)
+        found.append(self._rule_for_the_rest(counter, found))
+        return RuleSet(self._named(found, [counter.grid, *grids], predicts=True), self.decisions)
 
     def supported(self, rules: RuleSet, rows: Rows, classes: np.ndarray) -> RuleSet:
         """The rules, followed by supporting rules for the rows that have no reason for their real class."""
@@ -74,30 +73,37 @@ class RuleLearner:
             return rules
         counter, sample = self._counter(rows, classes), self._sample(len(rows), MAX_ROWS)
         has_reason = (rules.give(rows, classes) >= 0)[sample]
-        found = find_supporting_rules(
-            counter, has_reason, self.max_rules - len(rules.rules), self.max_conditions
-        )
+        room = self.max_rules - len(rules.rules)
+        found = find_supporting_rules(counter, has_reason, room, self.max_conditions)
         # The same conditions must not be a reason for two decisions.
         by_code = {
             code_of(rule.conditions): rule for rule in self._named(found, [counter.grid], predicts=False)
         }
-        return replace(
-            rules, rules=[*rules.rules, *(by_code[code] for code in by_code if code not in rules.codes)]
-        )
+        new = [rule for code, rule in by_code.items() if code not in rules.codes]
+        return replace(rules, rules=[*rules.rules, *new])
 
-    def _named(self, rules: Sequence[BinRule], grids: Sequence[BinnedRows], predicts: bool) -> list[Rule]:
-        words = self.vocabulary
-        return [
-            Rule(words.conditions(grids[0], words.rounded(tests, grids)), self.decisions[decision], predicts)
-            for tests, decision in rules
-        ]
+    def _rule_for_the_rest(self, counter: RowCounter, found: Sequence[BinRule]) -> BinRule:
+        """A rule with no tests, for the weightiest class among the rows that pass none of those found."""
+        rest = counter.group([counter.grid.cover(rule.tests) for rule in found]).counts[-1]
+        tie_breaker = counter.totals / counter.totals.sum()
+        return BinRule((), int(np.argmax((rest + tie_breaker) * self.weights)))
+
+    def _named(self, found: Sequence[BinRule], grids: Sequence[BinnedRows], predicts: bool) -> list[Rule]:
+        """Rules on bins as rules on values, at the roundest thresholds that keep their rows in all grids."""
+        rules = []
+        for tests, decision in found:
+            conditions = self.vocabulary.conditions(grids[0], self.vocabulary.rounded(tests, grids))
+            rules.append(Rule(conditions, self.decisions[decision], predicts))
+        return rules
 
     def _counter(self, rows: Rows, classes: np.ndarray) -> RowCounter:
+        """The rows, or a sample of them, as the search counts them. Their weights average 1."""
         sample = self._sample(len(rows), MAX_ROWS)
         weights = self.weights / self.weights[classes].mean()
         return RowCounter(self.vocabulary.grid(rows.take(sample)), classes[sample], weights)
 
     def _sample(self, count: int, most: int) -> np.ndarray:
+        """Up to `most` of `count` positions, rising. The same counts always give the same ones."""
         return np.sort(np.random.default_rng(self.seed).permutation(count)[:most])
 
 

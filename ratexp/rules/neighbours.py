@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,20 +11,19 @@ import pandas as pd
 from ratexp.rules.conditions import Rows
 from ratexp.rules.learning import RuleLearner
 from ratexp.rules.ruleset import RuleSet
-
-Labeller = Callable[[pd.DataFrame], tuple[Rows, np.ndarray]]  # new rows' values, and the black box's classes
+from ratexp.tables.dataset import split_rows
 
 _MOST_ROWS = 50_000  # real and mixed together
 _MIXED_FOR_A_ROW = 10
-_SWAPPED = 0.3
+_SWAPPED = 0.3  # the share of a mixed row's cells that come from another row
+_VALIDATION_SHARE = 0.25
 
 
-def hold_back(classes: np.ndarray, share: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of the rows to fit on, and of `share` of each class's rows, rounded down."""
-    order = rng.permutation(len(classes))
-    turn = pd.Series(classes[order]).groupby(classes[order]).cumcount().to_numpy()
-    is_held = turn < np.floor(share * np.bincount(classes))[classes[order]]
-    return np.sort(order[~is_held]), np.sort(order[is_held])
+class BlackBox(NamedTuple):
+    """The training rows as the user gave them, and a function from rows like those to their classes."""
+
+    frame: pd.DataFrame
+    ask: Callable[[pd.DataFrame], np.ndarray]
 
 
 def with_neighbours(
@@ -31,49 +31,50 @@ def with_neighbours(
     frame: pd.DataFrame,
     rows: Rows,
     classes: np.ndarray,
-    label: Labeller,
-    learn: Callable[..., RuleSet],
+    label: Callable[[pd.DataFrame], tuple[Rows, np.ndarray]],
+    learn: Callable[[Rows, np.ndarray], RuleSet],
 ) -> tuple[Rows, np.ndarray]:
-    """The rows, with mixed neighbours of them if rules from both do better on a validation part.
+    """The rows and classes, followed by mixtures of them if rules from both do better on a validation part.
 
-    `learn(rows, classes)` gives rules.
+    `frame` has the same rows as the user gave them. `label` gives the values and the black box's classes of
+    mixed rows, with -1 for an unknown class, and `learn` fits rules.
     """
     rng = np.random.default_rng(learner.seed)
-    inner, validation = hold_back(classes, 0.25, rng)
+    inner, validation = split_rows(len(rows), _VALIDATION_SHARE, learner.seed)
     if 2 * len(rows) > _MOST_ROWS or not len(validation):
         return rows, classes
-    plain = learn(rows.take(inner), classes[inner])
-    groups = plain.give(rows)
+    plain_rules = learn(rows.take(inner), classes[inner])
+    groups = plain_rules.give(rows)
 
     def enlarged(real: np.ndarray) -> tuple[Rows, np.ndarray]:
+        """The rows at these positions and mixtures of them, with their classes."""
         count = min(_MIXED_FOR_A_ROW * len(real), _MOST_ROWS - len(real))
-        more, more_classes = label(_mixed(frame.iloc[real], groups[real], count, rng))
-        known = more_classes >= 0
-        values = {
-            name: np.concatenate([rows.values[name][real], cells[known]])
-            for name, cells in more.values.items()
-        }
-        return Rows(values, len(real) + known.sum()), np.concatenate([classes[real], more_classes[known]])
+        mixed, mixed_classes = label(_mixed(frame.iloc[real], groups[real], count, rng))
+        known = np.flatnonzero(mixed_classes >= 0)
+        return rows.take(real).joined(mixed.take(known)), np.concatenate(
+            [classes[real], mixed_classes[known]]
+        )
 
     def score(rules: RuleSet) -> float:
+        """The weight of the validation rows that the rules get right."""
         real = classes[validation]
-        return learner.weights[real] @ (rules.classes[rules.give(rows.take(validation))] == real)
+        is_right = rules.predict(rows.take(validation)) == real
+        return learner.weights[real] @ is_right
 
-    return (
-        enlarged(np.arange(len(rows))) if score(learn(*enlarged(inner))) > score(plain) else (rows, classes)
-    )
+    if score(learn(*enlarged(inner))) > score(plain_rules):
+        return enlarged(np.arange(len(rows)))
+    return rows, classes
 
 
 def _mixed(frame: pd.DataFrame, groups: np.ndarray, count: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Copies of random rows, each with some cells from another row of its group. Every cell is a real one."""
-    bases, by_group, sizes = (
-        rng.integers(len(frame), size=count),
-        np.argsort(groups, kind="stable"),
-        np.bincount(groups),
-    )
-    partners = by_group[(sizes.cumsum() - sizes)[groups[bases]] + rng.integers(sizes[groups[bases]])]
-    columns = [
-        cells.iloc[np.where(rng.random(count) < _SWAPPED, partners, bases)].reset_index(drop=True)
-        for _, cells in frame.items()
-    ]
+    """`count` copies of random rows, each with some cells from one other row of its group."""
+    bases = rng.integers(len(frame), size=count)
+    rows_by_group = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)
+    starts = sizes.cumsum() - sizes
+    partners = rows_by_group[starts[groups[bases]] + rng.integers(sizes[groups[bases]])]
+    columns = []
+    for _, cells in frame.items():
+        sources = np.where(rng.random(count) < _SWAPPED, partners, bases)
+        columns.append(cells.iloc[sources].reset_index(drop=True))
     return pd.concat(columns, axis="columns")

@@ -42,7 +42,13 @@ class Rule:
 
     @property
     def length(self) -> int:
+        """The comparisons that a reader meets."""
         return sum(condition.length for condition in self.conditions)
+
+    @property
+    def is_used(self) -> bool:
+        """Whether it predicts, and is not a last rule for all other rows that no training row needed."""
+        return self.predicts and bool(self.conditions or self.share)
 
 
 @dataclass(frozen=True)
@@ -86,12 +92,12 @@ class RuleSet:
 
     @property
     def never_predicted(self) -> list[Any]:
-        predicted = {
-            rule.decision for rule in self.rules if rule.predicts and (rule.conditions or rule.share)
-        }
+        """The decisions that the rules alone give to no row."""
+        predicted = {rule.decision for rule in self.rules if rule.is_used}
         return [decision for decision in self.decisions if decision not in predicted]
 
     def reasons(self, gaps: Collection[str] = ()) -> list[str]:
+        """Each rule in words. `gaps` names the columns in which the rows at hand have missing cells."""
         rest = "if no other rule applies" if sum(rule.predicts for rule in self.rules) > 1 else "always"
         return [describe(rule.conditions, gaps) if rule.conditions else rest for rule in self.rules]
 
@@ -106,10 +112,17 @@ class RuleSet:
         given = np.full(len(rows), NO_RULE)
         for place in reversed(self.in_use(classes is not None)):
             meets = rows.meeting(self.rules[place].conditions)
-            np.putmask(given, meets if classes is None else meets & (classes == self.classes[place]), place)
+            if classes is not None:
+                meets &= classes == self.classes[place]
+            np.putmask(given, meets, place)
         return given
 
+    def predict(self, rows: Rows) -> np.ndarray:
+        """The class that the rules alone imply for each row."""
+        return self.classes[self.give(rows)]
+
     def table(self, gaps: Collection[str] = ()) -> pd.DataFrame:
+        """A row for each rule, with its words and its record."""
         table = pd.DataFrame(map(vars, self.rules)).astype({"right": float, "right_alone": float})
         table = table.assign(
             code=self.codes, reason=self.reasons(gaps), conditions=[r.length for r in self.rules]
@@ -119,8 +132,8 @@ class RuleSet:
 
     def explain(self, rows: Rows, classes: np.ndarray | None = None) -> pd.DataFrame:
         """Each row's rule, on an index of the rules' places. With NO_RULE, the `reason` says so."""
-        tested = {c.column for rule in self.rules for c in rule.conditions if c.missing_unseen}
-        table = self.table([name for name in tested if np.isnan(rows.values[name]).any()])
+        never_missing = {c.column for rule in self.rules for c in rule.conditions if c.missing_unseen}
+        table = self.table(gaps=[name for name in never_missing if np.isnan(rows.values[name]).any()])
         if classes is not None:
             table = table.assign(right=table["right_alone"], tested=table["tested_alone"])
             table = table.reindex([*table.index, NO_RULE]).fillna({"reason": NO_REASON, "tested": 0})

@@ -22,65 +22,71 @@ def with_records(rules: RuleSet, train: Rows, test: Rows, test_classes: np.ndarr
     given, recorded = rules.give(test), []
     for place, rule in enumerate(rules.rules):
         is_right = test_classes == rules.classes[place]
+        # A rule with no conditions means "no other rule applies", so only its own rows meet it.
         alone = is_right[test.meeting(rule.conditions) if rule.conditions else given == place]
         own = is_right[given == place] if rule.predicts else alone
-        record = {
-            "right": _mean(own),
-            "tested": len(own),
-            "right_alone": _mean(alone),
-            "tested_alone": len(alone),
-        }
-        recorded.append(replace(rule, share=float(shares[place]), **record))  # type: ignore[arg-type]
+        rule = replace(rule, share=float(shares[place]), right=_share_true(own), tested=len(own))
+        recorded.append(replace(rule, right_alone=_share_true(alone), tested_alone=len(alone)))
     return replace(rules, rules=recorded)
 
 
 def score_decisions(
     rules: RuleSet, rows: Rows, classes: np.ndarray, groups: pd.Series | None = None
 ) -> pd.DataFrame:
-    """How well each decision is served, in each group. Rows whose class is -1 are left out."""
-    implied, reason = rules.classes[rules.give(rows)], rules.give(rows, classes)
-    places, names = (
-        (0 * classes, [None]) if groups is None else pd.factorize(groups, sort=True, use_na_sentinel=False)
-    )
-    known, size = classes >= 0, len(rules.decisions) * len(names)
+    """How well each decision is served in each group: the table that `RuleExplainer.audit` describes.
+
+    `classes` has each row's real class. Rows whose class is -1 are left out.
+    """
+    implied, reason = rules.predict(rows), rules.give(rows, classes)
+    group_of_row, group_names = np.zeros_like(classes), [None]
+    if groups is not None:
+        group_of_row, group_names = pd.factorize(groups, sort=True, use_na_sentinel=False)
+    is_known = classes >= 0
 
     def summed(values: np.ndarray | None = None, by: np.ndarray = classes) -> np.ndarray:
-        return np.bincount((by * len(names) + places)[known], None if values is None else values[known], size)
+        """For each class in `by` and each group, the sum of its rows' values, or else their number."""
+        cell_of_row = by * len(group_names) + group_of_row
+        weights = None if values is None else values[is_known]
+        return np.bincount(cell_of_row[is_known], weights, len(rules.decisions) * len(group_names))
 
+    # NO_RULE is -1, so it picks the item that is appended here.
     lengths = np.array([*(rule.length for rule in rules.rules), 0])[reason]
-    rights = np.array([*(rule.right_alone for rule in rules.rules), None], float)[reason]
+    records = np.array([*(rule.right_alone for rule in rules.rules), None], float)[reason]
     count, right, explained = summed(), summed(implied == classes), summed(reason != NO_RULE)
-    table = pd.DataFrame({"decision": pd.Series(rules.decisions).repeat(len(names)).to_numpy()})
+
+    table = pd.DataFrame({"decision": pd.Series(rules.decisions).repeat(len(group_names)).to_numpy()})
     if groups is not None:
-        table["group"] = list(names) * len(rules.decisions)
+        table["group"] = list(group_names) * len(rules.decisions)
     table["rows"] = count
+    shares = {
+        "coverage": (explained, count),
+        "precision": (right, summed(by=implied)),
+        "recall": (right, count),
+    }
     with np.errstate(invalid="ignore", divide="ignore"):
-        parts = {
-            "coverage": (explained, count),
-            "precision": (right, summed(by=implied)),
-            "recall": (right, count),
-        }
-        for name, (hits, total) in parts.items():
+        for name, (hits, total) in shares.items():
             table[name] = hits / total
             table[f"{name}_low"], table[f"{name}_high"] = wilson(hits, total)
         mean = summed(lengths) / explained
-        margin = Z * np.sqrt(np.maximum(summed(lengths**2) / explained - mean**2, 0) / (explained - 1))
-        table = table.assign(
-            conditions=mean, conditions_low=np.maximum(mean - margin, 0), conditions_high=mean + margin
-        )
-        table["right"] = summed(np.nan_to_num(rights)) / summed(~np.isnan(rights))
+        variance = np.maximum(summed(lengths**2) / explained - mean**2, 0)
+        margin = Z * np.sqrt(variance / (explained - 1))
+        table["conditions"] = mean
+        table["conditions_low"], table["conditions_high"] = np.maximum(mean - margin, 0), mean + margin
+        table["right"] = summed(np.nan_to_num(records)) / summed(~np.isnan(records))
     return table
 
 
 def describe_scores(scores: Sequence[Mapping[str, Any]], most: int = 8) -> str:
-    """The decisions that are served worst, in words. `scores` are rows of `score_decisions`."""
+    """The `most` decisions that are served worst, in words. `scores` are rows of `score_decisions`."""
     tested = sorted((row for row in scores if row["rows"]), key=lambda row: row["recall"])
     parts = [
         f"{listing([str(row['decision'])])} is predicted for {row['recall']:.0%} of its {row['rows']:,} "
         f"rows, and {row['coverage']:.0%} get a reason for it"
         for row in tested[:most]
     ]
-    return "; ".join(parts + [f"{len(tested) - most} more are predicted more often"] * (len(tested) > most))
+    if len(tested) > most:
+        parts.append(f"{len(tested) - most} more are predicted more often")
+    return "; ".join(parts)
 
 
 def wilson(hits: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -91,7 +97,8 @@ def wilson(hits: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return np.clip(low, 0, hits / total), np.clip(high, hits / total, 1)
 
 
-def _mean(is_right: np.ndarray) -> float | None:
+def _share_true(is_right: np.ndarray) -> float | None:
+    """None where there are no rows."""
     return float(is_right.mean()) if len(is_right) else None
 
 

@@ -1,9 +1,9 @@
-"""Rules as one CASE expression of standard SQL."""
+"""Rules as one CASE expression of standard SQL, for a table that is stored as the training table was."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,112 +11,126 @@ import numpy as np
 from ratexp.errors import InputError
 from ratexp.rules.conditions import Condition, Value
 from ratexp.rules.ruleset import RuleSet
+from ratexp.tables import Reading, Schema
+from ratexp.tables.storage import Storage
 from ratexp.tables.text import listing, show_number
 
 _TRUTH = {"true": "1", "false": "0"}  # as SQLite and MySQL store them
 
 
-@dataclass(frozen=True)
-class Storage:
-    """How a column was written in training, where reading it changed that.
-
-    `spellings` gives for a category, or for "" as the missing cell, the texts that were read as it.
-    `type` is "text" for numbers that were stored as text, and "single" for floats of 32 bits or fewer.
-    """
-
-    name: str
-    spellings: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    type: str = ""
-
-    def knowing(self, values: Sequence[object]) -> Storage:
-        """Where the column's `values` are True and False, 1 and 0 are spellings of them too."""
-        texts = list(map(str, values))
-        if not {text.lower() for text in texts} <= _TRUTH.keys():
-            return self
-        truths = {text: [*self.spellings.get(text, [text]), _TRUTH[text.lower()]] for text in texts}
-        return replace(self, spellings={**self.spellings, **truths})
-
-
-def case_expression(
-    rules: RuleSet,
-    storage: Mapping[str, Storage],
-    text_columns: Sequence[str],
-    is_decision: Mapping[Any, str] | None = None,
-) -> str:
+def case_expression(rules: RuleSet, schema: Schema, is_decision: Mapping[Any, str] | None = None) -> str:
     """Each row's code. Given `decision_tests`, the code for the row's real decision, or NULL."""
-    lines, rest = [], "NULL"
-    for place in rules.in_use(is_decision is not None):
+    lines, otherwise = [], "NULL"
+    for place in rules.in_use(decisions_known=is_decision is not None):
         rule, code = rules.rules[place], _text(rules.codes[place])
         tests = [] if is_decision is None else [is_decision[rule.decision]]
-        tests += [_test(each, storage[each.column], each.column in text_columns) for each in rule.conditions]
+        tests += [_test(condition, schema[condition.column]) for condition in rule.conditions]
         if tests:
             lines.append(f"  WHEN {' AND '.join(tests)} THEN {code}")
         else:
-            rest = code
-    return "\n".join(["CASE", *(lines or ["  WHEN 1 = 0 THEN NULL"]), f"  ELSE {rest}", "END"])
+            otherwise = code
+    return "\n".join(["CASE", *(lines or ["  WHEN 1 = 0 THEN NULL"]), f"  ELSE {otherwise}", "END"])
 
 
 def decision_tests(
-    column: str, decisions: Sequence[Any], bands: Mapping[str, float | None] | None
+    column: str, decisions: Sequence[Any], bands: Mapping[str, float | None] | None, schema: Schema
 ) -> dict[Any, str]:
-    """For each decision, the test that a row has it. With bands, the column holds the score."""
-    stored = Storage(column).knowing(decisions)
+    """For each decision, the test that a row has it in `column`. With bands, that column holds the score."""
     if bands is None:
-        return {decision: _among(stored, [decision]) for decision in decisions}
-    ends = zip(bands, [None, *bands.values()], bands.values(), strict=False)
-    ranges = {name: Condition(column, low, high) for name, low, high in ends}
-    return {name: _test(each, stored, False) if each.has_range else "1 = 1" for name, each in ranges.items()}
+        trained_on = schema[schema.label].storage if schema.label else None
+        stored = _with_truths(trained_on or Storage(column), decisions)
+        name = _name(stored.name if column == schema.label else column)
+        return {decision: _among(name, stored, [decision]) for decision in decisions}
+    tests, lower_edge = {}, None
+    for band, upper_edge in bands.items():
+        in_band = Condition(column, lower_edge, upper_edge)
+        tests[band] = _test(in_band, Reading(column, "numbers")) if in_band.has_range else "1 = 1"
+        lower_edge = upper_edge
+    return tests
 
 
-def _test(condition: Condition, stored: Storage, is_text: bool) -> str:
-    """NULL fails every comparison, so that a missing cell passes only where that is spelled out."""
-    name = _name(stored.name)
-    number = f"CAST(NULLIF(TRIM({name}), '') AS DOUBLE PRECISION)" if stored.type == "text" else name
-    subject, has_null = (name if is_text else number), condition.missing != condition.negated
+def _test(condition: Condition, reading: Reading) -> str:
+    """One condition in SQL. NULL fails every comparison, so a missing cell passes only where it is named."""
+    stored = _with_truths(reading.storage or Storage(reading.name), reading.known)
+    subject = _number(stored, reading.unseen_codes) if reading.is_numeric else _name(stored.name)
+    options = []
     if condition.has_range:
-        bounds = [(">", condition.above), ("<=", condition.at_most)]
-        parts = [
-            f"{number} {sign} {_threshold(bound, stored)}" for sign, bound in bounds if bound is not None
-        ]
-        parts += [f"{number} <> {show_number(code)}" for code in condition.except_for]
-        options = [" AND ".join(parts)]
-    else:
-        options = []
-    if listed := [*condition.values, *[""] * (is_text and condition.missing)]:
-        options.append(_among(stored, listed, subject))
+        options.append(_in_range(subject, stored, condition))
+    listed = list(condition.values)
+    if condition.missing and not reading.is_numeric:
+        listed.append("")
+    if listed:
+        options.append(_among(subject, stored, listed))
     if condition.negated:
         options = [f"NOT ({' OR '.join(options)})" if options else f"{subject} IS NOT NULL"]
-    options += [f"{subject} IS NULL"] * has_null
+    if condition.missing != condition.negated:
+        options.append(f"{subject} IS NULL")
     return f"({' OR '.join(options)})" if len(options) > 1 else options[0]
 
 
-def _among(stored: Storage, values: Sequence[Value], subject: str | None = None) -> str:
-    """Categories are written as text, which a database converts to the column's own type."""
+def _number(stored: Storage, unseen_codes: Sequence[float]) -> str:
+    """An expression for a column's number, which is NULL wherever Python finds the cell missing."""
+    number, markers = _name(stored.name), stored.spellings.get("", ())
+    missing_numbers = list(unseen_codes)
+    if stored.type == "text":
+        texts = ", ".join(map(_text, sorted({"", *(marker.strip() for marker in markers)})))
+        is_marker = f"TRIM(CAST({number} AS VARCHAR)) IN ({texts})"
+        number = f"CASE WHEN {is_marker} THEN NULL ELSE CAST({number} AS DOUBLE PRECISION) END"
+    for marker in markers:  # one such as -999 may be stored as a number
+        if marker.strip().lstrip("+-").replace(".", "", 1).isdecimal():
+            missing_numbers.append(float(marker))
+    for value in dict.fromkeys(missing_numbers):
+        number = f"NULLIF({number}, {show_number(value)})"
+    return number
+
+
+def _in_range(number: str, stored: Storage, condition: Condition) -> str:
+    """The test that a number lies in the condition's range, and is none of its exceptions."""
+    parts = []
+    for sign, bound in ((">", condition.above), ("<=", condition.at_most)):
+        if bound is not None:
+            # A 32-bit 0.1 is read as 0.1 here, but a database widens it to a little more.
+            widened = max(bound, float(np.float32(bound))) if stored.type == "single" else bound
+            parts.append(f"{number} {sign} {show_number(widened)}")
+    parts += [f"{number} <> {show_number(code)}" for code in condition.except_for]
+    return " AND ".join(parts)
+
+
+def _among(subject: str, stored: Storage, values: Sequence[Value]) -> str:
+    """The test that `subject` is one of the values, in any spelling that training had.
+
+    Categories are written as text, which a database converts to the column's own type.
+    """
     literals: list[str] = []
     for value in values:
         if isinstance(value, str | bool):
             literals += map(_text, stored.spellings.get(str(value), [str(value)]))
         else:
             literals.append(show_number(value))
-    return f"{subject or _name(stored.name)} IN ({', '.join(literals)})" if literals else "1 = 0"
+    return f"{subject} IN ({', '.join(literals)})"
 
 
-def _threshold(bound: float, stored: Storage) -> str:
-    """A 32-bit 0.1 is read as 0.1 here, but a database widens it to a little more."""
-    return show_number(max(bound, float(np.float32(bound))) if stored.type == "single" else bound)
+def _with_truths(stored: Storage, values: Sequence[object]) -> Storage:
+    """Where a column's `values` are True and False, 1 and 0 are spellings of them too."""
+    texts = list(map(str, values))
+    if not {text.lower() for text in texts} <= _TRUTH.keys():
+        return stored
+    truths = {text: [*stored.spellings.get(text, [text]), _TRUTH[text.lower()]] for text in texts}
+    return replace(stored, spellings={**stored.spellings, **truths})
 
 
 def _name(name: str) -> str:
-    return '"' + _safe(name).replace('"', '""') + '"'
+    return _quoted(name, '"')
 
 
 def _text(text: str) -> str:
-    return "'" + _safe(text).replace("'", "''") + "'"
+    return _quoted(text, "'")
 
 
-def _safe(text: str) -> str:
+def _quoted(text: str, mark: str) -> str:
+    """The text between two quotation marks, with those inside it doubled."""
     if "\0" in text:
         raise InputError(
             f"SQL cannot hold the zero byte in {listing([text])}. Remove it, and fit the rules again."
         )
-    return text
+    return mark + text.replace(mark, 2 * mark) + mark

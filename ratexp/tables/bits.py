@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import ROUND_CEILING, Decimal
 
@@ -11,50 +11,56 @@ import numpy as np
 import pandas as pd
 
 from ratexp.tables.encoding import Column
-from ratexp.tables.schema import Reading, Schema
-from ratexp.tables.table import Table
-from ratexp.tables.text import listing
+from ratexp.tables.schema import Reading, is_missing
 
-MAX_BITS = 20_000
 _SLACK = 0.25  # of a part: how far a threshold may move from its quantile to reach a round number
 
 
-def fit_columns(
-    table: Table,
-    schema: Schema,
-    values: Mapping[str, np.ndarray],
-    train: np.ndarray,
-    thresholds: int,
-    max_categories: int,
+def uncut_columns(
+    features: Sequence[Reading], values: Mapping[str, np.ndarray], max_categories: int
 ) -> list[Column]:
-    """Each feature's bits. Where they would pass MAX_BITS, columns of numbers get fewer thresholds."""
-    columns, amounts = {}, {}
-    for reading in schema.features:
-        name, seen = reading.name, values[reading.name][train]
-        if reading.is_numeric:
-            missing = np.isnan(seen)
-            amounts[name] = seen[~missing & ~np.isin(seen, reading.codes)]
-            has_both = bool(0 < missing.sum() < len(seen))
-            columns[name] = Column(name, True, (), (), has_both, reading.may_be_missing, reading.codes)
-        else:
-            columns[name] = _fit_categories(table, reading, seen, max_categories)
-    edition, room = table.source.edition, MAX_BITS - sum(len(column.bit_names) for column in columns.values())
-    if edition > 1 and thresholds * len(amounts) > room:
-        thresholds = _thresholds_that_fit(table, amounts, thresholds, room)
-    for name, seen in amounts.items():
-        cuts = find_thresholds(seen, thresholds, edition, keep_quantiles=True)
-        columns[name] = replace(columns[name], thresholds=cuts)
-    if (width := sum(len(column.bit_names) for column in columns.values())) > MAX_BITS:
-        raise table.source.error(
-            f"the columns make {width:,} bits, over the limit of {MAX_BITS:,}. "
-            "Lower data.thresholds or data.max_categories, or list columns in data.ignore."
+    """A Column for each feature, given its values in the training rows. None has thresholds yet."""
+    columns = []
+    for reading in features:
+        seen = values[reading.name]
+        missing = is_missing(seen)
+        column = Column(
+            reading.name,
+            reading.is_numeric,
+            categories=[] if reading.is_numeric else commonest_categories(seen, max_categories),
+            missing_bit=bool(missing.any() and not missing.all()),
+            has_gaps=reading.may_be_missing,
+            codes=reading.codes,
         )
-    return list(columns.values())
+        columns.append(column)
+    return columns
 
 
-def find_thresholds(
-    values: np.ndarray, most: int, edition: int = 2, keep_quantiles: bool = False
-) -> list[float]:
+def with_thresholds(column: Column, values: np.ndarray, most: int) -> Column:
+    """A column of numbers, cut by at most so many thresholds. One of categories stays as it is."""
+    if not column.is_numeric:
+        return column
+    return replace(column, thresholds=find_thresholds(amounts_of(column, values), most))
+
+
+def amounts_of(column: Column, values: np.ndarray) -> np.ndarray:
+    """A column's numbers, less its missing cells and its special codes."""
+    return values[~np.isnan(values) & ~np.isin(values, column.codes)]
+
+
+def commonest_categories(texts: np.ndarray, most: int) -> list[str]:
+    """Up to `most` of the commonest texts, in alphabetical order.
+
+    A text that is seen once is left out: nothing can be learnt of it, and it may be someone's name. So are
+    the missing cell, and a text that fills every row.
+    """
+    counts = pd.Series(texts).value_counts().drop("", errors="ignore")
+    counts = counts[(counts > 1) & (counts < len(texts))]
+    commonest_first = counts.sort_index().sort_values(ascending=False, kind="stable")
+    return sorted(commonest_first.index[:most])
+
+
+def find_thresholds(values: np.ndarray, most: int) -> list[float]:
     """Cut numbers into parts of about equal size, at round numbers.
 
     A value that fills more than one part, such as the 0 of a mostly-zero column, counts as one part, so
@@ -66,11 +72,6 @@ def find_thresholds(
         NaN is ignored.
     most : int
         The most thresholds. With fewer gaps between values, each gap gets one.
-    edition : {1, 2}
-        1 gives the plain quantiles of ratexp 0.1.0, rounded only within their gaps.
-    keep_quantiles : bool
-        Where no value fills more than one part, round only within the quantiles' gaps. Such a column then
-        splits its rows alike in both editions.
 
     Returns
     -------
@@ -83,18 +84,18 @@ def find_thresholds(
     [0.0, 2000.0, 5000.0]
     """
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    lows = highs = np.arange(len(distinct) - 1)  # each threshold lies in a gap from lows to highs
-    if len(lows) > most:
-        below = np.cumsum(counts if edition == 1 else np.minimum(counts, _part_size(counts, most + 1)))
-        ranks = np.floor((below[-1] - 1) * np.linspace(0, 1, most + 2)[1:-1])
-        is_plain = edition == 1 or (keep_quantiles and below[-1] == counts.sum())
-        slack = 0 if is_plain else _SLACK * below[-1] / (most + 1)
+    # Gap i lies between distinct[i] and distinct[i + 1]. Each threshold may lie in a run of gaps.
+    first_gaps = last_gaps = np.arange(len(distinct) - 1)
+    if len(first_gaps) > most:
+        rows_below = np.cumsum(np.minimum(counts, _part_size(counts, most + 1)))
+        ranks = np.floor((rows_below[-1] - 1) * np.linspace(0, 1, most + 2)[1:-1])
+        slack = _SLACK * rows_below[-1] / (most + 1)
         # A quantile at the maximum would cut nothing off, so it moves one value down.
-        lows, highs = np.searchsorted(below[:-2], [ranks - slack, ranks + slack], side="right")
-    found = np.sort(
-        [_roundest(*ends, edition) for ends in zip(distinct[lows], distinct[highs + 1], strict=True)]
-    )
-    return found[np.unique(np.searchsorted(distinct, found, side="right"), return_index=True)[1]].tolist()
+        first_gaps, last_gaps = np.searchsorted(rows_below[:-2], [ranks - slack, ranks + slack], side="right")
+    spans = zip(distinct[first_gaps], distinct[last_gaps + 1], strict=True)
+    found = np.sort([roundest(low, high) for low, high in spans])
+    _, first_in_its_gap = np.unique(np.searchsorted(distinct, found, side="right"), return_index=True)
+    return found[first_in_its_gap].tolist()
 
 
 def _part_size(counts: np.ndarray, parts: int) -> float:
@@ -104,40 +105,12 @@ def _part_size(counts: np.ndarray, parts: int) -> float:
     return float(sizes[np.argmax(commonest <= sizes)])
 
 
-def _roundest(low: float, high: float, edition: int) -> float:
+def roundest(low: float, high: float) -> float:
     """The number in [low, high) with the fewest digits."""
     exact = Decimal(repr(float(low)))
-    first = -math.floor(math.log10(max(abs(low), abs(high)))) - 1
-    for decimals in range(max(0, first) if edition == 1 else first, -int(exact.as_tuple().exponent)):
+    fewest_decimals = -math.floor(math.log10(max(abs(low), abs(high)))) - 1
+    for decimals in range(fewest_decimals, -int(exact.as_tuple().exponent)):
         rounded = float(exact.quantize(Decimal(1).scaleb(-decimals), rounding=ROUND_CEILING))
         if rounded < high:
             return rounded + 0.0  # adding 0 turns -0 into 0
     return float(low)
-
-
-def _thresholds_that_fit(table: Table, amounts: Mapping[str, np.ndarray], asked: int, room: int) -> int:
-    gaps = np.array([max(len(pd.unique(seen)) - 1, 0) for seen in amounts.values()])
-    most = next((most for most in range(asked, 0, -1) if np.minimum(gaps, most).sum() <= room), asked)
-    if most < asked:
-        table.source.warn(
-            f"each column gets at most {most} thresholds, not {asked}, to keep within {MAX_BITS:,} bits."
-        )
-    return most
-
-
-def _fit_categories(table: Table, reading: Reading, seen: np.ndarray, most: int) -> Column:
-    """Values seen once get no bit: nothing can be learnt of them, and they may be someone's name."""
-    name = reading.name
-    counts = pd.Series(seen).value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    missing = counts.get("", 0)
-    counts = counts.drop("", errors="ignore")
-    kept = list(counts[(counts > 1) & (counts < len(seen))].index[:most])
-    if kept:
-        table.warn_of_near_twins(name, counts.index)
-    if 0 < len(kept) < len(counts):
-        table.note(
-            name,
-            f"{listing([name])} has {len(counts):,} values, and the {len(kept)} commonest get a bit. The "
-            f"rest, in {counts.iloc[len(kept) :].sum():,} training rows, count as none of those.",
-        )
-    return Column(name, False, (), sorted(kept), bool(0 < missing < len(seen)), reading.may_be_missing)

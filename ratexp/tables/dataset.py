@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from pydantic import Field, NonNegativeInt
 
 from ratexp.contracts import Dataset
 from ratexp.errors import InputError
-from ratexp.tables.bits import fit_columns
+from ratexp.tables.bits import amounts_of, uncut_columns, with_thresholds
 from ratexp.tables.encoding import Column, Encoding
 from ratexp.tables.formats import read_table
 from ratexp.tables.frames import read_frame
@@ -21,8 +21,9 @@ from ratexp.tables.kinds import LEFT_OUT, MAX_CATEGORIES, Codes, infer_schema, k
 from ratexp.tables.schema import Reading, Schema
 from ratexp.tables.source import Mark, Markers, Source
 from ratexp.tables.table import Table
-from ratexp.tables.text import listing
+from ratexp.tables.text import MISSING, listing
 
+MAX_BITS = 20_000
 MIN_ROWS = 10
 FEW_ROWS = 500
 MAX_LABELS = 200
@@ -45,9 +46,8 @@ def table(
     missing: Markers | None = None,
     codes: Codes | None = None,
     keep: Sequence[str | int] = (),
-    edition: Literal[1, 2] = 2,
 ) -> Dataset:
-    """A table's rows as named bits, which are fitted on the training rows.
+    """A table's rows as values, and as named bits that are fitted on the training rows.
 
     Parameters
     ----------
@@ -68,13 +68,11 @@ def table(
     header : bool or sequence of str, optional
         Whether the file has a row of names, or the names for a file that has none.
     missing : sequence of str, or a mapping from column to such a sequence, optional
-        What marks a missing cell, in place of ?, NA, N/A, #N/A, NaN and null.
+        What marks a missing cell. By default ?, NA, N/A, #N/A, NaN and null do, but only among numbers.
     codes : sequence of float, or a mapping from column to such a sequence, optional
         Numbers that are no amounts, such as -7 for "never". Each gets a bit of its own.
     keep : sequence of str
         Columns to use though they look like identifiers or dates.
-    edition : {1, 2}
-        1 gives the bits that ratexp 0.1.0 gave.
 
     Returns
     -------
@@ -94,7 +92,7 @@ def table(
         )
     file = None if isinstance(path, pd.DataFrame) else Path(path).expanduser()
     sheet = None if sheet is None else str(sheet)
-    source = Source(file, sheet, encoding, decimal, header=header, missing=missing, edition=edition)
+    source = Source(file, sheet, encoding, decimal, header=header, missing=missing)
     named = [str(name) for name in (label, *ignore, *categories) if name is not None]
     rows = read_frame(path, source) if isinstance(path, pd.DataFrame) else read_table(source, named)
     label = None if label is None else rows.require(str(label))
@@ -112,7 +110,10 @@ def table(
         keep=map(str, keep),
         codes=codes,
     )
-    columns = fit_columns(rows, schema, values, train, thresholds, max_categories)
+    train_values = {name: cells[train] for name, cells in values.items()}
+    test_values = {name: cells[test] for name, cells in values.items()}
+    columns = _fit_within_limit(rows, schema, train_values, thresholds, max_categories)
+    _note_rare_categories(rows, columns, train_values)
     bits = _encoding(rows, schema, columns, values)
     return Dataset(
         bits.encode(values, train),
@@ -122,17 +123,20 @@ def table(
         feature_names=bits.bit_names,
         label_names=label_names,
         encoding=bits.to_json(),
+        values=(train_values, test_values),
     )
 
 
 def split_rows(count: int, test_share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The positions of the training and the held-out rows, each in the file's order."""
     order = np.random.default_rng(seed).permutation(count)
-    held_out = min(max(round(count * test_share), 1), count - 2)
+    wanted = max(round(count * test_share), 1) if test_share else 0
+    held_out = min(wanted, max(count - 2, 0))
     return np.sort(order[held_out:]), np.sort(order[:held_out])
 
 
 def _check_length(rows: Table) -> None:
+    """Refuse a table that is too short to split, and warn of one that is too short to trust."""
     if len(rows) < MIN_ROWS:
         raise rows.source.error(f"a run needs at least {MIN_ROWS} rows, and this has {len(rows)}.")
     if len(rows) < FEW_ROWS:
@@ -140,6 +144,7 @@ def _check_length(rows: Table) -> None:
 
 
 def _read_labels(rows: Table, name: str) -> tuple[np.ndarray, list[str]]:
+    """Each row's label as a number, and the labels' names in sorted order."""
     labels, values = pd.factorize(rows.texts(name), sort=True)
     if len(values) > MAX_LABELS:
         raise rows.source.error(
@@ -150,8 +155,52 @@ def _read_labels(rows: Table, name: str) -> tuple[np.ndarray, list[str]]:
         rows.source.warn(f"every row has the label {listing(values)}, so there is nothing to explain.")
     elif 2 * len(values) > len(rows):
         rows.source.warn(f"the label {listing([name])} hardly repeats. Is it a column of decisions?")
+    if like_gaps := [value for value in values if value.lower() in MISSING]:
+        rows.note(
+            name,
+            f"{listing(like_gaps)} counts as a decision. If it marks a gap, list it in data.missing.",
+        )
     rows.warn_of_near_twins(name, list(values))
     return labels, list(values)
+
+
+def _fit_within_limit(
+    rows: Table, schema: Schema, values: dict[str, np.ndarray], thresholds: int, max_categories: int
+) -> list[Column]:
+    """Each feature's bits. Where they would pass MAX_BITS, columns of numbers get fewer thresholds."""
+    uncut = uncut_columns(schema.features, values, max_categories)
+    room = MAX_BITS - sum(len(column.bit_names) for column in uncut)
+    numeric = [column for column in uncut if column.is_numeric]
+    most = thresholds
+    if thresholds * len(numeric) > room:
+        gaps = np.array([max(len(pd.unique(amounts_of(c, values[c.name]))) - 1, 0) for c in numeric])
+        most = next((n for n in range(thresholds, 0, -1) if np.minimum(gaps, n).sum() <= room), thresholds)
+    if most < thresholds:
+        rows.source.warn(
+            f"each column gets at most {most} thresholds, not {thresholds}, to keep within {MAX_BITS:,} bits."
+        )
+    columns = [with_thresholds(column, values[column.name], most) for column in uncut]
+    if (width := sum(len(column.bit_names) for column in columns)) > MAX_BITS:
+        raise rows.source.error(
+            f"the columns make {width:,} bits, over the limit of {MAX_BITS:,}. "
+            "Lower data.thresholds or data.max_categories, or list columns in data.ignore."
+        )
+    return columns
+
+
+def _note_rare_categories(rows: Table, columns: list[Column], values: dict[str, np.ndarray]) -> None:
+    """Tell of each column in which only some of the training rows' categories have a bit."""
+    for column in columns:
+        if not column.categories:
+            continue
+        counts = pd.Series(values[column.name]).value_counts().drop("", errors="ignore")
+        rare = counts.drop(list(column.categories))
+        if len(rare):
+            rows.note(
+                column.name,
+                f"{listing([column.name])} has {len(counts):,} values, and the {len(column.categories)} "
+                f"commonest get a bit. The rest, in {rare.sum():,} training rows, count as none of those.",
+            )
 
 
 def _encoding(rows: Table, schema: Schema, columns: list[Column], values: dict[str, np.ndarray]) -> Encoding:

@@ -63,9 +63,13 @@ def _quoted(cell: re.Match[str]) -> str:
 
 
 def _rows(source: Source, lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """Each row's first line and its cells. Spaces around a cell are kept, since SQL will meet them."""
     if separator == "\t":
         lines = (_BEGINS_WITH_QUOTATION.sub(_quoted, text) if '"' in text else text for text in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    # The csv module sees a quote only at the very start of a cell.
+    quoted_cell = re.compile(rf'(?<![^{separator}]) *("(?:[^"]|"")*+"?)')
+    lines = (quoted_cell.sub(r"\1", text) if ' "' in text else text for text in lines)
+    reader = csv.reader(lines, delimiter=separator, strict=True)
     line = 1
     try:
         for cells in reader:

@@ -12,7 +12,6 @@ import pandas as pd
 from ratexp.contracts.samples import CHUNK_ROWS, Samples
 from ratexp.tables.kinds import LEFT_OUT
 from ratexp.tables.schema import Reading, Schema, is_missing
-from ratexp.tables.source import Mark
 from ratexp.tables.text import quote, show_number
 
 _IMPLIED = Schema(())
@@ -45,6 +44,7 @@ class Column:
         ]
 
     def bits(self, values: np.ndarray) -> np.ndarray:
+        """Booleans of shape (rows, bits) for this column's values, in the order of `bit_names`."""
         if self.is_numeric:
             bits = values[:, None] > np.asarray(self.thresholds)
             if self.codes:
@@ -92,14 +92,12 @@ class Encoding:
     @staticmethod
     def describes(stored: Mapping[str, Any] | None) -> bool:
         """Whether a Dataset's `encoding` is that of a table. A plugin may keep its own there."""
-        return stored is not None and stored.keys() - {"schema"} == {"columns", "label", "identifiers"}
+        return stored is not None and stored.keys() == {"columns", "label", "identifiers", "schema"}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any], decimal: Mark | None = None) -> Encoding:
-        """`decimal` is the run's `data.decimal`, for a record of ratexp 0.1.0, which has no schema."""
-        parts = [Column(**column) for column in stored["columns"]], stored["label"], stored["identifiers"]
-        schema = stored.get("schema")
-        return cls(*parts, _implied_schema(*parts, decimal) if schema is None else Schema.from_json(schema))
+    def from_json(cls, stored: Mapping[str, Any]) -> Encoding:
+        columns = [Column(**column) for column in stored["columns"]]
+        return cls(columns, stored["label"], stored["identifiers"], Schema.from_json(stored["schema"]))
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -109,17 +107,17 @@ class Encoding:
         return [name for column in self.columns for name in column.bit_names]
 
     def encode(self, values: Mapping[str, np.ndarray], rows: np.ndarray) -> Samples:
+        """The bits of the rows at these positions, given each feature's values by name."""
         return Samples.from_bits(
             np.hstack([column.bits(values[column.name][chunk]) for column in self.columns])
             for chunk in np.split(rows, range(CHUNK_ROWS, len(rows), CHUNK_ROWS))
         )
 
 
-def _implied_schema(
-    columns: Sequence[Column], label: str | None, identifiers: Sequence[str], decimal: Mark | None = None
-) -> Schema:
+def _implied_schema(columns: Sequence[Column], label: str | None, identifiers: Sequence[str]) -> Schema:
+    """The schema that reads each column as its bits need it, and knows nothing else of the table."""
     features = [
-        Reading(column.name, "numbers", decimal, codes=column.codes, may_be_missing=column.missing_bit)
+        Reading(column.name, "numbers", codes=column.codes, may_be_missing=column.missing_bit)
         if column.is_numeric
         else Reading(column.name, "categories", known=column.categories, may_be_missing=column.missing_bit)
         for column in columns

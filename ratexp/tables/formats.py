@@ -87,7 +87,7 @@ def _read_parquet(source: Source, wanted: Sequence[str]) -> Table:
     frame = stored.to_pandas(types_mapper=_whole_number_type)
     # Arrow restores only categories of text, though the schema that it stored names all of them.
     written = (shape.metadata or {}).get(b"ARROW:schema")
-    if written and source.edition > 1:
+    if written:
         for field in pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written))):
             if pa.types.is_dictionary(field.type) and field.name in frame.columns:
                 frame[field.name] = frame[field.name].astype("category")

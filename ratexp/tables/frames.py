@@ -49,20 +49,20 @@ def read_frame(
 
 
 def typed_table(source: Source, columns: list[tuple[str, pd.Series]]) -> Table:
+    """A table of these named columns, which are equally long. Its rows are numbered from 1."""
     if not columns or columns[0][1].empty:
         raise source.error("it holds no rows.")
     rows = pd.RangeIndex(1, len(columns[0][1]) + 1)
     source.check_size(len(rows), len(columns))
-    plain, stored_as = [], {}
-    for name, column in columns:
-        if source.edition > 1:
-            column, stored = _by_its_type(column)
-            if stored:
-                stored_as[tidy(name)] = stored
-        elif column.dtype.kind in "iu" and column.hasnans:
-            column = column.astype("Float64")
-        plain.append((tidy(name), pd.Series(_numbers_or_text(column).array, rows, copy=False)))
-    return named_table(source, plain, stored_as)
+    cells, as_written, stored_as = [], {}, {}
+    for written_name, column in columns:
+        name = tidy(written_name)
+        column, stored = _by_its_type(column)
+        if stored:
+            stored_as[name] = stored
+        as_written[name] = pd.Series(column.array, rows, dtype=column.dtype, name=written_name, copy=False)
+        cells.append((name, pd.Series(_numbers_or_text(column).array, rows, copy=False)))
+    return named_table(source, cells, as_written, stored_as)
 
 
 def _by_its_type(column: pd.Series) -> tuple[pd.Series, Stored | None]:
@@ -94,6 +94,7 @@ def _decoded(cell: object) -> object:
 
 
 def _numbers_or_text(column: pd.Series) -> pd.Series:
+    """The column as whole numbers, as float64, or else as tidy text with "" for a missing cell."""
     kind = column.dtype.kind
     if kind in "iu":
         return column

@@ -41,11 +41,12 @@ def read_grid(
         line, header = head[start]
         source.check_size(columns=len(header))
         head = [*head[start + 1 :], *islice(rows, _CHUNK_CELLS // len(header))]
-        if source.header is None and source.edition > 1:
+        if source.header is None:
             refuse_data_as_header(source, (line, header), head, wanted)
         if start:
             source.warn(f"took line {line} as the header, and skipped what is above it.")
-    columns = _columns(source, chain(head, rows), len(header), pad)
+    written = _columns(source, chain(head, rows), header, pad)
+    columns = [tidy_cells(cells) for cells in written]
     names = [tidy(name) for name in header]
     used = [place for place, name in enumerate(names) if name or (columns[place] != "").any()]
     if not used:
@@ -53,11 +54,18 @@ def read_grid(
     _refuse_other_rows(source, [(names[place], columns[place]) for place in used])
     named = {place: names[place] or f"column {place + 1}" for place in used}
     stored_as = {named[place]: kind for place, kind in (stored or {}).items() if place in named}
-    return named_table(source, [(named[place], columns[place]) for place in used], stored_as, has_header)
+    as_written = {named[place]: written[place] for place in used}
+    cells = [(named[place], columns[place]) for place in used]
+    return named_table(source, cells, as_written, stored_as, has_header)
 
 
-def _columns(source: Source, rows: Iterator[Row], width: int, pad: bool) -> list[pd.Series]:
-    """The rows' cells by column. They are packed a chunk at a time, since Python's strings are large."""
+def _columns(source: Source, rows: Iterator[Row], header: Sequence[str], pad: bool) -> list[pd.Series]:
+    """The rows' cells as written, in a Series for each name in `header`, indexed by line.
+
+    With `pad`, a short row is filled with empty cells. Rows are packed a chunk at a time, since Python's
+    strings are large.
+    """
+    width = len(header)
     lines, blocks, count = [], [], 0
     while chunk := list(islice(rows, min(max(_CHUNK_CELLS // width, 1), _CHUNK_ROWS))):
         for line, cells in chunk:
@@ -78,7 +86,7 @@ def _columns(source: Source, rows: Iterator[Row], width: int, pad: bool) -> list
     index, every_cell = pd.Index(np.concatenate(lines)), pa.concat_arrays(blocks)
     blocks.clear()
     starts = np.arange(len(index)) * width
-    return [tidy_cells(text_series(every_cell.take(starts + place), index, place)) for place in range(width)]
+    return [text_series(every_cell.take(starts + place), index, name) for place, name in enumerate(header)]
 
 
 def _refuse_other_rows(source: Source, columns: list[tuple[str, pd.Series]]) -> None:

@@ -33,7 +33,7 @@ def is_named_identifier(table: Table, name: str) -> bool:
     return bool(2 * matches(table.texts(name), _FRACTION).sum() < len(table))  # a price `index`
 
 
-def identifies_rows(values: np.ndarray | pd.Series, name: str, edition: int) -> bool:
+def identifies_rows(values: np.ndarray | pd.Series, name: str) -> bool:
     """Whether these are texts that hardly repeat, or record numbers.
 
     Record numbers are whole and never repeat. They also count the rows, or are named as numbers, or lie so
@@ -47,4 +47,9 @@ def identifies_rows(values: np.ndarray | pd.Series, name: str, edition: int) -> 
         return True
     repeats_due = len(values) ** 2 / (2 * np.ptp(values))  # at the least, as in the birthday problem
     is_crowded = repeats_due > _REPEATS_DUE and np.diff(np.sort(values)).min() == 1  # not an even grid
-    return edition > 1 and bool(is_crowded or _ANY_NUMBER.search(name))
+    return bool(is_crowded or is_named_as_number(name))
+
+
+def is_named_as_number(name: str) -> bool:
+    """Whether a column's name ends as that of a reference does, like `EmployeeNumber` or `order #`."""
+    return _ANY_NUMBER.search(name) is not None

@@ -18,7 +18,8 @@ from ratexp.errors import InputError
 from ratexp.tables.doubts import note_doubtful_numbers, note_near_numbers
 from ratexp.tables.identifiers import identifies_rows, is_named_identifier
 from ratexp.tables.numbers import Numerals, read_numbers
-from ratexp.tables.schema import Kind, Reading, Schema, is_missing
+from ratexp.tables.schema import Kind, Reading, Schema, UsualRange, is_missing
+from ratexp.tables.storage import category_storage, number_storage
 from ratexp.tables.table import Table
 from ratexp.tables.text import listing, matches, near_twins
 
@@ -109,7 +110,21 @@ def infer_schema(
         if reading.is_numeric:
             note_doubtful_numbers(table, reading, values[reading.name])
     note_left_out(table, readings)
+    readings = [_with_storage(table, reading, values.get(reading.name)) for reading in readings]
     return Schema.of(table, readings), values
+
+
+def _with_storage(table: Table, reading: Reading, values: np.ndarray | None) -> Reading:
+    """The reading of a feature or the label, with how its cells were stored and where its numbers lay."""
+    if reading.kind == "label":
+        labels = table.texts(reading.name).to_numpy(object)
+        return replace(reading, storage=category_storage(table, reading.name, labels))
+    if values is None:
+        return reading
+    if not reading.is_numeric:
+        return replace(reading, storage=category_storage(table, reading.name, values))
+    amounts = values[~np.isnan(values) & ~np.isin(values, reading.codes)]
+    return replace(reading, storage=number_storage(table, reading.name, values), usual=UsualRange.of(amounts))
 
 
 def note_left_out(table: Table, readings: Iterable[Reading]) -> None:
@@ -137,17 +152,17 @@ def _by_its_cells(table: Table, name: str, is_kept: bool) -> tuple[Reading, np.n
     if numerals is None or (numerals.marks and not is_text):
         numbers = read_numbers(table, name) if numerals is None else numerals.read()
         values = numbers.values
-        if not (is_kept or numbers.unit) and identifies_rows(values, name, table.source.edition):
+        if not (is_kept or numbers.unit) and identifies_rows(values, name):
             return identifier, None
         gaps = bool(is_missing(values).any())
         return Reading(name, "numbers", numbers.mark, numbers.unit, may_be_missing=gaps), values
 
-    if not is_text and table.source.edition > 1 and _has_strays(numerals):
+    if not is_text and _has_strays(numerals):
         raise numerals.refusal(
             "Correct such cells, list them in data.missing, or list the column in data.categories or "
             "data.ignore."
         )
-    if not is_kept and identifies_rows(table.texts(name), name, table.source.edition):
+    if not is_kept and identifies_rows(table.texts(name), name):
         return identifier, None
     if not is_text:
         note_near_numbers(numerals)
@@ -176,13 +191,18 @@ def _categories(table: Table, name: str) -> tuple[Reading, np.ndarray]:
     texts = np.asarray(cells.texts, dtype=object)
     counts = pd.Series(cells.counts).groupby(texts).sum().drop("", errors="ignore")
     repeated = counts[counts > 1].sort_values(ascending=False, kind="stable")
-    table.note_markers(name)
+    if len(repeated):
+        table.warn_of_near_twins(name, counts.index)
     reading = Reading(name, "categories", may_be_missing=not cells.filled.all())
     return knowing(reading, list(repeated.index[:MAX_CATEGORIES]), counts.index), texts[cells.places]
 
 
 def knowing(reading: Reading, known: Collection[str], seen: Iterable[str]) -> Reading:
-    """The reading with the categories that have a meaning, and the other spellings that must stay apart."""
+    """The reading with `known` as the categories that have a meaning.
+
+    `seen` are all of the column's different values. Those that differ from a known one only in form become
+    its `twins`, so that new rows do not take them for it.
+    """
     known = set(known)
     rare_twins = [value for value in near_twins(seen) if value not in known]
     twins = sorted(set(near_twins([*known, *rare_twins])) - known) if known else []

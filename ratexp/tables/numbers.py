@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from ratexp.errors import InputError
 from ratexp.tables.source import Mark
 from ratexp.tables.table import Distinct, Table
-from ratexp.tables.text import listing, matches
+from ratexp.tables.text import MISSING, listing, matches
 
 TOP_ROWS = 1000  # enough to show a file's habits
 
@@ -79,10 +79,10 @@ class Numerals:
 
     def __init__(self, table: Table, name: str) -> None:
         self.table, self.name = table, name
-        self.cells = Distinct.of(table.cells[name]).without(table.source.markers(name))
+        self.cells = Distinct.of(table.cells[name]).without(table.source.markers(name, usual=MISSING))
         self.digits, self.units = self.cells.texts, None
         self.fits = self._fits()
-        if table.source.edition > 1 and (self.cells.filled & ~self.is_number).any():
+        if (self.cells.filled & ~self.is_number).any():
             self.digits, self.units = _split_units(self.cells.texts, self.is_number)
             self.fits = self._fits()
 
@@ -211,7 +211,7 @@ def marks_shown(table: Table) -> frozenset[Mark]:
 def _checked(table: Table, name: str, numbers: Numbers) -> Numbers:
     """The numbers with NaN for markers such as -999, none of them infinite, and durations in days."""
     values = numbers.values
-    for marker in table.source.markers(name, usual=()):
+    for marker in table.source.markers(name):
         with suppress(ValueError):
             values = np.where(values == float(marker), np.nan, values)
     if (infinite := np.isinf(values)).any():

@@ -119,7 +119,7 @@ def _outcome_names(table: Table, column: str | None, weights: str) -> pd.Series:
                 f"which of {listing(words)} names the outcomes? Say so with --column NAME."
             )
         column = words[0]
-    return table.texts(column, table.source.markers(column, usual=()))  # here NA is a name
+    return table.texts(column)
 
 
 def _check_sum(source: Source, kind: Kind, total: float) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property, partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from ratexp.tables.frames import read_frame
 from ratexp.tables.labels import matched_labels
 from ratexp.tables.numbers import TOP_ROWS, Numerals, is_currency, proven_mark, read_numbers
 from ratexp.tables.source import Mark, Markers, Source
+from ratexp.tables.storage import Storage
 from ratexp.tables.table import Table
 from ratexp.tables.text import listing, matches, respell
 
@@ -22,7 +23,23 @@ Kind = Literal["numbers", "categories", "label", "identifier", "date", "binary",
 
 
 def is_missing(values: np.ndarray) -> np.ndarray:
+    """Which of a feature's values are missing: NaN among floats, and "" among texts."""
     return np.isnan(values) if values.dtype.kind == "f" else values == ""
+
+
+class UsualRange(NamedTuple):
+    """Where a column's numbers lay in training. `outside` is the share of new rows to expect beyond."""
+
+    low: float
+    high: float
+    outside: float
+
+    @classmethod
+    def of(cls, amounts: np.ndarray) -> UsualRange | None:
+        """From the least to the greatest of these numbers, or None if there are none."""
+        if not len(amounts):
+            return None
+        return cls(float(amounts.min()), float(amounts.max()), 2 / len(amounts))
 
 
 @dataclass(frozen=True)
@@ -53,6 +70,10 @@ class Reading:
         Whether it is copied beside a row's reason.
     notices : sequence of str
         What the user was told about it.
+    storage : Storage, optional
+        How its cells were written, for SQL.
+    usual : UsualRange, optional
+        Where its numbers lay, for telling when new rows have drifted.
 
     Examples
     --------
@@ -71,6 +92,14 @@ class Reading:
     may_be_missing: bool = False
     is_identifier: bool = False
     notices: Sequence[str] = ()
+    storage: Storage | None = None
+    usual: UsualRange | None = None
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Reading:
+        storage = Storage(**stored["storage"]) if stored.get("storage") else None
+        usual = UsualRange(*stored["usual"]) if stored.get("usual") else None
+        return cls(**{**stored, "storage": storage, "usual": usual})
 
     @property
     def is_numeric(self) -> bool:
@@ -128,7 +157,7 @@ class Schema:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Schema:
-        return cls(**{**stored, "readings": [Reading(**reading) for reading in stored["readings"]]})
+        return cls(**{**stored, "readings": [Reading.from_json(reading) for reading in stored["readings"]]})
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from ratexp.errors import InputError, RatexpWarning
-from ratexp.tables.text import MISSING, fold, tidy
+from ratexp.tables.text import fold, tidy
 
 MAX_COLUMNS = 2_000
 MAX_CELLS = 200_000_000
@@ -20,7 +20,8 @@ Mark = Literal["point", "comma"]
 Markers = Sequence[str] | Mapping[str, Sequence[str]]
 
 _PACKED = (".gz", ".gzip", ".bz2", ".xz")
-_WITHOUT_LINES = (".xlsx", ".xlsm", ".parquet", ".parq", ".pq", ".npy", ".npz")
+_WORKBOOKS = (".xlsx", ".xlsm")
+_TYPED = (".parquet", ".parq", ".pq", ".npy", ".npz")
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,8 @@ class Source:
         Whether the file has a row of names, or the names for a file that has none. By default it must have
         one, and a first row that looks like data is refused.
     missing : sequence of str, or a mapping from column to such a sequence, optional
-        What marks a missing cell, in place of ?, NA, N/A, #N/A, NaN and null. An empty cell always does.
-    edition : {1, 2}
-        1 reads as ratexp 0.1.0 did.
+        What marks a missing cell. An empty cell always does. By default ?, NA, N/A, #N/A, NaN and null do
+        too, but only among numbers: among categories, NA may be North America.
     usual_sheet : str, optional
         The worksheet to take where there are several and `sheet` names none.
 
@@ -63,7 +63,6 @@ class Source:
     option_style: str = "data.{}={}"
     header: bool | Sequence[str] | None = None
     missing: Markers | None = None
-    edition: int = 2
     usual_sheet: str | None = None
 
     @property
@@ -78,11 +77,17 @@ class Source:
         return Path(name.stem).suffix if name.suffix in _PACKED else name.suffix
 
     @property
-    def line_word(self) -> str:
-        return "row" if not self.path or self.format in _WITHOUT_LINES else "line"
+    def has_types(self) -> bool:
+        """Whether each column has one stored type, as in a DataFrame or a Parquet file."""
+        return not self.path or self.format in _TYPED
 
-    def markers(self, column: str, usual: Sequence[str] = MISSING) -> list[str]:
-        """The texts that mark a missing cell in a column, in lower case."""
+    @property
+    def line_word(self) -> str:
+        """What messages call a row's place."""
+        return "row" if self.has_types or self.format in _WORKBOOKS else "line"
+
+    def markers(self, column: str, usual: Sequence[str] = ()) -> list[str]:
+        """The texts that mark a missing cell in a column, in lower case: the user's, or else `usual`."""
         chosen = self.missing
         if isinstance(chosen, Mapping):
             chosen = next((own for name, own in chosen.items() if fold(str(name)) == fold(column)), None)

@@ -19,7 +19,7 @@ from ratexp.tables.text import fold, listing, near_twins, show_number, text_seri
 
 # What the format said of a column and its cells no longer show. "numbers" were turned into text here.
 Stored = Literal["numbers", "days", "categories", "binary"]
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 _MOST_ERRORS = 20
 
@@ -84,13 +84,15 @@ class Table:
         By column, the format's type where the cells do not show it.
     notices : dict
         By column, what the user has been told about it.
+    written : mapping
+        By column, its cells before they were tidied, as a Series that bears the name as it was written.
 
     Examples
     --------
     >>> from ratexp.tables import read_frame
     >>> table = read_frame(pd.DataFrame({"Home Type": [" rent", "N/A"]}))
     >>> table.texts(table.require("home_type")).tolist()
-    ['rent', '']
+    ['rent', 'N/A']
     """
 
     source: Source
@@ -99,6 +101,7 @@ class Table:
     has_header: bool = True
     stored_as: Mapping[str, Stored] = field(default_factory=dict)
     notices: dict[str, list[str]] = field(default_factory=dict)
+    written: Mapping[str, pd.Series] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -135,6 +138,11 @@ class Table:
             raise self.source.error(f"no column is named {listing([name])}. It has {listing(self.names)}.")
         return found
 
+    def as_written(self, name: str) -> pd.Series:
+        """A column's cells as the file or the DataFrame has them, which is how a database would."""
+        written = self.written.get(name, self.cells[name])
+        return written if len(written) == len(self) else written.loc[self.cells.index]
+
     def stores_numbers(self, name: str) -> bool:
         return self.cells[name].dtype.kind in "iuf"
 
@@ -151,7 +159,7 @@ class Table:
         cells = self.categories(name, missing)
         return text_series(cells.texts.take(cells.places), self.cells.index, name)
 
-    def for_each(self, names: Iterable[str], read: Callable[[str], Result]) -> dict[str, Result]:
+    def for_each(self, names: Iterable[str], read: Callable[[str], T]) -> dict[str, T]:
         """Call `read` on each column, and raise one error that names all the columns that it refused."""
         results, errors = {}, []
         for name in names:
@@ -178,7 +186,6 @@ class Table:
             f"left out {np.sum(~has_value):,} of {len(self):,} rows, whose {listing([name])} is missing. "
             f"The first is on {self.source.line_word} {self.cells.index[~has_value][0]}.",
         )
-        self.note_markers(name)
         return self.take(np.flatnonzero(has_value))
 
     def note(self, name: str, notice: str) -> None:
@@ -186,18 +193,6 @@ class Table:
         if notice not in self.notices.setdefault(name, []):
             self.notices[name].append(notice)
         self.source.warn(notice)
-
-    def note_markers(self, name: str) -> None:
-        """Among categories, a marker that the user did not choose may be a value: NA is North America."""
-        cells = Distinct.of(self.cells[name])
-        marked = cells.marked(self.source.markers(name))
-        if marked.any() and self.source.markers(name, usual=()) != self.source.markers(name):
-            self.note(
-                name,
-                f"in {listing([name])}, {listing(cells.texts.filter(marked).to_pylist())} counts as missing, "
-                f"in {cells.counts[marked].sum():,} rows. If it is a value, list the real markers of missing "
-                f"cells, or none, as in {self.source.option('missing', '[]')}.",
-            )
 
     def warn_of_near_twins(self, name: str, values: Iterable[str]) -> None:
         """Grades such as Aa and AA really differ, so such values stay apart and the user is told."""
@@ -212,6 +207,7 @@ class Table:
 def named_table(
     source: Source,
     columns: Sequence[tuple[str, pd.Series]],
+    written: Mapping[str, pd.Series],
     stored_as: Mapping[str, Stored],
     has_header: bool = True,
 ) -> Table:
@@ -224,7 +220,8 @@ def named_table(
         kept.setdefault(name, column)
     if differing := [name for name, is_same in twins.items() if not is_same]:
         raise source.error(f"more than one column is named {listing(differing)}. Give each its own name.")
-    table = Table(source, pd.DataFrame(kept, copy=False), has_header=has_header, stored_as=stored_as)
+    cells = pd.DataFrame(kept, copy=False)
+    table = Table(source, cells, has_header=has_header, stored_as=stored_as, written=written)
     for name in twins:
         table.note(name, f"{listing([name])} appears more than once, with the same cells, and counts once.")
     return table

@@ -110,7 +110,7 @@ def _rows(source: Source, typed: Any, calculated: Any, stored: dict[int, Stored]
             texts.pop()
         yield line, texts
     all_zero = [line for place, line in first_formula.items() if place not in has_results]
-    if all_zero and source.edition > 1 and _asks_to_be_calculated(source):
+    if all_zero and _asks_to_be_calculated(source):
         raise source.error(_UNCALCULATED, min(all_zero))
 
 
@@ -122,11 +122,11 @@ def _asks_to_be_calculated(source: Source) -> bool:
 
 
 def _text(source: Source, value: Any, place: int, stored: dict[int, Stored]) -> str:
-    if isinstance(value, timedelta) and source.edition > 1:
+    if isinstance(value, timedelta):
         value, stored[place] = value / timedelta(days=1), "days"
     if isinstance(value, float):
         stored.setdefault(place, "numbers")
         return show_number(value).replace(".", "," if source.decimal == "comma" else ".")
-    if isinstance(value, str) and source.edition > 1:
+    if isinstance(value, str):
         return _ESCAPED_CONTROL.sub(" ", value)
     return "" if value is None else str(value)

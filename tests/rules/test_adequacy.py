@@ -6,11 +6,11 @@ from ratexp_tree import Tree
 from sklearn.metrics import mutual_info_score
 
 from ratexp.analyses.adequacy import adequacy
-from ratexp.analyses.answers import held_out_information, majorities, shortfall
 from ratexp.contracts import Dataset, Run
 from ratexp.data.table import table
 from ratexp.data.table.example import loans
 from ratexp.errors import RatexpWarning
+from ratexp.rules.fidelity import held_out_information, majorities, shortfall
 from ratexp.testing import check_analysis, check_data
 
 

@@ -12,11 +12,10 @@ import pandas as pd
 import pytest
 
 from ratexp import RuleExplainer
-from ratexp.api.explain import choose_layer
 from ratexp.cli import main
 from ratexp.data.table import example
 from ratexp.errors import InputError
-from ratexp.rules.rulebook import LayerRules, Rulebook
+from ratexp.rules.layers import LayerRules, choose_layer
 
 GUIDE = Path(__file__).parents[2] / "docs" / "guide.md"
 NAMES = {"income": "<script>", "debt_ratio": "=1+1", "late_payments": "$x^$", "home": "a[0] (b)"}
@@ -179,6 +178,6 @@ def test_refusals(explain, tmp_path):
 
 
 def test_the_least_budget_is_rounded_up_so_that_it_fits():
-    book = Rulebook([LayerRules(1, [], 0.97094, 1.0, 0.0, 1.0)], 0.8, None)
+    layers = [LayerRules(1, 0.97094, 1.0, 0.0, 1.0, "", None)]
     with pytest.raises(InputError, match=r"take 0\.9710"):
-        choose_layer(book, None, 0.9709)
+        choose_layer(layers, None, 0.9709)

@@ -21,9 +21,10 @@ from ratexp.data.table import table
 from ratexp.models.rules import Rules
 from ratexp.rules.conditions import Rows, describe
 from ratexp.rules.ruleset import Rule, RuleSet
-from ratexp.rules.sql import Storage, case_expression
+from ratexp.rules.sql import case_expression
 from ratexp.rules.vocabulary import Vocabulary
-from ratexp.tables.encoding import Column
+from ratexp.store.migrations.tables import stand_ins
+from ratexp.tables.encoding import Column, Encoding
 from ratexp.testing import check_model, example_dataset
 
 
@@ -110,11 +111,9 @@ def test_words_conditions_and_sql_select_the_rows_that_the_bits_do(holds, row, t
     (conditions,) = WORDS.conditions_of_paths([[(bit, BITS[row, bit]) for bit in tested]])
     expected, frame = (BITS[:, tested] == BITS[row, tested]).all(axis=1), GRID.replace({"home": {"": None}})
     assert np.array_equal(holds(describe(conditions), frame), expected)
-    for rows in (Rows(VALUES, len(GRID)), WORDS.rows_of_bits(Samples.of(BITS))):
-        assert np.array_equal(rows.meeting(conditions), expected)
-    sql = case_expression(
-        RuleSet([Rule(conditions, 1)], [1]), {name: Storage(name) for name in GRID}, ["home"]
-    )
+    for values in (VALUES, stand_ins(WORDS.columns, Samples.of(BITS))):  # the second as in an older folder
+        assert np.array_equal(Rows(values, len(GRID)).meeting(conditions), expected)
+    sql = case_expression(RuleSet([Rule(conditions, 1)], [1]), Encoding(WORDS.columns).schema)
     with closing(sqlite3.connect(":memory:")) as database:
         frame.to_sql("t", database)
         assert [bool(code) for (code,) in database.execute(f"SELECT {sql} FROM t")] == expected.tolist()

@@ -24,6 +24,7 @@ from ratexp.plugins.discovery import CONF
 
 TABLE = "data=table data.path=loans.csv data.label=decision"
 NETWORK = "model.widths=[12,8,6] model.epochs=6 model.batch_size=10 trainer.progress=false"
+RULES = "model=rules model.max_bits=[3,1.5]"
 SMALL = "data.samples=2000 data.test_samples=300 data.bits=24"
 EVERY_ANALYSIS = (
     "analysis=[mu_fit,tradeoff,relevance,controls,generation,prototypes] analysis.generation.samples=50"
@@ -33,7 +34,7 @@ COMMANDS = {
     "searched": f"train {TABLE} {NETWORK} analysis=adequacy hydra.run.dir=searched",
     "analysed": f"train {SMALL} {NETWORK} {EVERY_ANALYSIS} hydra.run.dir=analysed",
     "sweep": f"train -m seed=0,1 {SMALL} {NETWORK} analysis=mu_fit hydra.sweep.dir=sweep",
-    "own_rules": f"train {TABLE} model=rules model.max_bits=[3,1.5] analysis=adequacy hydra.run.dir=own_rules",
+    "own_rules": f"train {TABLE} {RULES} analysis=adequacy hydra.run.dir=own_rules",
     "half_trained": f"train {TABLE} {NETWORK} analysis=adequacy hydra.run.dir=half_trained",
 }
 

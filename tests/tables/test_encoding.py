@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from ratexp.data.table.example import loans
 from ratexp.errors import InputError
-from ratexp.tables import Encoding, bits, find_thresholds
+from ratexp.tables import Encoding, find_thresholds
 from ratexp.tables.dataset import split_rows
 
 
@@ -74,7 +74,7 @@ def test_ten_rows_run_with_a_warning(write, load):
 
 def test_notices_of_unlabelled_rows_rare_values_and_near_twins(write, load):
     frame = loans(100).assign(town=[f"t{row % 20}" for row in range(100)])
-    frame.loc[3:4, "decision"] = ["?", "Review"]
+    frame.loc[3:4, "decision"] = ["", "Review"]
     dataset, notices = load(write(frame.to_csv(index=False)), max_categories=5)
     assert len(dataset.train) + len(dataset.test) == 99
     assert "left out 1 of 100 rows" in notices and "line 5" in notices
@@ -151,20 +151,17 @@ def test_a_mostly_zero_column_is_cut_among_its_other_values():
     st.lists(st.integers(-5, 5) | st.floats(-1e9, 1e9), min_size=1, max_size=60),
     st.integers(1, 8),
 )
-def test_thresholds_rise_and_edition_1_cuts_as_numpys_quantiles_do(values, most):
-    values = np.array(values, dtype=float)
-    distinct = np.unique(values)
-    cuts = find_thresholds(values, most)
-    assert len(cuts) <= most and len(set(np.searchsorted(cuts, values))) == len(cuts) + 1
-    if len(distinct) > most + 1:
-        quantiles = np.quantile(values, np.linspace(0, 1, most + 2)[1:-1], method="lower")
-        expected = np.unique(np.minimum(quantiles, distinct[-2]))
-        assert np.array_equal(values[:, None] > find_thresholds(values, most, 1), values[:, None] > expected)
+def test_thresholds_rise_and_each_parts_some_rows(values, most):
+    cuts = find_thresholds(np.array(values, dtype=float), most)
+    assert cuts == sorted(cuts) and len(cuts) <= most
+    assert len(set(np.searchsorted(cuts, values))) == len(cuts) + 1
 
 
-def test_an_even_column_splits_its_training_rows_alike_in_both_editions(load):
-    frame = pd.DataFrame({"x": np.random.default_rng(0).integers(10**5, size=900), "decision": [0, 1] * 450})
-    assert np.array_equal(load(frame)[0].train, load(frame, edition=1)[0].train)
+def test_thresholds_lie_within_a_quarter_of_a_part_of_numpys_quantiles():
+    values = np.random.default_rng(0).lognormal(10, 1, 8000)
+    cuts, shares = find_thresholds(values, 15), np.arange(1, 16) / 16
+    assert (np.quantile(values, shares - 1 / 63) <= cuts).all()
+    assert (cuts <= np.quantile(values, shares + 1 / 63)).all()
 
 
 def test_thresholds_are_round():
@@ -173,9 +170,9 @@ def test_thresholds_are_round():
 
 def test_a_wide_table_gets_fewer_thresholds(load, monkeypatch):
     frame = pd.DataFrame(np.random.default_rng(0).random((50, 6))).assign(decision=[0, 1] * 25)
-    monkeypatch.setattr(bits, "MAX_BITS", 20)
+    monkeypatch.setattr("ratexp.tables.dataset.MAX_BITS", 20)
     dataset, notices = load(frame)
     assert dataset.width == 18 and "at most 3 thresholds" in notices
-    monkeypatch.setattr(bits, "MAX_BITS", 5)
+    monkeypatch.setattr("ratexp.tables.dataset.MAX_BITS", 5)
     with pytest.raises(InputError, match="over the limit of 5"):
         load(frame)

@@ -120,8 +120,8 @@ def test_the_markers_of_missing_cells_can_be_chosen(write, load):
     frame = pd.DataFrame({"zone": ["EU", "NA", ""] * 200, "age": [30, "NA", 50, -999] * 150})
     path = write(frame.assign(decision=DECISIONS).to_csv(index=False))
     dataset, notices = load(path)
-    assert 'zone is "NA"' not in dataset.feature_names
-    assert 'in "zone", "NA" counts as missing, in 200 rows' in notices and "data.missing=" in notices
+    assert {'zone is "NA"', "age is missing"} <= set(dataset.feature_names)
+    assert 'zone is "NA"' not in load(path, missing=["NA"])[0].feature_names
     dataset, notices = load(path, missing={"Zone": [], "age": ["na", -999]})
     expected = ('zone is "EU"', 'zone is "NA"', "zone is missing", "age > 30", "age is missing")
     assert (dataset.feature_names, notices) == (expected, "")
@@ -161,20 +161,6 @@ def test_every_column_is_described_without_its_cells(load):
     assert described["notices"].astype(bool).tolist() == [name == "kids" for name in frame]
     assert not any(cell in stored for cell in ("example.org", "secret", "2024", '"one"'))
     assert describe_columns(None) is None and describe_columns({"a plugin's": 1}) is None
-
-
-def test_edition_1_keeps_the_first_releases_kinds(load):
-    frame = pd.DataFrame(
-        {
-            "term": ["36 months", "60 months"] * 300,
-            "staff": RNG.permutation(2 * ROWS)[:ROWS],
-            "branch": pd.Categorical([1, 2, 3] * 200),
-            "decision": DECISIONS,
-        }
-    )
-    old, new = (describe_columns(load(frame, edition=edition)[0].encoding) for edition in (1, 2))
-    assert old["kind"].tolist() == ["categories", "numbers", "numbers", "label"]
-    assert new["kind"].tolist() == ["numbers (month)", "left out: identifier", "categories", "label"]
 
 
 @pytest.mark.parametrize(

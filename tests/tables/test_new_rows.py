@@ -69,14 +69,6 @@ def test_a_stored_number_has_no_mark_to_mistake(trained, read, tmp_path):
         assert read(schema, pd.DataFrame({"rate": cells}, dtype=object), "rate") == [1.125, 2]
 
 
-def test_a_record_of_the_first_release_takes_the_runs_mark(read):
-    column = {"name": "sum", "is_numeric": True, "thresholds": [5e4], "categories": [], "missing_bit": False}
-    stored = {"columns": [column], "label": "decision", "identifiers": ["id"]}
-    schema = Encoding.from_json(stored, decimal="comma").schema
-    assert read(schema, "id,sum\n1,95.000\n", "sum") == [95_000]
-    assert (schema.label, schema.identifiers) == ("decision", ["id"])
-
-
 def test_the_unit_must_be_that_of_training(trained, read):
     schema = trained("used,pay,age,decision\n" + "5%,$10,20,a\n50%,$20,30,b\n" * 10)
     assert read(schema, "used,pay\n7.5%,15\n", "used", "pay") == [7.5, 15]
@@ -134,7 +126,7 @@ def test_categories_take_trainings_spelling_unless_it_had_both(trained, read):
         (["AA", "Aa", "b"], ["Aa", "B", "AA"], ["AA", "Aa", "B"]),
         ([1.0, 0.0, np.nan], ["False", "True"], ["True", "False", ""]),
         (pd.Series([True, False], index=[7, 7]), ["0", "1"], ["1", "0"]),
-        (["NA", "?"], ["EU", "NA"], ["NA", ""]),
+        (["NA", None], ["EU", "NA"], ["NA", ""]),
     ],
 )
 def test_labels_match(decisions, known, expected):

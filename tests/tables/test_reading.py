@@ -345,7 +345,6 @@ def test_a_zero_that_stands_for_an_uncalculated_formula_is_refused(tmp_path, loa
     rewritten(path, "xl/worksheets/sheet1.xml", empty, b"<v>0</v>")  # as XlsxWriter leaves it
     with pytest.raises(InputError, match="row 2: a formula has no stored result"):
         load(path)
-    assert "constant" in load(path, edition=1)[1]
     assert "constant" in load(rewritten(path, "xl/workbook.xml", b' fullCalcOnLoad="1"', b""))[1]
 
 
@@ -353,7 +352,6 @@ def test_an_escaped_line_break_in_a_workbook_is_a_blank(tmp_path, load):
     frame = pd.DataFrame({"x": [1, 2] * 10, "decision": ["no", "yes_x000D_\n"] * 10})
     frame.to_excel(path := tmp_path / "a.xlsx", index=False)
     assert load(path)[0].label_names == ("no", "yes")
-    assert load(path, edition=1)[0].label_names == ("no", "yes_x000D_")
 
 
 def test_a_sheet_of_notes_is_passed_over(tmp_path, write, load):

@@ -25,6 +25,7 @@ _FEW_ROWS = 10
 
 
 def of_run(sets: RuleSets) -> list[str]:
+    """Three sentences: how well the chosen rules do, against what, and which decision they serve worst."""
     chosen, target = sets.chosen, f"the target of {100 * sets.target:g}%"
     rows = int(chosen.rules.loc[chosen.rules["predicts"], "tested"].sum())
     score = (
@@ -38,12 +39,12 @@ def of_run(sets: RuleSets) -> list[str]:
             f"That is under {target}" if chosen.fidelity < sets.target else f"But that set {chosen.shortfall}"
         )
         sentences = [f"Not well enough: at best in this run, {score}.", f"{lack}, and a{guess}."]
-    elif chosen.scores.empty and chosen.fidelity - sets.guess < 2 * chosen.error:  # format 1 did not ask this
+    elif chosen.scores.empty and chosen.fidelity - sets.guess < 2 * chosen.error:
         sentences = [f"Not clearly: {score}.", f"That reaches {target}, but a{guess}."]
     else:
         is_close = chosen.fidelity - sets.target < 2 * chosen.error
         word = "Just about" if is_close else "On average, yes" if chosen.scores.empty else "Yes"
-        luck = ", though by a margin that may be chance" * is_close
+        luck = ", though by a margin that may be chance" if is_close else ""
         sentences = [
             f"{word}: {score}.",
             f"They are the briefest that reach {target}{luck}, and a{guess}.",
@@ -52,6 +53,7 @@ def of_run(sets: RuleSets) -> list[str]:
 
 
 def _worst_served(chosen: SetOfRules) -> str:
+    """A sentence on the decision that the rules miss most often, or that no held-out row tests."""
     scores = chosen.scores
     if scores.empty:
         return "A rare decision may fare much worse: analysis=adequacy scores each on its own."
@@ -82,7 +84,7 @@ def of_sweep(equal_bits: pd.DataFrame, jobs: Mapping[str, Any]) -> tuple[str, li
     budgets = [rows.sort_values("score", ascending=False) for _, rows in table.groupby("max_bits")]
     if table["setting"].nunique() == 1:
         brief, best = table.iloc[0], table.loc[table["score"].idxmax()]
-        more = f", and at best for {_scored(best)} with {best['used']:.1f}" * (best.name != brief.name)
+        more = f", and at best for {_scored(best)} with {best['used']:.1f}" if best.name != brief.name else ""
         first = (
             f"The {things} give the real {what} for {_scored(brief)} of the held-out rows with "
             f"{brief['used']:.1f} bits{more}."
@@ -96,11 +98,11 @@ def of_sweep(equal_bits: pd.DataFrame, jobs: Mapping[str, Any]) -> tuple[str, li
     if not jobs.get("same_data", True):
         first = "The jobs differ in their data or in its split, so a gap need not be a setting's merit."
     elif winners.empty:
-        each = "each of " * (len(contests) > 1)
+        each = "each of " if len(contests) > 1 else ""
         first = f"None clearly: at {each}{compared}, a lead may be chance or the other's lack of that size."
     else:
         wins = winners.value_counts()
-        others = f", and another is at {len(winners) - wins.iloc[0]}" * (len(wins) > 1)
+        others = f", and another is at {len(winners) - wins.iloc[0]}" if len(wins) > 1 else ""
         first = f"The setting {wins.index[0]} is clearly ahead at {wins.iloc[0]} of {compared}{others}."
     full = [rows for rows in contests if len(rows) == max(map(len, contests))]
     fairest = min(full, key=lambda rows: (rows["interpolated"] - rows["score"]).max())

@@ -20,7 +20,8 @@ def majorities(groups: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray
     pairs, votes = np.unique(groups.astype(np.int64) * len(overall) + labels, return_counts=True)
     group, label = np.divmod(pairs, len(overall))
     order = np.lexsort((label, -overall[label], -votes, group))
-    winners = order[np.unique(group[order], return_index=True)[1]]
+    _, first_of_group = np.unique(group[order], return_index=True)
+    winners = order[first_of_group]
     answers = np.full(count, overall.argmax())
     answers[group[winners]] = label[winners]
     return answers
@@ -29,10 +30,12 @@ def majorities(groups: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray
 def cross_fitted_answers(groups: np.ndarray, labels: np.ndarray, folds: int = 10) -> np.ndarray:
     """What each row's group would answer if the row were new, so that no row is told its own label."""
     fold, answers = np.arange(len(groups)) % folds, np.zeros_like(labels)
-    for left_out in (fold == number for number in range(folds) if len(groups) > 1):
-        answers[left_out] = majorities(groups[~left_out], labels[~left_out], groups.max() + 1)[
-            groups[left_out]
-        ]
+    if len(groups) < 2:
+        return answers
+    for number in range(folds):
+        left_out = fold == number
+        by_group = majorities(groups[~left_out], labels[~left_out], groups.max() + 1)
+        answers[left_out] = by_group[groups[left_out]]
     return answers
 
 
@@ -54,7 +57,7 @@ def shortfall(
     names: Sequence[str],
     target: float,
 ) -> str:
-    """Why held-out answers miss the target, or "" if they do. `given` are the possible answers.
+    """Why held-out answers miss the target, or "" if they reach it. `given` are the possible answers.
 
     With 3% declines, approving everyone is 97% right. So the answers must also clearly beat the commonest
     label, give every label that is not a rarity, and not clearly miss more than half of any label's rows.
@@ -68,8 +71,12 @@ def shortfall(
     gains = is_right.astype(float) - (test_labels == counts.argmax())
     if gains.mean() <= Z * gains.std() / math.sqrt(len(gains)):
         return "does not clearly beat always giving the commonest label"
-    hits, rows = (np.bincount(test_labels, weights, len(names)) for weights in (is_right, None))
-    missed = [names[label] for label in np.flatnonzero(wilson(hits, rows)[1] < _LEAST_RECALL).tolist()]
+    hits, rows = (
+        np.bincount(test_labels, is_right, len(names)),
+        np.bincount(test_labels, minlength=len(names)),
+    )
+    _, highest_recall = wilson(hits, rows)
+    missed = [names[label] for label in np.flatnonzero(highest_recall < _LEAST_RECALL).tolist()]
     return f"misses most rows of {listing(missed, 5)}" if missed else ""
 
 
@@ -90,5 +97,6 @@ def held_out_information(
 
 
 def _occurrences(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """How often each of the wanted values occurs among `values`."""
     ordered = np.sort(values)
     return np.searchsorted(ordered, wanted, side="right") - np.searchsorted(ordered, wanted)
