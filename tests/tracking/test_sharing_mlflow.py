@@ -58,10 +58,12 @@ def test_a_note_survives_wherever_it_was_typed(kept_a_copy):
     old = describe_run("run", ["An answer."], ["old finding"]) if kept_a_copy else first_release
     new = describe_run("run", ["An answer."], ["new finding"])
     tags = description_tags(old, {}) if kept_a_copy else {}
-    for edited in (f"Mine.\n{old}", f"{old} Mine.", old.replace("- old", "Mine.\n- old"), "Mine."):
+    typed_inside = old.replace("- old", "Mine.\n- old")
+    for edited in (f"Mine.\n{old}", f"{old} Mine.", typed_inside, "Mine."):
         note = description_tags(new, tags | {NOTE: edited})[NOTE]
         assert note.count("Mine.") == 1 and note.endswith(new)
-        assert "old finding" not in note or not kept_a_copy
+        # With no copy to compare it with, a text that was edited inside is all the user's.
+        assert ("old finding" in note) == (edited == typed_inside and not kept_a_copy)
 
 
 def test_an_experiment_made_in_the_ui_gets_its_artifacts(ratexp, tracked):

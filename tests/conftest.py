@@ -1,3 +1,5 @@
+"""Fixtures for tests that run commands, in this process or in another."""
+
 import os
 import shutil
 import signal
@@ -17,9 +19,11 @@ from ratexp.cli import main
 from ratexp.tracking.address import MlflowStore
 from ratexp.tracking.connection import connect
 
-collect_ignore = [] if os.name == "posix" else ["test_interruptions.py"]
+collect_ignore = [] if os.name == "posix" else ["jobs/test_interruptions.py"]
 
-QUICK = Path(__file__).parent / "plugins" / "quick"
+TESTS = Path(__file__).parent
+QUICK = TESTS / "quick_plugin"
+COMMAND_FOLDERS = [TESTS / name for name in ("api", "cli", "config", "jobs", "plugins", "tracking")]
 
 
 def _wait_until(condition, seconds=240):
@@ -35,6 +39,14 @@ def wait_until():
 
 
 @pytest.fixture(autouse=True)
+def command_setting(request):
+    """Every test in COMMAND_FOLDERS works in `workspace` and saves blank figures."""
+    if request.path.parent in COMMAND_FOLDERS:
+        request.getfixturevalue("workspace")
+        request.getfixturevalue("figures")
+
+
+@pytest.fixture
 def workspace(tmp_path, monkeypatch):
     """A working folder with the quick plugin. Its name is one that breaks careless URIs."""
     folder = tmp_path / "my runs %20é"
@@ -47,7 +59,7 @@ def workspace(tmp_path, monkeypatch):
     return folder
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def figures(request, monkeypatch):
     """Drawing is half the time of a small run, so this process saves blanks unless a test is marked."""
     save = Figure.savefig
