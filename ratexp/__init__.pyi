@@ -18,6 +18,7 @@ from .models.dbn import DBN as DBN
 from .rules.explainer import RuleExplainer as RuleExplainer
 from .store import load_run as load_run
 from .theory.codes import huffman_code as huffman_code
+from .theory.compare import compare as compare
 from .theory.escort import escort as escort
 from .theory.escort import rationalize as rationalize
 from .theory.escort import tradeoff as tradeoff
