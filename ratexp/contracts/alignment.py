@@ -1,14 +1,12 @@
-"""Matching pandas objects by their labels. Anything else is matched by position."""
+"""The one way to pair columns by name, and a Series with a DataFrame's rows."""
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from ratexp.errors import InputError, RatexpWarning
+from ratexp.errors import InputError
 
 
 def column_names(rows: Any) -> list[str] | None:
@@ -36,18 +34,41 @@ def in_column_order(test: Any, train: Any) -> Any:
     return test[train.columns]
 
 
-def in_row_order(labels: Any, rows: Any, what: str) -> np.ndarray:
-    """The labels as an array. A Series is put in the order of a DataFrame's index. `what` names it."""
-    are_indexed = isinstance(labels, pd.Series) and isinstance(rows, pd.DataFrame)
-    if not are_indexed or len(labels) != len(rows) or labels.index.equals(rows.index):
-        return np.asarray(labels)
-    if labels.index.is_unique and rows.index.is_unique and rows.index.isin(labels.index).all():
-        return np.asarray(labels.reindex(rows.index))
-    problem = f"The index of {what} is not that of its rows"
-    if not (_only_counts(labels.index) or _only_counts(rows.index)):
-        raise InputError(f"{problem}. Give both one index, or pass {what}.to_numpy() to match by position.")
-    warnings.warn(f"{problem}, so they are matched by position.", RatexpWarning, stacklevel=3)
-    return np.asarray(labels)
+def in_row_order(column: Any, rows: Any, what: str) -> Any:
+    """A Series, or a DataFrame of one column, in the order of a DataFrame's rows. Anything else is unchanged.
+
+    It is paired by index if its index names every row, and by position if its index cannot be meant. Where
+    both are plausible and they disagree, it is refused. `what` names it in messages.
+    """
+    are_indexed = isinstance(rows, pd.DataFrame) and isinstance(column, pd.Series | pd.DataFrame)
+    if not are_indexed or column.index.equals(rows.index):
+        return column
+    own, wanted = column.index.to_flat_index(), rows.index.to_flat_index()
+    is_as_long = len(own) == len(wanted)
+    by_position = "To pair them by position, pass them with .to_numpy()."
+
+    if not wanted.isin(own).all():
+        if is_as_long and _is_left_from_counting(own, wanted):
+            return column
+        raise InputError(f"The index of the {what} does not name every row. {by_position}")
+    if not own.is_unique:
+        raise InputError(f"The index of the {what} repeats, and differs from the rows'. {by_position}")
+
+    by_index = column.iloc[own.get_indexer(wanted)]
+    # pandas gives 0, 1, 2, ... to whatever is made from an array, so that index may mean nothing.
+    is_position_plausible = is_as_long and (_only_counts(own) or _only_counts(wanted))
+    if is_position_plausible and not by_index.set_axis(column.index).equals(column):
+        raise InputError(
+            f"The {what} are in another order than the rows, and one of the two indexes only counts. "
+            f"{by_position} To pair them by index, pass them with .loc[X.index], where X holds the rows."
+        )
+    return by_index
+
+
+def _is_left_from_counting(own: pd.Index, wanted: pd.Index) -> bool:
+    """Whether one of two indexes is 0, 1, 2, ..., or the first is what cross-validation leaves of that."""
+    is_a_fold = own.dtype.kind in "iu" and own.is_monotonic_increasing and own.is_unique
+    return is_a_fold or _only_counts(wanted)
 
 
 def _only_counts(index: pd.Index) -> bool:

@@ -79,8 +79,8 @@ class Dataset:
         self.label_names: tuple[str, ...] = ()
         if train_labels is not None or test_labels is not None:
             self._number_labels(
-                in_row_order(train_labels, train, "train_labels"),
-                in_row_order(test_labels, test, "test_labels"),
+                np.asarray(in_row_order(train_labels, train, "train_labels")),
+                np.asarray(in_row_order(test_labels, test, "test_labels")),
                 label_names,
             )
 

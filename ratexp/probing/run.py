@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ratexp.contracts import Dataset, Run, Samples
+from ratexp.contracts.alignment import in_row_order
 from ratexp.errors import InputError, MissingModel, RatexpWarning
 from ratexp.notices import collected_warnings
 from ratexp.probing.batches import GivenRows, as_labels
@@ -37,6 +38,8 @@ def probed_run(
     taps = Taps(module, layers)
     train = GivenRows(inputs, batch_size, "inputs")
     test = None if test_inputs is None else GivenRows(test_inputs, batch_size, "test_inputs")
+    labels = in_row_order(labels, inputs, "labels")
+    test_labels = in_row_order(test_labels, test_inputs, "test_labels")
     given_labels = _given_labels(train, labels, test, test_labels)
     with collected_warnings() as warned:
         probed = read(taps, train, test, components, seed)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -12,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import column_or_1d
 
-from ratexp.errors import InputError, RatexpWarning
+from ratexp.errors import InputError
 from ratexp.options import plain
 from ratexp.rules.conditions import Condition
 from ratexp.tables import match_labels
@@ -30,19 +29,6 @@ def as_column(decisions: ArrayLike, rows: int, what: str = "decisions") -> np.nd
     if len(column) != rows:
         raise InputError(f"X has {rows:,} rows, but there are {len(column):,} {what}. Give one for each row.")
     return column
-
-
-def on_index_of(X: Any, column: Any, what: str) -> Any:
-    """A Series in the order of a DataFrame's rows. Anything else is paired by position."""
-    if not (isinstance(X, pd.DataFrame) and isinstance(column, pd.Series)) or column.index.equals(X.index):
-        return column
-    index, remedy = column.index.to_flat_index(), "To pair them by position, pass them with .to_numpy()."
-    if not index.is_unique or ((places := index.get_indexer(X.index.to_flat_index())) < 0).any():
-        raise InputError(f"The index of the {what} does not name each row of X once. {remedy}")
-    if index.equals(pd.RangeIndex(len(X))):  # as in pd.Series(model.predict(X)), which means by position
-        notice = f"X's rows are in another order than the {what}, which are matched by index. {remedy}"
-        warnings.warn(notice, RatexpWarning, stacklevel=4)
-    return column.iloc[places]
 
 
 def name_bands(bands: Bands) -> dict[str, float | None]:

@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ratexp.contracts.alignment import in_row_order
 from ratexp.errors import InputError
 from ratexp.options import checked_options, plain
 from ratexp.rules.conditions import Rows
@@ -26,7 +27,6 @@ from ratexp.rules.decisions import (
     in_bands,
     match_classes,
     name_bands,
-    on_index_of,
 )
 from ratexp.rules.fitting import Examples, RuleOptions, fit_rules
 from ratexp.rules.neighbours import BlackBox
@@ -247,7 +247,7 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
                 raise InputError(f"X has no column {by!r} to group by. It has {listing(map(str, names))}.")
             by = X[by]  # type: ignore[index, call-overload]
         if by is not None:
-            as_column(by := on_index_of(X, by, "groups"), len(rows), "groups")
+            as_column(by := in_row_order(by, X, "groups"), len(rows), "groups")
         warn_of_unpredicted(reasons.rules)
         reasons.warn_of_drift(rows)
         return reasons.audit(rows, classes, None if by is None else pd.Series(by))
@@ -407,5 +407,5 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
 
 def _decisions(X: Any, decisions: Any, rows: int, bands: Mapping[str, float | None] | None) -> np.ndarray:
     """A decision for each of the `rows` of X, in their order. With `bands`, each score's band."""
-    column = as_column(on_index_of(X, decisions, "decisions"), rows)
+    column = as_column(in_row_order(decisions, X, "decisions"), rows)
     return column if bands is None else in_bands(column, bands)

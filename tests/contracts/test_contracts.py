@@ -98,10 +98,9 @@ def test_pandas_objects_are_matched_by_their_labels():
 def test_pandas_objects_that_do_not_match_are_pointed_out():
     with pytest.raises(InputError, match=r"\['late', 'early'\]"):
         Dataset(FRAME, FRAME.rename(columns={"late": "early"}))
-    with pytest.raises(InputError, match="index of test_labels"):
+    with pytest.raises(InputError, match="index of the test_labels"):
         Dataset(FRAME, FRAME, LABELS, LABELS.set_axis([30, 10, 99]))
-    with pytest.warns(ratexp.RatexpWarning, match="by position"):
-        assert Dataset(FRAME, FRAME, LABELS, LABELS.reset_index(drop=True)).test_labels.tolist() == [2, 1, 0]
+    assert Dataset(FRAME, FRAME, LABELS, LABELS.reset_index(drop=True)).test_labels.tolist() == [2, 1, 0]
     with pytest.raises(InputError, match="no label"):
         Dataset(FRAME, FRAME, LABELS, LABELS.where(LABELS != "no"))
 

@@ -215,9 +215,7 @@ def test_a_series_is_matched_by_its_index(fitted, messy):
     assert fitted.audit(part, part["decision"], shuffled["home"]).equals(
         fitted.audit(part, part["decision"], "home")
     )
-    with pytest.raises(InputError, match="to_numpy"):
-        fitted.explain(part, part["decision"].reset_index(drop=True))
-    with pytest.warns(RatexpWarning, match="matched by index"):
+    with pytest.raises(InputError, match=r"to_numpy.*\.loc"):
         fitted.explain(shuffled, messy["decision"])
 
 
