@@ -31,9 +31,9 @@ from ratexp.contracts import Dataset, Training
 from ratexp.data.mnist import mnist
 from ratexp.models import engines
 from ratexp.models.dbn import DBN
+from ratexp.models.learner import reconstruction_error
 from ratexp.models.likelihood import log_likelihood
 from ratexp.models.rbm import RBM
-from ratexp.models.scores import reconstruction_error
 
 WIDTHS = (500, 250, 120, 60, 30, 25, 20, 15, 10, 5)
 SEEDS_AT_ONCE = 32

@@ -19,7 +19,7 @@ from tqdm import tqdm
 from ratexp.contracts import Dataset, Training
 from ratexp.errors import InputError, RatexpError
 from ratexp.models import engines, options, snapshots
-from ratexp.models.quiet_trainer import QuietTrainer, progress_bar
+from ratexp.models.lightning import QuietTrainer, progress_bar
 from ratexp.models.recipe import generator
 from ratexp.models.storage import read_arrays, write_arrays
 from ratexp_mlp.network import Weights, first_weights, hidden_states

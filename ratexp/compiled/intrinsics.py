@@ -1,4 +1,7 @@
-"""What Numba cannot say well: listing set bits, transposing, prefetching, and atomic counters."""
+"""What Numba cannot say well: listing set bits, transposing, prefetching, and atomic counters.
+
+Each is a `simd.primitive`, for compiled code only. Its docstring starts with the call as a kernel writes it.
+"""
 
 from typing import Any
 
@@ -9,82 +12,113 @@ from numba.core import cgutils
 
 from ratexp.compiled.simd import LANES, pointer, primitive, repeat, shuffle
 
-CACHE_LINE = 64
+CACHE_LINE = 64  # bytes
 SQUARE = 32  # the side of the blocks that `transpose` turns
 LIST_SLACK = 8  # `append_set_bits` writes this many entries past the end of a list
 
-_SET_BITS = np.array([sorted(range(8), key=lambda bit: ~byte >> bit & 1) for byte in range(256)], np.uint16)
+_INT32 = ir.IntType(32)
+
+
+def _set_bits_first(byte: int) -> list[int]:
+    """The positions 0 to 7: first those of the byte's set bits, rising, and then the others as filler."""
+    set_bits = [bit for bit in range(8) if (byte >> bit) & 1]
+    return set_bits + [bit for bit in range(8) if bit not in set_bits]
+
+
+_SET_BITS = np.array([_set_bits_first(byte) for byte in range(256)], np.uint16)
 
 
 @primitive(lambda word, first, lists, row, length: types.intp)
 def append_set_bits(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """append_set_bits(word, first, lists, row, length) -> the new length.
 
-    For each set bit b of the uint64, append first + b to `lists[row, :length]`, a byte at a time and
-    without a branch.
+    For each set bit b of the uint64 `word`, append first + b to the list `lists[row, :length]`, of uint16.
+
+    It needs no branch. For each byte, eight entries from a table are written, and the length grows by the
+    number of set bits only, so that the next byte's entries overwrite the filler.
     """
     word, first, _, _, length = values
-    eight = ir.VectorType(ir.IntType(16), 8)
-    table = context.insert_unique_const(
-        builder.module, ".set_bits", cgutils.make_bytearray(_SET_BITS.tobytes())
-    )
-    table = builder.bitcast(table, eight.as_pointer())
-    start = pointer(context, builder, signature.args[2:4], values[2:4])
+    eight_entries = ir.VectorType(ir.IntType(16), 8)
+    table_bytes = cgutils.make_bytearray(_SET_BITS.tobytes())
+    table = context.insert_unique_const(builder.module, ".set_bits", table_bytes)
+    table = builder.bitcast(table, eight_entries.as_pointer())
+    list_start = pointer(context, builder, signature.args[2:4], values[2:4])
     offset = repeat(builder, context.cast(builder, first, signature.args[1], types.uint16), 8)
     length = context.cast(builder, length, signature.args[4], types.intp)
     for shift in range(0, LANES, 8):
         byte = builder.and_(builder.lshr(word, word.type(shift)), word.type(255))
-        entries = builder.add(builder.load(builder.gep(table, [byte]), align=1), offset)
-        builder.store(entries, builder.bitcast(builder.gep(start, [length]), eight.as_pointer()), align=1)
-        offset = builder.add(offset, eight([8] * 8))
+        positions = builder.load(builder.gep(table, [byte]), align=1)
+        entries = builder.add(positions, offset)
+        list_end = builder.bitcast(builder.gep(list_start, [length]), eight_entries.as_pointer())
+        builder.store(entries, list_end, align=1)
+        offset = builder.add(offset, eight_entries([8] * 8))
         length = builder.add(length, builder.ctpop(byte))
     return length
 
 
 @primitive(lambda *arguments: types.none)
 def transpose(context: Any, builder: Any, signature: Any, values: Any) -> None:
-    """transpose(source, tile, row, lane, target, tile, row, lane), for int16 tables of vectors.
+    """transpose(source, tile, row, lane, target, tile, row, lane), for int16 tables of (tiles, rows, 64).
 
-    Copy the SQUARE x SQUARE block that starts at the first place, transposed, to the second.
+    Copy the SQUARE x SQUARE block that starts at `source[tile, row, lane]`, transposed, to the block that
+    starts at the place in `target`.
     """
+    source, target = slice(0, 4), slice(4, 8)  # of the arguments
 
-    def rows(place: slice) -> list[Any]:
+    def row_pointers(place: slice) -> list[Any]:
+        """The address of each row of the block at a place."""
         corner = pointer(context, builder, signature.args[place], values[place])
-        row = ir.VectorType(ir.IntType(16), SQUARE).as_pointer()
-        return [builder.bitcast(builder.gep(corner, [ir.IntType(32)(i * LANES)]), row) for i in range(SQUARE)]
+        row_type = ir.VectorType(ir.IntType(16), SQUARE).as_pointer()
+        starts = [builder.gep(corner, [_INT32(row * LANES)]) for row in range(SQUARE)]
+        return [builder.bitcast(start, row_type) for start in starts]
 
     half = SQUARE // 2
-    interleaved = [lane + side for lane in range(SQUARE) for side in (0, SQUARE)]
-    block = [builder.load(row, align=1) for row in rows(slice(4))]
-    for _ in range(half.bit_length()):  # each perfect shuffle moves one bit of the row into the column
-        block = [
-            shuffle(builder, block[i], block[i + half], lanes)
-            for i in range(half)
-            for lanes in (interleaved[:SQUARE], interleaved[SQUARE:])
-        ]
-    for value, row in zip(block, rows(slice(4, 8)), strict=True):
+    interleaved = [lane + side for lane in range(SQUARE) for side in (0, SQUARE)]  # a0, b0, a1, b1, ...
+    block = [builder.load(row, align=1) for row in row_pointers(source)]
+    # Interleaving the upper rows with the lower ones moves one bit of each entry's row number into its
+    # column number, and one the other way. After log2(SQUARE) rounds, the two have changed places.
+    for _ in range(half.bit_length()):
+        shuffled = []
+        for upper, lower in zip(block[:half], block[half:], strict=True):
+            shuffled.append(shuffle(builder, upper, lower, interleaved[:SQUARE]))
+            shuffled.append(shuffle(builder, upper, lower, interleaved[SQUARE:]))
+        block = shuffled
+    for value, row in zip(block, row_pointers(target), strict=True):
         builder.store(value, row, align=1)
 
 
 def _prefetch(to_write: bool) -> Any:
+    """A primitive (table, tile, row) that asks the CPU to fetch the vector `table[tile, row]` ahead of use.
+
+    It is only a hint, and harmless beyond the table's end.
+    """
+    locality = 3 if to_write else 2  # 3 is the nearest cache, and 2 the next
+    is_data = 1  # as opposed to instructions
+
     @primitive(lambda table, tile, row: types.none)
     def fetch(context: Any, builder: Any, signature: Any, values: Any) -> None:
         start = builder.bitcast(pointer(context, builder, signature.args, values), cgutils.voidptr_t)
-        number = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [start.type, number, number, number])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        write_locality_data = [number(value) for value in ((1, 3, 1) if to_write else (0, 2, 1))]
-        for line in range(0, signature.args[0].dtype.bitwidth * LANES // 8, CACHE_LINE):
-            builder.call(hint, [builder.gep(start, [number(line)]), *write_locality_data])
+        function_type = ir.FunctionType(ir.VoidType(), [start.type, _INT32, _INT32, _INT32])
+        hint = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        vector_bytes = signature.args[0].dtype.bitwidth * LANES // 8
+        for offset in range(0, vector_bytes, CACHE_LINE):
+            line = builder.gep(start, [_INT32(offset)])
+            builder.call(hint, [line, _INT32(int(to_write)), _INT32(locality), _INT32(is_data)])
 
     return fetch
 
 
-prefetch = _prefetch(to_write=False)  # (table, tile, row): a hint, harmless beyond the table's end
+prefetch = _prefetch(to_write=False)
 prefetch_to_write = _prefetch(to_write=True)
 
 
 def _atomic(operation: str) -> Any:
+    """A primitive (counters, index, value) that applies an operation of LLVM's to an int64 in one step.
+
+    It returns `counters[index]` as it was before. A thread that sees the change also sees everything that
+    this thread wrote before it.
+    """
+
     @primitive(lambda counters, index, value: types.int64)
     def change(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         counter = pointer(context, builder, signature.args[:2], values[:2])
@@ -93,10 +127,11 @@ def _atomic(operation: str) -> Any:
     return change
 
 
-atomic_add = _atomic("add")  # (counters, index, value) -> the value before
+atomic_add = _atomic("add")
 atomic_max = _atomic("max")
 
 
 @primitive(lambda counters, index: types.int64)
 def atomic_load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """atomic_load(counters, index): an int64 that other threads change, read afresh each time."""
     return builder.load_atomic(pointer(context, builder, signature.args, values), "acquire", 8)

@@ -8,6 +8,7 @@ import inspect
 import math
 import warnings
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -117,6 +118,7 @@ class DBN:
 
     @property
     def rbms(self) -> tuple[RBM, ...]:
+        """Each layer's machine, from the input up."""
         if not self._rbms:
             raise RatexpError("This network has no weights yet. Call fit or load first.")
         return self._rbms
@@ -124,7 +126,8 @@ class DBN:
     def with_rbms(self, rbms: Sequence[RBM]) -> Self:
         """A copy with other weights."""
         other = copy.copy(self)
-        other._rbms, other.widths = tuple(rbms), tuple(len(rbm.hidden_bias) for rbm in rbms)
+        other._rbms = tuple(rbms)
+        other.widths = tuple(len(rbm.hidden_bias) for rbm in rbms)
         return other
 
     def fit(self, dataset: Dataset, training: Training) -> None:
@@ -145,7 +148,8 @@ class DBN:
 
     def encode(self, samples: np.ndarray) -> list[np.ndarray]:
         """Each layer's states, as rows of 0s and 1s."""
-        below, layers = options.checked_rows(samples, len(self.rbms[0].visible_bias), "the samples"), []
+        below = options.checked_rows(samples, len(self.rbms[0].visible_bias), "the samples")
+        layers = []
         if self._encoding and below.dtype == np.uint8 and len(below):
             from ratexp.models.engines import passed_up
 
@@ -173,22 +177,28 @@ class DBN:
         return above
 
     def save(self, folder: Path) -> None:
+        """Write the weights and the seed to a file in the folder."""
         arrays = {
-            f"layer{layer}_{name}": array
+            _stored_name(layer, name): array
             for layer, rbm in enumerate(self.rbms, start=1)
             for name, array in rbm.arrays().items()
         }
         write_arrays(folder / WEIGHTS_FILE, {"seed": str(self.seed), **arrays})
 
     def load(self, folder: Path) -> None:
+        """Read what `save` wrote. It must come from a network of this kind, with these widths."""
         path, remedy = folder / WEIGHTS_FILE, "Train the model again."
         saved = read_arrays(path, remedy)
-        sizes = {name: array.size for name, array in saved.items()}
-        shapes = self._shapes(sizes.get("layer1_visible_bias", 0), sizes.get("layer1_label_bias", 0))
-        expected = {
-            f"layer{n}_{name}": shape for n, one in enumerate(shapes, 1) for name, shape in one.items()
-        }
         seed = str(saved.pop("seed", ""))
+        # The numbers of inputs and labels are not among the options, so the file is taken at its word.
+        inputs = np.size(saved.get(_stored_name(1, "visible_bias"), ()))
+        labels = np.size(saved.get(_stored_name(1, "label_bias"), ()))
+        shapes_by_layer = dict(enumerate(self._shapes(inputs, labels), start=1))
+        expected = {
+            _stored_name(layer, name): shape
+            for layer, shapes in shapes_by_layer.items()
+            for name, shape in shapes.items()
+        }
         if {name: array.shape for name, array in saved.items()} != expected or not seed.isdecimal():
             raise InputError(
                 f"{path} does not hold a {type(self).__name__} with widths {list(self.widths)}. "
@@ -196,15 +206,17 @@ class DBN:
             )
         if not all(array.dtype.kind == "f" and np.isfinite(array).all() for array in saved.values()):
             raise InputError(f"{path} holds weights that are not finite numbers. {remedy}")
-        self._rbms = tuple(
-            RBM(**{name: saved[f"layer{n}_{name}"] for name in one}) for n, one in enumerate(shapes, 1)
-        )
+        rbms = []
+        for layer, shapes in shapes_by_layer.items():
+            rbms.append(RBM(**{name: saved[_stored_name(layer, name)] for name in shapes}))
+        self._rbms = tuple(rbms)
         self.seed = int(seed)
 
     def _shapes(self, inputs: int, labels: int) -> list[dict[str, tuple[int, ...]]]:
+        """For each layer, the shape of each of its RBM's arrays, on data with so many features and labels."""
         return [
             {"weights": (visible, hidden), "visible_bias": (visible,), "hidden_bias": (hidden,)}
-            for visible, hidden in zip((inputs, *self.widths), self.widths, strict=False)
+            for visible, hidden in pairwise([inputs, *self.widths])
         ]
 
     def _label_counts(self, dataset: Dataset) -> np.ndarray | None:
@@ -212,13 +224,14 @@ class DBN:
         return None
 
     def _train(self, dataset: Dataset, trainings: Sequence[Training]) -> list[tuple[RBM, ...]]:
+        """Check the limits, and return the machines of one network for each of the `trainings`."""
         options.check_size(dataset.width, self.widths, self.recipe.batch(len(dataset.train_samples)))
         if self.states == "probability":
             options.check_probabilities(len(dataset.train_samples), self.widths)
         label_counts = self._label_counts(dataset)
-        from ratexp.models.greedy import Stack
+        from ratexp.models.greedy import GreedyTrainer
 
-        return Stack(self.widths, self.recipe, self.states, dataset, label_counts).train(trainings)
+        return GreedyTrainer(self.widths, self.recipe, self.states, dataset, label_counts).train(trainings)
 
 
 class SupervisedDBN(DBN):
@@ -354,12 +367,22 @@ def tapered_dbn(
     )
 
 
+def _stored_name(layer: int, name: str) -> str:
+    """The name in the weights' file for one of the arrays of a layer, which is counted from 1."""
+    return f"layer{layer}_{name}"
+
+
 def _warn_if_undertrained(recipe: Recipe, rows: int) -> None:
-    """Fewer epochs than the default are taken as a quick trial, which needs no notice."""
+    """Warn if so many training rows give each layer too few updates.
+
+    Fewer epochs than the default are taken as a quick trial, which needs no notice.
+    """
     steps = recipe.steps(rows)
-    if recipe.epochs >= Recipe.epochs and recipe.epochs * steps < _FEW_UPDATES:
+    updates = recipe.epochs * steps
+    is_trial = recipe.epochs < Recipe.epochs
+    if updates < _FEW_UPDATES and not is_trial:
         warnings.warn(
-            f"With {rows:,} training rows each layer got only {recipe.epochs * steps} updates, so the "
+            f"With {rows:,} training rows each layer got only {updates} updates, so the "
             f"network is probably undertrained. Try model.epochs={math.ceil(2 * _FEW_UPDATES / steps)}.",
             RatexpWarning,
             stacklevel=3,

@@ -12,15 +12,20 @@ from ratexp.models.annealing import Annealer, schedule
 from ratexp.models.likelihood import hidden_log_scores, numbered_states
 from ratexp.models.rbm import RBM
 
-PROBES = 200
+PROBES = 200  # chains that start at data rows; see `Draw`
 _CHAINS_AT_ONCE = 500
 
 
 @dataclass(frozen=True, eq=False)
 class Draw:
-    """`probes` is None for an exact draw. Otherwise it has the first and last states of extra chains.
+    """Hidden states drawn from an RBM, and a check of the chains that drew them.
 
-    Those start at data rows. If they end where they began, the RBM's chains do not move between its modes.
+    Attributes
+    ----------
+    states : uint8 array of shape (count, hidden)
+    probes : two arrays of shape (PROBES, hidden), or None for an exact draw
+        The first and the last states of extra chains that start at data rows. If they end where they began,
+        the RBM's chains do not move between its modes.
     """
 
     states: np.ndarray
@@ -28,17 +33,26 @@ class Draw:
 
 
 def draw_hidden(rbm: RBM, rows: Samples, count: int, steps: int, rng: np.random.Generator) -> Draw:
-    """Independent states: exact if they can be listed, else the ends of annealed Gibbs chains.
+    """`count` independent states: exact if all states can be listed, else the ends of Gibbs chains.
 
-    The chains do not start at `rows`, or an RBM that cannot mix would simply hand the data back.
+    A chain is annealed for half of its `steps`, and then settles in the RBM itself. It does not start at
+    `rows`, the RBM's training data, or an RBM that cannot mix would simply hand the data back.
     """
-    if (scores := hidden_log_scores(rbm)) is not None:
+    scores = hidden_log_scores(rbm)
+    if scores is not None:
         numbers = rng.choice(len(scores), count, p=softmax(scores))
         return Draw(numbered_states(numbers, len(rbm.hidden_bias)).astype(np.uint8))
+
     annealer = Annealer(rbm, rows, rng)
-    settling = np.ones(steps - steps // 2)
-    betas = np.r_[schedule(steps // 2)[1:], settling]
-    sizes = [min(_CHAINS_AT_ONCE, count - start) for start in range(0, count, _CHAINS_AT_ONCE)]
-    states = np.vstack([annealer.run(annealer.from_base(size), betas).astype(np.uint8) for size in sizes])
-    starts = annealer.from_rows(rows.take(rng.integers(len(rows), size=PROBES)))
-    return Draw(states, (annealer.run(starts, settling[:0]), annealer.run(starts, settling)))
+    rising_betas = schedule(steps // 2)[1:]
+    settling_betas = np.ones(steps - steps // 2)
+    betas = np.concatenate([rising_betas, settling_betas])
+    blocks = []
+    for done in range(0, count, _CHAINS_AT_ONCE):
+        starts = annealer.from_base(min(_CHAINS_AT_ONCE, count - done))
+        blocks.append(annealer.run(starts, betas).astype(np.uint8))
+
+    probe_starts = annealer.from_rows(rows.take(rng.integers(len(rows), size=PROBES)))
+    first_states = annealer.run(probe_starts, betas=np.empty(0))
+    last_states = annealer.run(probe_starts, settling_betas)
+    return Draw(np.vstack(blocks), (first_states, last_states))

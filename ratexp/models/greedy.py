@@ -19,28 +19,31 @@ from ratexp.models.recipe import Recipe
 from ratexp.models.states import StateRule, as_bits
 
 if TYPE_CHECKING:
-    from ratexp.models.quiet_trainer import QuietTrainer
+    from ratexp.models.lightning import QuietTrainer
 
-_FEW_ROWS = 100
+_FEW_ROWS = 100  # that are looked at first, to see whether a layer has collapsed
 
 
 @dataclass(frozen=True, eq=False)
-class Climb:
-    """How far one network has come: its finished machines, and the input of the next."""
+class PartialNetwork:
+    """One network in training: its finished `rbms`, and the `inputs` that they pass up to the next layer."""
 
     training: Training
     inputs: Samples
     rbms: tuple[RBM, ...] = ()
 
     @cached_property
-    def counts(self) -> np.ndarray | None:
-        """The counts of the last finished layer's states, if there is one."""
-        return _counts(self.inputs) if self.rbms else None
+    def top_counts(self) -> np.ndarray | None:
+        """How many rows fall on each state of the last finished layer; None if there is none yet."""
+        return _state_counts(self.inputs) if self.rbms else None
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
-    """What the networks share. `label_counts` is None for those that do not learn from labels."""
+class GreedyTrainer:
+    """Trains networks that share all of these fields.
+
+    `label_counts` says how many training rows have each label, and is None for unsupervised networks.
+    """
 
     widths: tuple[int, ...]
     recipe: Recipe
@@ -49,50 +52,59 @@ class Stack:
     label_counts: np.ndarray | None
 
     def train(self, trainings: Sequence[Training]) -> list[tuple[RBM, ...]]:
+        """One network for each of the `trainings`, as its RBMs from the input up. Checkpoints are resumed."""
         _check(trainings)
-        climbs = [Climb(training, self.dataset.train_samples) for training in trainings]
-        collapsed, trainer = False, cache(partial(_trainer, trainings[0]))
+        networks = [PartialNetwork(training, self.dataset.train_samples) for training in trainings]
+        get_trainer = cache(partial(_new_trainer, trainings[0]))
+        watch_for_collapse = len(networks) == 1
         with engines.limited_threads(trainings[0]):
             for layer in range(1, len(self.widths) + 1):
-                learners = [self._learner(layer, climb) for climb in climbs]
-                self._finish(learners, trainer)
-                climbs = [
-                    Climb(climb.training, self._passed_up(learner), (*climb.rbms, learner.rbm))
-                    for climb, learner in zip(climbs, learners, strict=True)
+                learners = [self._started_learner(layer, network) for network in networks]
+                self._finish(learners, get_trainer)
+                networks = [
+                    PartialNetwork(network.training, self._passed_up(learner), (*network.rbms, learner.rbm))
+                    for network, learner in zip(networks, learners, strict=True)
                 ]
-                if len(climbs) == 1 and not collapsed and _has_one_state(climbs[0].inputs):
-                    collapsed = True
+                if watch_for_collapse and _has_one_state(networks[0].inputs):
+                    watch_for_collapse = False
                     warn_of_collapse(layer)
-        return [climb.rbms for climb in climbs]
+        return [network.rbms for network in networks]
 
-    def _learner(self, layer: int, climb: Climb) -> Learner:
-        inputs, training = climb.inputs, climb.training
-        start = untrained(
-            inputs, self.widths[layer - 1], self.label_counts, self.recipe, training.seed, layer
-        )
-        learner = Learner(layer, inputs, self._labels, training, self.recipe.fingerprint, *start)
-        learner.take_snapshot = partial(self._snapshot, climb)
-        if training.checkpoints and (self.rule == "probability" or not climb.rbms):
+    def _started_learner(self, layer: int, network: PartialNetwork) -> Learner:
+        """The learner of a network's next layer: untrained, or as far as its checkpoint has come."""
+        inputs, training = network.inputs, network.training
+        hidden = self.widths[layer - 1]
+        rbm, chains = untrained(inputs, hidden, self.label_counts, self.recipe, training.seed, layer)
+        learner = Learner(layer, inputs, self._labels, training, self.recipe.fingerprint, rbm, chains)
+        learner.take_snapshot = partial(self._snapshot, network)
+        if training.checkpoints and (self.rule == "probability" or layer == 1):
             # Another CPU rounds probabilities differently, and must still accept the checkpoint.
-            learner.sources = (self._data_checksum, *(checksum(rbm.weights) for rbm in climb.rbms))
+            weight_checksums = [checksum(below.weights) for below in network.rbms]
+            learner.input_checksums = (self._data_checksum, *weight_checksums)
         learner.start()
         return learner
 
     def _passed_up(self, learner: Learner) -> Samples:
+        """What the learner's RBM, as it stands, passes up for each training row."""
         return engines.passed_up(learner.rbm, learner.inputs, self.rule, learner.training)
 
-    def _snapshot(self, climb: Climb, learner: Learner) -> dict[str, float]:
+    def _snapshot(self, network: PartialNetwork, learner: Learner) -> dict[str, float]:
+        """The measures of the layer that `learner` is adding to `network`, or {} if none are due."""
         if not snapshots.is_due(learner.epochs_done, self.recipe.snapshots, self.recipe.epochs):
             return {}
-        return snapshots.measures(_counts(self._passed_up(learner)), climb.counts)
+        counts = _state_counts(self._passed_up(learner))
+        return snapshots.measures(counts, network.top_counts)
 
-    def _finish(self, learners: Sequence[Learner], trainer: Callable[[], QuietTrainer]) -> None:
+    def _finish(self, learners: Sequence[Learner], get_trainer: Callable[[], QuietTrainer]) -> None:
         """Train each learner's remaining epochs, together with those that are equally far."""
-        for done in sorted({learner.epochs_done for learner in learners} - {self.recipe.epochs}):
+        unfinished_epochs = {learner.epochs_done for learner in learners} - {self.recipe.epochs}
+        for epochs_done in sorted(unfinished_epochs):
             from ratexp.models.lightning import train_layer
 
-            for group in engines.groups([learner for learner in learners if learner.epochs_done == done]):
-                train_layer(trainer(), group, self.recipe, f"layer {group[0].layer}/{len(self.widths)}")
+            equally_far = [learner for learner in learners if learner.epochs_done == epochs_done]
+            title = f"layer {equally_far[0].layer}/{len(self.widths)}"
+            for group in engines.groups(equally_far):
+                train_layer(get_trainer(), group, self.recipe, title)
 
     @cached_property
     def _data_checksum(self) -> int:
@@ -100,33 +112,44 @@ class Stack:
 
     @cached_property
     def _labels(self) -> np.ndarray | None:
-        """The training labels, numbered without gaps."""
+        """The training labels as int64, numbered from 0 without gaps; None for unsupervised networks."""
         if self.label_counts is None or self.dataset.train_labels is None:
             return None
-        return np.unique(self.dataset.train_labels, return_inverse=True)[1].astype(np.int64)
+        _, numbers = np.unique(self.dataset.train_labels, return_inverse=True)
+        return numbers.astype(np.int64)
 
 
-def _trainer(training: Training) -> QuietTrainer:
-    from ratexp.models.quiet_trainer import QuietTrainer  # finished checkpoints need no Lightning
+def _new_trainer(training: Training) -> QuietTrainer:
+    """Lightning's trainer. It is made on first need, since finished checkpoints need no Lightning."""
+    from ratexp.models.lightning import QuietTrainer
 
     return QuietTrainer(training)
 
 
 def _packed_states(passed: Samples) -> np.ndarray:
-    return (passed if passed.is_binary else Samples.from_bits(map(as_bits, passed.chunks()))).stored
+    """Each row's state as packed bits, uint8 (rows, bytes), given the bits or probabilities passed up."""
+    if passed.is_binary:
+        return passed.stored
+    return Samples.from_bits(map(as_bits, passed.chunks())).stored
 
 
-def _counts(passed: Samples) -> np.ndarray:
+def _state_counts(passed: Samples) -> np.ndarray:
+    """How many rows fall on each state that occurs, given the bits or probabilities passed up."""
     return snapshots.state_counts(_packed_states(passed))
 
 
 def _has_one_state(passed: Samples) -> bool:
-    """The first few rows nearly always settle it."""
-    parts = (Samples(passed.stored[:rows], passed.width) for rows in (_FEW_ROWS, None))
-    return all((packed == packed[0]).all() for packed in map(_packed_states, parts))
+    """Whether every row has the same state. The first few rows nearly always show that they do not."""
+    first_few = Samples(passed.stored[:_FEW_ROWS], passed.width)
+    for rows in (first_few, passed):
+        packed = _packed_states(rows)
+        if (packed != packed[0]).any():
+            return False
+    return True
 
 
 def _check(trainings: Sequence[Training]) -> None:
+    """Raise InputError unless these trainings can run together on this machine."""
     if len({(training.accelerator, training.engine) for training in trainings}) > 1:
         raise InputError("Networks that train together need the same accelerator and engine.")
     for training in trainings:

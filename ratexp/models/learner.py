@@ -1,4 +1,4 @@
-"""One RBM in training: its data, its progress and its checkpoint."""
+"""One RBM in training: its data, its progress, its scores and its checkpoint."""
 
 from __future__ import annotations
 
@@ -13,41 +13,62 @@ import numpy as np
 
 from ratexp.contracts import Samples, Training
 from ratexp.errors import InputError, RatexpError
-from ratexp.models.rbm import RBM
+from ratexp.models.rbm import RBM, softplus
 from ratexp.models.recipe import Recipe, Shuffle, generator
-from ratexp.models.scores import SCORE_NAMES, scores
 from ratexp.models.storage import read_arrays, write_arrays
 
 MAX_PARAMETER = 1000.0  # sound training stays far below; a sigmoid is saturated by 20
+_SCORE_NAMES = ("reconstruction_error", "pseudo_likelihood")
 _SCORED_ROWS = 256
-_MEAN_ROWS = 4096
+_MEAN_ROWS = 4096  # from which the first visible biases are set
 
 
 @dataclass(eq=False)
 class Learner:
-    """`chains` holds the hidden state of each persistent chain, and `history` each finished epoch's scores.
+    """One layer's RBM with all that its training needs and has produced. An engine makes the updates.
 
-    A checkpoint must share `options`, which describes the recipe, and `sources`, the checksums of what
-    decides the inputs (by default their own). `snapshots` holds what `take_snapshot` measured, by epoch.
+    Attributes
+    ----------
+    layer : int
+        Counted from 1.
+    inputs : Samples
+        The training rows, as the layer below passes them up.
+    labels : int64 array of shape (rows,), or None
+        Numbered from 0 without gaps.
+    training : Training
+    recipe_fingerprint : str
+        A checkpoint must have the same.
+    rbm : RBM
+    chains : uint8 array of shape (batch, hidden)
+        The hidden state of each Gibbs chain.
+    history : list of tuple
+        For each finished epoch, its scores in the order of _SCORE_NAMES.
+    snapshots : dict
+        What `take_snapshot` measured, by epoch. Epoch 0 is before training.
+    take_snapshot : callable
+        Gives the learner's measures by name, or {} when none are due.
+    input_checksums : tuple of int
+        Of whatever decides the inputs. A checkpoint must have the same. If empty, the inputs' own is used.
     """
 
     layer: int
     inputs: Samples
     labels: np.ndarray | None
     training: Training
-    options: str
+    recipe_fingerprint: str
     rbm: RBM
     chains: np.ndarray
     history: list[tuple[float, ...]] = field(default_factory=list)
     snapshots: dict[int, dict[str, float]] = field(default_factory=dict)
     take_snapshot: Callable[[Learner], dict[str, float]] = lambda learner: {}
-    sources: tuple[int, ...] = ()
+    input_checksums: tuple[int, ...] = ()
 
     @property
     def epochs_done(self) -> int:
         return len(self.history)
 
     def next_shuffle(self) -> Shuffle:
+        """The order of the rows, and the key of the samples, for the next epoch."""
         return Shuffle.draw(self.training.seed, self.layer, self.epochs_done + 1, len(self.inputs))
 
     def finish_epoch(self, rbm: RBM, chains: np.ndarray) -> None:
@@ -58,14 +79,17 @@ class Learner:
                 f"finite or is beyond ±{MAX_PARAMETER:g}. Lower model.learning_rate."
             )
         self.rbm, self.chains = rbm, chains
-        self.history.append(scores(rbm, *self._scored_rows))
+        rows, flipped = self._scored_rows
+        self.history.append((reconstruction_error(rbm, rows), pseudo_likelihood(rbm, rows, flipped)))
         self._keep_snapshot()
         if self._checkpoint:
-            write_arrays(self._checkpoint, self._arrays())
+            write_arrays(self._checkpoint, self._checkpoint_arrays())
 
     def log(self, epoch: int) -> None:
-        scored = dict(zip(SCORE_NAMES, self.history[epoch - 1], strict=True)) if epoch else {}
-        if point := scored | self.snapshots.get(epoch, {}):
+        """Send a finished epoch's scores and snapshot to `training.log`. Epoch 0 can only have a snapshot."""
+        scores = dict(zip(_SCORE_NAMES, self.history[epoch - 1], strict=True)) if epoch > 0 else {}
+        point = scores | self.snapshots.get(epoch, {})
+        if point:
             self.training.log(self.layer, epoch, point)
 
     def start(self) -> None:
@@ -78,9 +102,11 @@ class Learner:
             self.log(epoch)
 
     def _resume(self, checkpoint: Path) -> None:
+        """Take over the checkpoint's state, or raise InputError if it is damaged or another run's."""
         remedy = f"Delete it and any later layer's checkpoint to train again from layer {self.layer}."
         saved = read_arrays(checkpoint, remedy)
-        if not saved.keys() >= self._arrays().keys() or str(saved["fingerprint"]) != self._fingerprint:
+        is_complete = saved.keys() >= self._checkpoint_arrays().keys()
+        if not is_complete or str(saved["fingerprint"]) != self._fingerprint:
             raise InputError(f"{checkpoint} was written with other options, data or seed. {remedy}")
         self.rbm = RBM(**{name: saved[name] for name in self.rbm.arrays()})
         self.chains = saved["chains"]
@@ -88,22 +114,30 @@ class Learner:
         self.snapshots = dict(json.loads(str(saved.get("snapshots", "[]"))))
 
     def _keep_snapshot(self) -> None:
-        if measured := self.take_snapshot(self):
+        """Measure the learner as it stands, if that is due."""
+        measured = self.take_snapshot(self)
+        if measured:
             self.snapshots[self.epochs_done] = measured
 
     @property
     def _checkpoint(self) -> Path | None:
+        """The checkpoint's file, which may not exist yet; None if the training keeps none."""
         folder = self.training.checkpoints
         return None if folder is None else folder / f"layer-{self.layer}.npz"
 
     @cached_property
     def _fingerprint(self) -> str:
-        """It covers the layer's own inputs, so a checkpoint cannot outlive a change in a layer below."""
-        sums = list(self.sources or [checksum(self.inputs.stored)])
-        sums += [] if self.labels is None else [checksum(self.labels)]
-        return f"{self.options} {self.training.seed} {self.layer} {self.rbm.weights.shape} {sums}"
+        """Text that names what is being trained. Checkpoints store it, so its form must not change.
 
-    def _arrays(self) -> dict[str, np.ndarray]:
+        It covers the layer's own inputs, so a checkpoint cannot outlive a change in a layer below.
+        """
+        sums = list(self.input_checksums or [checksum(self.inputs.stored)])
+        if self.labels is not None:
+            sums.append(checksum(self.labels))
+        return f"{self.recipe_fingerprint} {self.training.seed} {self.layer} {self.rbm.weights.shape} {sums}"
+
+    def _checkpoint_arrays(self) -> dict[str, np.ndarray]:
+        """What a checkpoint holds, by name."""
         progress = {"chains": self.chains, "history": np.array(self.history)}
         if self.snapshots:
             progress["snapshots"] = np.array(json.dumps(list(self.snapshots.items())))
@@ -118,24 +152,52 @@ class Learner:
 
 
 def checksum(array: np.ndarray) -> int:
+    """The CRC-32 of the array's bytes."""
     return zlib.crc32(np.ascontiguousarray(array).data)
 
 
 def untrained(
     inputs: Samples, hidden: int, label_counts: np.ndarray | None, recipe: Recipe, seed: int, layer: int
 ) -> tuple[RBM, np.ndarray]:
-    """Random weights, biases that give the data's frequencies, and chains with every unit off."""
+    """A learner's first `rbm` and `chains`, for a layer of `hidden` units.
+
+    The weights are random, the biases give the data's frequencies, and the chains have every unit off.
+    `label_counts` says how many rows have each label, and is None for an unsupervised machine.
+    """
     random = generator(seed, layer, 0)
     sample = inputs.take(random.choice(len(inputs), min(_MEAN_ROWS, len(inputs)), replace=False))
     mean = (sample.sum(axis=0, dtype=np.float32) + 1) / (len(sample) + 2)
     spread = recipe.first_weights_sd(inputs.width, hidden)
-    arrays = [
-        spread * random.standard_normal((inputs.width, hidden), dtype=np.float32),
-        np.log(mean / (1 - mean)),
-        np.zeros(hidden),
-    ]
+    arrays = {
+        "weights": spread * random.standard_normal((inputs.width, hidden), dtype=np.float32),
+        "visible_bias": np.log(mean / (1 - mean)),
+        "hidden_bias": np.zeros(hidden),
+    }
     if label_counts is not None:
-        arrays.append(spread * random.standard_normal((len(label_counts), hidden)))
-        arrays.append(np.log((label_counts + 1) / (label_counts + 1).sum()))
+        arrays["label_weights"] = spread * random.standard_normal((len(label_counts), hidden))
+        arrays["label_bias"] = np.log((label_counts + 1) / (label_counts + 1).sum())
+    rbm = RBM(**{name: array.astype(np.float32, copy=False) for name, array in arrays.items()})
     chains = np.zeros((recipe.batch(len(inputs)), hidden), dtype=np.uint8)
-    return RBM(*(array.astype(np.float32, copy=False) for array in arrays)), chains
+    return rbm, chains
+
+
+def reconstruction_error(rbm: RBM, rows: np.ndarray) -> float:
+    """The mean squared difference, for each unit, after passing probabilities up and down again."""
+    reconstructed = rbm.visible_probabilities(rbm.hidden_probabilities(rows))
+    return float(np.mean((reconstructed - rows) ** 2))
+
+
+def pseudo_likelihood(rbm: RBM, rows: np.ndarray, flipped: np.ndarray) -> float:
+    """Estimate sum_i log P(v_i | the other units), in nats a row, from one unit i in each row.
+
+    `rows` has shape (rows, visible), and `flipped`, of shape (rows,), has each row's i. Real values are
+    rounded first, since the machine gives probabilities to binary rows only.
+    """
+    bits = rows > 0.5
+    was_on = bits[np.arange(len(bits)), flipped]
+    change = np.where(was_on, -1, 1).astype(np.float32)
+    inputs = rbm.hidden_input(bits)
+    flipped_inputs = inputs + change[:, None] * rbm.weights[flipped]
+    bias_change = change * rbm.visible_bias[flipped]
+    log_odds_of_flip = bias_change + rbm.log_hidden_sum(flipped_inputs) - rbm.log_hidden_sum(inputs)
+    return float(-bits.shape[1] * softplus(log_odds_of_flip).mean())

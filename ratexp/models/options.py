@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Annotated
 
 import numpy as np
@@ -33,14 +34,16 @@ InitScale = Annotated[float, Field(gt=0, le=10_000)] | None
 
 
 def check_size(inputs: int, widths: Sequence[int], batch: int) -> None:
+    """Raise InputError if a network with so many features, units and rows in a minibatch is too large."""
     if inputs > MAX_INPUTS:
         raise InputError(f"A network takes up to {MAX_INPUTS:,} features, not {inputs:,}. Leave some out.")
-    if batch * (widest := max(inputs, *widths)) > MAX_BATCH_VALUES:
+    widest = max(inputs, *widths)
+    if batch * widest > MAX_BATCH_VALUES:
         raise InputError(
             f"With {widest:,} units in a layer, model.batch_size can be "
             f"{MAX_BATCH_VALUES // widest:,} at most."
         )
-    weights = sum(visible * hidden for visible, hidden in zip((inputs, *widths), widths, strict=False))
+    weights = sum(visible * hidden for visible, hidden in pairwise([inputs, *widths]))
     if weights > MAX_WEIGHTS:
         raise InputError(
             f"This network would have {weights:,} weights, and the limit is {MAX_WEIGHTS:,}. "
@@ -49,7 +52,10 @@ def check_size(inputs: int, widths: Sequence[int], batch: int) -> None:
 
 
 def check_probabilities(rows: int, widths: Sequence[int]) -> None:
-    """A layer's probabilities are held for all training rows, and take 32 times the room of its bits."""
+    """Raise InputError if a layer's probabilities for so many training rows would take too much memory.
+
+    They are held for all rows at once, and take 32 times the room of the layer's bits.
+    """
     if rows * max(widths) > MAX_PROBABILITIES:
         raise InputError(
             f"With model.states=probability and a layer of {max(widths):,} units, the limit is "

@@ -20,6 +20,8 @@ class Recipe:
 
     Each row of a minibatch is paired with one Gibbs chain and counts 1 / batch_size, so a short last batch
     takes a shorter step. A data set smaller than `batch_size` is one full batch.
+
+    The fields are the options of `DBN` and `SupervisedDBN`.
     """
 
     epochs: int = 10
@@ -38,29 +40,38 @@ class Recipe:
     @property
     def fingerprint(self) -> str:
         """Text that a checkpoint must share. A field outside the repr appears only when it is changed."""
-        changed = (f for f in fields(self) if not f.repr and getattr(self, f.name) != f.default)
-        return " ".join([repr(self), *(f"{f.name}={getattr(self, f.name)}" for f in changed)])
+        parts = [repr(self)]
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if not option.repr and value != option.default:
+                parts.append(f"{option.name}={value}")
+        return " ".join(parts)
 
     def first_weights_sd(self, visible: int, hidden: int) -> float:
+        """The standard deviation of the first weights between layers with so many units."""
         if self.init_scale is None:
             return _SMALL_WEIGHTS_SD
         return math.sqrt(self.init_scale / (visible + hidden))
 
     def batch(self, rows: int) -> int:
+        """The size of a full minibatch, and so the number of chains, for so many training rows."""
         return min(self.batch_size, rows)
 
     def steps(self, rows: int) -> int:
-        """The minibatches in one epoch."""
-        return -(-rows // self.batch_size)
+        """The number of minibatches in one epoch over so many training rows."""
+        return math.ceil(rows / self.batch_size)
 
     def rates(self, rows: int, epoch: int) -> np.ndarray:
-        """Each minibatch's learning rate in an epoch counted from 1."""
+        """Each minibatch's learning rate in an epoch counted from 1, as float32 of shape (steps,)."""
         steps = self.steps(rows)
         if self.rate_schedule == "linear":
             progress = (epoch - 1 + np.arange(steps) / steps) / self.epochs
             return (self.learning_rate * (1 - progress)).astype(np.float32)
-        held = self.epochs - self.epochs // 10 if self.rate_schedule == "late" else self.epochs
-        return np.full(steps, self.learning_rate / max(1, epoch - held), np.float32)
+        divisor = 1
+        if self.rate_schedule == "late":
+            epochs_at_full_rate = self.epochs - self.epochs // 10
+            divisor = max(1, epoch - epochs_at_full_rate)
+        return np.full(steps, self.learning_rate / divisor, np.float32)
 
 
 def generator(seed: int, layer: int, epoch: int) -> np.random.Generator:
@@ -80,5 +91,6 @@ class Shuffle:
 
     @classmethod
     def draw(cls, seed: int, layer: int, epoch: int, rows: int) -> Shuffle:
+        """The shuffle of so many rows, which depends on these arguments alone."""
         random = generator(seed, layer, epoch)
         return cls(random.permutation(rows), int(random.integers(2**63)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,9 @@ StateRule = Literal["threshold", "sample", "probability"]
 
 def next_states(rbm: RBM, below: np.ndarray, rule: StateRule = "threshold", seed: int = 0) -> np.ndarray:
     """Each unit's probability, thresholded at 1/2, sampled or as it is.
+
+    `below` has shape (rows, visible). The result has shape (rows, hidden), and is uint8 unless it holds
+    probabilities.
 
     The draws are keyed by the seed, the machine and the whole block of rows. A repeated call repeats them,
     while equal rows, in one block or in different blocks, get draws of their own.
@@ -38,16 +42,20 @@ def next_states(rbm: RBM, below: np.ndarray, rule: StateRule = "threshold", seed
 
 
 def as_bits(passed: np.ndarray) -> np.ndarray:
-    """The states that are counted, given what a layer passes up."""
+    """The states that are counted, as uint8, given the bits or probabilities that a layer passes up."""
     return passed if passed.dtype == np.uint8 else (passed > 0.5).view(np.uint8)
 
 
 def pass_up(step: Callable[[np.ndarray], np.ndarray], below: Samples, threads: int = 1) -> Samples:
-    """Apply `step`, such as one machine's `next_states`, to all rows, in the chunks that encoding uses."""
+    """Apply `step`, such as one machine's `next_states`, to all rows, in the chunks that encoding uses.
 
-    first = step(below.take(slice(1)))
-    width, is_binary = first.shape[1], first.dtype == np.uint8
-    stored = np.empty((len(below), -(-width // 8) if is_binary else width), first.dtype)
+    `step` maps rows to rows. Where it gives uint8, those are taken as bits, and packed.
+    """
+    example = step(below.take(slice(1)))
+    width = example.shape[1]
+    is_binary = example.dtype == np.uint8
+    stored_width = math.ceil(width / 8) if is_binary else width
+    stored = np.empty((len(below), stored_width), example.dtype)
 
     def fill(start: int) -> None:
         rows = slice(start, start + CHUNK_ROWS)

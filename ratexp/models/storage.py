@@ -18,11 +18,13 @@ _UNREADABLE = (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, 
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Write arrays, numbers or strings by name. The file is replaced whole, or not at all."""
     with atomic(path) as partial:
         np.savez(partial, **arrays)
 
 
 def read_arrays(path: Path, remedy: str) -> dict[str, np.ndarray]:
+    """Every array in the file. If it is missing or damaged, the InputError ends with `remedy`."""
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():

@@ -11,11 +11,11 @@ from scipy import stats
 
 from ratexp.compiled import simd
 from ratexp.models import engines
-from ratexp.models.engines import batched_layout
+from ratexp.models.engines import batched
 from ratexp.models.engines.batched import BatchedEngine
-from ratexp.models.engines.fast import arithmetic, schedule, states, workspace
+from ratexp.models.engines.fast import arithmetic, schedule, thresholding, workspace
 from ratexp.models.engines.fast.engine import FastEngine
-from ratexp.models.engines.reference import Machine, update
+from ratexp.models.engines.reference import TorchRBM, update
 from ratexp.models.recipe import Recipe
 from ratexp.models.states import next_states
 from tests.models.machines import ENGINES, joint, learner_of, random_rbm
@@ -55,7 +55,7 @@ def fast_sigmoid(values):
 
 def reference_step(rbm, chains, learner, rows, recipe, draws):
     """The reference's result, where `draws` lists the arrays of random numbers that it is to be given."""
-    machine, chains, draws = Machine.of(rbm), torch.tensor(chains).float(), iter(draws)
+    machine, chains, draws = TorchRBM.of(rbm), torch.tensor(chains).float(), iter(draws)
     labels = len(machine.label_bias)
     marked = torch.eye(labels)[learner.labels[rows]] if labels else torch.zeros(len(rows), 0)
     visible = torch.tensor(learner.inputs.take(rows)).float()
@@ -96,8 +96,8 @@ def test_fast_steps_match_the_reference(labels, options, real, reconstruction, b
     learner = learner_of(random_rbm(131, 67, labels, scale=0.2), 2 * batch + 9, batch, real=real)
     if real:
         learner.inputs.stored[:] = on_levels(learner.inputs.stored)
-    exact = Machine.reconstruct
-    monkeypatch.setattr(Machine, "reconstruct", lambda *given: tuple(map(on_levels, exact(*given))))
+    exact = TorchRBM.reconstruct
+    monkeypatch.setattr(TorchRBM, "reconstruct", lambda *given: tuple(map(on_levels, exact(*given))))
     shuffle, shape = learner.next_shuffle(), (131, 67, labels)
     error = 2.5e-4 / batch**0.5  # of a mean over the batch of rounded hidden probabilities
     with closing(FastEngine(learner, recipe, threads=1)) as engine:
@@ -239,8 +239,8 @@ def test_every_way_to_threshold_gives_the_same_states(shape):
     learner = learner_of(random_rbm(*shape), 4400, 1)
     rbm, inputs = learner.rbm, learner.inputs
     expected = np.packbits(next_states(rbm, inputs.take()), axis=1, bitorder="little")
-    assert np.array_equal(states.thresholded(rbm, inputs, threads=2).stored, expected)
-    assert np.array_equal(batched_layout.thresholded(rbm, inputs, "cpu").stored, expected)
+    assert np.array_equal(thresholding.thresholded(rbm, inputs, threads=2).stored, expected)
+    assert np.array_equal(batched.thresholded(rbm, inputs, "cpu").stored, expected)
 
 
 def test_states_at_the_threshold_are_exact():
@@ -249,6 +249,6 @@ def test_states_at_the_threshold_are_exact():
     rbm, rows = learner.rbm, learner.inputs.take()
     sums = np.diag(rows @ rbm.summable_weights)
     rbm.hidden_bias[:] = np.where(np.arange(192) % 2, np.nextafter(-sums, np.inf), -sums)
-    actual = states.thresholded(rbm, learner.inputs, threads=1).take()
+    actual = thresholding.thresholded(rbm, learner.inputs, threads=1).take()
     assert np.array_equal(actual, next_states(rbm, rows))
     assert np.array_equal(np.diag(actual), np.arange(192) % 2)

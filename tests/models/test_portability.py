@@ -14,7 +14,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from ratexp.contracts import Training, encode_layers
 from ratexp.errors import InputError
 from ratexp.models.dbn import DBN, SupervisedDBN
-from ratexp.models.engines import batched, graphs
+from ratexp.models.engines import batched, gpu
 from ratexp.theory.information import mutual_information
 from tests.models.machines import clusters, same_weights
 
@@ -84,7 +84,7 @@ def test_a_recorded_block_replays_like_the_code(monkeypatch):
 
     def traced(work, state):
         before = [tensor.clone() for tensor in state]
-        with graphs._tensor_cores():
+        with gpu._tensor_cores():
             trace = make_fx(lambda: work())()
         for tensor, saved in zip(state, before, strict=True):
             tensor.copy_(saved)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from ratexp.models.engines.reference import Machine, update
+from ratexp.models.engines.reference import TorchRBM, update
+from ratexp.models.learner import pseudo_likelihood, reconstruction_error
 from ratexp.models.recipe import Recipe
-from ratexp.models.scores import pseudo_likelihood, reconstruction_error
 from tests.models.machines import all_states, joint, negative_energies, random_rbm
 
 pytestmark = pytest.mark.slow  # the enumeration needs torch
@@ -61,13 +61,13 @@ def test_sums_do_not_depend_on_their_order():
 def test_the_mean_update_is_the_gradient_of_the_objective(labels, label_weight):
     rbm, copies = random_rbm(4, 3, labels, scale=0.7), 20_000
     states, classes = torch.tensor([1, 6, 6, 11, 15]), torch.tensor([0, 2, 1, 1, 0]) * bool(labels)
-    exact = {name: value.requires_grad_() for name, value in vars(Machine.of(rbm)).items() if len(value)}
+    exact = {name: value.requires_grad_() for name, value in vars(TorchRBM.of(rbm)).items() if len(value)}
     log_joint = negative_energies(**exact).logsumexp(2)
     log_joint = log_joint - log_joint.logsumexp((0, 1))
     log_input = log_joint.logsumexp(1)[states]
     (log_input + label_weight * (log_joint[states, classes] - log_input)).mean().backward()
 
-    generator, machine = torch.Generator().manual_seed(0), Machine.of(rbm)
+    generator, machine = torch.Generator().manual_seed(0), TorchRBM.of(rbm)
     equilibrium = torch.tensor(joint(rbm).sum(axis=(0, 1))).multinomial(5 * copies, True, generator=generator)
     chains = torch.tensor(all_states(3)).float()[equilibrium]
     visible = torch.tensor(all_states(4)).float()[states].repeat(copies, 1)

@@ -1,4 +1,7 @@
-"""Three ways to carry out the same updates: `reference`, `fast` on the CPU, and `batched` for the GPU."""
+"""Three ways to carry out the same updates: `reference`, `fast` on the CPU, and `batched` for the GPU.
+
+Each is imported only when it is used, since torch and Numba take seconds to load.
+"""
 
 from __future__ import annotations
 
@@ -22,19 +25,23 @@ class Engine(Protocol):
     """Holds its learners' parameters and chains in its own form while it trains them."""
 
     steps_at_once: int
+    """The most minibatches in one call of `run`."""
 
-    def start_epoch(self, shuffles: Sequence[Shuffle], rates: np.ndarray) -> None: ...
+    def start_epoch(self, shuffles: Sequence[Shuffle], rates: np.ndarray) -> None:
+        """Take each learner's shuffle, and each minibatch's learning rate: float32 of shape (steps,)."""
 
     def run(self, steps: range) -> None:
-        """Learn from the epoch's next minibatches, at most `steps_at_once` of them."""
+        """Learn from the epoch's next `steps_at_once` minibatches, or from those that are left."""
 
     def results(self) -> list[tuple[RBM, np.ndarray]]:
-        """A copy of each learner's parameters and chains."""
+        """A copy of each learner's parameters, and of its chains: uint8 of shape (batch, hidden)."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the threads and the GPU's memory."""
 
 
 def check(training: Training) -> None:
+    """Raise InputError if this machine cannot train with these settings."""
     if training.seed < 0:
         raise InputError("The seed must be 0 or more.")
     if training.engine not in ("fast", "reference", "batched"):
@@ -50,11 +57,14 @@ def check(training: Training) -> None:
 
 
 def groups(learners: Sequence[Learner]) -> list[Sequence[Learner]]:
-    """The learners that one engine can train at once."""
-    return [learners] if learners[0].training.engine == "batched" else [[learner] for learner in learners]
+    """The learners, parted into groups that one engine can train at once."""
+    if learners[0].training.engine == "batched":
+        return [learners]
+    return [[learner] for learner in learners]
 
 
 def create(learners: Sequence[Learner], recipe: Recipe) -> Engine:
+    """The engine that the learners' `training` names, for one of the groups that `groups` gives."""
     training = learners[0].training
     if training.engine == "reference":
         from ratexp.models.engines.reference import ReferenceEngine
@@ -73,23 +83,27 @@ def passed_up(rbm: RBM, below: Samples, rule: StateRule, training: Training) -> 
     """What `next_states` gives for the rows, by the quickest way."""
     if below.is_binary and rbm.label_weights is None and rule == "threshold":
         if training.engine == "fast" and rbm.weights.dtype == rbm.hidden_bias.dtype == np.float32:
-            from ratexp.models.engines.fast.states import thresholded
+            from ratexp.models.engines.fast.thresholding import thresholded
 
             return thresholded(rbm, below, thread_count(training))
         if training.accelerator == "gpu":
-            from ratexp.models.engines import batched_layout
+            from ratexp.models.engines import batched
 
-            return batched_layout.thresholded(rbm, below, "cuda")
+            return batched.thresholded(rbm, below, "cuda")
     return pass_up(lambda rows: next_states(rbm, rows, rule, training.seed), below, thread_count(training))
 
 
 def thread_count(training: Training) -> int:
+    """The threads asked for, but no more than there are cores; all cores if none were asked for."""
     return min(training.threads, cpu_count()) if training.threads else cpu_count()
 
 
 @contextmanager
 def limited_threads(training: Training) -> Iterator[None]:
-    """NumPy's BLAS gets one thread, since its idle threads would spin on the cores that training needs."""
+    """Inside the `with`, torch has `thread_count` threads.
+
+    NumPy's BLAS has one, since its idle threads would spin on the cores that training needs.
+    """
     import torch
 
     before = torch.get_num_threads()

@@ -19,8 +19,12 @@ Uniform = Callable[[torch.Size], Tensor]
 
 
 @dataclass
-class Machine:
-    """An RBM's parameters, or their gradients. Labels are one-hot rows, of length 0 when there are none."""
+class TorchRBM:
+    """An `RBM` as tensors that training changes in place.
+
+    The methods take `visible` of shape (rows, features), `labels` as one-hot rows of shape (rows, labels),
+    and `hidden` of shape (rows, hidden). An unsupervised machine has 0 labels.
+    """
 
     weights: Tensor
     visible_bias: Tensor
@@ -29,48 +33,62 @@ class Machine:
     label_bias: Tensor
 
     @classmethod
-    def of(cls, rbm: RBM, device: str = "cpu") -> Machine:
+    def of(cls, rbm: RBM, device: str = "cpu") -> TorchRBM:
+        """A copy of the RBM on a device."""
         no_labels = {"label_weights": rbm.weights[:0], "label_bias": rbm.visible_bias[:0]}
         arrays = {**no_labels, **rbm.arrays()}
         return cls(**{name: torch.tensor(array, device=device) for name, array in arrays.items()})
 
     def rbm(self) -> RBM:
+        """A copy in NumPy."""
         return RBM(**{name: value.cpu().numpy().copy() for name, value in vars(self).items() if len(value)})
 
     def hidden_probabilities(self, visible: Tensor, labels: Tensor) -> Tensor:
+        """P(h_j = 1 | v, y), of shape (rows, hidden)."""
         return torch.sigmoid(visible @ self.weights + labels @ self.label_weights + self.hidden_bias)
 
     def reconstruct(self, hidden: Tensor, how: Reconstruction, uniform: Uniform) -> tuple[Tensor, Tensor]:
-        """The visible units, and the label, which is always sampled."""
+        """(visible, labels) given the hidden states. The label is sampled, whatever `how` says."""
         visible = torch.sigmoid(hidden @ self.weights.T + self.visible_bias)
         if how == "sample":
             visible = bernoulli(visible, uniform)
         scores = hidden @ self.label_weights.T + self.label_bias
-        if not len(self.label_bias):
-            return visible, scores
-        passed = torch.softmax(scores, 1).cumsum(1)[:, :-1] < uniform(scores[:, :1].shape)
-        return visible, one_hot(passed.sum(1), len(self.label_bias)).to(scores.dtype)
+        if len(self.label_bias) == 0:
+            return visible, scores  # which have no columns
+        # The label is the first whose cumulative probability passes one uniform draw.
+        cumulative = torch.softmax(scores, 1).cumsum(1)
+        draws = uniform(torch.Size([len(scores), 1]))
+        label = (cumulative[:, :-1] < draws).sum(1)
+        return visible, one_hot(label, len(self.label_bias)).to(scores.dtype)
 
     def statistics(self, visible: Tensor, labels: Tensor, hidden: Tensor) -> list[Tensor]:
         """The gradient of -E, summed over the rows, in the order of the fields."""
         return [visible.T @ hidden, visible.sum(0), hidden.sum(0), labels.T @ hidden, labels.sum(0)]
 
     def label_gradient(self, visible: Tensor, labels: Tensor) -> list[Tensor]:
-        """The exact gradient of log P(y | v), summed over the rows."""
-        inputs = (visible @ self.weights + self.hidden_bias)[:, None] + self.label_weights
-        surprise = labels - torch.softmax(softplus(inputs).sum(2) + self.label_bias, 1)
-        by_label = surprise[:, :, None] * torch.sigmoid(inputs)
-        hidden = by_label.sum(1)
-        unmoved = torch.zeros_like(self.visible_bias)
-        return [visible.T @ hidden, unmoved, hidden.sum(0), by_label.sum(0), surprise.sum(0)]
+        """The exact gradient of log P(y | v), summed over the rows, in the order of the fields."""
+        unlabelled_inputs = visible @ self.weights + self.hidden_bias
+        inputs_by_label = unlabelled_inputs[:, None] + self.label_weights  # (rows, labels, hidden)
+        label_probabilities = torch.softmax(softplus(inputs_by_label).sum(2) + self.label_bias, 1)
+        surprise = labels - label_probabilities
+        by_label = surprise[:, :, None] * torch.sigmoid(inputs_by_label)
+        by_hidden_input = by_label.sum(1)
+        return [
+            visible.T @ by_hidden_input,
+            torch.zeros_like(self.visible_bias),
+            by_hidden_input.sum(0),
+            by_label.sum(0),
+            surprise.sum(0),
+        ]
 
 
 def bernoulli(probabilities: Tensor, uniform: Uniform) -> Tensor:
+    """1.0 with each of the probabilities, and else 0.0."""
     return (uniform(probabilities.shape) < probabilities).to(probabilities.dtype)
 
 
 def update(
-    machine: Machine,
+    machine: TorchRBM,
     chains: Tensor,
     visible: Tensor,
     labels: Tensor,
@@ -78,7 +96,11 @@ def update(
     recipe: Recipe,
     uniform: Uniform,
 ) -> None:
-    """Learn from one minibatch, changing `machine` and `chains` in place."""
+    """Learn from one minibatch, changing `machine` and `chains` in place.
+
+    `chains` has the hidden states of a full minibatch, shape (batch, hidden). `visible` and `labels` are the
+    data, as `TorchRBM` takes them, and may have fewer rows.
+    """
     hidden = machine.hidden_probabilities(visible, labels)
     state = chains[: len(visible)] if recipe.method == "pcd" else bernoulli(hidden, uniform)
     for _ in range(recipe.gibbs_steps):
@@ -87,10 +109,8 @@ def update(
         state = bernoulli(dreamt_hidden, uniform)
     chains[: len(visible)] = state
 
-    positive, negative = (
-        machine.statistics(visible, labels, hidden),
-        machine.statistics(*dreamt, dreamt_hidden),
-    )
+    positive = machine.statistics(visible, labels, hidden)
+    negative = machine.statistics(*dreamt, dreamt_hidden)
     gradient = [data - model for data, model in zip(positive, negative, strict=True)]
     if recipe.label_weight != 1:  # log P(v, y) already holds log P(y | v) once
         for total, extra in zip(gradient, machine.label_gradient(visible, labels), strict=True):
@@ -103,12 +123,14 @@ def update(
 
 
 class ReferenceEngine:
+    """An `Engine` for one learner, which calls `update` for each minibatch."""
+
     steps_at_once = 50
 
     def __init__(self, learner: Learner, recipe: Recipe) -> None:
         self.learner, self.recipe = learner, recipe
         self.device = "cuda" if learner.training.accelerator == "gpu" else "cpu"
-        self.machine = Machine.of(learner.rbm, self.device)
+        self.machine = TorchRBM.of(learner.rbm, self.device)
         self.chains = self._tensor(learner.chains)
         self.generator = torch.Generator(self.device)
         self.one_hot = np.eye(len(self.machine.label_bias))
@@ -122,13 +144,9 @@ class ReferenceEngine:
         for step in steps:
             rows = self.order[step * batch : (step + 1) * batch]
             visible = self._tensor(self.learner.inputs.take(rows))
-            marked = visible[:, :0] if labels is None else self._tensor(self.one_hot[labels[rows]])
-            update(
-                self.machine, self.chains, visible, marked, float(self.rates[step]), self.recipe, self.uniform
-            )
-
-    def uniform(self, shape: torch.Size) -> Tensor:
-        return torch.rand(shape, generator=self.generator, device=self.device)
+            label_rows = visible[:, :0] if labels is None else self._tensor(self.one_hot[labels[rows]])
+            rate = float(self.rates[step])
+            update(self.machine, self.chains, visible, label_rows, rate, self.recipe, self._uniform)
 
     def results(self) -> list[tuple[RBM, np.ndarray]]:
         return [(self.machine.rbm(), self.chains.cpu().numpy().astype(np.uint8))]
@@ -136,5 +154,10 @@ class ReferenceEngine:
     def close(self) -> None:
         """Nothing is held but memory."""
 
+    def _uniform(self, shape: torch.Size) -> Tensor:
+        """Draws from [0, 1), from the epoch's generator."""
+        return torch.rand(shape, generator=self.generator, device=self.device)
+
     def _tensor(self, array: np.ndarray) -> Tensor:
+        """A float32 copy on the device."""
         return torch.tensor(array, dtype=torch.float32, device=self.device)

@@ -1,8 +1,13 @@
 """One RBM's parameters and scratch space, laid out for the kernels.
 
-Units are grouped in tiles of 64. Labels are visible units in tiles of their own, after the features'.
-The units that fill up a tile have a bias so low that they never fire, so their weights stay 0.
-"Rows" are a minibatch's data rows from 0, then its chains' visible samples from `first_chain`.
+- A *tile* is 64 units, and a *lane* a unit's place in its tile. The labels are visible units in tiles of
+  their own, after the features'. The units that fill up a tile have a bias so low that they never fire, so
+  their weights stay 0.
+- A *step* is one update, from one minibatch. Steps are counted from the start of the epoch.
+- The *rows* are the minibatch's data from 0, and then its chains' visible units from `first_chain`.
+- The *grid* is the weight that 1 stands for in the int16 tables. Each step has its own.
+- The binary units of a row are kept both as bits, one uint64 for each tile, and as a *list* of the numbers
+  of those that are on. A set of lists is a uint16 array with a row for each, and an array of their lengths.
 """
 
 from __future__ import annotations
@@ -19,74 +24,79 @@ from ratexp.models.learner import Learner
 from ratexp.models.rbm import RBM
 from ratexp.models.recipe import Recipe
 
-_NEVER = -1e4
+_NEVER_FIRES = -1e4  # as a bias
 
 
 class Workspace(NamedTuple):
-    inputs: np.ndarray  # (samples, feature tiles) uint64, without rows if the data is real-valued
-    units: np.ndarray  # (visible tiles,): how many lanes of each are units
-    order: np.ndarray  # (samples,), this epoch's
-    rates: np.ndarray  # (steps,), this epoch's
+    """The arrays that every RBM needs. They are float32 unless noted. Counts of units include the filling."""
 
-    weights: np.ndarray  # (hidden tiles, visible, 64) float32, the master copy
+    inputs: np.ndarray  # (samples, feature tiles) uint64: the data's bits; no samples if it is real-valued
+    units: np.ndarray  # (visible tiles,) int: how many lanes of each are true units
+    order: np.ndarray  # (samples,) int64: this epoch's
+    rates: np.ndarray  # (steps,): this epoch's learning rates
+
+    weights: np.ndarray  # (hidden tiles, visible units, 64): the master copy
     visible_bias: np.ndarray  # (visible tiles, 64)
     hidden_bias: np.ndarray  # (hidden tiles, 64)
     up: np.ndarray  # `weights` as int16 multiples of the step's grid
-    down: np.ndarray  # the same, transposed: (visible tiles, hidden, 64)
+    down: np.ndarray  # the same, transposed: (visible tiles, hidden units, 64)
     grids: np.ndarray  # (steps + 1,)
-    peaks: np.ndarray  # (hidden tiles, 64), the largest |weight| of each hidden unit
+    peaks: np.ndarray  # (hidden tiles, 64): the largest |weight| of each hidden unit
 
-    visible: np.ndarray  # (visible tiles, rows) uint64, a bit for each unit
-    hidden: np.ndarray  # (hidden tiles, chains) uint64
-    visible_on: np.ndarray  # (rows, ...) uint16: for each row, a list of its visible units that are on
+    visible: np.ndarray  # (visible tiles, rows) uint64: a bit for each unit
+    hidden: np.ndarray  # (hidden tiles, first_chain) uint64: the chains' states
+    visible_on: np.ndarray  # for each row, a list of its visible units that are on
     visible_counts: np.ndarray  # the lengths of those lists
-    hidden_on: np.ndarray  # the same for each chain's hidden units
-    hidden_counts: np.ndarray
-    rows_on: np.ndarray  # for each visible unit, a list of the rows in which it is on
-    row_counts: np.ndarray
-    data_counts: np.ndarray  # how many of those rows are data
+    hidden_on: np.ndarray  # for each chain, a list of its hidden units that are on
+    hidden_counts: np.ndarray  # the lengths of those lists
+    rows_on: np.ndarray  # for each visible unit, a list of the rows in which it is on, the data's first
+    row_counts: np.ndarray  # the lengths of those lists
+    data_counts: np.ndarray  # how many rows of each of those lists are data
     activity: np.ndarray  # (hidden tiles, rows, 64) int16: LEVELS * P(h | row), negated for chains
     excess: np.ndarray  # (visible tiles, 64): times on in the data, less times on in the chains
-    data_inputs: np.ndarray  # (hidden tiles, batch, 64): pre-activations, kept if `extra_label_weight`
+    data_inputs: np.ndarray  # (hidden tiles, batch, 64): pre-activations; empty unless `extra_label_weight`
 
-    batch: int
-    first_chain: int
+    batch: int  # rows in a full minibatch, and the number of chains
+    first_chain: int  # `batch`, rounded up to a multiple of 64
     weight_decay: float
-    extra_label_weight: float  # beyond the 1 that the joint likelihood gives
+    extra_label_weight: float  # of log P(y | v), beyond the 1 that the joint likelihood gives it
 
 
 class LabelSpace(NamedTuple):
+    """The further arrays of a supervised RBM. The last three serve the gradient of log P(y | v)."""
+
     size: int  # the number of different labels
-    all: np.ndarray  # (samples,)
-    current: np.ndarray  # (batch,)
-    chances: np.ndarray  # scratch for one chain's softmax
+    of_sample: np.ndarray  # (samples,) int64
+    of_row: np.ndarray  # (batch,) int64: the labels of the minibatch's data
+    chances: np.ndarray  # (label tiles * 64,): scratch for one chain's P(y | h)
     scores: np.ndarray  # (hidden tiles, batch, labels): each tile's share of log P(y | v)
     surprise: np.ndarray  # (batch, labels): the one-hot label less P(y | v)
-    hidden: np.ndarray  # like `activity`, for the gradient of log P(y | v)
+    activity: np.ndarray  # (hidden tiles, first_chain, 64) int16: LEVELS * the gradient by the hidden inputs
 
 
 class RealSpace(NamedTuple):
-    """A pair is two int16s in one int32."""
+    """The further arrays for visible units with real values. A *pair* is two int16s in one int32."""
 
     data: bool  # whether the data's features have real values
     chains: bool  # and whether the chains' have
-    inputs: np.ndarray  # (samples, features) float32, if `data`
+    inputs: np.ndarray  # (samples, features) float32: the data; empty unless `data`
     values: np.ndarray  # (rows, features padded to whole vectors of pairs) int16: LEVELS * each feature
     unit_pairs: np.ndarray  # the same memory as (rows, pairs of features)
-    paired_rows: np.ndarray  # the first row of each pair of real-valued rows
+    paired_rows: np.ndarray  # (pairs of rows,): the first of each two real-valued rows, the data's first
     row_pairs: np.ndarray  # (feature tiles, pairs of rows, 64): `values`
-    nonzero: np.ndarray  # (feature tiles, pairs of rows padded to whole vectors) uint64, a bit for each unit
-    activity_pairs: np.ndarray  # (hidden tiles, pairs of rows, 64): `activity`
-    up_pairs: np.ndarray  # (hidden tiles, pairs of features, 64): `up`
-    sums: np.ndarray  # (hidden tiles, first_chain, 64) float32: the last product
+    nonzero: np.ndarray  # (feature tiles, pairs of rows padded to whole vectors) uint64: a bit for each unit
+    activity_pairs: np.ndarray  # (hidden tiles, pairs of rows, 64): `Workspace.activity`
+    up_pairs: np.ndarray  # (hidden tiles, pairs of features, 64): `Workspace.up`
+    sums: np.ndarray  # (hidden tiles, first_chain, 64) float32: the last dense product of each tile
 
 
 def tiles(units: int) -> int:
-    return -(-units // LANES)
+    """How many tiles so many units need."""
+    return math.ceil(units / LANES)
 
 
 def aligned(shape: tuple[int, ...], dtype: type, fill: float = 0) -> np.ndarray:
-    """An array that starts on a cache line, so that no vector straddles more lines than it must."""
+    """Like `np.full`, but starting on a cache line, so that no vector straddles more lines than it must."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % CACHE_LINE
@@ -96,15 +106,16 @@ def aligned(shape: tuple[int, ...], dtype: type, fill: float = 0) -> np.ndarray:
     return array
 
 
-def words(packed: np.ndarray) -> np.ndarray:
-    """Rows of packed bits as rows of uint64."""
-    padded = np.zeros((len(packed), 8 * tiles(8 * packed.shape[1])), np.uint8)
-    padded[:, : packed.shape[1]] = packed
+def as_words(packed: np.ndarray) -> np.ndarray:
+    """Packed bits, uint8 of shape (rows, bytes), as uint64 of shape (rows, tiles), padded with zeros."""
+    rows, byte_count = packed.shape
+    padded = np.zeros((rows, 8 * tiles(8 * byte_count)), np.uint8)
+    padded[:, :byte_count] = packed
     return padded.view(np.uint64)
 
 
 def tiled(matrix: np.ndarray) -> np.ndarray:
-    """(rows, columns) as (column tiles, rows, 64)."""
+    """A copy of a matrix of shape (rows, columns) as (column tiles, rows, 64), padded with zeros."""
     table = aligned((tiles(matrix.shape[1]), len(matrix), LANES), matrix.dtype.type)
     for tile, part in enumerate(table):
         columns = matrix[:, tile * LANES : (tile + 1) * LANES]
@@ -113,125 +124,178 @@ def tiled(matrix: np.ndarray) -> np.ndarray:
 
 
 def tiled_bias(bias: np.ndarray) -> np.ndarray:
-    vectors = aligned((tiles(len(bias)), LANES), np.float32, _NEVER)
+    """A copy of a bias of shape (units,) as float32 (tiles, 64), padded with units that never fire."""
+    vectors = aligned((tiles(len(bias)), LANES), np.float32, _NEVER_FIRES)
     vectors.ravel()[: len(bias)] = bias
     return vectors
 
 
-def lists(count: int, longest: int) -> tuple[np.ndarray, np.ndarray]:
-    """Room for lists and their lengths. An odd number of cache lines each spreads them over the cache."""
-    lines = -(-2 * (longest + LIST_SLACK) // CACHE_LINE) | 1
-    return aligned((count, lines * CACHE_LINE // 2), np.uint16), aligned((count,), np.int32)
+def empty_lists(count: int, longest: int) -> tuple[np.ndarray, np.ndarray]:
+    """Room for `count` lists of up to `longest` entries: uint16 (count, room), and their int32 lengths."""
+    entries_in_a_line = CACHE_LINE // np.dtype(np.uint16).itemsize
+    lines = math.ceil((longest + LIST_SLACK) / entries_in_a_line)
+    if lines % 2 == 0:
+        lines += 1  # an odd number of lines each spreads the lists over the cache
+    return aligned((count, lines * entries_in_a_line), np.uint16), aligned((count,), np.int32)
 
 
 def lay_out(learner: Learner, recipe: Recipe) -> Workspace:
-    rbm, samples, batch = learner.rbm, len(learner.inputs), len(learner.chains)
-    labels = 0 if rbm.label_bias is None else len(rbm.label_bias)
-    features, hidden = rbm.weights.shape
-    first_label, first_chain = LANES * tiles(features), LANES * tiles(batch)
-    visible_tiles, hidden_tiles, rows = tiles(features) + tiles(labels), tiles(hidden), 2 * first_chain
+    """A workspace with copies of the learner's parameters, chains and binary data.
 
-    weights = np.zeros((visible_tiles * LANES, hidden), np.float32)
-    visible_bias = np.full(len(weights), _NEVER, np.float32)
-    weights[:features], visible_bias[:features] = rbm.weights, rbm.visible_bias
+    Before each epoch, `order` and `rates` must be filled, and `round_weights` called.
+    """
+    rbm, samples, batch = learner.rbm, len(learner.inputs), len(learner.chains)
+    features, hidden = rbm.weights.shape
+    labels = rbm.label_count
+    steps = recipe.steps(samples)
+    visible_tiles, hidden_tiles = tiles(features) + tiles(labels), tiles(hidden)
+    visible_units = visible_tiles * LANES
+    first_chain = LANES * tiles(batch)
+    rows = 2 * first_chain
+
+    weights = np.zeros((visible_units, hidden), np.float32)
+    visible_bias = np.full(visible_units, _NEVER_FIRES, np.float32)
+    weights[:features] = rbm.weights
+    visible_bias[:features] = rbm.visible_bias
     if labels:
-        weights[first_label : first_label + labels] = rbm.label_weights
-        visible_bias[first_label : first_label + labels] = rbm.label_bias
+        weights[_label_units(features, labels)] = rbm.label_weights
+        visible_bias[_label_units(features, labels)] = rbm.label_bias
+
     chains = aligned((hidden_tiles, first_chain), np.uint64)
-    chains[:, :batch] = words(np.packbits(learner.chains, axis=1, bitorder="little")).T
-    weighed = hidden_tiles if recipe.label_weight != 1 else 0
+    chains[:, :batch] = as_words(np.packbits(learner.chains, axis=1, bitorder="little")).T
+    if learner.inputs.is_binary:
+        inputs = as_words(learner.inputs.stored)
+    else:
+        inputs = np.zeros((0, tiles(features)), np.uint64)
+    visible_on, visible_counts = empty_lists(rows, features + 1)
+    hidden_on, hidden_counts = empty_lists(batch, hidden)
+    rows_on, row_counts = empty_lists(visible_units, 2 * batch)
+    tiles_with_kept_inputs = hidden_tiles if recipe.label_weight != 1 else 0
 
     return Workspace(
-        words(learner.inputs.stored)
-        if learner.inputs.is_binary
-        else np.zeros((0, tiles(features)), np.uint64),
-        np.array(
-            [min(LANES, count - first) for count in (features, labels) for first in range(0, count, LANES)]
-        ),
-        np.zeros(samples, np.int64),
-        np.zeros(recipe.steps(samples), np.float32),
-        tiled(weights),
-        tiled_bias(visible_bias),
-        tiled_bias(rbm.hidden_bias),
-        aligned((hidden_tiles, visible_tiles * LANES, LANES), np.int16),
-        aligned((visible_tiles, hidden_tiles * LANES, LANES), np.int16),
-        np.zeros(recipe.steps(samples) + 1, np.float32),
-        aligned((hidden_tiles, LANES), np.float32),
-        aligned((visible_tiles, rows), np.uint64),
-        chains,
-        *lists(rows, features + 1),
-        *lists(batch, hidden),
-        *lists(visible_tiles * LANES, 2 * batch),
-        aligned((visible_tiles * LANES,), np.int32),
-        aligned((hidden_tiles, rows, LANES), np.int16),
-        aligned((visible_tiles, LANES), np.float32),
-        aligned((weighed, batch, LANES), np.float32),
-        batch,
-        first_chain,
-        float(recipe.weight_decay),
-        float(recipe.label_weight - 1),
+        inputs=inputs,
+        units=np.array(_units_by_tile(features) + _units_by_tile(labels)),
+        order=np.zeros(samples, np.int64),
+        rates=np.zeros(steps, np.float32),
+        weights=tiled(weights),
+        visible_bias=tiled_bias(visible_bias),
+        hidden_bias=tiled_bias(rbm.hidden_bias),
+        up=aligned((hidden_tiles, visible_units, LANES), np.int16),
+        down=aligned((visible_tiles, hidden_tiles * LANES, LANES), np.int16),
+        grids=np.zeros(steps + 1, np.float32),
+        peaks=aligned((hidden_tiles, LANES), np.float32),
+        visible=aligned((visible_tiles, rows), np.uint64),
+        hidden=chains,
+        visible_on=visible_on,
+        visible_counts=visible_counts,
+        hidden_on=hidden_on,
+        hidden_counts=hidden_counts,
+        rows_on=rows_on,
+        row_counts=row_counts,
+        data_counts=aligned((visible_units,), np.int32),
+        activity=aligned((hidden_tiles, rows, LANES), np.int16),
+        excess=aligned((visible_tiles, LANES), np.float32),
+        data_inputs=aligned((tiles_with_kept_inputs, batch, LANES), np.float32),
+        batch=batch,
+        first_chain=first_chain,
+        weight_decay=float(recipe.weight_decay),
+        extra_label_weight=float(recipe.label_weight - 1),
     )
 
 
 def lay_out_labels(learner: Learner, space: Workspace) -> LabelSpace | None:
-    if learner.labels is None or learner.rbm.label_bias is None:
+    """The arrays for the learner's labels, or None if it has none."""
+    size = learner.rbm.label_count
+    if learner.labels is None or size == 0:
         return None
-    size, weighed = len(learner.rbm.label_bias), len(space.data_inputs)
+    hidden_tiles = len(space.data_inputs)  # none, unless log P(y | v) has extra weight
     return LabelSpace(
-        size,
-        learner.labels.astype(np.int64),
-        aligned((space.batch,), np.int64),
-        aligned((tiles(size) * LANES,), np.float32),
-        aligned((weighed, space.batch, size), np.float32),
-        aligned((space.batch, size), np.float32),
-        aligned((weighed, space.first_chain, LANES), np.int16),
+        size=size,
+        of_sample=learner.labels.astype(np.int64),
+        of_row=aligned((space.batch,), np.int64),
+        chances=aligned((tiles(size) * LANES,), np.float32),
+        scores=aligned((hidden_tiles, space.batch, size), np.float32),
+        surprise=aligned((space.batch, size), np.float32),
+        activity=aligned((hidden_tiles, space.first_chain, LANES), np.int16),
     )
 
 
 def lay_out_real(learner: Learner, recipe: Recipe, space: Workspace) -> RealSpace | None:
-    data, chains = not learner.inputs.is_binary, recipe.reconstruction == "probability"
-    if not data and not chains:
+    """The arrays for real-valued rows, or None if both the data and the chains are binary."""
+    real_data = not learner.inputs.is_binary
+    real_chains = recipe.reconstruction == "probability"
+    if not real_data and not real_chains:
         return None
-    inputs = np.ascontiguousarray(learner.inputs.stored if data else np.zeros((0, 0)), np.float32).view()
+    stored = learner.inputs.stored if real_data else np.zeros((0, 0))
+    inputs = np.ascontiguousarray(stored, np.float32).view()
     inputs.flags.writeable = False  # as some data is, which would otherwise be compiled for again
     feature_tiles, hidden_tiles = space.inputs.shape[1], len(space.hidden)
-    values = aligned((2 * space.first_chain, -(-feature_tiles // 2) * 2 * LANES), np.int16)
-    firsts = [0] * data + [space.first_chain] * chains
-    paired_rows = np.concatenate([first + np.arange(0, space.batch, 2) for first in firsts])
+    even_feature_tiles = feature_tiles + feature_tiles % 2
+    values = aligned((2 * space.first_chain, even_feature_tiles * LANES), np.int16)
+
+    every_other_row = np.arange(0, space.batch, 2)
+    halves = []
+    if real_data:
+        halves.append(every_other_row)
+    if real_chains:
+        halves.append(space.first_chain + every_other_row)
+    paired_rows = np.concatenate(halves)
+    row_pairs = len(paired_rows)
+    feature_pairs = math.ceil(learner.inputs.width / 2)
+
     return RealSpace(
-        data,
-        chains,
-        inputs,
-        values,
-        values.view(np.int32),
-        paired_rows,
-        aligned((feature_tiles, len(paired_rows), LANES), np.int32),
-        aligned((feature_tiles, tiles(len(paired_rows)) * LANES), np.uint64),
-        aligned((hidden_tiles, len(paired_rows), LANES), np.int32),
-        aligned((hidden_tiles, -(-learner.inputs.width // 2), LANES), np.int32),
-        aligned((hidden_tiles, space.first_chain, LANES), np.float32),
+        data=real_data,
+        chains=real_chains,
+        inputs=inputs,
+        values=values,
+        unit_pairs=values.view(np.int32),
+        paired_rows=paired_rows,
+        row_pairs=aligned((feature_tiles, row_pairs, LANES), np.int32),
+        nonzero=aligned((feature_tiles, tiles(row_pairs) * LANES), np.uint64),
+        activity_pairs=aligned((hidden_tiles, row_pairs, LANES), np.int32),
+        up_pairs=aligned((hidden_tiles, feature_pairs, LANES), np.int32),
+        sums=aligned((hidden_tiles, space.first_chain, LANES), np.float32),
     )
 
 
 def round_weights(space: Workspace, real: RealSpace | None) -> None:
-    """Derive the 16-bit tables from the master copy alone, so that a checkpoint need not hold them."""
+    """Set `peaks`, the first grid and the int16 tables for an epoch's first step.
+
+    They follow from the master copy alone, so that a checkpoint need not hold them.
+    """
     np.abs(space.weights).max(axis=1, out=space.peaks)
     space.grids[0] = max(space.peaks.max(), 1e-6) / LEVELS
     space.up[...] = np.rint(space.weights / space.grids[0])
-    squares = space.up.reshape(len(space.up), -1, LANES, LANES)
-    space.down.reshape(len(space.down), -1, LANES, LANES)[...] = squares.transpose(1, 0, 3, 2)
+    hidden_tiles, visible_tiles = len(space.up), len(space.down)
+    up_squares = space.up.reshape(hidden_tiles, visible_tiles, LANES, LANES)
+    down_squares = space.down.reshape(visible_tiles, hidden_tiles, LANES, LANES)
+    down_squares[...] = up_squares.transpose(1, 0, 3, 2)
     if real is not None:
+        paired_features = 2 * real.up_pairs.shape[1]
         halves = real.up_pairs.view(np.int16)
-        halves[..., 0::2], halves[..., 1::2] = (space.up[:, odd : 2 * halves.shape[1] : 2] for odd in (0, 1))
+        halves[..., 0::2] = space.up[:, 0:paired_features:2]
+        halves[..., 1::2] = space.up[:, 1:paired_features:2]
 
 
-def read_back(space: Workspace, features: int, hidden: int, label_count: int) -> tuple[RBM, np.ndarray]:
-    """Copies of the parameters and the chains in their plain form."""
-    weights, bias = np.concatenate(space.weights, axis=1)[:, :hidden], space.visible_bias.ravel()
-    arrays = [weights[:features], bias[:features], space.hidden_bias.ravel()[:hidden]]
-    if label_count:
-        labels = slice(LANES * tiles(features), LANES * tiles(features) + label_count)
-        arrays += [weights[labels], bias[labels]]
+def read_back(space: Workspace, features: int, hidden: int, labels: int) -> tuple[RBM, np.ndarray]:
+    """Copies of the RBM, which has so many units of each kind, and of its chains: uint8 (batch, hidden)."""
+    weights = np.concatenate(space.weights, axis=1)[:, :hidden]
+    visible_bias = space.visible_bias.ravel()
+    arrays = [weights[:features], visible_bias[:features], space.hidden_bias.ravel()[:hidden]]
+    if labels:
+        label_units = _label_units(features, labels)
+        arrays += [weights[label_units], visible_bias[label_units]]
     packed = np.ascontiguousarray(space.hidden[:, : space.batch].T).view(np.uint8)
     chains = np.unpackbits(packed, axis=1, count=hidden, bitorder="little")
     return RBM(*(array.copy() for array in arrays)), chains
+
+
+def _units_by_tile(units: int) -> list[int]:
+    """How many of so many units lie in each of their tiles: 64 in all but the last."""
+    return [min(LANES, units - first) for first in range(0, units, LANES)]
+
+
+def _label_units(features: int, labels: int) -> slice:
+    """The numbers of the visible units that stand for the labels."""
+    first = LANES * tiles(features)
+    return slice(first, first + labels)
