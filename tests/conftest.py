@@ -22,7 +22,7 @@ from ratexp.tracking.connection import connect
 collect_ignore = [] if os.name == "posix" else ["jobs/test_interruptions.py"]
 
 TESTS = Path(__file__).parent
-QUICK = TESTS / "quick_plugin"
+QUICK = TESTS / "quick"
 COMMAND_FOLDERS = [TESTS / name for name in ("api", "cli", "config", "jobs", "plugins", "tracking")]
 
 
