@@ -14,10 +14,11 @@ from ratexp.plots.style import SKY, as_text, panels
 def mosaic(groups: Mapping[str, np.ndarray], image_shape: Sequence[int] | None, along: str) -> Figure:
     """A labelled band for each group of rows in [0, 1], with 1 as black.
 
-    With a 2-D `image_shape` the rows are pictures side by side, and `along` names their order. Otherwise
-    they are stripes, one under another.
+    With the `image_shape` of a grey or an RGB picture, the rows are pictures side by side, and `along` names
+    their order. Otherwise they are stripes, one under another.
     """
-    if image_shape is not None and len(image_shape) == 2:
+    is_rgb = image_shape is not None and len(image_shape) == 3 and 3 in (image_shape[0], image_shape[2])
+    if image_shape is not None and (is_rgb or len(image_shape) == 2):
         most = max(map(len, groups.values()))
         bands = [_pictures(rows, most, image_shape) for rows in groups.values()]
         band_inches = 5.4 * bands[0].shape[0] / bands[0].shape[1]
@@ -40,8 +41,15 @@ def mosaic(groups: Mapping[str, np.ndarray], image_shape: Sequence[int] | None, 
 
 
 def _pictures(rows: np.ndarray, places: int, shape: Sequence[int]) -> np.ndarray:
-    """The rows as pictures of `shape`, side by side in a band with room for `places`. The gaps are NaN."""
+    """The rows as pictures of `shape`, side by side in a band with room for `places`.
+
+    The band is (height, width) with NaN in the gaps, or for RGB (height, width, 3) with white there.
+    """
     pictures = rows.reshape(-1, *shape).astype(float)
-    empty_places = places - len(rows)
-    framed = np.pad(pictures, ((0, empty_places), (0, 1), (0, 1)), constant_values=np.nan)
+    gaps = [(0, places - len(rows)), (0, 1), (0, 1)]
+    if len(shape) == 2:
+        framed = np.pad(pictures, gaps, constant_values=np.nan)
+    else:
+        colours_last = pictures if shape[2] == 3 else np.moveaxis(pictures, 1, 3)
+        framed = np.pad(colours_last, [*gaps, (0, 0)], constant_values=1)
     return np.hstack(list(framed))

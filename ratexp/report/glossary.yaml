@@ -180,6 +180,8 @@ options:
   data=synthetic: invented rows, which are noisy copies of a tree of patterns
   data=gaussian: invented yes-or-no decisions
   data=table: a table
+  data=array: an array
+  data=images: a folder of pictures
   model=dbn: a deep belief network, which learns without labels
   model=tapered_dbn: a deep belief network whose layers narrow evenly
   model=supervised_dbn: a deep belief network that learns the labels too

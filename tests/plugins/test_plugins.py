@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import yaml
 from omegaconf import OmegaConf
+from PIL import Image
 
 from ratexp import Dataset, Report, load_run
 from ratexp.plugins.components import component
@@ -114,6 +115,13 @@ def test_built_in_data_keep_the_contract(file, request):
             }
         )
         config |= {"path": "table.csv", "label": "decision"}
+    elif file.stem in ("array", "images"):
+        pixels = np.random.default_rng(0).integers(256, size=(5, 4, 4), dtype=np.uint8)
+        np.save("array.npy", pixels)
+        Path("images").mkdir()
+        for number, picture in enumerate(pixels):
+            Image.fromarray(picture).save(f"images/{number}.png")
+        config["path"] = "array.npy" if file.stem == "array" else "images"
     elif "root" in config:
         config["root"] = str(request.getfixturevalue("data_root"))
         if not Path(config["root"], {"mnist": "MNIST", "fashion_mnist": "FashionMNIST"}[file.stem]).exists():
