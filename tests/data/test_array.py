@@ -121,7 +121,7 @@ def test_bad_files_are_named_and_no_pickle_is_loaded(monkeypatch):
 @pytest.mark.slow
 def test_the_command_line_and_python_train_on_the_same_rows(ratexp, figures):
     ratexp(
-        *("train", "model=quick", "data=array", f"data.path={saved(GREY)}", "analysis=[]"),
+        *("train", "model=quick", "data=array", f"data.path={saved(GREY > 0.5)}", "analysis=[]"),
         *("tracking.enabled=false", "hydra.run.dir=run"),
     )
-    assert load_run("run").dataset.digest() == train(GREY, "quick", []).dataset.digest()
+    assert load_run("run").dataset.digest() == train(GREY > 0.5, "quick", []).dataset.digest()
