@@ -14,4 +14,5 @@ seed: 0  # chooses the held-out rows
 header: null  # false for a file with no row of names, or the names: [score,home,decision]; true if names look like data
 missing: null  # what marks a missing cell, as [NA,-999] or by column {region:[]}; null is ?, NA, N/A, #N/A, NaN and null, among numbers only
 codes: null  # numbers that are no amounts, as [-7,-8] or by column {months_since_late:[-7]}
-keep: []  # columns to use though they look like identifiers or dates
+keep: []  # columns to use though they seem to identify people or rows
+dates: null  # dmy, mdy or ymd; needed only where 01/02/2024 could be either

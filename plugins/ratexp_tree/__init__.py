@@ -57,6 +57,8 @@ class Tree:
     def fit(self, dataset: Dataset, training: Training) -> None:
         from sklearn.tree import DecisionTreeClassifier
 
+        from ratexp.rules.layers import unnameable_bits
+
         if dataset.train_labels is None:
             raise InputError(
                 "model=tree needs labels. For a table, name their column with data.label=COLUMN."
@@ -66,7 +68,9 @@ class Tree:
             max_leaf_nodes=max(self.leaves[0], 2),
             random_state=training.seed % 2**32,
         )
-        tree = grower.fit(_as_floats(dataset.train_samples), dataset.train_labels).tree_
+        bits = _as_floats(dataset.train_samples)
+        bits[:, unnameable_bits(dataset)] = 0  # its paths are printed
+        tree = grower.fit(bits, dataset.train_labels).tree_
         self.feature, self.threshold = tree.feature.copy(), tree.threshold.copy()
         self.children = np.column_stack([tree.children_left, tree.children_right])
 

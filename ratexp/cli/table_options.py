@@ -24,6 +24,9 @@ def add_table_arguments(parser: argparse.ArgumentParser, what: str) -> None:
         "--decimal", choices=("point", "comma"), help="needed only where 1,234 could be either"
     )
     group.add_argument(
+        "--dates", choices=("dmy", "mdy", "ymd"), help="needed only where 01/02/2024 could be either"
+    )
+    group.add_argument(
         "--header",
         type=_header,
         metavar="WHICH",
@@ -41,7 +44,16 @@ def add_table_arguments(parser: argparse.ArgumentParser, what: str) -> None:
 def source_of(args: argparse.Namespace) -> Source:
     from ratexp.tables import Source
 
-    return Source(args.file, args.sheet, args.encoding, args.decimal, "--{} {}", args.header, args.missing)
+    return Source(
+        args.file,
+        args.sheet,
+        args.encoding,
+        args.decimal,
+        "--{} {}",
+        args.header,
+        args.missing,
+        dates=args.dates,
+    )
 
 
 def _listed(text: str) -> list[str]:

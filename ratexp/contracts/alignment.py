@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -32,6 +33,19 @@ def in_column_order(test: Any, train: Any) -> Any:
     if not (train.columns.is_unique and test.columns.is_unique):
         raise InputError("Columns share a name, so the test rows cannot be matched. Give each its own name.")
     return test[train.columns]
+
+
+def with_names_for_numbers(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """A frame whose columns are labelled with numbers, under training's `names` for those: 1 is "1" or "x1".
+
+    Any other frame is unchanged. So is one that counts 0, 1, 2, ... where training had other numbers.
+    """
+    if frame.columns.inferred_type != "integer":
+        return frame
+    if set(map(str, frame.columns)) == set(names):
+        return frame.rename(columns=str)
+    are_numbered = list(names) == [f"x{number}" for number in range(len(names))]
+    return frame.add_prefix("x") if are_numbered and not _only_counts(frame.columns) else frame
 
 
 def in_row_order(column: Any, rows: Any, what: str) -> Any:

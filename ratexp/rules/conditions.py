@@ -6,14 +6,18 @@ import hashlib
 import json
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ratexp.contracts.dataset import Values
-from ratexp.tables.text import quote, show_number
+from ratexp.tables.scale import Scale, show_cut, show_value
+from ratexp.tables.text import is_word_code, quote
+
+if TYPE_CHECKING:
+    from ratexp.tables.encoding import Column
 
 Value = str | float
 
@@ -24,7 +28,8 @@ class Condition:
     missing cell if `missing`. With `negated`, it holds exactly where that is not so.
 
     `missing_unseen` says that the column had no missing cell in training, so that "or missing" is printed
-    only where one turns up. A flag is a named bit, which is printed as its name alone.
+    only where one turns up. A flag is a named bit, which is printed as its name alone. `scale` and `spelled`
+    say how its numbers are printed: as dates, or as the user's own words.
     """
 
     column: str
@@ -36,16 +41,36 @@ class Condition:
     negated: bool = False
     missing_unseen: bool = False
     is_flag: bool = False
+    scale: Scale = ""
+    spelled: tuple[tuple[str, float], ...] = ()
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Condition:
         lists = {name: tuple(stored.get(name, ())) for name in ("except_for", "values")}
-        return cls(**{**stored, **lists})
+        spelled = tuple((text, value) for text, value in stored.get("spelled", ()))
+        return cls(**{**stored, **lists, "spelled": spelled})
 
     def to_json(self) -> dict[str, Any]:
         """The fields that differ from their defaults."""
         defaults = {field.name: field.default for field in fields(self)}
         return {name: value for name, value in vars(self).items() if value != defaults[name]}
+
+    def worded_as(self, column: Column) -> Condition:
+        """The same condition, which prints its numbers as the column's cells were written."""
+        printed = {self.above, self.at_most, *self.values}
+        spelled = tuple((text, value) for text, value in column.spelled.items() if value in printed)
+        return replace(self, scale=column.scale, spelled=spelled)
+
+    def show(self, value: Value) -> str:
+        """One of its bounds or values as it is printed."""
+        if isinstance(value, str):
+            return quote(value)
+        is_cut = value in (self.above, self.at_most)
+        return (
+            show_cut(value, self.scale, dict(self.spelled))
+            if is_cut
+            else show_value(value, dict(self.spelled))
+        )
 
     @property
     def length(self) -> int:
@@ -79,11 +104,11 @@ class Condition:
         name = self.column
         if self.is_flag:
             return f"not ({name})" if self.negated else name
-        listed = [quote(value) if isinstance(value, str) else show_number(value) for value in self.values]
+        listed = list(map(self.show, self.values))
         if self.missing and (has_gaps or not self.missing_unseen):
             listed.append("missing")
         if self.has_range:
-            others = [f"but not {show_number(code)}" for code in self.except_for]
+            others = [f"but not {self.show(code)}" for code in self.except_for if not is_word_code(code)]
             others += [f"or {value}" for value in listed]
             return f"({' '.join([self._range_words(), *others])})" if others else self._range_words()
         if len(listed) == 1:
@@ -91,11 +116,12 @@ class Condition:
         return f"{name} is {'none' if self.negated else 'one'} of ({', '.join(listed)})"
 
     def _range_words(self) -> str:
-        """The range alone, as in `20 < age <= 30`."""
+        """The range alone, as in `20 < age <= 30` or `2023-01-01 <= applied < 2023-07-01`."""
+        over, after, up_to = (">=", "<=", "<") if self.scale else (">", "<", "<=")
         if self.at_most is None:
-            return f"{self.column} > {show_number(self.above or 0)}"
-        lower = "" if self.above is None else f"{show_number(self.above)} < "
-        return f"{lower}{self.column} <= {show_number(self.at_most)}"
+            return f"{self.column} {over} {self.show(self.above or 0.0)}"
+        lower = "" if self.above is None else f"{self.show(self.above)} {after} "
+        return f"{lower}{self.column} {up_to} {self.show(self.at_most)}"
 
 
 def describe(conditions: Sequence[Condition], gaps: Collection[str] = ()) -> str:

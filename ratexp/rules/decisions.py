@@ -14,7 +14,8 @@ from sklearn.utils.validation import column_or_1d
 from ratexp.errors import InputError
 from ratexp.options import plain
 from ratexp.rules.conditions import Condition
-from ratexp.tables import match_labels
+from ratexp.tables.labels import match_labels
+from ratexp.tables.text import commonest_spellings
 
 Bands = Sequence[float] | Mapping[str, float]
 
@@ -56,7 +57,7 @@ def in_bands(scores: np.ndarray, bands: Mapping[str, float | None]) -> np.ndarra
 
 
 def find_classes(decisions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The different decisions in sorted order, and each row's place among them."""
+    """The different decisions in sorted order, and each row's place among them. Stray case does not count."""
     if (missing := pd.isna(decisions)).any():
         raise InputError(f"{missing.sum():,} of the decisions are NaN or None. Drop those rows.")
     kind = pd.api.types.infer_dtype(decisions)
@@ -71,6 +72,12 @@ def find_classes(decisions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             f"The decisions look like a continuous score, with {len(labels):,} values. Say where to cut it, "
             "as in RuleExplainer(bands=[0.1, 0.5])."
         )
+    if kind == "string":
+        spellings = commonest_spellings(
+            dict(zip(labels.tolist(), np.bincount(classes).tolist(), strict=True))
+        )
+        merged, labels = pd.factorize(np.array(spellings, dtype=object), sort=True)
+        classes = merged[classes]
     return np.array(labels.tolist(), dtype=decisions.dtype if kind == "string" else None), classes
 
 

@@ -21,7 +21,9 @@ def drift_notices(rules: RuleSet, schema: Schema, rows: Rows) -> Iterator[str]:
     for name in rules.columns:
         reading, cells = schema[name], rows.values[name]
         if reading.usual is not None:
-            yield from _far_values(name, reading.usual, cells[~np.isin(cells, reading.codes)])
+            yield from _far_values(
+                name, reading.usual, cells[np.isfinite(cells) & ~np.isin(cells, reading.codes)]
+            )
     yield from _changed_rates(rules, rows)
 
 
@@ -38,8 +40,8 @@ def _far_values(name: str, usual: UsualRange, cells: np.ndarray) -> Iterator[str
         if len(far) and pdtrc(len(far) - 1, expected) < _CHANCE:  # Poisson's chance of so many or more
             yield (
                 f"The rows have drifted: in {len(far):,} of them {listing([name])} lies far outside "
-                f"training's range of about {show_number(usual.low)} to {show_number(usual.high)}, such as "
-                f"{show_number(far[0])}. Check its unit, or fit the rules again."
+                f"training's range of about {show_number(usual.low)} to {show_number(usual.high)}. "
+                "Check its unit, or fit the rules again."
             )
             return
 

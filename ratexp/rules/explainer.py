@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ratexp.contracts.alignment import in_row_order
+from ratexp.contracts.alignment import in_row_order, with_names_for_numbers
 from ratexp.errors import InputError
 from ratexp.options import checked_options, plain
 from ratexp.rules.conditions import Rows
@@ -78,6 +78,8 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
     >>> explainer.explain(X, decisions).loc[198, ["reason", "decision"]].tolist()
     ['if debt > 0.6 and home is "rent"', 'decline']
     """
+
+    _features: list[str]
 
     def __init__(
         self,
@@ -381,6 +383,8 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         """
         if hasattr(X, "to_pandas"):  # as from Polars or Arrow
             X = X.to_pandas()
+        if isinstance(X, pd.DataFrame) and not reset:
+            X = with_names_for_numbers(X, self._features)
         if isinstance(X, pd.DataFrame) and not X.columns.equals(pd.RangeIndex(X.shape[1])):
             if reset:
                 self._features, self.n_features_in_ = list(map(str, X.columns)), X.shape[1]

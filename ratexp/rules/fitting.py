@@ -20,7 +20,6 @@ from ratexp.rules.neighbours import BlackBox, with_neighbours
 from ratexp.rules.ruleset import RuleSet
 from ratexp.rules.vocabulary import Vocabulary
 from ratexp.tables import Encoding, Reading, Schema, infer_schema, read_frame
-from ratexp.tables.identifiers import is_named_as_number, is_named_identifier
 
 _CONFIG_REMEDY = re.compile(r"(?<=\.) [^.]* data\.[a-z_]+\.$")  # a last sentence that only a run can act on
 
@@ -57,16 +56,9 @@ class Examples:
         cls, frame: pd.DataFrame, decisions: Sequence[Any], classes: np.ndarray, split: Sequence[np.ndarray]
     ) -> Examples:
         """Read a DataFrame. `split` has the positions of its training rows, and those of its test rows."""
-        table = read_frame(frame)
-        # The caller chose these columns, so numbers count as a record number only if they are named like one.
-        measures = [
-            name
-            for name in table.names
-            if table.stores_numbers(name)
-            and not (is_named_identifier(table, name) or is_named_as_number(name))
-        ]
         with warnings.catch_warnings(record=True, action="always") as notices:
-            schema, values = infer_schema(table, keep=measures)
+            # The caller chose these columns, so one that counts 0, 1, 2, ... is meant as a feature.
+            schema, values = infer_schema(read_frame(frame), may_count_rows=False)
         for notice in notices:
             warnings.warn(_CONFIG_REMEDY.sub("", str(notice.message)), notice.category, stacklevel=3)
         rows, (train, test) = Rows(values, len(frame)), split

@@ -11,9 +11,9 @@ from typing import Any, Literal, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
-from ratexp.contracts import HasPaths, Layer, Run
+from ratexp.contracts import Dataset, HasPaths, Layer, Run
 from ratexp.errors import InputError
-from ratexp.rules.conditions import Condition
+from ratexp.rules.conditions import Condition, Rows
 from ratexp.rules.fidelity import agreement, cross_fitted_answers, majorities, shortfall
 from ratexp.rules.fitting import Examples
 from ratexp.rules.learning import RuleLearner
@@ -107,6 +107,20 @@ def choose_layer(
         least = math.ceil(1e4 * (least - _ROUNDING)) / 1e4  # rounded up, so that typing it works
         raise InputError(f"No layer's rules fit in {max_bits:g} bits. The briefest take {least:.4f}.")
     return max(within, key=lambda layer: (layer.fidelity, -layer.bits, layer.layer))
+
+
+def unnameable_bits(dataset: Dataset) -> list[int]:
+    """The places of a labelled table's bits for categories that no condition may name.
+
+    A model whose paths are printed as rules should not split on them.
+    """
+    if dataset.train_values is None or dataset.train_labels is None or dataset.encoding is None:
+        return []
+    encoding = Encoding.from_json(dataset.encoding)
+    rows = Rows(dataset.train_values, len(dataset.train_samples))
+    allowed = Vocabulary(encoding.columns).nameable(rows, dataset.train_labels)
+    names = {name for column in allowed.columns for name in column.bit_names}
+    return [bit for bit, name in enumerate(encoding.bit_names) if name not in names]
 
 
 class RuleWriter:

@@ -37,11 +37,11 @@ class RuleLearner:
     max_rules: int = MAX_RULES
 
     def narrowed(self, rows: Rows, classes: np.ndarray) -> RuleLearner:
-        """A learner on the most useful columns only, where there are many."""
-        if len(self.vocabulary.columns) <= _MOST_COLUMNS:
-            return self
-        columns = useful_columns(self._counter(rows, classes), _MOST_COLUMNS)
-        return replace(self, vocabulary=self.vocabulary.take(columns))
+        """A learner on the categories that may be named and, of many columns, only the most useful."""
+        vocabulary = self.vocabulary
+        if len(vocabulary.columns) > _MOST_COLUMNS:
+            vocabulary = vocabulary.take(useful_columns(self._counter(rows, classes), _MOST_COLUMNS))
+        return replace(self, vocabulary=vocabulary.nameable(rows, classes))
 
     def predicting(
         self,

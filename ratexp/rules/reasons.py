@@ -16,16 +16,14 @@ from ratexp.rules.drift import drift_notices
 from ratexp.rules.ruleset import NO_RULE, RuleSet
 from ratexp.rules.scoring import as_records, score_decisions, with_records
 from ratexp.rules.sql import case_expression, decision_tests
-from ratexp.tables import Reading, Schema, Source
-from ratexp.tables.bits import commonest_categories
-from ratexp.tables.kinds import knowing
+from ratexp.tables.schema import Reading, Schema
+from ratexp.tables.source import Source
 from ratexp.tables.text import listing
 
 if TYPE_CHECKING:
     from ratexp.rules.fitting import Examples
 
 MAX_GROUPS = 200
-_MOST_KNOWN = 50  # categories of a column that new rows may have with no warning, beside those in rules
 _FILE_COLUMNS = ("line", "rule", "reason", "decision", "right", "tested", "code", "conditions")
 
 
@@ -60,7 +58,7 @@ class Reasons:
         """Give rules their records and scores from the held-out rows of the examples."""
         rules = with_records(rules, examples.train, examples.test, examples.test_classes)
         scores = as_records(score_decisions(rules, examples.test, examples.test_classes))
-        readings = [_for_rules(reading, rules, examples) for reading in examples.schema.readings]
+        readings = [_for_rules(reading, rules) for reading in examples.schema.readings]
         return cls(rules, replace(examples.schema, readings=readings), scores, examples.schema.label)
 
     @classmethod
@@ -102,7 +100,7 @@ class Reasons:
         given["rule"] = pd.Series(given.index + 1, given.index, "Int64").where(given.index != NO_RULE).array
         if has_decisions:
             given["decision"] = real
-        given = given[list(_FILE_COLUMNS[1:])].set_axis(table.cells.index)
+        given = given[list(_FILE_COLUMNS[1:])].set_axis(table.lines)
         identifiers = schema.read_identifiers(table)
         identifiers = identifiers.rename(columns={name: f"input {name}" for name in _FILE_COLUMNS})
         reasons = pd.concat([identifiers, given], axis="columns").reset_index(names="line")
@@ -147,20 +145,17 @@ def warn_of_unpredicted(rules: RuleSet, which: str = "No rule") -> None:
         )
 
 
-def _for_rules(reading: Reading, rules: RuleSet, examples: Examples) -> Reading:
+def _for_rules(reading: Reading, rules: RuleSet) -> Reading:
     """A column's reading, less what these rules do not need. Its values may be people's names."""
     if reading.kind == "label":
         return replace(reading, notices=())
     conditions = [each for rule in rules.rules for each in rule.conditions if each.column == reading.name]
     if not conditions:
-        return replace(reading, known=(), twins=(), notices=(), storage=None, usual=None)
+        return Reading(reading.name, reading.kind, reading.decimal, is_identifier=reading.is_identifier)
     if reading.is_numeric:
         return reading
-    cells = examples.train.values[reading.name]
     printed = {str(value) for condition in conditions for value in condition.values}
-    known = printed.union(commonest_categories(cells, _MOST_KNOWN))
-    seen = {*pd.unique(cells), *pd.unique(examples.test.values[reading.name]), *reading.twins}
-    reading = knowing(reading, known, sorted(seen))
+    reading = reading.for_printing(printed)
     if reading.storage is None:
         return reading
     spellings = {

@@ -6,6 +6,8 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -13,8 +15,9 @@ import pandas as pd
 from ratexp.rules.conditions import Condition, Rows, Value
 from ratexp.rules.search.grid import BinnedRows, BinTest
 from ratexp.rules.search.kernels import MOST_VALUES
-from ratexp.tables import Reading, find_thresholds
-from ratexp.tables.bits import amounts_of, roundest, uncut_columns, with_thresholds
+from ratexp.rules.search.naming import contexts_in, nameable
+from ratexp.tables import Reading
+from ratexp.tables.bits import amounts_of, cut_between, digits_of, uncut_columns, with_thresholds
 from ratexp.tables.encoding import Column
 
 BitTests = Sequence[tuple[int, bool]]  # a path in a tree: bits, each with the value that it must have
@@ -52,6 +55,19 @@ class Vocabulary:
         """Only the columns at these places."""
         return replace(self, columns=[self.columns[column] for column in columns])
 
+    def nameable(self, rows: Rows, classes: np.ndarray) -> Vocabulary:
+        """Only the categories whose effect is more than chance, and the columns that still have a bin."""
+        if not any(column.categories for column in self.columns):
+            return self
+        grid, columns = self.grid(rows), []
+        contexts = cache(partial(contexts_in, grid, classes))
+        for bins, column in zip(grid.bins.T, self.columns, strict=True):
+            if column.categories:
+                is_named = nameable(bins.astype(int) - 1, len(column.categories), classes, contexts)
+                column = replace(column, categories=list(compress(column.categories, is_named)))
+            columns.append(column)
+        return replace(self, columns=[column for column in columns if column.bit_names])
+
     def finely_cut(self, rows: Rows, classes: np.ndarray) -> Vocabulary:
         """Cut each column at a round number near each 256th of its rows, and wherever a small tree cuts it.
 
@@ -88,7 +104,10 @@ class Vocabulary:
             if 0 < cut <= len(thresholds):
                 others = tests[:place] + tests[place + 1 :]
                 alike = set.intersection(*(set(grid.same_cuts(test, others)) for grid in grids))
-                _, _, best = min((_digits(thresholds[other - 1]), abs(other - cut), other) for other in alike)
+                digits = {
+                    other: digits_of(self.columns[test.column], thresholds[other - 1]) for other in alike
+                }
+                _, _, best = min((digits[other], abs(other - cut), other) for other in alike)
                 tests[place] = test._replace(low=best) if test.low else test._replace(high=best)
         return tests
 
@@ -182,19 +201,22 @@ class Vocabulary:
         in_range = set(codes[Condition(column.name, above, at_most).holds(codes)].tolist())
         also = tuple(code for code in listed.values if code not in in_range)
         except_for = tuple(sorted(in_range - set(listed.values)))
-        return [Condition(column.name, above, at_most, except_for, also, listed.missing)]
+        return [Condition(column.name, above, at_most, except_for, also, listed.missing).worded_as(column)]
 
 
 def _finely_cut(column: Column, cells: np.ndarray, limits: np.ndarray) -> Column:
     """A column of numbers with many thresholds, among them one just above each of the `limits`."""
     amounts = amounts_of(column, cells)
-    distinct, thresholds = np.unique(amounts), find_thresholds(amounts, _FINE_THRESHOLDS)
+    distinct, thresholds = (
+        np.unique(amounts),
+        list(with_thresholds(column, cells, _FINE_THRESHOLDS).thresholds),
+    )
     # Gap i lies between distinct[i - 1] and distinct[i].
     uncut_gaps = np.setdiff1d(
         distinct.searchsorted(limits, "right"), distinct.searchsorted(thresholds, "right")
     )
     thresholds += [
-        roundest(distinct[gap - 1], distinct[gap]) for gap in uncut_gaps if 0 < gap < len(distinct)
+        cut_between(column, distinct[gap - 1], distinct[gap]) for gap in uncut_gaps if 0 < gap < len(distinct)
     ]
     return replace(column, thresholds=sorted(thresholds))
 
@@ -204,13 +226,7 @@ def _one_of(column: Column, bins: np.ndarray) -> Condition:
     named, steps = _unordered(column), _step_count(column)
     missing_bin = steps + len(named) - 1 if column.missing_bit else -1
     values = tuple(named[place - steps] for place in bins if place != missing_bin)
-    return Condition(column.name, values=values, missing=missing_bin in bins)
-
-
-def _digits(number: float) -> int:
-    """How many significant digits a number has: 1 for 5000, and 3 for 0.125."""
-    mantissa = f"{abs(number):.14e}".partition("e")[0]
-    return len(mantissa.replace(".", "").rstrip("0"))
+    return Condition(column.name, values=values, missing=missing_bin in bins).worded_as(column)
 
 
 def _step_count(column: Column) -> int:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from decimal import ROUND_CEILING, Decimal
+from functools import partial
 
 import numpy as np
-import pandas as pd
 
+from ratexp.tables.dates import roundest_instant, show_instant
 from ratexp.tables.encoding import Column
+from ratexp.tables.kinds import commonest_categories
+from ratexp.tables.scale import Scale
 from ratexp.tables.schema import Reading, is_missing
 
+_SCALES: dict[str, Scale] = {"dates": "dates", "times": "times"}
 _SLACK = 0.25  # of a part: how far a threshold may move from its quantile to reach a round number
 
 
@@ -31,6 +35,8 @@ def uncut_columns(
             missing_bit=bool(missing.any() and not missing.all()),
             has_gaps=reading.may_be_missing,
             codes=reading.codes,
+            scale=_SCALES.get(reading.kind, ""),
+            spelled={**reading.levels, **reading.words},
         )
         columns.append(column)
     return columns
@@ -40,7 +46,9 @@ def with_thresholds(column: Column, values: np.ndarray, most: int) -> Column:
     """A column of numbers, cut by at most so many thresholds. One of categories stays as it is."""
     if not column.is_numeric:
         return column
-    return replace(column, thresholds=find_thresholds(amounts_of(column, values), most))
+    return replace(
+        column, thresholds=find_thresholds(amounts_of(column, values), most, partial(cut_between, column))
+    )
 
 
 def amounts_of(column: Column, values: np.ndarray) -> np.ndarray:
@@ -48,19 +56,25 @@ def amounts_of(column: Column, values: np.ndarray) -> np.ndarray:
     return values[~np.isnan(values) & ~np.isin(values, column.codes)]
 
 
-def commonest_categories(texts: np.ndarray, most: int) -> list[str]:
-    """Up to `most` of the commonest texts, in alphabetical order.
-
-    A text that is seen once is left out: nothing can be learnt of it, and it may be someone's name. So are
-    the missing cell, and a text that fills every row.
-    """
-    counts = pd.Series(texts).value_counts().drop("", errors="ignore")
-    counts = counts[(counts > 1) & (counts < len(texts))]
-    commonest_first = counts.sort_index().sort_values(ascending=False, kind="stable")
-    return sorted(commonest_first.index[:most])
+def cut_between(column: Column, low: float, high: float) -> float:
+    """The threshold in [low, high) that reads best: a round number or instant, or one of the user's bands."""
+    if column.scale:
+        return roundest_instant(low, high) - 1
+    is_at_a_level = any(low <= value <= high for value in column.spelled.values())
+    return float(low) if is_at_a_level else roundest(low, high)
 
 
-def find_thresholds(values: np.ndarray, most: int) -> list[float]:
+def digits_of(column: Column, threshold: float) -> int:
+    """How much of a threshold a reader must take in: 1 for 5000, 3 for 0.125, and least for a new year."""
+    if column.scale:
+        return len(show_instant(threshold + 1).removesuffix("-01").removesuffix("-01").removesuffix(":00"))
+    mantissa = f"{abs(threshold):.14e}".partition("e")[0]
+    return len(mantissa.replace(".", "").rstrip("0"))
+
+
+def find_thresholds(
+    values: np.ndarray, most: int, choose: Callable[[float, float], float] | None = None
+) -> list[float]:
     """Cut numbers into parts of about equal size, at round numbers.
 
     A value that fills more than one part, such as the 0 of a mostly-zero column, counts as one part, so
@@ -72,6 +86,8 @@ def find_thresholds(values: np.ndarray, most: int) -> list[float]:
         NaN is ignored.
     most : int
         The most thresholds. With fewer gaps between values, each gap gets one.
+    choose : callable, optional
+        Given `low` and `high`, a threshold in [low, high). By default the roundest.
 
     Returns
     -------
@@ -93,7 +109,7 @@ def find_thresholds(values: np.ndarray, most: int) -> list[float]:
         # A quantile at the maximum would cut nothing off, so it moves one value down.
         first_gaps, last_gaps = np.searchsorted(rows_below[:-2], [ranks - slack, ranks + slack], side="right")
     spans = zip(distinct[first_gaps], distinct[last_gaps + 1], strict=True)
-    found = np.sort([roundest(low, high) for low, high in spans])
+    found = np.sort([(choose or roundest)(low, high) for low, high in spans])
     _, first_in_its_gap = np.unique(np.searchsorted(distinct, found, side="right"), return_index=True)
     return found[first_in_its_gap].tolist()
 
@@ -107,6 +123,10 @@ def _part_size(counts: np.ndarray, parts: int) -> float:
 
 def roundest(low: float, high: float) -> float:
     """The number in [low, high) with the fewest digits."""
+    if math.isinf(low):
+        low = high - max(abs(high), 1) if math.isfinite(high) else 0.0
+    if math.isinf(high):
+        high = low + max(abs(low), 1)
     exact = Decimal(repr(float(low)))
     fewest_decimals = -math.floor(math.log10(max(abs(low), abs(high)))) - 1
     for decimals in range(fewest_decimals, -int(exact.as_tuple().exponent)):

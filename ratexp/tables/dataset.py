@@ -17,9 +17,9 @@ from ratexp.tables.bits import amounts_of, uncut_columns, with_thresholds
 from ratexp.tables.encoding import Column, Encoding
 from ratexp.tables.formats import read_table
 from ratexp.tables.frames import read_frame
-from ratexp.tables.kinds import LEFT_OUT, MAX_CATEGORIES, Codes, infer_schema, knowing, note_left_out
+from ratexp.tables.kinds import LEFT_OUT, MAX_CATEGORIES, Codes, infer_schema, note_left_out
 from ratexp.tables.schema import Reading, Schema
-from ratexp.tables.source import Mark, Markers, Source
+from ratexp.tables.source import DateOrder, Mark, Markers, Source
 from ratexp.tables.table import Table
 from ratexp.tables.text import MISSING, listing
 
@@ -46,6 +46,7 @@ def table(
     missing: Markers | None = None,
     codes: Codes | None = None,
     keep: Sequence[str | int] = (),
+    dates: DateOrder | None = None,
 ) -> Dataset:
     """A table's rows as values, and as named bits that are fitted on the training rows.
 
@@ -72,7 +73,9 @@ def table(
     codes : sequence of float, or a mapping from column to such a sequence, optional
         Numbers that are no amounts, such as -7 for "never". Each gets a bit of its own.
     keep : sequence of str
-        Columns to use though they look like identifiers or dates.
+        Columns to use though they seem to identify people or rows.
+    dates : {"dmy", "mdy", "ymd"}, optional
+        The order of day, month and year, where the cells do not show it.
 
     Returns
     -------
@@ -92,7 +95,7 @@ def table(
         )
     file = None if isinstance(path, pd.DataFrame) else Path(path).expanduser()
     sheet = None if sheet is None else str(sheet)
-    source = Source(file, sheet, encoding, decimal, header=header, missing=missing)
+    source = Source(file, sheet, encoding, decimal, header=header, missing=missing, dates=dates)
     named = [str(name) for name in (label, *ignore, *categories) if name is not None]
     rows = read_frame(path, source) if isinstance(path, pd.DataFrame) else read_table(source, named)
     label = None if label is None else rows.require(str(label))
@@ -114,7 +117,7 @@ def table(
     test_values = {name: cells[test] for name, cells in values.items()}
     columns = _fit_within_limit(rows, schema, train_values, thresholds, max_categories)
     _note_rare_categories(rows, columns, train_values)
-    bits = _encoding(rows, schema, columns, values)
+    bits = _encoding(rows, schema, columns)
     return Dataset(
         bits.encode(values, train),
         bits.encode(values, test),
@@ -145,7 +148,8 @@ def _check_length(rows: Table) -> None:
 
 def _read_labels(rows: Table, name: str) -> tuple[np.ndarray, list[str]]:
     """Each row's label as a number, and the labels' names in sorted order."""
-    labels, values = pd.factorize(rows.texts(name), sort=True)
+    cells = rows.merged_categories(name)
+    places, values = pd.factorize(np.array(cells.texts, dtype=object), sort=True)
     if len(values) > MAX_LABELS:
         raise rows.source.error(
             f"the label {listing([name])} has {len(values):,} values, over the limit of {MAX_LABELS}. "
@@ -160,8 +164,7 @@ def _read_labels(rows: Table, name: str) -> tuple[np.ndarray, list[str]]:
             name,
             f"{listing(like_gaps)} counts as a decision. If it marks a gap, list it in data.missing.",
         )
-    rows.warn_of_near_twins(name, list(values))
-    return labels, list(values)
+    return places[cells.places], list(values)
 
 
 def _fit_within_limit(
@@ -193,7 +196,7 @@ def _note_rare_categories(rows: Table, columns: list[Column], values: dict[str, 
     for column in columns:
         if not column.categories:
             continue
-        counts = pd.Series(values[column.name]).value_counts().drop("", errors="ignore")
+        counts = pd.Series(values[column.name], dtype=object).value_counts().drop("", errors="ignore")
         rare = counts.drop(list(column.categories))
         if len(rare):
             rows.note(
@@ -203,16 +206,14 @@ def _note_rare_categories(rows: Table, columns: list[Column], values: dict[str, 
             )
 
 
-def _encoding(rows: Table, schema: Schema, columns: list[Column], values: dict[str, np.ndarray]) -> Encoding:
-    """The columns that have bits, with a schema that knows only what those bits know."""
+def _encoding(rows: Table, schema: Schema, columns: list[Column]) -> Encoding:
+    """The columns that have bits, with a schema that leaves out the others."""
     useful = {column.name: column for column in columns if column.bit_names}
     constant = {column.name: Reading(column.name, "constant") for column in columns if not column.bit_names}
     readings = []
     for reading in schema.readings:
         if (column := useful.get(reading.name)) is not None:
             reading = replace(reading, may_be_missing=column.missing_bit)
-            if not column.is_numeric:
-                reading = knowing(reading, column.categories, pd.unique(values[column.name]))
         readings.append(constant.get(reading.name, reading))
     if not useful:
         left_out = [f"{listing([one.name])} ({one.kind})" for one in readings if one.kind in LEFT_OUT]

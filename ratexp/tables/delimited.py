@@ -12,7 +12,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
-from typing import IO
+from typing import IO, Any
+
+import numpy as np
 
 from ratexp.errors import InputError
 from ratexp.tables.grid import HEAD_ROWS, filled_rows, read_grid
@@ -20,9 +22,11 @@ from ratexp.tables.header import Row, count_wanted, find_header
 from ratexp.tables.source import Source
 from ratexp.tables.table import Table
 
-UNPACKERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+UNPACKERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
-_SEPARATORS = ",;\t|"
+_SEPARATORS = ",;\t| "
+_BLOCK = 2**22
+_MOST_PACKING = 1100  # more than gzip can reach
 _LONGEST_LINE = 2**24
 # A cell such as `"Big" Co`. Quoting cannot give this, and many programs write TSV without any.
 _BEGINS_WITH_QUOTATION = re.compile(r'(?<![^\t])"[^"\t\r\n]+"[^"\t\r\n][^\t\r\n]*')
@@ -37,6 +41,8 @@ def read_delimited(source: Source, wanted: Sequence[str]) -> Table:
             lines = _lines(source, file)
             top = list(islice(lines, 4 * HEAD_ROWS))
             separator = max(_SEPARATORS, key=lambda candidate: _merit(source, top, candidate, wanted))
+            if opener is not open:
+                _check_unpacked_size(source, separator)
             table = read_grid(source, _rows(source, chain(top, lines), separator), wanted)
     except UnicodeError:
         others = [name for name in ("utf-8", "cp1252", "utf-16") if not named.startswith(name)]
@@ -44,15 +50,26 @@ def read_delimited(source: Source, wanted: Sequence[str]) -> Table:
             f"the text is not valid {named.removesuffix('-sig')}. Name its encoding, as in "
             f"{' or '.join(source.option('encoding', name) for name in others)}."
         ) from None
-    return replace(table, point_is_decimal=separator == ",")
+    return replace(table, point_is_decimal=separator in ", ")
+
+
+def _check_unpacked_size(source: Source, separator: str) -> None:
+    """Count what a packed file holds, keeping none of it. Its own size says nothing of that."""
+    size = rows = separators = 0
+    most_from_packing = max(_MOST_PACKING * source.file.stat().st_size, 64 * _BLOCK)
+    with UNPACKERS[source.file.suffix.lower()](source.file, "rb") as file:
+        while block := file.read(_BLOCK):
+            codes = np.frombuffer(block, np.uint8)
+            size += len(block)
+            rows += max(int(np.count_nonzero(codes == ord(end))) for end in "\r\n")
+            separators += int(np.count_nonzero(codes == ord(separator))) if separator != " " else 0
+            source.check_size(rows, separators // max(rows, 1) + 1 if rows else 0, size)
+            if size > most_from_packing:
+                raise source.error(f"it unpacks to over the limit of {_MOST_PACKING:,} times its size.")
 
 
 def _lines(source: Source, file: IO[str]) -> Iterator[str]:
-    """The file's lines, within the limits. A packed file's size says nothing of what it holds."""
-    size = 0
     while line := file.readline(_LONGEST_LINE):
-        size += len(line)
-        source.check_size(size=size)
         if len(line) == _LONGEST_LINE:
             raise source.error(f"a line is over the limit of {_LONGEST_LINE:,} characters. Is this a table?")
         yield line
@@ -66,10 +83,12 @@ def _rows(source: Source, lines: Iterable[str], separator: str) -> Iterator[Row]
     """Each row's first line and its cells. Spaces around a cell are kept, since SQL will meet them."""
     if separator == "\t":
         lines = (_BEGINS_WITH_QUOTATION.sub(_quoted, text) if '"' in text else text for text in lines)
+    if separator == " ":
+        lines = (text.strip() + "\n" for text in lines)
     # The csv module sees a quote only at the very start of a cell.
     quoted_cell = re.compile(rf'(?<![^{separator}]) *("(?:[^"]|"")*+"?)')
-    lines = (quoted_cell.sub(r"\1", text) if ' "' in text else text for text in lines)
-    reader = csv.reader(lines, delimiter=separator, strict=True)
+    lines = (quoted_cell.sub(r"\1", text) if ' "' in text and separator != " " else text for text in lines)
+    reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=separator == " ")
     line = 1
     try:
         for cells in reader:
@@ -82,12 +101,18 @@ def _rows(source: Source, lines: Iterable[str], separator: str) -> Iterator[Row]
 
 
 def _merit(source: Source, top: list[str], separator: str, wanted: Sequence[str]) -> tuple[int, bool, int]:
-    """A separator is right if it brings out the wanted names, and then if rows are as wide as the header."""
+    """A separator is right if it brings out the wanted names, and then if rows are as wide as the header.
+
+    Spaces stand in cells too, so they come last and must part nearly every row alike.
+    """
     head: list[Row] = []
     with suppress(InputError):  # a wrong separator breaks quotes, and `top` may end inside one
-        head.extend(islice(filled_rows(_rows(source, top, separator)), HEAD_ROWS))
+        head.extend(islice(filled_rows(source, _rows(source, top, separator)), HEAD_ROWS))
     if not head:
         return 0, False, 0
     header, *body = (cells for _, cells in head[find_header(head, wanted) :])
-    regular = 2 * sum(len(cells) == len(header) for cells in body) > len(body)
-    return count_wanted(header, wanted), regular and len(header) > 1, len(header)
+    alike = sum(len(cells) - len(header) in (0, 1) for cells in body) if len(header) > 1 else 0
+    if separator != " ":
+        return count_wanted(header, wanted), 2 * alike > len(body), len(header)
+    is_regular = alike > 0.9 * len(body)
+    return count_wanted(header, wanted) if is_regular else 0, is_regular, 0

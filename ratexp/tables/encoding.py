@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 
 from ratexp.contracts.samples import CHUNK_ROWS, Samples
 from ratexp.tables.kinds import LEFT_OUT
+from ratexp.tables.scale import Scale, show_cut, show_value
 from ratexp.tables.schema import Reading, Schema, is_missing
 from ratexp.tables.text import quote, show_number
 
@@ -23,7 +24,7 @@ class Column:
 
     Its values are floats with NaN for a missing cell, or texts with "". A missing cell or a code sets no
     bit but its own. `has_gaps` is true if any row, held out or not, had a missing cell, and changes only
-    how conditions are worded.
+    how conditions are worded. `scale` and `spelled` say how its floats are printed, as in `tables.scale`.
     """
 
     name: str
@@ -33,13 +34,16 @@ class Column:
     missing_bit: bool = False
     has_gaps: bool = False
     codes: Sequence[float] = ()
+    scale: Scale = ""
+    spelled: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def bit_names(self) -> list[str]:
+        above = ">=" if self.scale else ">"
         return [
-            *(f"{self.name} > {show_number(threshold)}" for threshold in self.thresholds),
+            *(f"{self.name} {above} {show_cut(cut, self.scale, self.spelled)}" for cut in self.thresholds),
             *(f"{self.name} is {quote(category)}" for category in self.categories),
-            *(f"{self.name} is {show_number(code)}" for code in self.codes),
+            *(f"{self.name} is {show_value(code, self.spelled)}" for code in self.codes),
             *([f"{self.name} is missing"] if self.missing_bit else []),
         ]
 
@@ -163,9 +167,12 @@ def describe_columns(stored: Mapping[str, Any] | None) -> pd.DataFrame | None:
 def _kind_in_words(reading: Reading) -> str:
     if reading.kind in (*LEFT_OUT, "ignored"):
         return f"left out: {reading.kind}"
+    codes = [code for code in reading.codes if code not in reading.words.values()]
     details = [
         reading.unit,
         "decimal comma" if reading.decimal == "comma" else "",
-        f"codes {' '.join(map(show_number, reading.codes))}" if reading.codes else "",
+        {"dmy": "day first", "mdy": "month first", "ymd": "year first"}.get(reading.date_order or "", ""),
+        f"codes {' '.join(map(show_number, codes))}" if codes else "",
+        "with words" if reading.words else "",
     ]
     return f"{reading.kind} ({', '.join(filter(None, details))})" if any(details) else reading.kind

@@ -6,10 +6,12 @@ import base64
 import codecs
 import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ratexp.errors import InputError, MissingData
 from ratexp.tables.delimited import UNPACKERS, read_delimited
@@ -82,16 +84,48 @@ def _read_parquet(source: Source, wanted: Sequence[str]) -> Table:
     from pyarrow import parquet
 
     shape = parquet.read_metadata(source.file)
-    source.check_size(shape.num_rows, shape.num_columns)
+    _check_parquet_size(source, shape)
     stored = parquet.read_table(source.file)
     frame = stored.to_pandas(types_mapper=_whole_number_type)
     # Arrow restores only categories of text, though the schema that it stored names all of them.
     written = (shape.metadata or {}).get(b"ARROW:schema")
     if written:
         for field in pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written))):
-            if pa.types.is_dictionary(field.type) and field.name in frame.columns:
-                frame[field.name] = frame[field.name].astype("category")
+            is_lost = field.name in frame.columns and frame[field.name].dtype != "category"
+            if pa.types.is_dictionary(field.type) and is_lost:
+                frame[field.name] = frame[field.name].astype(pd.CategoricalDtype(ordered=field.type.ordered))
     return read_frame(frame, source)
+
+
+def _check_parquet_size(source: Source, shape: Any) -> None:
+    """Add up what the cells unpack to. A long text that is stored once may stand in every row."""
+    from pyarrow import parquet
+
+    source.check_size(shape.num_rows, shape.num_columns)
+    size = 0
+    texts: set[str] = set()
+    prefixed: set[str] = set()  # texts that each begin as the one before, which Arrow cannot keep packed
+    for place in range(shape.num_columns):
+        column = shape.schema.column(place)
+        for chunk in (shape.row_group(group).column(place) for group in range(shape.num_row_groups)):
+            size += max(chunk.total_uncompressed_size, chunk.num_values * max(column.length, 8))
+            if column.physical_type == "BYTE_ARRAY":
+                (prefixed if "DELTA_BYTE_ARRAY" in chunk.encodings else texts).add(column.path)
+    source.check_size(size=size)
+    file = parquet.ParquetFile(source.file, read_dictionary=sorted(texts - prefixed))
+    batches = file.iter_batches(64 if prefixed else 2**16, columns=sorted(texts | prefixed))
+    for batch in batches if texts or prefixed else ():
+        size += sum(map(_unpacked_bytes, batch.columns))
+        source.check_size(size=size)
+
+
+def _unpacked_bytes(cells: pa.Array) -> int:
+    """The size of an Arrow array once every dictionary in it is spelled out."""
+    if pa.types.is_dictionary(cells.type):
+        return pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py() or 0
+    if pa.types.is_struct(cells.type):
+        return sum(map(_unpacked_bytes, cells.flatten()))
+    return _unpacked_bytes(cells.values) if pa.types.is_nested(cells.type) else cells.nbytes
 
 
 def _whole_number_type(stored: pa.DataType) -> pd.ArrowDtype | None:

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection
 from decimal import Decimal
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from ratexp.tables.source import Source
 from ratexp.tables.table import Stored, Table, named_table
-from ratexp.tables.text import TEXT, fold, tidy, tidy_cells
+from ratexp.tables.text import fold, tidy
 
 
 def read_frame(
@@ -54,26 +52,29 @@ def typed_table(source: Source, columns: list[tuple[str, pd.Series]]) -> Table:
         raise source.error("it holds no rows.")
     rows = pd.RangeIndex(1, len(columns[0][1]) + 1)
     source.check_size(len(rows), len(columns))
-    cells, as_written, stored_as = [], {}, {}
+    cells, stored_as = [], {}
     for written_name, column in columns:
         name = tidy(written_name)
         column, stored = _by_its_type(column)
         if stored:
             stored_as[name] = stored
-        as_written[name] = pd.Series(column.array, rows, dtype=column.dtype, name=written_name, copy=False)
-        cells.append((name, pd.Series(_numbers_or_text(column).array, rows, copy=False)))
-    return named_table(source, cells, as_written, stored_as)
+        cells.append((name, pd.Series(column.array, rows, column.dtype, written_name, copy=False)))
+    return named_table(source, cells, stored_as)
 
 
 def _by_its_type(column: pd.Series) -> tuple[pd.Series, Stored | None]:
     """The column in a type that keeps its meaning, and what that type does not show."""
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
-    if isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_dictionary(column.dtype.pyarrow_dtype):
-        column = pa.array(column.array).to_pandas()
+    if isinstance(column.dtype, pd.ArrowDtype) and str(column.dtype).startswith("dictionary"):
+        column = column.array.__arrow_array__().to_pandas()
     if isinstance(column.dtype, pd.CategoricalDtype):
-        holds_amounts = column.cat.categories.dtype.kind == "f" and (column.cat.categories % 1 != 0).any()
-        return (column.astype(column.cat.categories.dtype), None) if holds_amounts else (column, "categories")
+        levels = column.cat.categories
+        has_fractions = levels.dtype.kind == "f" and (levels % 1 != 0).any()
+        is_rising = levels.dtype.kind in "iuf" and levels.is_monotonic_increasing
+        if is_rising if column.cat.ordered else has_fractions:
+            return column.astype(levels.dtype if levels.dtype.kind == "f" else float), None
+        return column, "categories"
     held = pd.api.types.infer_dtype(column) if column.dtype.kind in "OS" else column.dtype.kind
     if held in ("m", "timedelta"):
         return pd.to_timedelta(column) / pd.Timedelta(days=1), "days"
@@ -84,27 +85,10 @@ def _by_its_type(column: pd.Series) -> tuple[pd.Series, Stored | None]:
         try:
             return column.astype(object).map(_decoded), None  # older writers store text as bytes
         except UnicodeDecodeError:
-            return pd.Series("", column.index, TEXT), "binary"
+            return pd.Series("", column.index), "binary"
     has_fractions = held == "decimal" or any(issubclass(one, float | Decimal) for one in types)
     return column, "numbers" if has_fractions else None
 
 
 def _decoded(cell: object) -> object:
     return cell.decode() if isinstance(cell, bytes) else cell
-
-
-def _numbers_or_text(column: pd.Series) -> pd.Series:
-    """The column as whole numbers, as float64, or else as tidy text with "" for a missing cell."""
-    kind = column.dtype.kind
-    if kind in "iu":
-        return column
-    if kind == "f" and column.dtype.itemsize < 8:
-        # Widening 0.1 in binary would put it above the 0.1 of a text file.
-        narrow = pa.array(column.to_numpy(np.float32, na_value=np.nan))
-        return narrow.cast("string").cast("float64").to_pandas()
-    if kind == "f":
-        return pd.Series(column.to_numpy(np.float64, na_value=np.nan), copy=False)
-    if kind in "bM" or isinstance(column.dtype, pd.CategoricalDtype):  # slow to turn into text cell by cell
-        places, values = pd.factorize(column, use_na_sentinel=False)
-        return tidy_cells(pd.Series(values)).take(places)
-    return tidy_cells(column)

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from ratexp.tables.identifiers import is_named_as_reference
 from ratexp.tables.source import Source
 from ratexp.tables.text import MISSING, fold, listing
 
@@ -36,17 +37,51 @@ def find_header(head: Sequence[Row], wanted: Sequence[str]) -> int:
     return best
 
 
-def given_names(source: Source, head: Sequence[Row], width: int) -> list[str] | None:
+def usual_width(rows: Sequence[Row]) -> int:
+    return Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+
+
+def fitted_header(source: Source, header: list[str], body: Sequence[Row]) -> list[str]:
+    """A text file's header, less trailing separators that its rows lack, and with a gap for any row names."""
+    if not body:
+        return header
+    width = usual_width(body)
+    if width < len(header) and not any(map(str.strip, header[width:])):
+        return header[:width]
+    longer = [cells for _, cells in body if len(cells) == width == len(header) + 1]
+    if any(cells[-1].strip() for cells in longer) and _are_row_names(
+        [cells[0] for cells in longer], header[0]
+    ):
+        source.warn("the header has no name for the first column, which is taken to name the rows.")
+        return ["", *header]
+    return header
+
+
+def _are_row_names(cells: Sequence[str], first_name: str) -> bool:
+    """Whether a first column is as R writes it: different words, or numbers that count rows."""
+    if len(set(cells)) < max(len(cells), 2) or is_named_as_reference(first_name):
+        return False
+    if all(cell.strip().isdecimal() for cell in cells):
+        numbers = list(map(int, cells))
+        return numbers == sorted(numbers) or max(numbers) < 10 * len(numbers)
+    return not any(map(_LIKE_A_NUMBER.match, cells))
+
+
+def given_names(source: Source, head: Sequence[Row], is_sheet: bool) -> list[str] | None:
     """The names for a file that has no header, or None if it is to have one."""
     if source.header is None or source.header is True:
         return None
+    width = max(len(cells) for _, cells in head) if is_sheet else usual_width(head[::-1])
     if source.header is False:
         return [f"column_{number}" for number in range(1, width + 1)]
     names = list(map(str, source.header))
     first = head[find_header(head, names)][1]
     if 2 * count_wanted(first, names) > len(first):
         return None  # new rows may bring the names that the training file lacked
-    if len(names) != width:
+    is_trailing = width > len(names) and not any(
+        cell.strip() for _, cells in head for cell in cells[len(names) :]
+    )
+    if len(names) != width and not is_trailing:
         raise source.error(
             f"the rows have {width} cells, and no header, but the names are {listing(names)}. "
             f"Name each column, as in {source.option('header', '[income,home]')}.",

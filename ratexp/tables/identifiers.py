@@ -1,55 +1,132 @@
-"""Telling the columns that name a row from those that describe it."""
+"""Telling the columns that name a person, an account or a row from those that describe it."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from ratexp.tables.table import Table
-from ratexp.tables.text import matches
+from ratexp.tables.text import fold
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|no|nr)$|^id[\W_]|^(index|row|column 1)$)|[a-z]I[dD]$")
-_RECORD_NUMBER = re.compile(
-    r"(?i)(account|applicant|application|case|client|customer|invoice|loan|member|order|patient|policy|record"
-    r"|transaction|user)(id|[\W_]?number)$"
+# These patterns are for a column's name in words: "CustomerID" and "customer_id" are both "customer id".
+_ROLE = (
+    "account|acct|agent|applicant|author|beneficiary|borrower|buyer|candidate|card ?holder|client|cliente"
+    "|contact|cust|customer|doctor|driver|employee|guest|holder|insured|kunden?|manager|member|officer|owner"
+    "|patient|payee|payer|person|physician|recipient|reviewer|seller|sender|staff|student|underwriter|user"
 )
-_ANY_NUMBER = re.compile(
-    r"(?i:(number|nummer|num|num[eé]ro|ref|reference|serial|code|#|\bno\.)$)|[a-z]N[or]$"
+_REFERENCE = r"id|no\.?|nr|num|number|nummer|ref|key|#"
+_ADDRESS = "e[ -]?mail|(tele)?phone|tel|telefon|mobile|cell|fax|address|street"
+_PERSONAL = re.compile(
+    rf"(^| )(({_ROLE}) ?(name|{_REFERENCE})|({_ADDRESS}) ?(address|{_REFERENCE})"
+    rf"|(first|last|given|family|middle|maiden|full|nick|sur|fore|vor|nach|f|l) ?names?"
+    rf"|(nat|national|insurance|social security|tax|personal|card|passport|licen[cs]e) ?({_REFERENCE})"
+    r"|ssn|nino|iban|passport|aadhaar|cpf|dni|bsn|pesel|pr[eé]nom|apellidos?)$"
+    rf"|^(names?|nom|nombre|naam|nome)$|^name of (the )?({_ROLE})$"
 )
-_SAVED_INDEX = re.compile(r"column 1|Unnamed: 0(\.\d+)?|level_0")  # what pandas' row numbers end up as
-_FRACTION = r"-?(0?[.,]\d+|\d+[.,](\d\d?|\d{4,}))"  # not 1,234, which may be a whole number
+_MAY_BE_PERSONAL = re.compile(f"{_ROLE}|{_ADDRESS}")
+_ENDS_IN_A_ROLE = re.compile(f"(^| )({_ROLE}|by|name)$")
+_RECORD = re.compile(
+    r"(^| )(id|uuid|guid|key|no|nr)$|^id |^(index|row)$"
+    r"|(application|case|invoice|loan|order|policy|record|transaction) ?(id|number)$"
+)
+_ANY_NUMBER = re.compile(r"(number|nummer|num|num[eé]ro|ref|reference|serial|code|#|\bno\.?|\bnr)$")
+_SAVED_INDEX = re.compile(r"column 1|Unnamed: 0(\.\d+)?|level_0")  # what row names end up as
+_POSTCODE = re.compile(r"(^| )(zip|plz|post(al)? ?code|zip ?code)$")
+
+_EMAIL = re.compile(r"\S@\S+\.\w")
+_LONG_REFERENCE = re.compile(r"(?:\d\D{0,2}){7}")  # as in a telephone number, an IBAN or a national number
+_FEW, _SEVERAL, _MANY = 3, 12, 30  # different values
 _REPEATS_DUE = 20  # where chance would repeat so many numbers, it repeats none once in e^20 tables
 
 
-def is_named_identifier(table: Table, name: str) -> bool:
-    """A `branch_id` with a few values is a feature; a `customer_id` is not, even where customers return."""
-    if _SAVED_INDEX.fullmatch(name) and matches(table.texts(name), r"\d+").all():
-        return True  # even with repeats, as after joining tables end to end
-    named = _ID_NAME.search(name) or _RECORD_NUMBER.search(name)
-    if not named or table.cells[name].nunique() <= min(len(table) / 2, 100):
-        return False
-    return bool(2 * matches(table.texts(name), _FRACTION).sum() < len(table))  # a price `index`
+def is_named_identifier(name: str, different: int, rows: int) -> bool:
+    """Whether a column with so many different values is named as people or records are.
 
-
-def identifies_rows(values: np.ndarray | pd.Series, name: str) -> bool:
-    """Whether these are texts that hardly repeat, or record numbers.
-
-    Record numbers are whole and never repeat. They also count the rows, or are named as numbers, or lie so
-    close together that measurements would have repeated.
+    `first_name` is, and `customer_id` even where customers return. `account` is not while it has only a few
+    values, such as "savings", and neither is `branch_id`.
     """
-    if values.dtype.kind != "f":
-        return len(pd.unique(values)) > 0.9 * len(values)
-    if len(values) < 2 or not (values % 1 == 0).all() or len(pd.unique(values)) < len(values):
-        return False
-    if np.ptp(values) < 1.05 * len(values) - 1:
+    words = _in_words(name)
+    if _PERSONAL.search(words):
+        return different > _FEW
+    if _MAY_BE_PERSONAL.fullmatch(words):
+        return different > _SEVERAL
+    if _SAVED_INDEX.fullmatch(name):
+        return different > min(rows / 4, 100)  # it repeats after tables are joined end to end
+    return bool(_RECORD.search(words)) and different > min(rows / 2, 100)
+
+
+def are_identifying_texts(name: str, texts: Sequence[str], rows: int) -> bool:
+    """Whether a column's different texts hardly repeat, or are e-mail addresses, references or full names."""
+    if len(texts) > 0.9 * rows:
         return True
+    sample = [text for text in texts[:200] if text]
+
+    def most(found: list[object]) -> bool:
+        return 2 * sum(map(bool, found)) > len(sample)
+
+    if most([_EMAIL.search(text) for text in sample]):
+        return True
+    if len(texts) > _MANY and most([_LONG_REFERENCE.search(text) for text in sample]):
+        return True
+    may_be_names = len(texts) > _FEW + 1 and _ENDS_IN_A_ROLE.search(_in_words(name))
+    is_of_things = _in_words(name).endswith((" name", "account"))
+    return bool(may_be_names) and not is_of_things and most([" " in t and t.istitle() for t in sample])
+
+
+def are_record_numbers(name: str, values: np.ndarray, may_count: bool) -> bool:
+    """Whether plain numbers, with NaN for a missing cell, are references and no measurements.
+
+    References are whole. They are named so, or are all as long as a telephone number, or never repeat and are
+    named as a number. With `may_count`, numbers that count the rows are references too, and so are those that
+    never repeat though they lie so close that measurements would have.
+    """
+    seen = values[~np.isnan(values)]
+    if len(seen) < 2 or not np.isfinite(seen).all() or (seen != np.floor(seen)).any():
+        return False
+    different = pd.unique(seen)
+    if is_named_identifier(name, len(different), len(values)):
+        return True
+    if (
+        len(different) > _MANY
+        and _are_long_references(different)
+        and not re.search("(?i)time|date|_at$", name)
+    ):
+        return True
+    if len(different) < len(values):
+        return False
+    if _ANY_NUMBER.search(_in_words(name)):
+        return True
+    counts_rows = np.ptp(values) < 1.05 * len(values) - 1
     repeats_due = len(values) ** 2 / (2 * np.ptp(values))  # at the least, as in the birthday problem
     is_crowded = repeats_due > _REPEATS_DUE and np.diff(np.sort(values)).min() == 1  # not an even grid
-    return bool(is_crowded or is_named_as_number(name))
+    return may_count and bool(counts_rows or is_crowded)
 
 
-def is_named_as_number(name: str) -> bool:
-    """Whether a column's name ends as that of a reference does, like `EmployeeNumber` or `order #`."""
-    return _ANY_NUMBER.search(name) is not None
+def only_number_rows(seconds: np.ndarray) -> bool:
+    """Whether each row has a date of its own, and most of them lie one step apart."""
+    steps = np.diff(np.sort(seconds))
+    return len(steps) > 1 and bool(steps.min() > 0 and np.quantile(steps, 0.7) < 1.2 * steps.min())
+
+
+def is_named_postcode(name: str) -> bool:
+    return _POSTCODE.search(_in_words(name)) is not None
+
+
+def is_named_as_reference(name: str) -> bool:
+    return is_named_identifier(name, different=1000, rows=1000)
+
+
+def _are_long_references(numbers: np.ndarray) -> bool:
+    """Whether whole numbers have nine digits or more, mostly as many, and are not round.
+
+    One in ten may have lost a leading zero.
+    """
+    widths = np.floor(np.log10(np.maximum(numbers, 1))) + 1
+    is_long = widths.max() >= 9 and np.mean(widths == widths.max()) > 0.85
+    return bool(is_long and np.mean(numbers % 10 == 0) < 0.5)
+
+
+def _in_words(name: str) -> str:
+    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\w)[.-](?=\w{2})", " ", name))

@@ -41,7 +41,7 @@ def matched_labels(table: Table, name: str, known: Collection[str]) -> np.ndarra
     known = list(map(str, known))
     markers = set(table.source.markers(name)) - {label.lower() for label in known}
     cells = table.categories(name, sorted(markers))
-    spelled = np.array(respell(cells.texts.to_pylist(), known), dtype=object)
+    spelled = np.array(respell(cells.texts, known), dtype=object)
     if (unknown := cells.filled & ~pd.Index(spelled).isin(known)).any():
         table.source.warn(
             f"in {listing([name])}, {cells.counts[unknown].sum():,} of {len(table):,} rows have a decision "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from ratexp.tables.formats import read_table
-from ratexp.tables.grid import TOTAL
-from ratexp.tables.numbers import holds_numbers, read_numbers
 from ratexp.tables.source import Source
+from ratexp.tables.surroundings import TOTAL
 from ratexp.tables.table import Table
-from ratexp.tables.text import TEXT, fold, listing, matches
+from ratexp.tables.text import fold, listing
+from ratexp.tables.values import TextColumn, read_numbers
 from ratexp.theory.information import choice_probabilities
 
 Kind = Literal["counts", "probabilities", "utilities"]
@@ -67,8 +68,8 @@ def read_outcomes(source: Source, column: str | None, weights: tuple[Kind, str] 
 
 
 def _log(table: Table, column: str) -> Outcomes:
-    counts = table.texts(column).value_counts()
-    table.warn_of_near_twins(column, counts.index.tolist())
+    cells = table.merged_categories(column)
+    counts = pd.Series(cells.counts, cells.texts)
     if len(counts) == len(table) > 1:
         table.source.warn(
             f"no value of {listing([column])} repeats. If each row is an outcome with a weight, name the "
@@ -78,15 +79,16 @@ def _log(table: Table, column: str) -> Outcomes:
 
 
 def _weighted(table: Table, column: str | None, kind: Kind, weights: str) -> Outcomes:
-    source, numbers = table.source, read_numbers(table, weights)
-    values = numbers.values / (100 if (kind, numbers.unit) == ("probabilities", "%") else 1)
+    source, (values, unit) = table.source, read_numbers(table, weights)
+    values = values / (100 if (kind, unit) == ("probabilities", "%") else 1)
     names = _outcome_names(table, column, weights)
 
     def refuse(rows: np.ndarray | pd.Series, problem: str) -> None:
         if rows.any():
-            raise source.error(problem, table.cells.index[np.asarray(rows, dtype=bool)][0])
+            raise source.error(problem, table.lines[np.asarray(rows, dtype=bool)][0])
 
     refuse(np.isnan(values), f"{listing([weights])} is missing. Give every outcome a number.")
+    refuse(np.isinf(values), f"{listing([weights])} is infinite. Give every outcome a number.")
     refuse(names == "", "this outcome has no name. Name it, or remove the row if it is a total.")
     repeated = names.duplicated()
     if kind != "counts":
@@ -95,13 +97,13 @@ def _weighted(table: Table, column: str | None, kind: Kind, weights: str) -> Out
         values = choice_probabilities(values)
     else:
         sums = np.isclose(values, np.cumsum(values) - values) | np.isclose(2 * values, values.sum())
+        sums[sums] = [re.fullmatch(_TOTAL_NAME, name) is not None for name in names[sums]]
         refuse(
-            matches(names, _TOTAL_NAME) & sums,
+            sums,
             "this row is a total of others. Remove it, or rename it if it is an outcome.",
         )
         refuse(values < 0, f"{kind} cannot be negative. For scores, use --utilities.")
         _check_sum(source, kind, values.sum())
-    table.warn_of_near_twins(str(names.name), names[~repeated].tolist())
     totals = pd.Series(values + 0.0, index=names)  # -0 becomes 0
     if repeated.any():
         totals = totals.groupby(level=0, sort=False).sum()
@@ -112,14 +114,20 @@ def _outcome_names(table: Table, column: str | None, weights: str) -> pd.Series:
     if column is None:
         others = [name for name in table.names if name != weights]
         if not others:
-            return pd.Series([f"outcome {row + 1}" for row in range(len(table))], table.cells.index, TEXT)
-        words = [name for name in others if len(others) == 1 or not holds_numbers(table, name)] or others
+            return pd.Series([f"outcome {row + 1}" for row in range(len(table))], table.lines)
+        words = [name for name in others if len(others) == 1 or not _holds_numbers(table, name)] or others
         if len(words) > 1:
             raise table.source.error(
                 f"which of {listing(words)} names the outcomes? Say so with --column NAME."
             )
         column = words[0]
-    return table.texts(column)
+    return pd.Series(table.merged_categories(column).rows, table.lines)
+
+
+def _holds_numbers(table: Table, name: str) -> bool:
+    """Whether most of a column's cells are numbers."""
+    column = TextColumn.of(table, name)
+    return bool(2 * column.cells.counts[column.amounts().in_any_unit].sum() > len(table))
 
 
 def _check_sum(source: Source, kind: Kind, total: float) -> None:

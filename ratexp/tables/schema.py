@@ -2,24 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property, partial
+import math
+import zlib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ratexp.tables.formats import read_table
+from ratexp.tables.amounts import is_currency
+from ratexp.tables.bands import read_band
+from ratexp.tables.cells import in_ascii_digits
+from ratexp.tables.dates import Dates
 from ratexp.tables.frames import read_frame
 from ratexp.tables.labels import matched_labels
-from ratexp.tables.numbers import TOP_ROWS, Numerals, is_currency, proven_mark, read_numbers
-from ratexp.tables.source import Mark, Markers, Source
+from ratexp.tables.source import DateOrder, Mark, Markers, Source
 from ratexp.tables.storage import Storage
 from ratexp.tables.table import Table
-from ratexp.tables.text import listing, matches, respell
+from ratexp.tables.text import gist, listing, respell
+from ratexp.tables.values import (
+    TextColumn,
+    proven_marks,
+    read_numbers,
+    stored_seconds,
+    stored_unit,
+    without_markers,
+)
 
-Kind = Literal["numbers", "categories", "label", "identifier", "date", "binary", "constant", "ignored"]
+Kind = Literal[
+    "numbers",
+    "ordered",
+    "dates",
+    "times",
+    "categories",
+    "label",
+    "identifier",
+    "date",
+    "binary",
+    "constant",
+    "ignored",
+]
 
 
 def is_missing(values: np.ndarray) -> np.ndarray:
@@ -36,10 +60,14 @@ class UsualRange(NamedTuple):
 
     @classmethod
     def of(cls, amounts: np.ndarray) -> UsualRange | None:
-        """From the least to the greatest of these numbers, or None if there are none."""
+        """The range of these numbers, rounded outwards to give no row away. None if there are none."""
         if not len(amounts):
             return None
-        return cls(float(amounts.min()), float(amounts.max()), 2 / len(amounts))
+        low, high = float(amounts.min()), float(amounts.max())
+        decimals = 1 - math.floor(math.log10(high / 2 - low / 2 or abs(high) or 1))
+        step = 10.0 ** min(-decimals, 300) or 1.0
+        ends = math.floor(low / step) * step, math.ceil(high / step) * step
+        return cls(round(ends[0], decimals), round(ends[1], decimals), 2 / len(amounts))
 
 
 @dataclass(frozen=True)
@@ -50,8 +78,8 @@ class Reading:
     ----------
     name : str
     kind : str
-        "numbers" or "categories" for a feature, "label", or why it was left out: "identifier", "date",
-        "binary", "constant" or "ignored".
+        For a feature "numbers", "ordered", "dates", "times" or "categories". Else "label", or why it was left
+        out: "identifier", "date" (which only numbers the rows), "binary", "constant" or "ignored".
     decimal : {"point", "comma"}, optional
         The decimal mark of its numbers.
     unit : str
@@ -63,7 +91,7 @@ class Reading:
     known : sequence of str
         The categories that have a meaning.
     twins : sequence of str
-        Rarer categories that differ from another only in case, and must not be taken for it.
+        Short codes that differ from a known one only in case, and must not be taken for it.
     may_be_missing : bool
         Whether training had missing cells.
     is_identifier : bool
@@ -74,6 +102,17 @@ class Reading:
         How its cells were written, for SQL.
     usual : UsualRange, optional
         Where its numbers lay, for telling when new rows have drifted.
+    words : mapping
+        The words among its numbers or dates, such as "exempt", each with its code. These are among `codes`.
+    levels : mapping
+        The value of each text in an ordered column, rising. A plain number among bands is its own value.
+    is_ranked : bool
+        Whether it was an ordered Categorical, and so takes nothing but its levels.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        The order of day, month and year, if its dates needed one.
+    unnamed : str
+        Four hexadecimal digits for each common category that is not in `known`. They show whether a category
+        is new, and are too few to tell what it is.
 
     Examples
     --------
@@ -94,6 +133,11 @@ class Reading:
     notices: Sequence[str] = ()
     storage: Storage | None = None
     usual: UsualRange | None = None
+    words: Mapping[str, float] = field(default_factory=dict)
+    levels: Mapping[str, float] = field(default_factory=dict)
+    is_ranked: bool = False
+    date_order: DateOrder | None = None
+    unnamed: str = ""
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Reading:
@@ -103,7 +147,20 @@ class Reading:
 
     @property
     def is_numeric(self) -> bool:
-        return self.kind == "numbers"
+        """Whether its values are floats, as those of every feature but categories are."""
+        return self.kind in ("numbers", "ordered", "dates", "times")
+
+    def for_printing(self, printed: Collection[str]) -> Reading:
+        """The reading of a column of categories, with no trace of the texts that are not `printed`."""
+        gists = set(map(gist, printed))
+        others = {*self.known, *self.twins} - set(printed)
+        twins = sorted(text for text in others if gist(text) in gists)
+        unnamed = "".join(sorted({*map(_fingerprint, others), *self._fingerprints}))
+        return replace(self, known=sorted(printed), twins=twins, unnamed=unnamed)
+
+    @property
+    def _fingerprints(self) -> set[str]:
+        return {self.unnamed[start : start + 4] for start in range(0, len(self.unnamed), 4)}
 
 
 @dataclass(frozen=True)
@@ -143,7 +200,7 @@ class Schema:
         readings = [
             replace(
                 reading,
-                decimal=reading.decimal or (usual if reading.is_numeric else None),
+                decimal=reading.decimal or (usual if reading.kind in ("numbers", "ordered") else None),
                 notices=tuple(table.notices.get(reading.name, ())),
             )
             for reading in readings
@@ -171,7 +228,7 @@ class Schema:
 
     @property
     def features(self) -> list[Reading]:
-        return [reading for reading in self.readings if reading.kind in ("numbers", "categories")]
+        return [reading for reading in self.readings if reading.is_numeric or reading.kind == "categories"]
 
     @property
     def label(self) -> str | None:
@@ -190,6 +247,8 @@ class Schema:
         names = [reading.name for reading in self.features] if names is None else list(names)
         if isinstance(rows, pd.DataFrame):
             return read_frame(rows, Source(None, missing=self.missing), only=names)
+        from ratexp.tables.formats import read_table  # it needs Arrow, and DataFrames do not
+
         header = rows.header
         if not self.has_header and not header:
             header = list(self._by_name)
@@ -209,23 +268,21 @@ class Schema:
         missing cell that training did not know gets a warning.
         """
         names = [reading.name for reading in self.features] if names is None else list(names)
-        if absent := [name for name in names if table.find(name) is None]:
+        if absent := [name for name in names if self._find(table, name) is None]:
             raise table.source.error(
                 f"the rules need the columns {listing(absent)}. It has {listing(table.names)}."
             )
-        is_resaved = cache(partial(self._is_resaved, table))
 
         def read(name: str) -> np.ndarray:
-            reading, own = self[name], table.require(name)
-            if not reading.is_numeric:
-                values, gaps = _read_categories(table, own, reading)
-            else:
-                values = _read_numbers(table, own, reading, is_resaved)
-                gaps = np.isnan(values)
+            reading, own = self[name], str(self._find(table, name))
+            values = (
+                self._floats(table, own, reading) if reading.is_numeric else _categories(table, own, reading)
+            )
+            gaps = is_missing(values)
             if gaps.any() and not reading.may_be_missing:
                 table.source.warn(
                     f"{listing([own])} is missing in {gaps.sum():,} of the rows, first on "
-                    f"{table.source.line_word} {table.cells.index[gaps][0]}, but never was in training. "
+                    f"{table.source.line_word} {table.lines[gaps][0]}, but never was in training. "
                     "Treat their reasons with care."
                 )
             return values
@@ -234,51 +291,119 @@ class Schema:
 
     def read_labels(self, table: Table, known: Collection[str]) -> np.ndarray | None:
         """New rows' decisions as `match_labels` gives them, or None if the table lacks their column."""
-        name = None if self.label is None else table.find(self.label)
+        name = None if self.label is None else self._find(table, self.label)
         return None if name is None else matched_labels(table, name, known)
 
     def read_identifiers(self, table: Table) -> pd.DataFrame:
         """The identifiers that new rows have, as they were written."""
-        found = table.cells[list(filter(None, map(table.find, self.identifiers)))]
-        return found.apply(lambda cells: table.texts(cells.name) if cells.dtype.kind == "f" else cells)
+        found = filter(None, (self._find(table, name) for name in self.identifiers))
+        return pd.DataFrame({name: _identifiers(table, name) for name in found}, table.lines)
+
+    def _find(self, table: Table, name: str) -> str | None:
+        """A training column's name in new rows. It is never that of another training column."""
+        return table.find(name, others=self._by_name)
+
+    def _floats(self, table: Table, name: str, reading: Reading) -> np.ndarray:
+        """New rows' values in a column of any kind but categories."""
+        cells = table.written[name]
+        if reading.kind == "dates" and cells.dtype.kind == "M":
+            return stored_seconds(cells)
+        if reading.kind == "numbers" and table.stores_numbers(name):
+            values, unit = read_numbers(table, name)
+            _check_unit(table, name, reading, unit, values)
+        else:
+            column = TextColumn.of(table, name)
+            by_text = self._values_of_texts(column, reading)
+            values = without_markers(table, name, by_text)[column.cells.places]
+        return np.where(np.isin(values, reading.unseen_codes), np.nan, values)
+
+    def _values_of_texts(self, column: TextColumn, reading: Reading) -> np.ndarray:
+        """The value of each of a column's different texts. One that has none is an error."""
+        if reading.is_ranked:  # one of its levels may be "NA"
+            column = replace(column, cells=column.table.categories(column.name))
+            return _checked(column, reading, _looked_up(column.cells.texts, reading.levels))
+        if reading.kind in ("dates", "times"):
+            dates = Dates(column.cells.texts)
+            values = dates.seconds[column.date_order(dates, reading.date_order)]
+            values[:] = values if dates.are_times == (reading.kind == "times") else np.nan
+        else:
+            amounts = column.amounts()
+            may_be_resaved = len(amounts.marks) > 1 and amounts.with_mark.any()
+            usual = None if may_be_resaved and self._is_resaved(column.table) else reading.decimal
+            values = amounts.values(column.mark(amounts, usual) or "point")
+            _check_unit(
+                column.table,
+                column.name,
+                reading,
+                amounts.unit or stored_unit(column.table, column.name),
+                values,
+            )
+        others = column.cells.filled & np.isnan(values)
+        values[others] = _other_values(column.cells.chosen(others), reading)
+        return _checked(column, reading, values)
 
     def _is_resaved(self, table: Table) -> bool:
         """Whether some column proves that these rows have another decimal mark than training had."""
-        top = table.take(slice(TOP_ROWS))
-        marks = {top.find(reading.name): reading.decimal for reading in self.readings if reading.decimal}
-        return any(name and proven_mark(top, name) not in (None, mark) for name, mark in marks.items())
+        proven = proven_marks(table)
+        marks = {self._find(table, each.name): each.decimal for each in self.readings if each.decimal}
+        return any(name in proven and proven[name] != mark for name, mark in marks.items())
 
 
-def _read_categories(table: Table, name: str, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's category in training's spelling, and whether it is missing."""
-    cells = table.categories(name)
-    spelled = np.array(respell(cells.texts.to_pylist(), [*reading.known, *reading.twins]), dtype=object)
-    if (unknown := cells.filled & ~pd.Index(spelled).isin(reading.known)).any():
+def _identifiers(table: Table, name: str) -> pd.Series | np.ndarray:
+    """Whole numbers as they are, and anything else as text."""
+    cells = table.written[name]
+    return cells if cells.dtype.kind in "iu" else table.distinct(name).rows
+
+
+def _fingerprint(category: str) -> str:
+    return f"{zlib.crc32(gist(category).encode()) & 0xFFFF:04x}"
+
+
+def _categories(table: Table, name: str, reading: Reading) -> np.ndarray:
+    """Each row's category in training's spelling. A warning tells of those that training hardly had."""
+    cells, known, unnamed = table.categories(name), {"", *reading.known}, reading._fingerprints
+    spelled = respell(cells.texts, [*reading.known, *reading.twins])
+    is_new = np.array([text not in known and _fingerprint(text) not in unnamed for text in spelled])
+    if is_new.any():
         table.source.warn(
-            f"in {listing([name])}, {listing(spelled[unknown], 5)} did not occur often enough in training to "
-            f"have a meaning, and count as none of {listing(reading.known, 5)}."
+            f"in {cells.counts[is_new].sum():,} of the rows, first on {table.source.line_word} "
+            f"{table.lines[cells.first_row(is_new)]}, {listing([name])} has a category that did not occur "
+            "often enough in training to have a meaning. It counts as none of those that the rules name."
         )
-    return spelled[cells.places], ~cells.filled[cells.places]
+    return np.array(spelled, dtype=object)[cells.places]
 
 
-def _read_numbers(table: Table, name: str, reading: Reading, is_resaved: Callable[[], bool]) -> np.ndarray:
-    """Numbers in training's unit. Where they fit both decimal marks, they have training's."""
-    if table.stores_numbers(name):
-        numbers = read_numbers(table, name)
-    else:
-        numerals = Numerals(table, name)
-        cells = numerals.cells
-        is_true, is_false = matches(cells.texts, "(?i)true"), matches(cells.texts, "(?i)false")
-        if (is_true | is_false | ~cells.filled).all():
-            return np.where(cells.filled, is_true, np.nan)[cells.places]
-        numbers = numerals.read(None if numerals.is_ambiguous and is_resaved() else reading.decimal)
-    # A sum of money is often saved without its sign. But 0.6 may be 60% as well as 0.6%.
-    is_alike = numbers.unit == reading.unit or (not numbers.unit and is_currency(reading.unit))
-    if not is_alike and np.nan_to_num(numbers.values).any():
-        here, there = (
-            f"the unit {listing([unit])}" if unit else "no unit" for unit in (numbers.unit, reading.unit)
+def _looked_up(texts: list[str], values: Mapping[str, float]) -> np.ndarray:
+    return np.array([values.get(text, np.nan) for text in respell(texts, values)], float)
+
+
+def _other_values(texts: list[str], reading: Reading) -> np.ndarray:
+    """The values of texts that are no plain amounts or dates: words, bands, True and False. Else NaN."""
+    truths = {"True": 1.0, "False": 0.0} if reading.kind == "numbers" else {}
+    values = _looked_up(texts, {**truths, **reading.levels, **reading.words})
+    if reading.kind == "ordered":
+        for place in np.flatnonzero(np.isnan(values)):
+            band = read_band(in_ascii_digits([texts[place]])[0], reading.decimal)
+            values[place] = band.position if band else np.nan
+    return values
+
+
+def _checked(column: TextColumn, reading: Reading, values: np.ndarray) -> np.ndarray:
+    if (odd := column.cells.filled & np.isnan(values)).any():
+        expected = {"numbers": "numbers in one decimal mark and unit", "ordered": "other ordered values"}
+        raise column.error(
+            odd,
+            f"does not fit: in training it had {expected.get(reading.kind, reading.kind)}. Correct the cell.",
         )
+    return values
+
+
+def _check_unit(table: Table, name: str, reading: Reading, unit: str, values: np.ndarray) -> None:
+    """Refuse amounts in another unit. Money is often saved without its sign, but 0.6 may be 60% or 0.6%."""
+    is_free = not reading.unit and reading.kind == "ordered"  # training had only bands
+    is_alike = unit == reading.unit or (not unit and is_currency(reading.unit))
+    if not (is_free or is_alike) and (np.isfinite(values) & (values != 0)).any():
+        here, there = (f"the unit {listing([each])}" if each else "no unit" for each in (unit, reading.unit))
         raise table.source.error(
             f"{listing([name])} has {here}, but had {there} in training. Write it as it was written there."
         )
-    return np.where(np.isin(numbers.values, reading.unseen_codes), np.nan, numbers.values)

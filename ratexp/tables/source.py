@@ -13,10 +13,12 @@ from ratexp.errors import InputError, RatexpWarning
 from ratexp.tables.text import fold, tidy
 
 MAX_COLUMNS = 2_000
+MAX_ROWS = 50_000_000
 MAX_CELLS = 200_000_000
 MAX_BYTES = 2 * 1024**3
 
 Mark = Literal["point", "comma"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 Markers = Sequence[str] | Mapping[str, Sequence[str]]
 
 _PACKED = (".gz", ".gzip", ".bz2", ".xz")
@@ -48,6 +50,8 @@ class Source:
         too, but only among numbers: among categories, NA may be North America.
     usual_sheet : str, optional
         The worksheet to take where there are several and `sheet` names none.
+    dates : {"dmy", "mdy", "ymd"}, optional
+        The order of day, month and year, where the cells do not show it.
 
     Examples
     --------
@@ -64,6 +68,7 @@ class Source:
     header: bool | Sequence[str] | None = None
     missing: Markers | None = None
     usual_sheet: str | None = None
+    dates: DateOrder | None = None
 
     @property
     def file(self) -> Path:
@@ -109,10 +114,10 @@ class Source:
     def check_size(self, rows: int = 0, columns: int = 0, size: int = 0) -> None:
         if columns > MAX_COLUMNS:
             raise self.error(f"{columns:,} columns are over the limit of {MAX_COLUMNS:,}. Keep fewer.")
-        if rows * columns > MAX_CELLS or size > MAX_BYTES:
+        if rows > MAX_ROWS or rows * columns > MAX_CELLS or size > MAX_BYTES:
             raise self.error(
-                f"the table is over the limit of {MAX_CELLS:,} cells or {MAX_BYTES // 1024**3} GiB. "
-                "Use a sample of its rows."
+                f"the table is over the limit of {MAX_CELLS:,} cells, {MAX_ROWS:,} rows or "
+                f"{MAX_BYTES // 1024**3} GiB. Use a sample of its rows."
             )
 
     def check_unpacked_size(self) -> None:

@@ -2,68 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, TypeVar
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from ratexp.errors import InputError
+from ratexp.tables.cells import Distinct
 from ratexp.tables.source import Source
-from ratexp.tables.text import fold, listing, near_twins, show_number, text_series, tidy
+from ratexp.tables.text import commonest_spellings, fold, listing, near_twins, tidy
 
-# What the format said of a column and its cells no longer show. "numbers" were turned into text here.
+# What the format said of a column and its cells no longer show. "numbers" are floats among texts.
 Stored = Literal["numbers", "days", "categories", "binary"]
 T = TypeVar("T")
 
 _MOST_ERRORS = 20
-
-
-@dataclass(frozen=True, eq=False)
-class Distinct:
-    """A column as its different `texts`, with each row's place among them. Work on these is done once."""
-
-    texts: pa.Array
-    places: np.ndarray
-
-    @classmethod
-    def of(cls, cells: pd.Series) -> Distinct:
-        places, values = cells.array.factorize(use_na_sentinel=False)
-        if cells.dtype.kind == "f":
-            return cls(pa.array(["" if np.isnan(value) else show_number(value) for value in values]), places)
-        texts = pa.array(values, from_pandas=True)
-        return cls(pc.fill_null(texts.cast(pa.large_string()), ""), places)
-
-    @cached_property
-    def counts(self) -> np.ndarray:
-        return np.bincount(self.places, minlength=len(self.texts))
-
-    @cached_property
-    def filled(self) -> np.ndarray:
-        return np.asarray(pc.binary_length(self.texts)) > 0
-
-    def marked(self, markers: Sequence[str]) -> np.ndarray:
-        return np.asarray(pc.is_in(pc.utf8_lower(self.texts), pa.array(markers, self.texts.type)))
-
-    def without(self, markers: Sequence[str]) -> Distinct:
-        """With "" in place of each marker of a missing cell."""
-        marked = self.marked(markers)
-        return Distinct(pc.if_else(marked, "", self.texts), self.places) if marked.any() else self
-
-    def is_mostly(self, chosen: np.ndarray) -> bool:
-        """Whether the chosen texts make up over half of the filled cells."""
-        return bool(2 * self.counts[chosen & self.filled].sum() > self.counts[self.filled].sum())
-
-    def first_row(self, chosen: np.ndarray) -> int:
-        return int(chosen[self.places].argmax())
-
-    def at(self, row: int) -> str:
-        return str(self.texts[self.places[row]].as_py())
+_WHOLE_WITH_DECIMALS = re.compile(r"^(-?\d+)[.,]00?$", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +33,8 @@ class Table:
     ----------
     source : Source
         Where it came from.
-    cells : DataFrame
-        Tidy text, or numbers where the format stores them, indexed by line in the file.
+    written : DataFrame
+        The cells as the file or the DataFrame has them, under tidy names and indexed by line in the file.
     point_is_decimal : bool
         Whether in this format 1.234 is a decimal, unless other cells say otherwise.
     has_header : bool
@@ -84,8 +43,8 @@ class Table:
         By column, the format's type where the cells do not show it.
     notices : dict
         By column, what the user has been told about it.
-    written : mapping
-        By column, its cells before they were tidied, as a Series that bears the name as it was written.
+    written_names : mapping
+        By column, its name before it was tidied.
 
     Examples
     --------
@@ -96,28 +55,42 @@ class Table:
     """
 
     source: Source
-    cells: pd.DataFrame
+    written: pd.DataFrame
     point_is_decimal: bool = True
     has_header: bool = True
     stored_as: Mapping[str, Stored] = field(default_factory=dict)
     notices: dict[str, list[str]] = field(default_factory=dict)
-    written: Mapping[str, pd.Series] = field(default_factory=dict)
+    written_names: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(self.cells)
+        return len(self.written)
 
     @property
     def names(self) -> list[str]:
-        return list(self.cells.columns)
+        return list(self.written.columns)
+
+    @property
+    def lines(self) -> pd.Index:
+        """Each row's place in the file, from 1."""
+        return self.written.index
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """Every column as tidy text, or as numbers where the format stores them."""
+        tidied = {name: self.distinct(name).rows for name in self.names if not self.stores_numbers(name)}
+        return self.written.assign(**tidied)
 
     def take(self, rows: np.ndarray | slice) -> Table:
-        return replace(self, cells=self.cells.iloc[rows])
+        return replace(self, written=self.written.iloc[rows])
 
-    def find(self, name: str) -> str | None:
-        """The file's spelling of a column's name, or None if it has no such column."""
-        if tidy(name) in self.cells.columns:
+    def find(self, name: str, others: Collection[str] = ()) -> str | None:
+        """The file's spelling of a column's name, or None if it has no such column.
+
+        Case and spacing do not count, except that a column named as one of the `others` is not this one.
+        """
+        if tidy(name) in self.written.columns:
             return tidy(name)
-        alike = self._spellings.get(fold(name), [])
+        alike = [own for own in self._spellings.get(fold(name), []) if own not in others]
         if len(alike) > 1:
             raise self.source.error(
                 f"{listing([name])} could be any of {listing(alike)}. Rename one of them."
@@ -140,24 +113,48 @@ class Table:
 
     def as_written(self, name: str) -> pd.Series:
         """A column's cells as the file or the DataFrame has them, which is how a database would."""
-        written = self.written.get(name, self.cells[name])
-        return written if len(written) == len(self) else written.loc[self.cells.index]
+        return self.written[name].rename(self.written_names.get(name, name))
 
     def stores_numbers(self, name: str) -> bool:
-        return self.cells[name].dtype.kind in "iuf"
+        return self.written[name].dtype.kind in "iuf"
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A column that stores numbers, as float64 with NaN for a missing cell."""
+        cells = self.written[name]
+        values = cells.to_numpy(np.float64, na_value=np.nan)
+        return _as_printed(values) if cells.dtype.kind == "f" and cells.dtype.itemsize < 8 else values
+
+    def distinct(self, name: str) -> Distinct:
+        """A column as tidy text."""
+        cells = self.written[name]
+        return Distinct.of(pd.Series(self.numbers(name)) if cells.dtype.kind == "f" else cells)
 
     def categories(self, name: str, missing: Sequence[str] | None = None) -> Distinct:
-        """A column as categories, with "" for a missing cell. 2 and 2.0 are one category."""
-        cells = Distinct.of(self.cells[name])
-        whole = pc.replace_substring_regex(cells.texts, r"^(-?\d+)[.,]00?$", r"\1")
-        return Distinct(whole, cells.places).without(
-            self.source.markers(name) if missing is None else missing
-        )
+        """A column as categories, in which 2 and 2.0 are one. `missing` replaces the source's markers."""
+        cells = self.distinct(name)
+        joined = "\n".join(cells.texts)
+        if ".0" in joined or ",0" in joined:
+            cells = cells.replaced(_WHOLE_WITH_DECIMALS.sub(r"\1", joined).split("\n"))
+        return cells.without(self.source.markers(name) if missing is None else missing)
 
-    def texts(self, name: str, missing: Sequence[str] | None = None) -> pd.Series:
-        """Each row's category. `missing` replaces the source's markers of a missing cell."""
-        cells = self.categories(name, missing)
-        return text_series(cells.texts.take(cells.places), self.cells.index, name)
+    def merged_categories(self, name: str) -> Distinct:
+        """A column as categories, each in its commonest spelling. The user is told of those kept apart."""
+        cells = self.categories(name)
+        cells = cells.replaced(
+            commonest_spellings(dict(zip(cells.texts, cells.counts.tolist(), strict=True)))
+        )
+        if twins := set(near_twins(cells.texts)):
+            line = self.lines[cells.first_row(np.array([text in twins for text in cells.texts]))]
+            self.note(
+                name,
+                f"{listing([name])} has short codes that differ only in case, as on {self.source.line_word} "
+                f"{line}. They count as different values. If they mean the same, spell them alike.",
+            )
+        return cells
+
+    def texts(self, name: str) -> pd.Series:
+        """Each row's category."""
+        return pd.Series(self.categories(name).rows, self.lines, name=name)
 
     def for_each(self, names: Iterable[str], read: Callable[[str], T]) -> dict[str, T]:
         """Call `read` on each column, and raise one error that names all the columns that it refused."""
@@ -184,7 +181,7 @@ class Table:
         self.note(
             name,
             f"left out {np.sum(~has_value):,} of {len(self):,} rows, whose {listing([name])} is missing. "
-            f"The first is on {self.source.line_word} {self.cells.index[~has_value][0]}.",
+            f"The first is on {self.source.line_word} {self.lines[~has_value][0]}.",
         )
         return self.take(np.flatnonzero(has_value))
 
@@ -192,26 +189,17 @@ class Table:
         """Tell the user something about a column, and keep it for the report."""
         if notice not in self.notices.setdefault(name, []):
             self.notices[name].append(notice)
-        self.source.warn(notice)
-
-    def warn_of_near_twins(self, name: str, values: Iterable[str]) -> None:
-        """Grades such as Aa and AA really differ, so such values stay apart and the user is told."""
-        if twins := near_twins(values):
-            self.note(
-                name,
-                f"in {listing([name])}, {listing(twins, 6)} differ only in case or punctuation and count as "
-                "different values. If they mean the same, spell them alike.",
-            )
+            self.source.warn(notice)
 
 
 def named_table(
     source: Source,
     columns: Sequence[tuple[str, pd.Series]],
-    written: Mapping[str, pd.Series],
     stored_as: Mapping[str, Stored],
     has_header: bool = True,
 ) -> Table:
-    """A table of the given columns. Two may share a name only if they hold the same cells."""
+    """A table of these columns, each a Series that bears its name as written. Two may share a name only if
+    they hold the same cells."""
     kept: dict[str, pd.Series] = {}
     twins: dict[str, bool] = {}
     for name, column in columns:
@@ -220,8 +208,23 @@ def named_table(
         kept.setdefault(name, column)
     if differing := [name for name, is_same in twins.items() if not is_same]:
         raise source.error(f"more than one column is named {listing(differing)}. Give each its own name.")
-    cells = pd.DataFrame(kept, copy=False)
-    table = Table(source, cells, has_header=has_header, stored_as=stored_as, written=written)
+    written_names = {name: str(column.name) for name, column in kept.items()}
+    written = pd.DataFrame(kept, copy=False)
+    table = Table(source, written, has_header=has_header, stored_as=stored_as, written_names=written_names)
     for name in twins:
         table.note(name, f"{listing([name])} appears more than once, with the same cells, and counts once.")
     return table
+
+
+def _as_printed(widened: np.ndarray) -> np.ndarray:
+    """Floats of 32 bits as their shortest decimals. Widening 0.1 puts it above the 0.1 of a text file."""
+    values, narrow = widened.copy(), widened.astype(np.float32)
+    left = np.flatnonzero(np.isfinite(widened) & (widened != 0))
+    for digits in range(6, 10):
+        decimals = digits - 1 - np.floor(np.log10(np.abs(widened[left])))
+        up, down = 10.0 ** np.maximum(decimals, 0), 10.0 ** np.maximum(-decimals, 0)  # exact, unlike 0.001
+        rounded = np.round(widened[left] * up / down) * down / up
+        reads_back = rounded.astype(np.float32) == narrow[left]
+        values[left[reads_back]] = rounded[reads_back]
+        left = left[~reads_back]
+    return values

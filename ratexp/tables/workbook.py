@@ -8,19 +8,20 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from datetime import timedelta
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 from xml.parsers import expat
 
 import pandas as pd
 
-from ratexp.tables.grid import HEAD_ROWS, read_grid
-from ratexp.tables.header import Row, count_wanted
+from ratexp.tables.grid import HEAD_ROWS, filled_rows, read_grid
+from ratexp.tables.header import Row, count_wanted, find_header
 from ratexp.tables.source import Source
 from ratexp.tables.table import Stored, Table
 from ratexp.tables.text import fold, listing, show_number
 
 _ESCAPED_CONTROL = re.compile("_x00[01][0-9A-F]_")  # as in _x000D_, a carriage return
+_NOTES_ROWS = 300
 _UNCALCULATED = "a formula has no stored result. Open the file in a spreadsheet, recalculate it and save it."
 
 
@@ -39,7 +40,7 @@ def read_workbook(source: Source, wanted: Sequence[str]) -> Table:
             sheet = _choose_sheet(source, typed.worksheets, wanted)
             stored: dict[int, Stored] = {}
             table = read_grid(source, _rows(source, sheet, calculated[sheet.title], stored), wanted, stored)
-            _refuse_merged_cells(source, sheet, table.cells.index)
+            _refuse_merged_cells(source, sheet, table.lines)
             return table
 
 
@@ -70,7 +71,7 @@ def _choose_sheet(source: Source, sheets: list[Any], wanted: Sequence[str]) -> A
         visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
         chosen = [sheet for sheet in visible if any(map(any, sheet.values))] or sheets[:1]
         if len(chosen) > 1:
-            chosen = [sheet for sheet in chosen if _has_any_column(sheet, wanted)] or chosen
+            chosen = _sheets_of_data(source, chosen, wanted) or chosen
         if len(chosen) > 1 and source.usual_sheet is not None:
             chosen = [sheet for sheet in chosen if fold(sheet.title) == fold(source.usual_sheet)]
             if chosen:
@@ -86,9 +87,36 @@ def _choose_sheet(source: Source, sheets: list[Any], wanted: Sequence[str]) -> A
     return chosen[0]
 
 
-def _has_any_column(sheet: Any, wanted: Sequence[str]) -> bool:
-    top = islice(sheet.values, HEAD_ROWS)
-    return any(count_wanted([str(cell) for cell in row], wanted) for row in top)
+def _sheets_of_data(source: Source, sheets: list[Any], wanted: Sequence[str]) -> list[Any]:
+    """The sheets whose header has a wanted name, less those that list the columns of another, as notes do."""
+    heads = {}
+    for sheet in sheets:
+        rows = ((0, [str(cell or "") for cell in _trimmed(tuple(cells))]) for cells in sheet.values)
+        heads[sheet] = [cells for _, cells in islice(filled_rows(source, rows), _NOTES_ROWS)]
+    headers = {
+        sheet: head[find_header([(0, row) for row in head[:HEAD_ROWS]], wanted)]
+        for sheet, head in heads.items()
+        if head
+    }
+
+    def describes(sheet: Any, names: list[str]) -> bool:
+        first_columns = islice(zip_longest(*heads[sheet], fillvalue=""), 3)
+        return any(count_wanted(cells, names) > max(len(names) / 2, 1) for cells in first_columns)
+
+    return [
+        sheet
+        for sheet, header in headers.items()
+        if (count_wanted(header, wanted) or not wanted)
+        and not any(describes(sheet, names) for other, names in headers.items() if other is not sheet)
+    ]
+
+
+def _trimmed(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A row less most of its empty end. A formatted cell far to the right makes that very long."""
+    filled, end = len(values) - values.count(None), 16
+    while end < len(values) and end - values[:end].count(None) < filled:
+        end *= 2
+    return values[:end]
 
 
 def _rows(source: Source, typed: Any, calculated: Any, stored: dict[int, Stored]) -> Iterator[Row]:
@@ -96,22 +124,29 @@ def _rows(source: Source, typed: Any, calculated: Any, stored: dict[int, Stored]
     results = enumerate(calculated.rows, start=1)  # read only as far as there are formulas
     first_formula: dict[int, int] = {}
     has_results: set[int] = set()
-    for line, cells in enumerate(typed.rows, start=1):
-        if formulas := [place for place, cell in enumerate(cells) if cell.data_type == "f"]:
+    for line, row in enumerate(typed.values, start=1):
+        values = list(_trimmed(tuple(row)))
+        if formulas := [place for place, value in enumerate(values) if _may_be_formula(value)]:
             cells = next(row for number, row in results if number == line)
+            values = [cell.value for cell in cells[: len(values)]]
             for place in formulas:
-                if cells[place].value is None and cells[place].data_type == "n":
+                if values[place] is None and cells[place].data_type == "n":
                     raise source.error(_UNCALCULATED, line)
                 first_formula.setdefault(place, line)
-                if cells[place].value != 0:
+                if values[place] != 0:
                     has_results.add(place)
-        texts = [_text(source, cell.value, place, stored) for place, cell in enumerate(cells)]
+        texts = [_text(source, value, place, stored) for place, value in enumerate(values)]
         while texts and not texts[-1].strip():
             texts.pop()
         yield line, texts
     all_zero = [line for place, line in first_formula.items() if place not in has_results]
     if all_zero and _asks_to_be_calculated(source):
         raise source.error(_UNCALCULATED, min(all_zero))
+
+
+def _may_be_formula(value: Any) -> bool:
+    """openpyxl gives a formula as its text or, for an array or a data table, as an object with a range."""
+    return value.startswith("=") if isinstance(value, str) else hasattr(value, "ref")
 
 
 def _asks_to_be_calculated(source: Source) -> bool:

@@ -145,8 +145,8 @@ def test_labels_match_in_another_form_and_unknown_ones_are_named(trained, explai
     frame = pd.DataFrame({"late": [0, 1, 2] * 200, "decision": [True, True, False] * 200})
     run = trained(frame, "model=rules", "model.max_bits=[1]")
     assert "own decision in 600 of 600 rows" in explain(frame.astype(int).to_csv(index=False), run=run)[1]
-    reasons, notices = explain("late,decision\n0,True.\n2,\n2,false\n", run=run)
-    assert '"True."' in notices and reasons["code"].notna().tolist() == [False, False, True]
+    reasons, notices = explain("late,decision\n0,Truly\n2,\n2,false\n", run=run)
+    assert '"Truly"' in notices and reasons["code"].notna().tolist() == [False, False, True]
 
 
 def test_labels_that_differ_only_in_case_stay_apart(trained, explain):
@@ -168,12 +168,12 @@ def test_what_training_never_saw_is_pointed_out(explain):
     row = FRAME.head(1).drop(columns="decision").assign(**{"=1+1": None, "a[0] (b)": "boat"})
     reasons, notices = explain(row.to_csv(index=False), "--layer", "1")
     assert re.search(r"\(=1\+1 <= [\d.]+ or missing\)", reasons["reason"][0])
-    assert "never was in training" in notices and '"boat"' in notices
+    assert "never was in training" in notices and "often enough" in notices and "boat" not in notices
 
 
 def test_refusals(explain, tmp_path):
     assert 'need the columns "=1+1"' in explain(FRAME.drop(columns="=1+1").to_csv(), code=1)[1]
-    assert "line 602: this row has 2 cells" in explain(FRAME.to_csv() + "a,1\n", code=1)[1]
+    assert "line 602: this row has 2 cells" in explain(FRAME.to_csv() + "600,1\n", code=1)[1]
     assert "is the input file" in explain("x", "--force", "-o", str(tmp_path / "table.csv"), code=1)[1]
 
 

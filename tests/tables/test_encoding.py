@@ -60,7 +60,7 @@ def test_useless_columns_are_left_out_with_a_notice(write, load):
     kept = {name.split()[0] for name in dataset.feature_names}
     assert kept == {"income", "debt_ratio", "late_payments", "years_employed", "paid"}
     assert 'late_payments is "1"' in dataset.feature_names
-    assert 'identify rows: "applicant_id", "n", "customerId", "email"' in notices
+    assert 'or rows: "applicant_id", "n", "customerId", "email"' in notices
     assert '"bank"' in notices and '"day"' in notices
     assert "example.org" not in json.dumps(dataset.encoding)
 
@@ -72,14 +72,14 @@ def test_ten_rows_run_with_a_warning(write, load):
     assert any(name.startswith("income") for name in dataset.feature_names)
 
 
-def test_notices_of_unlabelled_rows_rare_values_and_near_twins(write, load):
-    frame = loans(100).assign(town=[f"t{row % 20}" for row in range(100)])
+def test_notices_of_unlabelled_rows_and_rare_values(write, load):
+    frame = loans(100).assign(town=["t" + "abcdefghij"[row % 10] * 3 for row in range(100)])
     frame.loc[3:4, "decision"] = ["", "Review"]
     dataset, notices = load(write(frame.to_csv(index=False)), max_categories=5)
     assert len(dataset.train) + len(dataset.test) == 99
     assert "left out 1 of 100 rows" in notices and "line 5" in notices
-    assert '"town" has 20 values, and the 5 commonest' in notices
-    assert '"Review", "review" differ only in case' in notices
+    assert '"town" has 10 values, and the 5 commonest' in notices
+    assert "Review" not in dataset.label_names
 
 
 def test_a_table_without_labels(messy_loans, load):
@@ -121,12 +121,6 @@ def test_record_numbers_are_no_features_but_an_amount_paid_is(write, load):
     dataset, notices = load(write(frame.to_csv(index=False)))
     assert '"Account Number", "customerid".' in notices
     assert any(name.startswith("amount_paid > ") for name in dataset.feature_names)
-
-
-@pytest.mark.parametrize("style", ["%m.%Y", "%d-%b-%y", "%d %B %Y", "%b %d, %Y"])
-def test_other_ways_to_write_a_date(style, write, load):
-    days = pd.date_range("2024-01-01", periods=20, freq="MS").repeat(5).strftime(style)
-    assert 'as an age: "day"' in load(write(loans(100).assign(day=days).to_csv(index=False)))[1]
 
 
 @pytest.mark.parametrize(("rows", "style"), [(10, "{}%"), (100, "R$ {}"), (100, "kr {}")])

@@ -36,6 +36,18 @@ def decided(cells, name="x", **options):
         (lambda value: f"(${-value:,}.00)" if value < 0 else f"${value:,}.00" if value else "0", "$"),
         (lambda value: f"{value} day" + "s" * int(value > 100), "day"),
         ("{}kg".format, "kg"),
+        (lambda value: f"Rp {1000 * value:,}".replace(",", ".")[:-4] + ",00" if value else "0", "Rp"),
+        (lambda value: f"{value:,},00 zł".replace(",", " ", int(abs(value) > 999)), "zł"),
+        ("R{}".format, "R"),
+        ("KES {}".format, "KES"),
+        ("Rs.{:,}.00".format, "Rs."),
+        ("S/ {:,}.00".format, "S/"),
+        ("{}円".format, "円"),
+        ("{} sq ft".format, "sq ft"),
+        (lambda value: f"Fr. {value:_}.–".replace("_", "’"), "Fr."),
+        (lambda value: f"{abs(value):,}.00" + "-" * int(value < 0), ""),
+        (lambda value: f" $({-value:,}.00)" if value < 0 else f" ${value:,}.00 " if value else " $ -  ", "$"),
+        (lambda value: str(value).translate(str.maketrans("0123456789", "٠١٢٣٤٥٦٧٨٩")), ""),
     ],
 )
 def test_numbers_in_one_unit_are_numbers(write_cell, unit):
@@ -45,29 +57,136 @@ def test_numbers_in_one_unit_are_numbers(write_cell, unit):
 
 
 @pytest.mark.parametrize(
-    "values",
+    ("cells", "expected"),
+    [
+        (["₹1,23,45,678.50", "₹12,345", "₹999"], [12_345_678.5, 12_345, 999]),
+        (["1,2345,6789", "12,3456", "5"], [123_456_789, 123_456, 5]),
+        (["0.5", "inf", "-Infinity", "1e999"], [0.5, np.inf, -np.inf, np.inf]),
+        (np.array([0.1, 1e-7, 123456.7, 3e10], "f4"), [0.1, 1e-7, 123456.7, 3e10]),
+    ],
+)
+def test_other_groupings_and_extremes(cells, expected):
+    assert decided(cells)[1].tolist() == expected
+
+
+def test_a_repeated_word_among_amounts_is_a_code():
+    reading, values = decided([*map(str, AMOUNTS), "Waived", "waived", "Waived", "-", "-"])
+    assert reading.kind == "numbers" and list(reading.words) == ["-", "Waived"]
+    assert values.tolist() == [*AMOUNTS, *[reading.words["Waived"]] * 3, *[reading.words["-"]] * 2]
+
+
+@pytest.mark.parametrize(
+    "rising",
     [
         ["0", "1", "2", "4+"],
         ["<1", *map(str, range(1, 30)), "30 or more"],
-        ["2", "4", "more"],
-        [f"{prefix}xx" for prefix in range(100, 300)],
-        [*map(str, range(10_100, 10_300)), "803xx"],
-        ["0", "1", "2"] * 199 + ["0", "1", "3+"],
-        ["1-9", "10-49", "50+"],
+        ["< 1 year", "1 year", "2 years", "9 years", "10+ years"],
+        ["1-9", "10–49", "50 to 249", "250+"],
+        ["Less than $10,000", "$10,000 to $14,999", "$15,000 - $99,999", "$100,000 or more"],
+        ["under 10k", "10-50k", "50k-1M", "over 1M"],
+        ["bis 999 €", "1.000 bis 2.499 €", "2.500 € und mehr"],
+        ["<0", "0<=X<200", ">=200"],
+        ["(-inf, -0.5]", "(-0.5, 2.0]", "(2.0, 10.0]", "(10.0, inf]"],
+        ["[0,5)", "[5,100)", "[100,200]"],
+        ["0-2.5%", "2.5-5%", "5-10%", ">10%"],
+        ["-20 to -11", "-10 to -1", "0 to 9"],
+        ["<0.125", "0.125", "1.250", "2.5", ">2.5"],
     ],
     ids=lambda values: values[-1],
 )
-def test_bands_and_masks_are_categories_with_a_notice(values):
+def test_bands_and_open_ends_are_ordered(rising):
+    places = RNG.integers(len(rising), size=ROWS)
+    reading, values = decided(np.array(rising)[places])
+    assert reading.kind == "ordered" and not reading.words
+    assert np.array_equal(np.unique(values, return_inverse=True)[1], places)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [f"{prefix}xx" for prefix in range(100, 300)],
+        [*map(str, range(10_100, 10_300)), "803xx"],
+        ["A11", "A12", "A14"],
+        [f"Zone {number}" for number in range(1, 25)],
+        [f"{grade}{step}" for grade in "ABCDEFG" for step in range(1, 6)],
+        ["1st", "2nd", "3rd", "4th"],
+        ["1.1", "1.2", "1.10"],
+        ["0-6 months", "1-2 years", "3+ years"],
+        ["1-0", "2-1", "0-3"],
+        [2**60 + 1, 2**60 + 2, 2**60 + 3],
+        ["AA", "Aa", "Baa", "BAA"],
+    ],
+    ids=lambda values: str(values[-1]),
+)
+def test_other_values_stay_different_categories(values):
     cells = np.resize(values, ROWS)
     reading, read = decided(cells)
-    assert reading.kind == "categories" and list(read) == list(cells)
-    assert "read as categories" in reading.notices[0]
+    assert reading.kind == "categories" and list(read) == list(map(str, cells))
+
+
+def test_stray_case_and_spacing_take_the_commonest_spelling():
+    cells = ["Part time", "part  time", "PART_TIME", "Part time", "no", "No ", "no", "own", "Own", "own"]
+    assert decided(cells * 3)[1][:10].tolist() == [*["Part time"] * 4, *["no"] * 3, *["own"] * 3]
+
+
+INSTANTS = pd.Series(pd.to_datetime(RNG.integers(1.55e9, 1.7e9, ROWS), unit="s"))
+
+
+@pytest.mark.parametrize(
+    ("style", "kept"),
+    [
+        *(
+            (style, "D")
+            for style in ("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%Y年%m月%d日", "%d/%m/%Y", "%m/%d/%Y")
+        ),
+        *((style, "D") for style in ("%d.%m.%y", "%m/%d/%y", "%d-%m-%y", "%d-%b-%y", "%d%b%Y", "%d %B %Y")),
+        *((style, "D") for style in ("%b %d, %Y", "%A, %B %dth %Y", "%Y-%b-%d")),
+        *((style, "M") for style in ("%b-%y", "%B %Y", "%Y-%m", "%m/%Y", "%m.%Y")),
+        *(
+            (style, "s")
+            for style in ("%Y-%m-%dT%H:%M:%S.%fZ", "%m/%d/%Y %I:%M:%S %p", "%a %b %d %H:%M:%S %Y")
+        ),
+        ("%d.%m.%Y %H:%M", "min"),
+    ],
+)
+def test_dates_in_their_usual_spellings(style, kept):
+    reading, values = decided(INSTANTS.dt.strftime(style))
+    expected = INSTANTS.dt.to_period(kept).dt.start_time
+    assert reading.kind == "dates" and values.tolist() == [each.timestamp() for each in expected]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["3. März 2023", "1er août 2022", "5 de enero de 2021"], ["2023-03-03", "2022-08-01", "2021-01-05"]),
+        (["2023Q2", "Q4 2022", "2021-Q1"], ["2023-04-01", "2022-10-01", "2021-01-01"]),
+        ([20230406, 19991231], ["2023-04-06", "1999-12-31"]),
+        (["2023-04-06 01:30+02:00", "2023-04-06T23:00-0130"], ["2023-04-05 23:30", "2023-04-07 00:30"]),
+        (
+            pd.to_datetime(["2023-04-06 01:30+02:00", "2023-04-07 02:00+02:00"]),
+            ["2023-04-05 23:30", "2023-04-07"],
+        ),
+        (["9:05", "12:30 am", "1:15:20 PM"], ["1970-01-01 09:05", "1970-01-01 00:30", "1970-01-01 13:15:20"]),
+    ],
+)
+def test_other_languages_zones_and_times(cells, expected):
+    values = decided(list(cells) * 3)[1]
+    assert values.tolist() == [pd.Timestamp(each).timestamp() for each in expected] * 3
+
+
+def test_a_day_that_could_be_the_month_is_not_guessed(write, load):
+    path = write("opened,decision\n" + "01/02/2023,a\n01/03/2023,b\n" * 10)
+    with pytest.raises(InputError, match=r"line 2.*data\.dates=dmy or data\.dates=mdy"):
+        load(path)
+    assert load(path, dates="dmy")[0].feature_names == ("opened >= 2023-03-01",)
+    assert load(path, dates="mdy")[0].feature_names == ("opened >= 2023-01-03",)
 
 
 @pytest.mark.parametrize(
     "cells",
     [
-        [*map(str, AMOUNTS), "none", "none"],
+        [*map(str, AMOUNTS), "none"],
+        [*INSTANTS.dt.strftime("%F"), "2023-02-30"],
         [*map(str, AMOUNTS % 7), "1O"],
         [f"{value}%" for value in AMOUNTS] + ["0.5"],
         [f"{value} {unit}" for value, unit in zip(AMOUNTS, ["kg", "lb"] * 300, strict=True)],
@@ -85,6 +204,19 @@ def test_a_stray_cell_among_numbers_is_refused(cells):
         ("staff", RNG.permutation(2 * ROWS)[:ROWS], "identifier"),
         ("BadgeNumber", RNG.permutation(10**6)[:ROWS], "identifier"),
         ("hash", [RNG.bytes(16).hex() for _ in range(ROWS)], "identifier"),
+        ("Surname", RNG.choice(list("abcdefgh"), ROWS), "identifier"),
+        ("customer_id", RNG.integers(40, size=ROWS), "identifier"),
+        ("Client", RNG.integers(10**4, 10**4 + 90, ROWS), "identifier"),
+        ("loan officer", RNG.choice([f"Ana {name}son" for name in "BCDFGH"], ROWS), "identifier"),
+        ("a", RNG.choice([f"{name}@example.org" for name in "xyz"], ROWS), "identifier"),
+        ("b", RNG.choice([f"{n}-{n % 90 + 10}-{7 * n}" for n in range(300, 380)], ROWS), "identifier"),
+        ("c", RNG.choice(RNG.integers(10**9, size=100), ROWS), "identifier"),
+        ("d", RNG.choice([f"+44 7700 900{n}" for n in range(300, 380)], ROWS), "identifier"),
+        ("account", RNG.choice(["savings", "current"], ROWS), "categories"),
+        ("product name", RNG.choice([f"Big {name}ox" for name in "BCDFGH"], ROWS), "categories"),
+        ("age of driver", RNG.integers(18, 90, ROWS), "numbers"),
+        ("zip", RNG.integers(10_000, 10_020, ROWS), "categories"),
+        ("invoice no", [f"${1000 + row:,}" for row in range(ROWS)], "numbers"),
         ("salary", RNG.permutation(10**5)[:ROWS], "numbers"),
         ("dose", 5 * RNG.permutation(ROWS), "numbers"),
         ("floor number", RNG.integers(30, size=ROWS), "numbers"),
@@ -96,24 +228,10 @@ def test_record_numbers_are_told_from_measurements(name, cells, kind):
     assert decided(cells, name, keep=[name])[0].kind != "identifier"
 
 
-@pytest.mark.parametrize(
-    ("name", "cells", "doubt"),
-    [
-        ("start", RNG.integers(44_000, 45_500, ROWS), "dates as Excel counts them"),
-        ("birth_date", RNG.integers(18_000, 38_000, ROWS), "dates as Excel counts them"),
-        ("month", RNG.choice([20230101, 20240201], ROWS), "dates such as"),
-        ("area", [f"{code:05d}" for code in RNG.integers(1000, 20_000, ROWS)], "data.categories"),
-        ("entry", np.cumsum(RNG.integers(1, 500, ROWS)), "rises with every row"),
-        ("months", np.where(RNG.random(ROWS) < 0.3, -7, RNG.integers(80, size=ROWS)), "data.codes"),
-        ("pay", RNG.integers(18_000, 58_000, ROWS), None),
-        ("change", RNG.integers(-2, 40, ROWS), None),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_numbers_that_may_be_something_else_get_a_notice(name, cells, doubt):
-    reading, _ = decided(cells, name)
-    assert reading.is_numeric
-    assert [doubt in notice for notice in reading.notices] == ([True] if doubt else [])
+def test_a_few_frequent_negative_values_get_a_notice():
+    months = np.where(RNG.random(ROWS) < 0.3, -7, RNG.integers(80, size=ROWS))
+    assert "data.codes" in decided(months)[0].notices[0]
+    assert not decided(RNG.integers(-2, 40, ROWS))[0].notices
 
 
 def test_the_markers_of_missing_cells_can_be_chosen(write, load):
@@ -146,7 +264,7 @@ def test_every_column_is_described_without_its_cells(load):
             "used": ["5%", "15%", "70%"] * 200,
             "kids": ["0", "1", "2+"] * 200,
             "bank": "one",
-            "day": pd.Timestamp("2024-03-01"),
+            "day": pd.date_range("2024-03-01", periods=ROWS),
             "note": "secret",
             "decision": DECISIONS,
         }
@@ -155,10 +273,9 @@ def test_every_column_is_described_without_its_cells(load):
     described = describe_columns(json.loads(stored))
     assert described["column"].tolist() == list(frame)
     assert described["kind"].str.removeprefix("left out: ").tolist() == [
-        *("identifier", "numbers (%)", "categories", "constant", "date", "ignored", "label")
+        *("identifier", "numbers (%)", "ordered", "constant", "date", "ignored", "label")
     ]
-    assert described["bits"].tolist() == [0, 2, 3, 0, 0, 0, 0]
-    assert described["notices"].astype(bool).tolist() == [name == "kids" for name in frame]
+    assert described["bits"].tolist() == [0, 2, 2, 0, 0, 0, 0]
     assert not any(cell in stored for cell in ("example.org", "secret", "2024", '"one"'))
     assert describe_columns(None) is None and describe_columns({"a plugin's": 1}) is None
 
@@ -171,7 +288,9 @@ def test_every_column_is_described_without_its_cells(load):
         (pd.array([True, False, None] * 9, "boolean"), "categories"),
         (pd.arrays.ArrowExtensionArray(pa.array([1, 2] * 9).dictionary_encode()), "categories"),
         (pd.Categorical([0.5, 1.5] * 9), "numbers"),
-        (pd.cut(np.arange(18), 3), "categories"),
+        (pd.cut(np.arange(18), 3), "ordered"),
+        (pd.Categorical([3, 1, 2] * 9, ordered=True), "numbers"),
+        (pd.period_range("2024-01", periods=9, freq="M").repeat(2), "dates"),
         (pd.date_range("2024-01-01", periods=18, tz="UTC"), "date"),
         ([b"\xff", "a"] * 9, "binary"),
     ],

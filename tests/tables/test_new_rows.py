@@ -116,8 +116,39 @@ def test_categories_take_trainings_spelling_unless_it_had_both(trained, read):
     assert read(schema, "grade,owns,flag\nb,0,TRUE\nAa,1,false\n", "grade", "owns", "flag") == [
         *("B", "Aa", "False", "True", 1, 0)
     ]
-    with pytest.warns(RatexpWarning, match='"AA" did not occur often enough'):
+    with pytest.warns(RatexpWarning, match='line 2, "grade" has a category that did not occur'):
         assert read(schema, "grade\nAA\n", "grade") == ["AA"]
+
+
+def test_dates_have_the_order_of_training_unless_they_cannot(trained, read):
+    schema = trained("day,decision\n" + "25/01/2023,a\n02/03/2023,b\n" * 10)
+    fourth_of_may = pd.Timestamp("2023-05-04").timestamp()
+    for rows in ("day\n04/05/2023\n", "day\n05/04/2023\n05/31/2023\n", "day\n4 May 23\n"):
+        assert read(schema, rows, "day")[0] == fourth_of_may
+    assert read(schema, pd.DataFrame({"day": [pd.Timestamp("2023-05-04")]}), "day") == [fourth_of_may]
+    schema = trained("day,decision\n" + "2023-01-25,a\n2023-03-02,b\n" * 10)
+    with pytest.raises(InputError, match=r"line 2.*data\.dates=dmy or data\.dates=mdy"):
+        read(schema, "day\n04/05/2023\n", "day")
+    assert read(schema, "day\n05/04/2023\n", "day", dates="mdy") == [fourth_of_may]
+    with pytest.raises(InputError, match=r'"45000".*it had dates'):
+        read(schema, "day\n45000\n", "day")
+
+
+def test_new_bands_and_numbers_find_their_place(trained, read):
+    schema = trained("age,decision\n" + "18-29,a\n30-39,b\n60+,b\nUnknown,a\n" * 10)
+    values = read(schema, "age\n<18\n20\n18-29\n30\n30 - 39\n40-49\n60+\nUNKNOWN\n", "age")
+    assert values[:-1] == sorted(set(values[:-1])) and values[-1] == schema["age"].words["Unknown"]
+    sizes = pd.Categorical(["S", "L", "M"] * 9, ["S", "M", "L"], ordered=True)
+    schema = trained(pd.DataFrame({"size": sizes}), None)
+    assert read(schema, "size\nl\nS\n", "size") == [2, 0]
+    with pytest.raises(InputError, match=r'line 3: "size" has "1"'):
+        read(schema, "size\nS\n1\n", "size")
+
+
+def test_a_column_is_never_taken_for_another_that_training_had(trained, read):
+    schema = trained(pd.DataFrame({"t": [1, 2] * 9, "T": [5, 6, 7] * 6}), None)
+    with pytest.raises(InputError, match='need the columns "T"'):
+        read(schema, pd.DataFrame({"t": [1]}), "T")
 
 
 @pytest.mark.parametrize(
@@ -135,9 +166,9 @@ def test_labels_match(decisions, known, expected):
 
 def test_unknown_labels_are_named(trained, write):
     schema = trained(GERMAN)
-    with pytest.warns(RatexpWarning, match=r'2 of 3 rows .*"a\.", "c"\. It had "a", "b"'):
+    with pytest.warns(RatexpWarning, match=r'1 of 3 rows .*: "c"\. It had "a", "b"'):
         labels = schema.read_labels(schema.open(Source(write("Decision\na.\nB\nc\n"))), ["a", "b"])
-    assert labels.tolist() == ["a.", "b", "c"]
+    assert labels.tolist() == ["a", "b", "c"]
     assert schema.read_labels(schema.open(Source(write("sum\n1\n"))), ["a", "b"]) is None
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from ratexp.cli.rationalize import main
 from ratexp.errors import InputError, RatexpWarning
-from ratexp.tables.text import near_twins
+from ratexp.tables import Source
+from ratexp.tables.outcomes import read_outcomes
 
 LOG = "who,decision\n" + "".join(f"p{row},{name}\n" for row, name in enumerate("aaaaaaabbc"))
 
@@ -135,7 +136,7 @@ def test_a_single_outcome_has_no_price(rationalize):
     assert "0.0000 bits of distortion" in rationalize("x,count\na,3\n", "--max-distortion", "1")[1]
 
 
-def test_near_twins_are_the_same_in_any_script():
-    values = ["Late_pay", "Ärger", "other", "late  pay.", "ärger.", "ＬＡＴＥ pay", "_late pay", "late-pay"]
-    assert near_twins(values) == [values[place] for place in (0, 3, 5, 6, 1, 4)]
-    assert near_twins([]) == []
+def test_stray_spellings_are_one_outcome_in_any_script(write):
+    spelled = ["late pay", "late pay", "Late_pay", "ＬＡＴＥ pay", "Ärger", "ärger.", "Ärger"]
+    outcomes = read_outcomes(Source(write("\n".join(["why", *spelled]))), "why", None)
+    assert outcomes.names.tolist() == ["late pay", "Ärger"] and outcomes.q.tolist() == [4 / 7, 3 / 7]

@@ -19,8 +19,7 @@ from ratexp.data.table.example import loans
 from ratexp.errors import InputError, MissingData
 from ratexp.tables import Source, Table, read_table
 from ratexp.tables import source as limits
-from ratexp.tables.numbers import read_numbers
-from ratexp.tables.text import TEXT
+from ratexp.tables.values import read_numbers
 
 FRAME = loans(60).replace({"rent": "loué"})
 CLEAN = FRAME.to_csv(index=False, lineterminator="\n")
@@ -55,6 +54,16 @@ SAME = {
     "full-width digits": CLEAN.replace(",0,", ",０,", 3),
     "a column twice": pd.concat([FRAME, FRAME["home"]], axis=1).to_csv(index=False),
     "an index column": FRAME.to_csv(),
+    "a trailing separator in the rows": lines(HEADER, *(row + "," for row in ROWS)),
+    "a trailing separator in the header": lines(HEADER + ",", *ROWS),
+    "units": lines(HEADER, ",EUR,share,count,years,,", *ROWS),
+    "units in every column": lines(HEADER, "[id],[EUR],[-],[n],[a],[text],[text]", *ROWS),
+    "a footer": CLEAN + lines("", "60 rows selected.", "Source: the bank, 2024", "Printed,2024-05-01"),
+    "a padded footer": CLEAN + lines("Source: the bank,,,,,,", "* provisional figures,,,,,,"),
+    "totals": CLEAN + lines("Total,2800000,20.1,30,300,,", "Average,46000,0.3,0.5,5,,", "Notes: none"),
+    "row names": lines(HEADER.partition(",")[2], *ROWS),
+    "aligned with spaces": FRAME.to_string(index=False, na_rep="NA").replace("<NA>", "NA"),
+    "stray case": CLEAN.replace("approve", "APPROVE ", 3).replace(",own,", ",Own,", 2),
     "an empty last column": CLEAN.replace("\n", ",\n"),
 }
 
@@ -73,7 +82,7 @@ REFUSED = {
     "short header": (lines(HEADER.replace("home,", ""), *ROWS), "line 2: this row has 7 cells"),
     "open quote": (lines(HEADER, *ROWS[:2], '"' + ROWS[2], *ROWS[3:]), "line 4: a quote"),
     "header again": (lines(HEADER, *ROWS[:5], HEADER, *ROWS[5:]), "line 7: the header appears again"),
-    "total": (CLEAN + "Total,1,1,1,1,,\n", 'line 62: "Total" looks like a total'),
+    "cut off": (CLEAN + "A0-00061,52000,0.3", "line 62: this row has 3 cells"),
     "same name twice": (CLEAN.replace("home", "income"), 'more than one column is named "income"'),
     "no such label": (
         CLEAN.replace("decision", "verdict"),
@@ -84,8 +93,6 @@ REFUSED = {
         FRAME.assign(income=FRAME["income"].map("${}".format)).to_csv() + "60,B,€5,1,1,1,own,review\n",
         'line 62: "income".*"€5"',
     ),
-    "mostly dashes": (FRAME.assign(x=["-"] * 40 + list(range(20))).to_csv(), 'line 2: "x".*"-"'),
-    "infinity": (CLEAN + "B,1e999,1,1,1,own,review\n", 'line 62: "income" is infinite'),
     "cp1252": (CLEAN.encode("cp1252"), "not valid utf-8.*data.encoding=cp1252"),
     "empty": ("\n \n", "is empty"),
     "header alone": (HEADER, "no rows under the header"),
@@ -123,7 +130,7 @@ def test_a_named_encoding(encoding, write, load):
     ],
 )
 def test_decimal_marks(content, decimal, expected, write):
-    assert read_numbers(read_table(Source(write(content), decimal=decimal), ["x"]), "x").values.tolist() == [
+    assert read_numbers(read_table(Source(write(content), decimal=decimal), ["x"]), "x")[0].tolist() == [
         expected
     ]
 
@@ -147,8 +154,8 @@ def test_an_ambiguous_number_is_not_guessed(content, write):
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1))
 def test_numbers_read_back_exactly(values):
-    cells = pd.DataFrame({"x": list(map(repr, values))}, dtype=TEXT)
-    assert read_numbers(Table(Source(None), cells), "x").values.tolist() == values
+    cells = pd.DataFrame({"x": list(map(repr, values))}, dtype=str)
+    assert read_numbers(Table(Source(None), cells), "x")[0].tolist() == values
 
 
 def save_npz(path):
@@ -322,7 +329,7 @@ def test_parquet_keeps_its_types(tmp_path, load):
         *('branch is "15"', 'branch is "25"', 'branch is "5"'),
         *('city is "Oslo"', 'city is "Rome"'),
     )
-    assert 'binary data: "token"' in notices and "read as days" in notices
+    assert 'binary data: "token"' in notices
 
 
 def rewritten(path, member, old, new):

@@ -3,6 +3,7 @@
 Each file uses only those before it:
 
 - `grid`: the rows as bins, and tests and rules on bins;
+- `naming`: the test of which categories a condition may name;
 - `kernels` and `counting`: compiled loops that count rows and score every possible test, and their wrapper;
 - `growing`: decision trees, whose leaves are the first rules;
 - `ranking`: an ordered list of rules and its cost;

@@ -1,0 +1,179 @@
+"""Texts as amounts: digits in a regular grouping, a sign before or after, and one unit."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ratexp.tables.bands import OPEN_END
+from ratexp.tables.cells import in_ascii_digits, shapes_of
+from ratexp.tables.source import Mark
+
+_SIGNS: dict[Mark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}  # decimal, and grouping
+_AMOUNT = re.compile(
+    r"(?P<before>\D*?)"
+    r"(?P<digits>(?:(?<![\w/])[.,])?\d(?:[\d.,'’ ]*\d)?(?:[eE][+-]?\d+)?)"
+    r"(?:[.,]-*)?"  # as in 120,- for a whole amount
+    r"(?P<after>\D*)"
+)
+_INFINITY = re.compile(r"(?i)[+-]?(inf|infinity|∞)%?")
+_NO_UNIT = re.compile(r"\+ ?$|-[^\W\d]|^[xX]+$")  # after digits: an open end, a compound word, or a mask
+_CURRENCY = re.compile(r"[A-Z]{3}|(?i:kr|rs|fr|rp|rm|ksh|zł|kč|ft|lei|лв|руб|грн|tl|euro?|円|元|원|đ)\.?")
+_WRITTEN_WITH_A_POINT = ("$", "US$", "USD", "£", "GBP", "¥", "₹")  # so $66,400 is not 66.4
+_LONGEST_UNIT = 16
+
+
+class _Form(NamedTuple):
+    """How the amounts of one shape are written. Their `digits` start at `start`, and fit the `marks`."""
+
+    start: int = 0
+    digits: str = ""
+    sign: int = 1
+    unit: str = ""
+    has_prefix: bool = False
+    marks: tuple[Mark, ...] = ()
+
+    @property
+    def has_mark(self) -> bool:
+        return "." in self.digits or "," in self.digits
+
+    @property
+    def suits_any_unit(self) -> bool:
+        return not self.unit and (not self.digits.strip("0.,") or self.digits.isalpha())
+
+
+class Amounts:
+    """A column's different texts, tried as amounts.
+
+    Attributes
+    ----------
+    unit : str
+        That of most of the different amounts.
+    marks : list of {"point", "comma"}
+        The decimal marks under which most texts are amounts in that unit.
+    in_any_unit : bool array
+        Which texts are amounts in some unit, under some mark.
+    """
+
+    def __init__(self, texts: list[str], only: Mark | None = None) -> None:
+        self._texts = in_ascii_digits(texts)
+        self._shapes = shapes = shapes_of(self._texts)
+        in_myriads = any(re.search(r"\d,\d{4},\d{4}", shape) for shape in shapes.texts)
+        forms = [_form(shape, in_myriads) for shape in shapes.texts]
+        units: Counter[str] = Counter()
+        for form, count in zip(forms, shapes.counts.tolist(), strict=True):
+            if form.marks and not form.suits_any_unit:
+                units[form.unit] += count
+        self.unit, self.unit_count = max(units, key=units.__getitem__, default=""), len(units)
+        self.in_any_unit = np.array([bool(form.marks) for form in forms], bool)[shapes.places]
+        self._forms = [form if form.unit == self.unit or form.suits_any_unit else _Form() for form in forms]
+        fitting = {mark: shapes.counts[self._fits(mark)].sum() for mark in _SIGNS if only in (None, mark)}
+        self.marks = [mark for mark, count in fitting.items() if count == max(fitting.values())]
+
+    def _fits(self, mark: Mark) -> np.ndarray:
+        return np.array([mark in form.marks for form in self._forms], bool)
+
+    @property
+    def with_mark(self) -> np.ndarray:
+        """Which texts are amounts with a point or a comma."""
+        return np.array([form.has_mark for form in self._forms], bool)[self._shapes.places]
+
+    def values(self, mark: Mark) -> np.ndarray:
+        """Each text's amount, or NaN if it is none in the column's unit and with this decimal mark."""
+        decimal, grouping = _SIGNS[mark]
+        places, texts = self._shapes.places, self._texts
+        fits = self._fits(mark)
+        if not (fits.all() and [form.digits for form in self._forms] == self._shapes.texts):
+            spans = [
+                slice(form.start, form.start + len(form.digits)) if fit else None
+                for form, fit in zip(self._forms, fits, strict=True)
+            ]
+            row_spans = map(spans.__getitem__, places.tolist())
+            texts = [text[span] if span else "nan" for text, span in zip(texts, row_spans, strict=True)]
+        digits = "\n".join(texts).replace("∞", "inf").replace(grouping, "").replace(decimal, ".")
+        digits = digits.replace(" ", "").replace("'", "").replace("’", "")
+        values = np.fromiter(map(float, digits.split("\n")), float, len(texts))
+        values *= np.array([form.sign for form in self._forms])[places]
+        is_zero = [_is_dash(shape, self.unit) for shape in self._shapes.texts]
+        values[np.array(is_zero)[places]] = 0
+        return values
+
+    def likely_marks(self, point_is_decimal: bool) -> set[Mark]:
+        """What the file's format and the unit suggest for a column such as 1,234, which fits both marks."""
+        has_comma = any("," in form.digits for form in self._forms)
+        likely: set[Mark] = set()
+        if self.unit in _WRITTEN_WITH_A_POINT if has_comma else point_is_decimal:
+            likely.add("point")
+        is_money = is_currency(self.unit) or any(form.has_prefix for form in self._forms)
+        if is_money and any(re.match(r"\d\d+[.,]", form.digits) for form in self._forms):
+            likely.add("point" if has_comma else "comma")  # only small prices have three decimals
+        return likely
+
+    @property
+    def are_labels(self) -> bool:
+        """Whether these are numbered things, such as A11 or Zone 3, though R500 is written alike.
+
+        Letters stand before whole numbers that are padded, or all as long, or mostly consecutive.
+        """
+        forms = [form for form in self._forms if form.has_prefix]
+        if not forms or any(form.has_mark or " " in form.digits for form in forms):
+            return False
+        if is_currency(self.unit) and not self.unit.isupper():
+            return False
+        if all(form.sign < 0 for form in forms) or any(re.match(r"0\d", form.digits) for form in forms):
+            return True
+        if is_currency(self.unit) and all(form.start > len(self.unit) for form in forms):  # as in KES 500
+            return False
+        values = self.values("point")
+        gaps = np.diff(np.unique(values[np.isfinite(values)]))
+        return len({len(form.digits) for form in forms}) == 1 or bool(np.median(gaps) == 1)
+
+
+def is_currency(unit: str) -> bool:
+    return any(unicodedata.category(sign) == "Sc" for sign in unit) or bool(_CURRENCY.fullmatch(unit))
+
+
+@lru_cache(10_000)
+def _form(shape: str, in_myriads: bool) -> _Form:
+    """How a text is written as an amount. If it is none, its form fits no mark."""
+    if infinity := _INFINITY.fullmatch(shape):
+        return _Form(infinity.start(1), infinity[1], -1 if shape[0] == "-" else 1, marks=tuple(_SIGNS))
+    found = _AMOUNT.fullmatch(shape) if len(shape) < 100 else None
+    if found is None or _NO_UNIT.search(found["after"]):
+        return _Form()
+    around = f"{found['before']} {found['after']}"
+    brackets = around.count("(")
+    minus_signs = around.count("-") + brackets
+    before, after = (found[part].strip("()+- ") for part in ("before", "after"))
+    unit = before + re.sub(r"(?<=[^\W\d]{2})s$", "", after)
+    if minus_signs > 1 or brackets != around.count(")") or OPEN_END.search(around) or not _is_unit(unit):
+        return _Form()
+    marks = tuple(mark for mark in _SIGNS if re.fullmatch(_digits(mark, in_myriads), found["digits"]))
+    return _Form(found.start("digits"), found["digits"], (-1) ** minus_signs, unit, bool(before), marks)
+
+
+def _is_dash(text: str, unit: str) -> bool:
+    """Whether a text is as `$ -`, which is how accountants write zero."""
+    return bool(unit) and text.replace(" ", "") in (f"{unit}-", f"-{unit}")
+
+
+def _is_unit(text: str) -> bool:
+    """Whether a text is short, and made of letters, currency signs and those of measures."""
+    others = [sign for sign in text if sign not in "%‰°/.²³ "]
+    kinds = {unicodedata.category(sign) for sign in others}
+    return len(text) <= _LONGEST_UNIT and all(kind == "Sc" or kind[0] in "LM" for kind in kinds)
+
+
+def _digits(mark: Mark, in_myriads: bool) -> str:
+    """A pattern for a number with this decimal mark, which may be grouped as 1,234,567 or 12,34,567."""
+    decimal, grouping = (re.escape(sign) for sign in _SIGNS[mark])
+    gap = f"[{grouping} '’]"
+    grouped = rf"[1-9]\d{{0,2}}({gap}\d{{3}})+|[1-9]\d?({grouping}\d\d)+{grouping}\d{{3}}"
+    if in_myriads:
+        grouped = rf"[1-9]\d{{0,3}}({gap}\d{{4}})+"
+    return rf"(\d+|\d*{decimal}\d+)([eE][+-]?\d+)?|({grouped})({decimal}\d+)?"
