@@ -84,8 +84,10 @@ def random_merge(shallow: Layer, deep: Layer, rng: np.random.Generator) -> Layer
     counts = np.bincount(group[shallow.train], minlength=group.max() + 1)
     by_rank = np.argsort(-counts, kind="stable")
     state = np.argsort(by_rank)[group]  # a Layer numbers its states by rank
+    width = int(np.count_nonzero(counts))
+    neighbours = {k: random_merge(shallow.neighbours[k], other, rng) for k, other in deep.neighbours.items()}
     return Layer(
-        deep.number, int(np.count_nonzero(counts)), state[shallow.train], state[shallow.test], by_rank
+        deep.number, width, state[shallow.train], state[shallow.test], by_rank, neighbours=neighbours
     )
 
 
@@ -123,9 +125,8 @@ def _on_rows(layer: Layer, rows: np.ndarray) -> Layer:
     """The layer on these training rows and no test rows."""
     seen, state, counts = np.unique(layer.train[rows], return_inverse=True, return_counts=True)
     by_rank = np.argsort(-counts, kind="stable")
-    return replace(
-        layer, train=np.argsort(by_rank)[state], test=layer.test[:0], codes=layer.codes[seen[by_rank]]
-    )
+    train, codes = np.argsort(by_rank)[state], layer.codes[seen[by_rank]]
+    return replace(layer, train=train, test=layer.test[:0], codes=codes, neighbours={})
 
 
 def _with_rates(

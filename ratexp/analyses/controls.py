@@ -17,6 +17,7 @@ from ratexp.analyses import control_layers
 from ratexp.analyses.layers import layer_table
 from ratexp.analyses.pairs import READINGS, pair_row, typed_table
 from ratexp.contracts import Dataset, Layer, Plot, Report, Run, StacksRBMs, drawn_by, encode_layers, gives
+from ratexp.contracts.abilities import IsProbed
 from ratexp.errors import MissingModel, RatexpWarning
 from ratexp.plots.controls import plot_controls
 from ratexp.plots.headline import plot_headline
@@ -24,9 +25,12 @@ from ratexp.theory.counts import resolution
 from ratexp.theory.information import mutual_information
 from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
 
-ControlKind = Literal["shuffled_weights", "shuffled_columns", "random_merge", "unrelated_network", "thinned"]
+ControlKind = Literal[
+    "shuffled_weights", "shuffled_columns", "random_merge", "unrelated_network", "thinned", "untrained"
+]
 KINDS: tuple[ControlKind, ...] = get_args(ControlKind)
-UNLEARNED = KINDS[:3]
+UNLEARNED = (*KINDS[:3], "untrained")
+_SHUFFLES = KINDS[:2]  # these need a model that ratexp trains. For a probe, "untrained" takes their place
 COLUMNS = [
     *("control", "shallow", "deep", "status", "mu", "mu_low", "mu_high", "p_value", "explained", "residual"),
     *("above_curve", "shallow_mass", "deep_mass", "excess_mass", "bits_saved"),
@@ -55,7 +59,7 @@ def _draw(run: Run, **_: Any) -> dict[str, Plot]:
     table = run.tables["controls"]
     return {
         "headline_controls": plot_headline(table[table["control"] == "trained"], table, layer_table(run)),
-        "controls_compared": plot_controls(table[table["control"] != "thinned"]),
+        "controls_compared": plot_controls(table[table["control"] != "thinned"], layer_table(run)),
     }
 
 
@@ -63,7 +67,7 @@ def _draw(run: Run, **_: Any) -> dict[str, Plot]:
 @drawn_by(_draw)
 def controls(
     run: Run,
-    kinds: Annotated[Sequence[ControlKind], Field(min_length=1)] = KINDS,
+    kinds: Annotated[Sequence[ControlKind], Field(min_length=1)] = KINDS[:-1],
     min_count: PositiveInt = MIN_COUNT,
 ) -> Report:
     """Repeat the fits of `mu_fit` on pairs of layers that lack what the trained pairs are meant to show.
@@ -75,6 +79,7 @@ def controls(
     kinds : sequence of str
         Any of "shuffled_weights", "shuffled_columns", "random_merge", "unrelated_network" and "thinned",
         which docs/analyses.md describes. "shuffled_columns" and "unrelated_network" each train a model.
+        On a probe, "untrained" takes the place of the first two.
     min_count : int
         As in `mu_fit`.
 
@@ -94,6 +99,8 @@ def controls(
         return Report(findings=["The model has one layer, so there is no fit of mu to set controls beside."])
     pairs = {"trained": [_Pair(*pair) for pair in run.pairs]}
     left_out = {}
+    if _is_probe(run):
+        kinds = ["untrained" if kind in _SHUFFLES else kind for kind in kinds]
     for kind in dict.fromkeys(kinds):
         try:
             # A stream for each kind, so that its rows do not depend on which others were asked for.
@@ -101,8 +108,8 @@ def controls(
             pairs[kind] = _MAKERS[kind](run, rng, min_count)
         except _LeftOut as cause:
             left_out[kind] = str(cause)
-        except MissingModel:
-            left_out[kind] = "this run's model cannot be trained again"
+        except MissingModel as cause:
+            left_out[kind] = str(cause) if _is_probe(run) else "this run's model cannot be trained again"
     rows = [{"control": name, **_row(pair, run, min_count)} for name in pairs for pair in pairs[name]]
     table = typed_table(rows, COLUMNS)
     holding = _holds(table).groupby(table["control"], sort=False).sum()
@@ -157,23 +164,44 @@ def _shuffled_columns(run: Run, rng: np.random.Generator, _: int) -> list[_Pair]
     return [_Pair(*pair) for pair in pairwise(layers)]
 
 
+def _untrained(run: Run, *_: Any) -> list[_Pair]:
+    """The pairs of a probed network's architecture, with new random weights."""
+    if not _is_probe(run):
+        raise _LeftOut("it is for a probed network, and shuffled weights are a trained one's")
+    return [_Pair(*pair) for pair in pairwise(_probed_network(run).untrained_layers(run.dataset))]
+
+
+def _is_probe(run: Run) -> bool:
+    return "probed" in run.tables or any(layer.name for layer in run.layers)
+
+
+def _probed_network(run: Run) -> IsProbed:
+    if (network := run.model_with(IsProbed)) is None:
+        raise _LeftOut("the folder keeps neither the module nor its inputs: ask ratexp.probe for controls")
+    return network
+
+
 def _random_merge(run: Run, rng: np.random.Generator, _: int) -> list[_Pair]:
     """Each real shallow layer, against a random merging of its states down to the deep one's H[s]."""
     return [_Pair(shallow, control_layers.random_merge(shallow, deep, rng)) for shallow, deep in run.pairs]
 
 
 def _unrelated_network(run: Run, *_: Any) -> list[_Pair]:
-    """Each real shallow layer, against another seed's layer that is nearest to the deep one in H[s]."""
-    seed = (run.seed + 1) % 2**32
-    strangers = _trained_again(run, run.dataset, seed=seed)
+    """Each real shallow layer, against another network's layer that is nearest to the deep one in H[s]."""
+    if _is_probe(run):
+        origin = "the unrelated network"
+        strangers = _probed_network(run).unrelated_layers(run.dataset)
+    else:
+        seed = (run.seed + 1) % 2**32
+        origin = f"seed {seed}"
+        strangers = _trained_again(run, run.dataset, seed=seed)
     if all(np.array_equal(own.train, other.train) for own, other in zip(run.layers, strangers, strict=False)):
-        raise _LeftOut("another seed gives this model the same states")
+        raise _LeftOut(f"{origin} gives the same states as this model")
     pairs = []
     for shallow, deep in run.pairs:
         other = control_layers.nearest_in_entropy(strangers, deep)
-        pairs.append(
-            _Pair(shallow, replace(other, number=deep.number), f"layer {other.number} of seed {seed}")
-        )
+        source = f"layer {other.name or other.number} of {origin}"
+        pairs.append(_Pair(shallow, replace(other, number=deep.number), source))
     return pairs
 
 
@@ -204,6 +232,7 @@ _MAKERS: dict[ControlKind, Callable[[Run, np.random.Generator, int], list[_Pair]
     "random_merge": _random_merge,
     "unrelated_network": _unrelated_network,
     "thinned": _thinned,
+    "untrained": _untrained,
 }
 
 

@@ -18,6 +18,7 @@ def layer_table(run: Run) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "layer": layer.number,
+            **({"submodule": layer.name} if any(each.name for each in run.layers) else {}),
             "width": layer.width,
             "states": len(layer.counts),
             "resolution": resolution(layer.counts),

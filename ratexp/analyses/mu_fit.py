@@ -36,7 +36,9 @@ def _draw(run: Run, min_count: int = MIN_COUNT, **_: Any) -> dict[str, Plot]:
     }
     fitted = pairs["deep"][pairs["status"] == "ok"]
     if len(fitted):
-        figures["mu_checks"] = plot_mu_checks(sensitivity[sensitivity["deep"].isin(fitted)], rivals)
+        figures["mu_checks"] = plot_mu_checks(
+            sensitivity[sensitivity["deep"].isin(fitted)], rivals, layer_table(run)
+        )
     return figures
 
 

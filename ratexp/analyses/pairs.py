@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from itertools import pairwise
 from typing import Any
@@ -15,7 +15,7 @@ from ratexp.theory.bootstrap import RESAMPLES
 from ratexp.theory.fit import MuFit, fit_head, fit_mu_paired, point_fit
 from ratexp.theory.parents import ParentFit, fit_by_parent, point_fit_by_parent
 from ratexp.theory.ranks import MIN_COUNT
-from ratexp.theory.verdict import verdict
+from ratexp.theory.verdict import Verdict, verdict
 
 ESTIMATES = [
     *("mu", "mu_low", "mu_high", "p_value", "residual", "explained", "mu_entropy", "mu_slope"),
@@ -56,14 +56,36 @@ def pair_row(
     shallow: Layer, deep: Layer, seed: int, min_count: int, resamples: int = RESAMPLES
 ) -> dict[str, Any]:
     """All that is known of one pair, by the names of its columns."""
-    states = (shallow.train, deep.train)
     options = {"seed": seed, "min_count": min_count, "resamples": resamples}
-    fit = fit_mu_paired(*states, **options)
-    row = asdict(fit) | _judged(fit, "") | _over_all_ranks(shallow, deep)
-    row |= _judged(fit_by_parent(*states, **options), "_by_parent")
+
+    def reading(fit_states: Callable[..., Any], suffix: str) -> tuple[Any, dict[str, Any]]:
+        """One way's fit and its columns. The verdict must stand with the layers' neighbours too."""
+        fit = fit_states(shallow.train, deep.train, **options)
+        judged = verdict(fit)
+        for k in sorted(shallow.neighbours.keys() & deep.neighbours.keys()):
+            if judged.word != "cannot tell":
+                other = fit_states(shallow.neighbours[k].train, deep.neighbours[k].train, **options)
+                judged = _together(judged, verdict(other), k)
+        return fit, _judged(fit, judged, suffix)
+
+    fit, columns = reading(fit_mu_paired, "")
+    row = asdict(fit) | columns | _over_all_ranks(shallow, deep) | reading(fit_by_parent, "_by_parent")[1]
     if fit.status == "undersampled":
-        row |= _judged(fit_head(*states, **options), "_head")
+        row |= reading(fit_head, "_head")[1]
     return row
+
+
+def _together(own: Verdict, other: Verdict, k: int) -> Verdict:
+    """What is left of a verdict, given the one with k components. Of two that hold, the weaker counts."""
+    if other.word == own.word or (own.word, other.word) == ("holds approximately", "holds"):
+        return own
+    if (own.word, other.word) == ("holds", "holds approximately"):
+        return Verdict(other.word, f"with {k} components it is {other.reason}")
+    return Verdict(
+        "cannot tell",
+        f"the verdict depends on the number of components: it is '{own.word}' as chosen, and "
+        f"'{other.word}' with {k}",
+    )
 
 
 def typed_table(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> pd.DataFrame:
@@ -84,10 +106,10 @@ def _over_all_ranks(shallow: Layer, deep: Layer) -> dict[str, Any]:
     return numbers | {"mu_all_ranks": fit.mu, "explained_all_ranks": fit.explained}
 
 
-def _judged(fit: MuFit | ParentFit, reading: str) -> dict[str, Any]:
+def _judged(fit: MuFit | ParentFit, judged: Verdict, reading: str) -> dict[str, Any]:
     """A fit's mu, interval, share explained and verdict, in columns with the suffix `reading`."""
     low, high = fit.interval or (None, None)
-    word, reason = verdict(fit)
+    word, reason = judged
     return {
         f"mu{reading}": fit.mu,
         f"mu{reading}_low": low,

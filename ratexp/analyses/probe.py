@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ratexp.contracts import Report, Run, gives
+from ratexp.contracts.abilities import IsProbed
 from ratexp.probing.description import describe_probe
 
 
@@ -26,7 +27,10 @@ def probe(run: Run) -> Report:
     >>> probe(ratexp.testing.example_run()).findings
     ['This analysis describes a run that ratexp.probe made, and this run was trained.']
     """
-    if (record := run.records.get("probe")) is None:
+    record = run.records.get("probe")
+    if record is None and (network := run.model_with(IsProbed)) is not None:
+        record = network.record
+    if record is None:
         return Report(
             findings=["This analysis describes a run that ratexp.probe made, and this run was trained."]
         )

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveInt
 
+from ratexp.analyses.layers import layer_table
 from ratexp.contracts import Layer, Report, Run, gives
 from ratexp.plots.relevance import plot_relevance, plot_spectra
 from ratexp.theory import counts
@@ -66,8 +67,8 @@ def relevance(run: Run, k_min: PositiveInt | None = None, k_max: PositiveInt | N
         metrics={"most_relevant_layer": peak["layer"]} | ({"zipf_layer": zipf} if zipf else {}),
         tables={"relevance": table},
         figures={
-            "relevance_plane": plot_relevance(table, curves, samples),
-            "relevance_spectra": plot_spectra(pd.concat(spectra, ignore_index=True), fits),
+            "relevance_plane": plot_relevance(table, curves, samples, layer_table(run)),
+            "relevance_spectra": plot_spectra(pd.concat(spectra, ignore_index=True), fits, layer_table(run)),
         },
         findings=[_peak_finding(peak), _zipf_finding(fits, zipf)],
     )

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveInt
 
+from ratexp.analyses.layers import layer_table
 from ratexp.contracts import Layer, Report, Run, gives
 from ratexp.plots.tradeoff import plot_tradeoff
 from ratexp.theory import escort
@@ -61,7 +62,7 @@ def tradeoff(
     return Report(
         metrics={"mean_above_curve": fitted["above_curve"].mean()} if len(fitted) else {},
         tables={"tradeoff": table},
-        figures={"tradeoff": plot_tradeoff(pd.concat(curves, ignore_index=True), drawn)},
+        figures={"tradeoff": plot_tradeoff(pd.concat(curves, ignore_index=True), drawn, layer_table(run))},
         findings=[_finding(fitted)],
     )
 

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-from pydantic import Field, PositiveInt
+from typing import TYPE_CHECKING, Any, Literal
 
 from ratexp.api.runs import save_run
 from ratexp.contracts import Run
 from ratexp.options import checked_options
+from ratexp.probing.options import Pool, ProbeOptions
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -24,7 +22,9 @@ def probe(
     layers: Sequence[str] = (),
     labels: ArrayLike | None = None,
     *,
-    components: int | None = None,
+    pool: Pool | None = "mean",
+    components: int | Literal["auto"] | None = "auto",
+    unrelated: nn.Module | Run | None = None,
     test_inputs: Any = None,
     test_labels: ArrayLike | None = None,
     analysis: Sequence[str] = ("mu_fit", "tradeoff", "relevance"),
@@ -35,25 +35,31 @@ def probe(
 ) -> Run:
     """Read the states of a PyTorch module's layers, and analyse them as a trained run's.
 
-    A row's state in a layer is the pattern of its positive activations. The module runs in eval mode on its
-    own device, a batch at a time, and is left as it was. The run keeps states and labels, and neither the
-    inputs nor the module.
+    A row's state in a layer is a pattern of signs: of its pooled activations, or of their first principal
+    components. The module runs in eval mode on its own device, a batch at a time, and is left as it was. The
+    run stores states and labels, and neither the inputs nor the module.
 
     Parameters
     ----------
     module : torch.nn.Module
         Any network.
-    inputs : tensor, array, DataLoader or iterable of batches
-        Rows of any shape and scale. A batch is a tensor, a pair of a tensor and its labels, or a dict of the
-        module's keyword arguments, with any labels under ``"labels"``.
-    layers : sequence of str
+    inputs : tensor, array, tokenizer's output, DataLoader or iterable of batches
+        Rows of any shape and scale. A batch is a tensor, a tuple of the module's arguments and then any
+        labels, or a dict of its keyword arguments, with any labels under ``"labels"``.
+    layers : sequence of str, optional
         Submodules, as `named_modules` names them, shallowest first. ``"relu#2"`` is the second call of one
-        that runs several times. A wrong name, or none, gives an error that lists the names.
+        that runs several times. By default, the module's blocks.
     labels : array_like, optional
         A class for each row, in place of any that come with the batches.
-    components : int, optional
-        A coarser state for each layer that has more units than this: the signs of so many principal
-        components, fitted on training rows. The table and figure ``components`` then compare other values.
+    pool : {"mean", "first", "last", "none"}, default "mean"
+        How a layer's positions, such as tokens or pixels, are reduced. Padding is always left out.
+    components : int, "auto" or None, default "auto"
+        A layer with more units than this gets the signs of so many principal components, fitted on training
+        rows. "auto" goes by the number of rows, and keeps a verdict only if one component fewer and one more
+        give it too. None keeps each unit's sign.
+    unrelated : torch.nn.Module or Run, optional
+        Another network for ``analysis=controls``, which it adds. If it takes other inputs, as with another
+        tokenizer, probe it on the same rows first and give that run.
     test_inputs, test_labels : optional
         Held-out rows. Without them, a fixed random fifth of `inputs` is held out.
     analysis : sequence of str, default ("mu_fit", "tradeoff", "relevance")
@@ -76,7 +82,7 @@ def probe(
     >>> from torch import nn
     >>> network = nn.Sequential(nn.Linear(20, 64), nn.ReLU(), nn.Linear(64, 4))
     >>> X = np.random.default_rng(0).normal(size=(500, 20))
-    >>> run = probe(network, X, layers=["1", "2"], components=6, analysis=[])
+    >>> run = probe(network, X, layers=["1", "2"], analysis=[])
     >>> run.tables["probed"]
        layer submodule  units    signs_of
     0      1         1     64  components
@@ -87,26 +93,22 @@ def probe(
     from ratexp.probing.run import probed_run
     from ratexp.store import RunFolder
 
-    names = [layers] if isinstance(layers, str) else layers
-    given = {"layers": names, "components": components, "batch_size": batch_size, "seed": seed}
-    options = checked_options(_options, given, "")
+    given = {
+        "layers": [layers] if isinstance(layers, str) else layers,
+        "pool": "none" if pool is None else pool,
+        "components": components,
+        "batch_size": batch_size,
+        "seed": seed,
+    }
+    options = ProbeOptions(**checked_options(ProbeOptions, given, ""))
     if folder is not None:
         RunFolder(folder).refuse_any_files()
-    asked = [analysis] if isinstance(analysis, str) else list(analysis)
-    request = analysis_call("probe", list(dict.fromkeys(["probe", *asked])), {}, overrides)
-    run, record = probed_run(module, inputs, labels, test_inputs, test_labels, **options)
-
-    # A run keeps only the records that its analyses return, so this one is handed to `analysis=probe`.
-    describe = request.analyses["probe"]
-    with_record = replace(describe, run=lambda run: describe.run(run.with_tables({}, {"probe": record})))
-    run = analyze_in_memory(run, {**request.analyses, "probe": with_record})
+    asked = ["probe", analysis] if isinstance(analysis, str) else ["probe", *analysis]
+    if unrelated is not None:
+        asked.append("controls")
+    request = analysis_call("probe", list(dict.fromkeys(asked)), {}, overrides)
+    run = probed_run(
+        module, inputs, labels, test_inputs, test_labels, options, unrelated, has_controls="controls" in asked
+    )
+    run = analyze_in_memory(run, request.analyses)
     return run if folder is None else save_run(run, folder, overrides)
-
-
-def _options(
-    layers: Sequence[str],
-    components: Annotated[int, Field(ge=1, le=256)] | None,
-    batch_size: PositiveInt,
-    seed: Annotated[int, Field(ge=0, lt=2**32)],
-) -> None:
-    """The plain options of `probe`, as a signature to check them against."""

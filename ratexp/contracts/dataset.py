@@ -39,6 +39,8 @@ class Dataset:
         The training and the test rows of that table before they became bits, which `model=rules` reads:
         for each column, floats with NaN for a missing cell, or texts with "". They become `train_values`
         and `test_values`.
+    inputs : mapping, optional
+        JSON that stands for rows which are not kept, as a probe's are not. Its ``"hash"`` is theirs.
 
     Examples
     --------
@@ -61,6 +63,7 @@ class Dataset:
         image_shape: Sequence[int] | None = None,
         encoding: Mapping[str, Any] | None = None,
         values: tuple[Values, Values] | None = None,
+        inputs: Mapping[str, Any] | None = None,
     ) -> None:
         test = in_column_order(test, train)
         feature_names = column_names(train) if feature_names is None else feature_names
@@ -70,6 +73,7 @@ class Dataset:
         self.feature_names = None if feature_names is None else tuple(map(str, feature_names))
         self.image_shape = None if image_shape is None else tuple(map(int, image_shape))
         self.encoding = encoding
+        self.inputs = inputs
         self.train_values = values[0] if values else None
         self.test_values = values[1] if values else None
         self._check_shapes()
@@ -97,6 +101,8 @@ class Dataset:
     def digest(self) -> str:
         """SHA-256 of every row, as bits or in [0, 1], and of every label."""
         digest = hashlib.sha256(f"{self.width},{len(self.train_samples)},{len(self.test_samples)}".encode())
+        if self.inputs:
+            digest.update(self.inputs["hash"].encode())
         for array in (
             self.train_samples.stored,
             self.test_samples.stored,

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from ratexp.contracts.abilities import EncodesValues
+from ratexp.contracts.abilities import EncodesValues, ReadsInputs
 from ratexp.contracts.dataset import Dataset
 from ratexp.contracts.model import Model
 from ratexp.contracts.samples import Samples
@@ -33,6 +33,10 @@ class Layer:
         Each row's state.
     codes : numpy.ndarray
         The model's own name for each state: packed bits or a number.
+    name : str
+        The submodule's, in a probed network.
+    neighbours : mapping of int to Layer
+        Where ratexp chose a probed layer's number of components: the layer with one fewer and one more.
 
     Examples
     --------
@@ -46,6 +50,8 @@ class Layer:
     train: np.ndarray
     test: np.ndarray
     codes: np.ndarray
+    name: str = ""
+    neighbours: Mapping[int, Layer] = field(default_factory=dict)
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -81,6 +87,8 @@ def encode_layers(model: Model, dataset: Dataset) -> tuple[Layer, ...]:
     >>> [layer.width for layer in encode_layers(run.model, run.dataset)]
     [12, 8, 4]
     """
+    if isinstance(model, ReadsInputs):
+        return model.read_layers(dataset)
     encoded = [
         [_checked(states, rows) for states in layers] for layers, rows in _encode_chunks(model, dataset)
     ]

@@ -17,7 +17,18 @@ CORE_NUMBERS = (
     *("mu_all_ranks", "explained_all_ranks", "mu_by_parent", "explained_by_parent"),
 )
 
-_OVERVIEW = ("layer", "width", "states", "resolution", "relevance", "status", "mu", "95% interval", "verdict")
+_OVERVIEW = (
+    "layer",
+    "submodule",
+    "width",
+    "states",
+    "resolution",
+    "relevance",
+    "status",
+    "mu",
+    "95% interval",
+    "verdict",
+)
 _OVERVIEW_IF_ANY = ("fidelity", "rule_fidelity", "conditions")
 # A table with one of these has several rows for a layer, also where a short run happens to give it one.
 _FURTHER_KEYS = {"epoch", "first_rank", "account", "varied", "control", "rule", "decision"}

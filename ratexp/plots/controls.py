@@ -8,12 +8,14 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from ratexp.contracts import Plot
+from ratexp.plots.layers import name_ticks, submodule_names
 from ratexp.plots.style import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, as_text, panels
 
 # A colour, a marker, and a step along the axis of layers that keeps a control's bars clear of the others.
 _LOOKS = {
     "trained": (BLUE, "o", 0.0),
     "shuffled_weights": (VERMILION, "s", -0.2),
+    "untrained": (VERMILION, "s", -0.2),
     "shuffled_columns": (ORANGE, "^", 0.2),
     "random_merge": (PURPLE, "D", -0.1),
     "unrelated_network": (GREEN, "v", 0.1),
@@ -35,8 +37,8 @@ def control_look(name: object) -> tuple[float, dict[str, Any]]:
     return beside, {"color": colour, "marker": marker, "label": as_text(str(name).replace("_", " "))}
 
 
-def plot_controls(table: pd.DataFrame) -> Plot:
-    """From the table `controls`, a panel for each measure, with a line for each control."""
+def plot_controls(table: pd.DataFrame, layers: pd.DataFrame) -> Plot:
+    """From the tables `controls` and `layers`, a panel for each measure, with a line for each control."""
     columns = [column for column in _PANELS if table[column].notna().any()]
     figure, all_axes = panels(len(columns), size=(2.9, 2.5))
     for column, axes in zip(columns, all_axes, strict=True):
@@ -51,6 +53,8 @@ def plot_controls(table: pd.DataFrame) -> Plot:
         axes.set(xlabel="deep layer of the pair", ylabel=_PANELS[column])
         axes.set_xlim(table["deep"].min() - 0.5, table["deep"].max() + 0.5)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        if names := submodule_names(layers.iloc[1:]):
+            name_ticks(axes, names)
     figure.legend(
         *all_axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2 * min(len(columns), 3)
     )

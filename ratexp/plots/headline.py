@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ratexp.contracts import Plot
 from ratexp.plots.controls import control_look
+from ratexp.plots.layers import name_ticks, submodule_names
 from ratexp.plots.means import JobCounts
 from ratexp.plots.style import BLACK, SKY, as_text, panels
 
@@ -123,10 +124,13 @@ def _draw_trained(axes: Axes, rows: pd.DataFrame, share: str, draw: _Draw, look:
 
 
 def _mark_depth(axes: Axes, layers: pd.DataFrame) -> None:
-    """Name each pair by its deeper layer's width, or by that layer's number where widths would not do."""
+    """Name each pair by its deeper layer's submodule or width, or by its number where neither would do."""
     widths = layers[["layer", "width"]].drop_duplicates().sort_values("layer").iloc[1:]
     axes.set_xlim(widths["layer"].min() - 0.6, widths["layer"].max() + 0.6)
-    if widths["layer"].is_unique and widths["width"].is_unique and len(widths) <= MAX_WIDTH_TICKS:
+    if names := submodule_names(layers[layers["layer"] > 1]):
+        name_ticks(axes, names)
+        axes.set_xlabel("deeper layer of the pair")
+    elif widths["layer"].is_unique and widths["width"].is_unique and len(widths) <= MAX_WIDTH_TICKS:
         labels = [f"{width:.0f}" for width in widths["width"]]
         axes.set_xticks(widths["layer"].astype(int), labels, size=7 if len(labels) <= 9 else 6)
         axes.set_xlabel("width of the deeper layer")

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
@@ -18,6 +20,7 @@ from ratexp.contracts import Plot
 from ratexp.plots.style import as_text, label_decades, panels
 
 _LEGEND_LIMIT = 12
+_LONGEST_NAME = 14
 _SNAPSHOTS = ("resolution", "relevance", "mu")  # analysis=dynamics draws these
 _LABELS = {
     "reconstruction_error": "reconstruction error",
@@ -28,6 +31,34 @@ _LABELS = {
 def layer_colours(layers: Sequence[int]) -> dict[int, Any]:
     """Dark for shallow, light for deep, on a scale that survives colour blindness and grey print."""
     return {layer: colormaps["viridis"](_layer_scale(layers)(layer)) for layer in layers}
+
+
+def submodule_names(layers: pd.DataFrame) -> dict[int, str]:
+    """A probed network's names by their layers' numbers, ready to draw, from the table `layers`.
+
+    It is empty if there are none, or the table holds networks that differ in them.
+    """
+    named = layers.reindex(columns=["layer", "submodule"]).drop_duplicates()
+    if named["submodule"].isna().any() or not named["layer"].is_unique:
+        return {}
+    return {int(layer): as_text(short_name(name)) for layer, name in named.to_numpy()}
+
+
+def short_name(submodule: str) -> str:
+    """A submodule's name without as many of its first parts as it takes to fit, such as "…layer.3"."""
+    parts = submodule.split(".")
+    while len(parts) > 2 and len(".".join(parts)) > _LONGEST_NAME:
+        parts.pop(0)
+    kept = ".".join(parts)
+    return kept if kept == submodule else f"…{kept}"
+
+
+def name_ticks(axes: Axes, names: Mapping[int, str]) -> None:
+    """Label an axis of layers with these names, or with as many as fit."""
+    shown = list(names)[:: math.ceil(len(names) / _LEGEND_LIMIT)]
+    axes.set_xticks(
+        shown, [names[layer] for layer in shown], size=7, rotation=45, ha="right", rotation_mode="anchor"
+    )
 
 
 def layer_key(figure: Figure, layers: Sequence[int], keys: Sequence[Artist] = ()) -> None:
@@ -50,7 +81,7 @@ def distributions_plot(distributions: pd.DataFrame, layers: pd.DataFrame) -> Plo
     """Each layer's probabilities by rank, from the tables `distributions` and `layers`."""
     figure, (axes,) = panels(size=(5.6, 3.3))
     numbers = layers["layer"].tolist()
-    colours = layer_colours(numbers)
+    colours, names = layer_colours(numbers), submodule_names(layers)
     for (layer, rows), width in zip(distributions.groupby("layer"), layers["width"], strict=True):
         axes.plot(
             rows[["first_rank", "last_rank"]].to_numpy().ravel(),
@@ -58,7 +89,7 @@ def distributions_plot(distributions: pd.DataFrame, layers: pd.DataFrame) -> Plo
             color=colours[layer],
             marker="o" if rows["last_rank"].iloc[-1] <= 30 else "",
             markersize=2.5,
-            label=f"layer {layer}, width {width}",
+            label=names.get(layer, f"layer {layer}, width {width}"),
         )
     axes.set(xscale="log", yscale="log", xlabel="rank of the state", ylabel="share of the samples")
     label_decades(axes.xaxis, axes.yaxis)

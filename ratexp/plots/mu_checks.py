@@ -10,13 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from ratexp.contracts import Plot
+from ratexp.plots.layers import submodule_names
 from ratexp.plots.style import COLOURS, GREY, MARKERS, panels
 
 AXIS_LABELS = {"samples": "samples M", "min_count": "least count of a resolved state"}
 
 
-def plot_mu_checks(sensitivity: pd.DataFrame, rivals: pd.DataFrame) -> Plot:
-    """Three panels, from the tables `mu_sensitivity` and `mu_rivals`, with a colour for each pair."""
+def plot_mu_checks(sensitivity: pd.DataFrame, rivals: pd.DataFrame, layers: pd.DataFrame) -> Plot:
+    """Three panels, from the tables `mu_sensitivity`, `mu_rivals` and `layers`. A pair has one colour."""
+    names = submodule_names(layers)
     figure, (by_samples, by_threshold, held_out) = panels(3, size=(3.1, 2.9))
     rivals = rivals[rivals["account"] != "escort"]
     accounts = rivals["account"].unique().tolist()
@@ -27,11 +29,10 @@ def plot_mu_checks(sensitivity: pd.DataFrame, rivals: pd.DataFrame) -> Plot:
     held_out.axhline(0, color=GREY, linewidth=0.8)
 
     for (shallow, deep), offset, colour, marker in zip(pairs, offsets, cycle(COLOURS), cycle(MARKERS[:6])):
+        label = f"{names.get(shallow, shallow)} → {names.get(deep, deep)}"
         for panel, varied in zip((by_samples, by_threshold), AXIS_LABELS, strict=True):
             rows = sensitivity[(sensitivity["deep"] == deep) & (sensitivity["varied"] == varied)]
-            (line,) = panel.plot(
-                rows[varied], rows["mu"], color=colour, marker=marker, label=f"{shallow} → {deep}"
-            )
+            (line,) = panel.plot(rows[varied], rows["mu"], color=colour, marker=marker, label=label)
         keys.append(line)
         scores = rivals[rivals["deep"] == deep]
         held_out.errorbar(

@@ -15,7 +15,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator
 
 from ratexp.contracts import Layer, Plot
-from ratexp.plots.style import BLACK, BLUE, GREY, VERMILION, label_decades, panels
+from ratexp.plots.layers import short_name
+from ratexp.plots.style import BLACK, BLUE, GREY, VERMILION, as_text, label_decades, panels
 from ratexp.theory.escort import escort
 
 RANKS_DRAWN = 120
@@ -106,7 +107,7 @@ def _plot_all_ranks(
         _draw_curves(panel, curve, max(10, curve["rank"].max()), least_share)
         share = pair.explained_all_ranks
         fit = f"μ = {pair.mu_all_ranks:.2f}, " + ("no change" if pd.isna(share) else f"{share:.0%} explained")
-        panel.set_title(f"{name}: layers {_named(shallow, deep)}\n{fit}", loc="left", y=1)
+        panel.set_title(f"{name}: {_named(shallow, deep)}\n{fit}", loc="left", y=1)
         panel.set(xlabel="rank of the state", ylabel="share of samples")
     keys = [Line2D([], [], **look) for look in LOOKS.values()]
     figure.legend(handles=keys, loc="outside lower center", ncols=1 + len(places))
@@ -146,14 +147,17 @@ def _draw_curves(panel: Axes, curves: pd.DataFrame, last_rank: int, least_share:
 
 
 def _named(shallow: Layer, deep: Layer) -> str:
-    """Such as "2 → 3  (48 → 32 units)"."""
+    """Such as "layers 2 → 3  (48 → 32 units)", or a probed network's "layer1.0 → layer1.1"."""
+    if shallow.name and deep.name:
+        return as_text(f"{short_name(shallow.name)} → {short_name(deep.name)}")
     unit = "units" if deep.is_binary else "states"
-    return f"{shallow.number} → {deep.number}  ({shallow.width} → {deep.width} {unit})"
+    return f"layers {shallow.number} → {deep.number}  ({shallow.width} → {deep.width} {unit})"
 
 
 def _caption(panel: Axes, shallow: Layer, deep: Layer, pair: Any) -> None:
     """Title a panel, and write its fit, or why it has none, in a corner. `pair` is a row of `pairs`."""
-    panel.set_title(f"Layers {_named(shallow, deep)}", loc="left", y=1)
+    title = _named(shallow, deep)
+    panel.set_title(title if shallow.name else title.capitalize(), loc="left", y=1)
     corner: dict[str, Any] = {"transform": panel.transAxes, "ha": "right", "va": "top"}
     if pair.status != "ok":
         panel.text(0.97, 0.96, pair.status.replace("_", " "), color=GREY, **corner)

@@ -7,21 +7,23 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from ratexp.contracts import Plot
-from ratexp.plots.layers import layer_colours, layer_key
+from ratexp.plots.layers import layer_colours, layer_key, submodule_names
 from ratexp.plots.style import BLACK, BLUE, GREY, MARKERS, label_decades, panels
 
 _CROWDED = 0.03  # of an axis: layers nearer than this share a label
 
 
 def plot_relevance(
-    table: pd.DataFrame, curves: Mapping[str, tuple[ArrayLike, ArrayLike]], samples: int
+    table: pd.DataFrame, curves: Mapping[str, tuple[ArrayLike, ArrayLike]], samples: int, named: pd.DataFrame
 ) -> Plot:
     """The layers of the table `relevance` in the plane of H[s] and H[k], both over log2 `samples`.
 
-    `curves` has the resolutions and the relevances, in bits, of "upper bound" and of "random".
+    `curves` has the resolutions and the relevances, in bits, of "upper bound" and of "random". `named` is
+    the table `layers`.
     """
     parts = [
         pd.DataFrame({"series": name, "resolution": x, "relevance": y}) for name, (x, y) in curves.items()
@@ -42,6 +44,11 @@ def plot_relevance(
         offset = (6, 1) if x > 0.5 else (3, -9)
         axes.annotate(name, (x, y), offset, textcoords="offset points", color=BLUE, size=8)
     axes.set(xlabel="resolution H[s] / log M", ylabel="relevance H[k] / log M", xlim=(-0.03, 1.1))
+    if names := submodule_names(named):
+        keys = [Line2D([], [], linestyle="", label=f"{layer}  {name}") for layer, name in names.items()]
+        figure.legend(
+            handles=keys, loc="outside right center", handlelength=0, ncols=math.ceil(len(keys) / 16)
+        )
     axes.legend()
     return Plot(
         figure,
@@ -51,7 +58,7 @@ def plot_relevance(
     )
 
 
-def plot_spectra(spectra: pd.DataFrame, fits: pd.DataFrame) -> Plot:
+def plot_spectra(spectra: pd.DataFrame, fits: pd.DataFrame, layers: pd.DataFrame) -> Plot:
     """Each layer's number of states by count, on log axes.
 
     `spectra` has a row for each layer and bin, from `k_from` to `k_to`, with `m_k` as seen and as `fitted`.
@@ -59,11 +66,11 @@ def plot_spectra(spectra: pd.DataFrame, fits: pd.DataFrame) -> Plot:
     """
     figure, (axes,) = panels(size=(5.6, 3.3))
     numbers = fits["layer"].tolist()
-    colours = layer_colours(numbers)
+    colours, names = layer_colours(numbers), submodule_names(layers)
     for (layer, rows), alpha in zip(spectra.groupby("layer"), fits["alpha"], strict=True):
         k = np.sqrt(rows["k_from"] * rows["k_to"])  # a bin's middle on a log axis
         seen = rows["m_k"] > 0
-        label = f"layer {layer}" + ("" if math.isnan(alpha) else f", α = {alpha:.2f}")
+        label = names.get(layer, f"layer {layer}") + ("" if math.isnan(alpha) else f", α = {alpha:.2f}")
         axes.plot(
             k[seen],
             rows["m_k"][seen],

@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ratexp.contracts import Plot
+from ratexp.plots.layers import submodule_names
 from ratexp.plots.style import BLACK, BLUE, GREY, VERMILION, panels
 from ratexp.theory.escort import Rationalization
 
@@ -27,7 +28,7 @@ _COLUMNS = {1: 1, 2: 2, 3: 3, 4: 2, 5: 3, 6: 3, 7: 4, 8: 4}  # by the number of 
 _KEY_COLUMNS = {1: 2, 2: 3, 3: 3, 4: 3}  # the same for the legend
 
 
-def plot_tradeoff(curves: pd.DataFrame, places: pd.DataFrame) -> Plot:
+def plot_tradeoff(curves: pd.DataFrame, places: pd.DataFrame, layers: pd.DataFrame) -> Plot:
     """A panel for each layer, with its curve and the next layer's place above it.
 
     `curves` has the points of each `layer`'s curve. `places` has the columns of the table `tradeoff`, with an
@@ -36,11 +37,12 @@ def plot_tradeoff(curves: pd.DataFrame, places: pd.DataFrame) -> Plot:
     count = curves["layer"].nunique()
     columns = _COLUMNS.get(count, 5)
     figure, axes = panels(count, columns, size=(2.3, 2.1) if count > 2 else (3.6, 3.0))
+    names = submodule_names(layers)
     place_of = {place.shallow: place for place in places.itertuples()}
     for panel, (layer, curve) in zip(axes, curves.groupby("layer"), strict=True):
         panel.plot(curve["entropy"], curve["distortion"], **LOOKS["curve"])
         panel.plot(curve.loc[curve["mu"] == 1, "entropy"].iloc[0], 0, **LOOKS["q"])
-        panel.set_title(f"Layer {layer}", loc="left", y=1)
+        panel.set_title(names.get(layer, f"Layer {layer}"), loc="left", y=1)
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         if layer in place_of:

@@ -1,6 +1,7 @@
-"""Reading the states of any `torch.nn.Module`, for `ratexp.probe`.
+"""Reading the states of any `torch.nn.Module`, for `ratexp.probe` and `ratexp probe`.
 
-`run` is the way in. It sends the user's rows (`batches`) through the module, catches the named layers'
-outputs (`taps`), and keeps only bits of them (`reading`): the signs of the units, or of a wide layer's
-principal `components`. `description` reports what was read.
+`run` is the way in from Python, and `named` from a config, which names `networks` and input `files`. Both
+lead to `reading`. It hands the user's rows (`batches`) to the module (`arguments`), and catches the outputs
+(`taps`) of some `submodules`. `positions` pools those outside the `masks`, and only bits of them are kept:
+the signs of the units, or of a wide layer's principal `components`. `description` reports what was read.
 """

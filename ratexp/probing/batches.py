@@ -1,40 +1,33 @@
-"""An array, a DataLoader or any iterable, as one stream of batches that says which rows are held out."""
+"""An array, a tokenizer's output, a DataLoader or any iterable, as one stream of batches of tensors."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sized
-from dataclasses import dataclass
-from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import BatchSampler, DataLoader, Dataset, IterableDataset, SequentialSampler
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    Dataset,
+    IterableDataset,
+    SequentialSampler,
+    default_collate,
+)
 
 from ratexp.errors import InputError
-
-_HELD_OUT_ONE_IN = 5
-
-
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """Some rows, as the module takes them.
-
-    `inputs` is the module's one argument, or its arguments by name, each with the rows on its first axis.
-    `targets` is what came beside the inputs, if anything. `held_out` has a bool for each row.
-    """
-
-    inputs: Tensor | dict[str, Tensor]
-    targets: np.ndarray | None
-    held_out: np.ndarray
+from ratexp.probing.masks import may_be_mask
+from ratexp.probing.spool import Spool
 
 
 class GivenRows:
     """Rows in the form in which the user gave them. `name` is the argument's, for messages.
 
     `rows` is their number if that is known beforehand. `is_shuffled` says that their order is not the data's,
-    and `repeats` that a second pass gives the same rows in the same order.
+    and `repeats` that a second pass gives the same rows in the same order. `has_rows_first` says that the
+    batches were cut here or by torch's default, so that their first axis is surely the rows.
     """
 
     def __init__(self, given: Any, batch_size: int, name: str) -> None:
@@ -44,86 +37,88 @@ class GivenRows:
         self.repeats = isinstance(given, list | tuple)
         if isinstance(given, Dataset):
             given = DataLoader(given, batch_size)
-        self.is_array = hasattr(given, "shape") or (self.repeats and _holds_numbers(given))
-        if self.is_array:
-            given = given if isinstance(given, Tensor) else np.asarray(given)
-            self.rows = len(given) if given.ndim else 0
-            self.repeats = True
-        elif isinstance(given, DataLoader) and not isinstance(given.dataset, IterableDataset):
-            self.repeats = _is_in_order(given)
-            self.is_shuffled = not self.repeats
+        self._is_whole = self.has_rows_first = _is_one_batch(given)
+        if self._is_whole:
+            given = self._as_arrays(list(given) if _holds_numbers(given) else given)
+            self.rows, self.repeats = self._count_rows(given), True
+        elif isinstance(given, DataLoader):
+            self.has_rows_first = given.collate_fn is default_collate
+            if not isinstance(given.dataset, IterableDataset):
+                self.repeats = _is_in_order(given)
+                self.is_shuffled = not self.repeats
             if self.repeats and given.batch_size and not given.drop_last and isinstance(given.dataset, Sized):
                 self.rows = len(given.dataset)
-        elif not isinstance(given, Iterable) or isinstance(given, str | Mapping):
+        elif not isinstance(given, Iterable) or isinstance(given, str):
             raise InputError(
                 f"{name} must be a tensor, an array or a DataLoader, not {type(given).__name__}."
             )
-        self.given = given
+        self._given = given
+        self._keeps_first_pass = False
 
-    def batches(self, held_out: Iterator[bool]) -> Iterator[Batch]:
-        """One pass over the rows, without empty batches. `held_out` is asked once for each row, in order."""
-        items = self.given
-        if self.is_array:
+    def make_repeatable(self) -> None:
+        """Have the first pass kept, if a second would not give the same rows."""
+        self._keeps_first_pass = not self.repeats
+
+    def batches(self) -> Iterator[Any]:
+        """One pass over the rows. A batch is a tensor of its own, or a tuple or a dict of such."""
+        items = self._given
+        if self._is_whole:
             starts = range(0, self.rows or 0, self.batch_size)
-            items = (self.given[start : start + self.batch_size] for start in starts)
+            items = (_cut(self._given, slice(start, start + self.batch_size)) for start in starts)
+        kept: Spool[Any] = Spool()
         for item in items:
-            inputs, targets = _inputs_and_targets(item)
-            if isinstance(inputs, Mapping):
-                inputs = {key: self._copy(value) for key, value in inputs.items()}
-                rows = len(next(iter(inputs.values())))
-            else:
-                inputs = self._copy(inputs)
-                rows = len(inputs)
-            if rows:
-                yield Batch(inputs, as_labels(targets), np.fromiter(islice(held_out, rows), bool))
+            batch = _copied(self._as_arrays(item))
+            if self._keeps_first_pass:
+                kept.append(batch)
+            yield batch
+        if self._keeps_first_pass:
+            self._given, self._keeps_first_pass, self.repeats = kept, False, True
 
-    def _copy(self, values: Any) -> Tensor:
-        """A batch of values as a tensor of its own, since a module may work in place."""
+    def _as_arrays(self, value: Any) -> Any:
+        """The same structure of tuples and dicts, with a tensor or an array for each table of values."""
+        if isinstance(value, Mapping):
+            return {key: self._as_arrays(part) for key, part in value.items()}
+        if isinstance(value, list | tuple) and _holds_parts(value):
+            return tuple(map(self._as_arrays, value))
+        if isinstance(value, Tensor) or not (hasattr(value, "shape") or isinstance(value, list | tuple)):
+            return value
         try:
-            tensor = values.detach().clone() if isinstance(values, Tensor) else torch.tensor(np.array(values))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{self.name} must hold numbers, in rows of one shape ({error})") from error
-        if not tensor.ndim:
-            raise InputError(f"{self.name} must yield batches of rows, but gave a single number.")
-        return tensor
+            array = np.asarray(value)
+        except ValueError as error:
+            raise InputError(
+                f"{self.name} must hold numbers, in rows of one shape. Give a tokenizer padding=True."
+            ) from error
+        # A DataFrame of numbers beside booleans gives objects.
+        is_mixed = hasattr(value, "columns") and all(kind.kind in "biuf" for kind in value.dtypes)
+        return array.astype(float) if is_mixed and array.dtype == object else array
+
+    def _count_rows(self, whole: Any) -> int:
+        """The length that all the arrays of one whole batch share."""
+        parts = whole.values() if isinstance(whole, dict) else whole if isinstance(whole, tuple) else [whole]
+        lengths = {len(part) for part in parts if getattr(part, "ndim", 0)}
+        if len(lengths) > 1:
+            raise InputError(f"The parts of {self.name} must have one length, not {sorted(lengths)}.")
+        return lengths.pop() if lengths else 0
 
 
-def all_batches(inputs: GivenRows, test_inputs: GivenRows | None) -> Iterator[Batch]:
-    """One pass over everything. Without test inputs, a fixed random fifth of the rows is held out."""
-    yield from inputs.batches(_one_in_five() if test_inputs is None else repeat(False))
-    if test_inputs is not None:
-        yield from test_inputs.batches(repeat(True))
+def _is_one_batch(given: Any) -> bool:
+    """Whether this is all rows at once: an array, nested lists, a dict, or a tuple such as (ids, mask)."""
+    if not isinstance(given, list | tuple):
+        return hasattr(given, "shape") or isinstance(given, Mapping)
+    if not given or not all(getattr(part, "ndim", 0) for part in given):
+        return _holds_numbers(given)
+    first, *others = given
+    if any(len(part) != len(first) for part in others):
+        return False
+    # Equal batches of one tensor are alike in kind, and a mask or labels are unlike their inputs.
+    return any(part.ndim != first.ndim or (may_be_mask(part) and not may_be_mask(first)) for part in others)
 
 
-def as_labels(values: Any) -> np.ndarray | None:
-    """A tensor or a sequence as an array of its own, without a last axis of length 1."""
-    if values is None:
-        return None
-    array = np.array(values.tolist() if isinstance(values, Tensor) else values)
-    return array[:, 0] if array.shape[1:] == (1,) else array
-
-
-def _inputs_and_targets(item: Any) -> tuple[Any, Any]:
-    """Split one batch as the user gave it: inputs alone, a tuple that starts with them, or a dict of them.
-
-    The targets are a dict's "labels", else a tuple's second part, else None.
-    """
-    inputs, targets = item, None
-    if isinstance(item, list | tuple):
-        inputs = item[0] if item else ()
-        targets = item[1] if len(item) > 1 else None
-    if isinstance(inputs, Mapping):
-        targets = inputs.get("labels", targets)
-        inputs = {key: value for key, value in inputs.items() if key != "labels"}
-    return inputs, targets
-
-
-def _one_in_five() -> Iterator[bool]:
-    """Marks one of every five rows in turn, so the split needs no length and ignores the batch size."""
-    random = np.random.default_rng(0)
-    while True:
-        marked = random.integers(_HELD_OUT_ONE_IN, size=(1024, 1)) == np.arange(_HELD_OUT_ONE_IN)
-        yield from marked.ravel().tolist()
+def _holds_parts(values: list[Any] | tuple[Any, ...]) -> bool:
+    """Whether a sequence holds the parts of a batch, and not its rows or labels."""
+    if isinstance(values, list) and _holds_numbers(values):
+        return False
+    return not all(map(np.isscalar, values))
 
 
 def _holds_numbers(values: Any) -> bool:
@@ -133,9 +128,29 @@ def _holds_numbers(values: Any) -> bool:
     return isinstance(values, int | float | np.number)
 
 
+def _cut(whole: Any, rows: slice) -> Any:
+    """These rows of each array in a batch."""
+    if isinstance(whole, dict):
+        return {key: _cut(part, rows) for key, part in whole.items()}
+    if isinstance(whole, tuple):
+        return tuple(_cut(part, rows) for part in whole)
+    return whole[rows] if getattr(whole, "ndim", 0) else whole
+
+
+def _copied(batch: Any) -> Any:
+    """A batch with a new tensor for each array of numbers, since a module may work in place."""
+    if isinstance(batch, dict):
+        return {key: _copied(part) for key, part in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(map(_copied, batch))
+    if isinstance(batch, np.ndarray) and batch.dtype.kind in "biuf":
+        return torch.from_numpy(np.array(batch, batch.dtype.newbyteorder("="), order="C"))
+    return batch.detach().clone() if isinstance(batch, Tensor) else batch
+
+
 def _is_in_order(loader: DataLoader) -> bool:
     """Whether a loader gives its data set's rows from the first to the last."""
     sampler: Any = loader.batch_sampler or loader.sampler
     if type(loader.batch_sampler) is BatchSampler:  # a subclass may reorder the rows
         sampler = loader.batch_sampler.sampler
-    return isinstance(sampler, SequentialSampler) and loader.in_order
+    return isinstance(sampler, SequentialSampler) and getattr(loader, "in_order", True)

@@ -2,59 +2,53 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ratexp.errors import InputError
+from ratexp.theory.ranks import MIN_COUNT
 
 _MOST_ROWS = 4096
 _MOST_VALUES = 2**27  # in the sample of all layers together: 512 MB as float32
 _ROWS_PER_COMPONENT = 2
 _NOISE = 1e-5  # of the first singular value; a component below it is rounding error, with random signs
+_ROWS_PER_STATE = 4 * MIN_COUNT  # so that one more component still leaves twice what resolves a state
+_LEAST_AUTO = 5  # one fewer must still give the 10 states that a fit needs
+
+
+def auto_components(train_rows: int, units: Sequence[int]) -> int | None:
+    """The most components whose states so many rows can count, or None if no layer needs any.
+
+    None does if each has no more possible states than there are rows.
+    """
+    if max(units) <= math.log2(train_rows):
+        return None
+    return max(_LEAST_AUTO, math.floor(math.log2(train_rows / _ROWS_PER_STATE)))
+
+
+def neighbouring_sizes(chosen: int) -> list[int]:
+    """The values of k at which a verdict must stand too, where k was our choice."""
+    return [k for k in (chosen - 1, chosen + 1) if k]
 
 
 def tried_components(chosen: int) -> list[int]:
-    """The values of k that the report compares: from a quarter of the chosen one to twice it."""
-    return sorted({max(1, round(chosen * factor)) for factor in (0.25, 0.5, 0.75, 1, 1.5, 2)})
+    """The values of k in the report: the neighbours, and from a quarter of `chosen` to twice it."""
+    spread = {max(1, round(chosen * factor)) for factor in (0.25, 0.5, 0.75, 1, 1.5, 2)}
+    return sorted(spread.union(neighbouring_sizes(chosen)))
 
 
-class Reservoir:
-    """A uniform random sample of the rows that it is offered, of a size that fits in memory.
-
-    `first` is one batch's activations, which give each layer's width and type. The sample has room for `size`
-    rows, the same ones in every layer, and must be large enough to fit so many `components`.
-    """
-
-    def __init__(self, first: Sequence[np.ndarray], components: int, seed: int) -> None:
-        values = sum(each.shape[1] for each in first)
-        self.size = min(_MOST_ROWS, _MOST_VALUES // values)
-        if self.size < _ROWS_PER_COMPONENT * components:
-            raise InputError(
-                f"These layers have {values:,} values a row, which is too many to fit the components. "
-                "Name fewer or smaller layers, or lower components."
-            )
-        self.offered = 0
-        self._random = np.random.default_rng(seed)
-        self._rows = [np.empty((self.size, each.shape[1]), each.dtype) for each in first]
-
-    def offer(self, activations: Sequence[np.ndarray], which: np.ndarray) -> None:
-        """Offer the rows that the bools `which` mark. `activations` is (rows, units) for each layer."""
-        (rows,) = np.nonzero(which)
-        # Row number n takes a free slot, or else one drawn from 0 to n. A slot past the end drops it.
-        number = self.offered + np.arange(len(rows))
-        drawn = (self._random.random(len(rows)) * (number + 1)).astype(np.int64)
-        slot = np.where(number < self.size, number, drawn)
-        kept = slot < self.size
-        for sample, layer in zip(self._rows, activations, strict=True):
-            sample[slot[kept]] = layer[rows[kept]]
-        self.offered += len(rows)
-
-    @property
-    def samples(self) -> list[np.ndarray]:
-        """The sampled activations, of shape (rows, units) for each layer."""
-        return [rows[: self.offered] for rows in self._rows]
+def sample_size(units: int, components: int) -> int:
+    """The most rows to fit so many components on, where all layers together have so many units."""
+    size = min(_MOST_ROWS, _MOST_VALUES // units)
+    if size < _ROWS_PER_COMPONENT * components:
+        raise InputError(
+            f"These layers have {units:,} values a row, which is too many to fit the components. "
+            "Pool them, or name fewer layers."
+        )
+    return size
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,18 +16,26 @@ if TYPE_CHECKING:  # it imports torch, which describing a stored run does not ne
     from ratexp.probing.reading import ProbedRows
 
 COLUMNS = ["layer", "components", "width", "states", "resolution", "relevance", "mu"]
+_POOLED = {
+    "mean": "A layer with positions gives the mean over those that are no padding.",
+    "first": "A layer with positions gives the first that is no padding.",
+    "last": "A layer with positions gives the last that is no padding.",
+    "none": "A layer with positions gives all of them.",
+}
 _MOSTLY_ALONE = 0.5  # the share of rows with a state of their own at which a coarser state is suggested
 
 
-def record_of(probed: ProbedRows, submodules: Sequence[str], components: int | None) -> dict[str, Any]:
+def record_of(probed: ProbedRows, weights_hash: str) -> dict[str, Any]:
     """What only the reading knows, as JSON for the run folder. `by_components` has the table's rows."""
-    tried = tried_components(components) if components else []
+    tried = tried_components(probed.components) if probed.components else []
     return {
-        "submodules": list(submodules),
+        "submodules": probed.names,
         "units": [signs.units for signs in probed.signs],
-        "components": components,
-        "fitted_on": probed.fitted_on,
-        "by_components": [row for k in tried for row in _measured_at(k, probed.layers(k))],
+        "pool": probed.options.pool,
+        "components": probed.components,
+        "fitted_on": f"{probed.sampled:,} random training rows",
+        "weights_hash": weights_hash,
+        "by_components": [row for k in tried for row in _measured_at(k, probed.layers_at(k))],
     }
 
 
@@ -46,7 +54,9 @@ def describe_probe(run: Run, record: Mapping[str, Any]) -> Report:
     named = ", ".join(f"{row.layer} is {row.submodule!r}" for row in probed.itertuples())
     tables = {"probed": probed}
     figures = {}
-    findings = [f"Of the probed layers, {named}."]
+    findings = [f"Of the probed layers, {named}.", _POOLED[record["pool"]]]
+    if record["weights_hash"]:
+        findings.append(f"The weights have the hash {record['weights_hash'][:12]}.")
     if k is not None:
         by_components = pd.DataFrame(record["by_components"], columns=COLUMNS)
         tables["components"] = by_components
@@ -56,10 +66,14 @@ def describe_probe(run: Run, record: Mapping[str, Any]) -> Report:
             f"fitted on {record['fitted_on']}.",
             _movement(by_components),
         ]
+        if sizes := " and ".join(map(str, run.layers[0].neighbours)):
+            findings.append(
+                f"k = {k} follows from the number of rows. A verdict stands only if {sizes} give it too."
+            )
     elif too_fine := [str(layer.number) for layer in run.layers if _share_alone(layer) > _MOSTLY_ALONE]:
         findings.append(
             f"Most rows have a state of their own in layer {', '.join(too_fine)}, where counts say little. "
-            "Probe with components=12, say, for a coarser state."
+            "Probe with components='auto' for a coarser state."
         )
     return Report(tables=tables, figures=figures, findings=findings, records={"probe": record})
 
@@ -93,9 +107,7 @@ def _movement(table: pd.DataFrame) -> str:
 
 def _plot(table: pd.DataFrame, probed: pd.DataFrame, k: int) -> Plot:
     """The table `components` as a figure, with a line at the run's own k. `probed` names the layers."""
-    names: Mapping[int, str] = {
-        row.layer: f"layer {row.layer}, {row.submodule!r}" for row in probed.itertuples()
-    }
+    names = dict(zip(probed["layer"], probed["submodule"].replace("", "the module"), strict=True))
     figure = measures_against(table, "components", "principal components k", names)
     for axes in figure.axes[:3]:
         axes.axvline(k, color="0.85", zorder=0)

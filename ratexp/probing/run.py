@@ -1,22 +1,61 @@
-"""From a module and its inputs to a Run, which has the states and the labels, and no inputs or model."""
+"""From a module and its inputs to a Run, which has the states and the labels, and no inputs or weights."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from torch import nn
 
-from ratexp.contracts import Dataset, Run, Samples
-from ratexp.contracts.alignment import in_row_order
-from ratexp.errors import InputError, MissingModel, RatexpWarning
+from ratexp.contracts import Dataset, Layer, Run
+from ratexp.contracts.alignment import in_column_order, in_row_order
+from ratexp.errors import InputError, MissingModel
 from ratexp.notices import collected_warnings
-from ratexp.probing.batches import GivenRows, as_labels
+from ratexp.probing.arguments import as_labels
+from ratexp.probing.batches import GivenRows
 from ratexp.probing.description import record_of
-from ratexp.probing.reading import ProbedRows, read
-from ratexp.probing.taps import Taps
+from ratexp.probing.options import ProbeOptions
+from ratexp.probing.reading import ProbedRows, read, warn_of_one_state
+from ratexp.probing.split import labels_alone
+from ratexp.probing.submodules import shared_layers
+from ratexp.probing.weights import untrained_copy, weights_hash
+
+Inputs = tuple[GivenRows, GivenRows | None]
+"""The training rows, and any held-out ones that were given apart."""
+
+
+class GivenModule:
+    """Stands for the model of a run that `ratexp.probe` made. It has the ability `IsProbed`.
+
+    It knows the module and its inputs only for as long as the user keeps the module, and is pickled without.
+    """
+
+    def __init__(self, module: nn.Module, inputs: Inputs, probed: ProbedRows) -> None:
+        self.record = record_of(probed, weights_hash(module))
+        self.unrelated: tuple[Layer, ...] | None = None
+        self._options, self._inputs_hash = probed.options, probed.inputs_hash
+        self._inputs_of = WeakKeyDictionary({module: inputs})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_inputs_of": {}}
+
+    def untrained_layers(self, dataset: Dataset) -> tuple[Layer, ...]:
+        remedy = "name controls in the analysis of ratexp.probe"
+        for module, inputs in self._inputs_of.items():
+            if all(each.repeats for each in inputs if each):
+                probed = read(untrained_copy(module, self._options.seed), *inputs, self._options)
+                if probed.inputs_hash == self._inputs_hash:
+                    return probed.layers()
+            raise MissingModel(f"the inputs do not give the same rows again: {remedy}")
+        raise MissingModel(f"the module is no longer in memory: {remedy}")
+
+    def unrelated_layers(self, dataset: Dataset) -> tuple[Layer, ...]:
+        if self.unrelated is None:
+            raise MissingModel("none was given: add unrelated= to the probe")
+        return self.unrelated
 
 
 def probed_run(
@@ -25,45 +64,53 @@ def probed_run(
     labels: Any,
     test_inputs: Any,
     test_labels: Any,
+    options: ProbeOptions,
+    unrelated: Any = None,
     *,
-    layers: Sequence[str],
-    components: int | None,
-    batch_size: int,
-    seed: int,
-) -> tuple[Run, dict[str, Any]]:
-    """Read a module, given the arguments of `ratexp.probe`.
-
-    Returns the run, with no analyses yet, and the record that `describe_probe` reads.
-    """
-    taps = Taps(module, layers)
-    train = GivenRows(inputs, batch_size, "inputs")
-    test = None if test_inputs is None else GivenRows(test_inputs, batch_size, "test_inputs")
+    has_controls: bool = False,
+) -> Run:
+    """Read a module, given the arguments of `ratexp.probe`, and return the run with no analyses yet."""
+    if not isinstance(unrelated, nn.Module | Run | None):
+        raise InputError(f"unrelated must be a module or its probed run, not a {type(unrelated).__name__}.")
+    train, test = GivenRows(inputs, options.batch_size, "inputs"), None
+    if test_inputs is not None:
+        test = GivenRows(in_column_order(test_inputs, inputs), options.batch_size, "test_inputs")
     labels = in_row_order(labels, inputs, "labels")
     test_labels = in_row_order(test_labels, test_inputs, "test_labels")
     given_labels = _given_labels(train, labels, test, test_labels)
+    if has_controls:
+        for rows in filter(None, (train, test)):
+            rows.make_repeatable()
+
     with collected_warnings() as warned:
-        probed = read(taps, train, test, components, seed)
-        states = probed.layers(components)
-        for name, layer in zip(layers, states, strict=True):
-            if len(layer.counts) == 1:
-                _warn_of_one_state(name)
-    kind = type(module).__name__
-    run = Run(
-        states,
-        seed,
-        load_dataset=_dataset_maker(probed, given_labels),
-        load_model=_no_model,
+        probed = read(module, train, test, options)
+        layers = probed.layers()
+        warn_of_one_state(layers)
+    dataset = _dataset(probed, given_labels)
+    model = GivenModule(module, (train, test), probed)
+    if isinstance(unrelated, nn.Module):
+        own_options = replace(options, layers=shared_layers(unrelated, options.layers))
+        model.unrelated = read(unrelated, train, test, own_options).layers()
+    elif unrelated is not None:
+        model.unrelated = _layers_on_the_same_rows(unrelated, dataset)
+
+    kind, weights, rows_hash = type(module).__name__, model.record["weights_hash"], probed.inputs_hash
+    settings = {"layers": probed.names, "pool": options.pool, "components": options.components}
+    return Run(
+        layers,
+        options.seed,
+        load_dataset=partial(_same, dataset),
+        load_model=partial(_same, model),
         train_again=_no_model,
         config={
-            "seed": seed,
+            "seed": options.seed,
             "data": {"given": "inputs"},
-            "model": {"given": kind, "layers": list(layers), "components": components},
+            "model": {"given": kind, "weights_hash": weights[:12], **settings},
         },
-        name=f"probe of {kind}",
+        name=f"probe of {kind} {weights[:6]} on inputs {rows_hash[:6]}",
         choices={"data": "inputs", "model": kind},
         warnings=list(warned),
     )
-    return run, record_of(probed, layers, components)
 
 
 def _given_labels(
@@ -99,33 +146,30 @@ def _check_labels(labels: np.ndarray, rows: int | None) -> None:
         raise InputError(f"Give one label for each {expected}, not an array of shape {labels.shape}.")
 
 
-def _dataset_maker(probed: ProbedRows, given: list[np.ndarray]) -> partial[Dataset]:
-    """A function that gives the labels as a data set with no features, since the inputs are not kept.
-
-    `given` comes from `_given_labels`. Where it is empty, the batches' own targets are the labels.
-    """
-    parts = (~probed.held_out, probed.held_out)
-    sizes = [int(part.sum()) for part in parts]
-    rows_of_given = sizes if len(given) == 2 else [sum(sizes)]
-    for array, rows in zip(given, rows_of_given, strict=False):
+def _dataset(probed: ProbedRows, given: list[np.ndarray]) -> Dataset:
+    """The labels as a data set. `given` is from `_given_labels`: if empty, the batches' targets serve."""
+    test_rows = int(probed.held_out.sum())
+    sizes = [len(probed.held_out) - test_rows, test_rows]
+    for array, rows in zip(given, sizes if len(given) == 2 else [sum(sizes)], strict=False):
         _check_labels(array, rows)
     labels = np.concatenate(given) if given else probed.targets
-    train, test = (Samples(np.zeros((rows, 0), np.uint8), 0) for rows in sizes)
-    train_labels, test_labels = (None if labels is None else labels[part] for part in parts)
-    make = partial(Dataset, train, test, train_labels, test_labels)
-    make()  # refuses missing labels now
-    return make
+    return labels_alone(probed.held_out, labels, {"hash": probed.inputs_hash})
+
+
+def _layers_on_the_same_rows(other: Run, dataset: Dataset) -> tuple[Layer, ...]:
+    """Another run's layers. Its inputs may be prepared otherwise, so only its rows and labels are checked."""
+    own, theirs = ([len(each.train_samples), len(each.test_samples)] for each in (dataset, other.dataset))
+    labels = dataset.train_labels, other.dataset.train_labels
+    if own != theirs or (all(each is not None for each in labels) and np.any(labels[0] != labels[1])):
+        raise InputError("The unrelated run must be a probe of the same rows, in the same order.")
+    return other.layers
+
+
+def _same(value: Any) -> Any:
+    """With `partial`, a function that returns a fixed value and can be pickled."""
+    return value
 
 
 def _no_model(*arguments: Any, **options: Any) -> NoReturn:
-    """Stands in for loading or training the model, which analyses then do without."""
-    raise MissingModel("A probed run keeps its module's states, and not the module.")
-
-
-def _warn_of_one_state(name: str) -> None:
-    warnings.warn(
-        f"Every training row has the same state in the layer {name!r}. If its output is always positive, "
-        "as a sigmoid's is, name the layer before it.",
-        RatexpWarning,
-        stacklevel=2,
-    )
+    """Stands in for training the model, which analyses then do without."""
+    raise MissingModel("A probed module was not trained here.")

@@ -1,181 +1,242 @@
-"""Catching the outputs of named submodules, and leaving the module as it was."""
+"""Running a module on a batch, and catching the outputs of its named submodules."""
 
 from __future__ import annotations
 
-import difflib
-import warnings
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
-from ratexp.errors import InputError, RatexpWarning, describe
+from ratexp.errors import InputError, describe
+from ratexp.notices import warn
+from ratexp.probing.arguments import Batch
+from ratexp.probing.masks import Masks
+from ratexp.probing.options import Pool
+from ratexp.probing.positions import Channels, Layout, channels_of, pooled
+from ratexp.probing.submodules import blocks_of, find, known_names, submodules_of
+from ratexp.probing.weights import cuda_devices, restored
 
-_MOST_NAMES_LISTED = 200
+Place = tuple[nn.Module, int]
+"""A submodule, and the number of one of its calls, from 1."""
+
+
+class _Output(NamedTuple):
+    """What one call gave. A packed sequence brings its own mask. `latest` is as for `Layout.of`."""
+
+    values: Tensor | None
+    is_real: Tensor | None
+    latest: Channels | None
 
 
 class Taps:
-    """Reads the layers with the given names. `relu#2` is the second call of the submodule `relu`."""
+    """Reads the layers with the given names, or else the module's blocks. `relu#2` is `relu`'s second call.
 
-    def __init__(self, module: nn.Module, names: Sequence[str]) -> None:
+    `names` is final once the first batch has been read.
+    """
+
+    def __init__(self, module: nn.Module, names: Sequence[str], pool: Pool) -> None:
         if not isinstance(module, nn.Module):
             raise InputError(f"probe reads a torch.nn.Module, not a {type(module).__name__}.")
         if isinstance(module, torch.jit.ScriptModule):
             raise InputError("A TorchScript module takes no hooks. Probe the module that it was made from.")
-        self.module, self.names = module, list(names)
-        self.places = [_find(module, name) for name in names]
-        if not names or len(set(self.places)) < len(names):
-            raise InputError(
-                f"layers must name one or more submodules, each once, not {self.names}. The calls of one "
-                f"that runs twice are NAME#1 and NAME#2. {_known_names(module)}"
-            )
         if any(map(nn.parameter.is_lazy, chain(module.parameters(), module.buffers()))):
             raise InputError("The module has lazy layers with no weights yet. Run it once before probing it.")
+        self.module, self.pool = module, pool
+        self._are_named = bool(names)
+        self.names = list(names) or blocks_of(module)
+        self._wanted = [find(module, name) for name in self.names]
+        if not self.names or (names and len(set(self._wanted)) < len(names)):
+            raise InputError(
+                f"layers must name one or more submodules, each once, not {self.names}. The calls of one "
+                f"that runs twice are NAME#1 and NAME#2. {known_names(module)}"
+            )
         tensors = [each for each in chain(module.parameters(), module.buffers()) if each.is_floating_point()]
-        self.device = tensors[0].device if tensors else torch.device("cpu")
-        self.dtype = tensors[0].dtype if tensors else None
-        self.widths: list[int] = []  # known from the first batch on
+        self._device = tensors[0].device if tensors else torch.device("cpu")
+        self._dtype = tensors[0].dtype if tensors else None
+        self.takes_time_first = False
+        self._places: list[Place] = []
+        self._layouts: list[Layout] = []
+        self._channels: list[int] = []
+
+        # What the hooks gather in one forward pass.
         self._calls: Counter[nn.Module] = Counter()
-        self._caught: dict[int, Tensor | None] = {}  # by place in `names`, in the order of the calls
+        self._outputs: dict[Place, _Output] = {}  # in the order of the calls
+        self._latest: Channels | None = None
+        self._time_first_shape: Sequence[int] = ()  # of the first input to a layer with batch_first=False
 
     @contextmanager
     def attached(self, seed: int) -> Iterator[None]:
         """Put the module in eval mode with hooks on, and seed the generator that a DataLoader shuffles by."""
         with ExitStack() as undo:
-            undo.enter_context(torch.random.fork_rng([self.device] if self.device.type == "cuda" else []))
+            undo.enter_context(torch.random.fork_rng(cuda_devices(self.module.parameters())))
             undo.enter_context(torch.no_grad())
-            undo.enter_context(_restored(self.module))
-            for submodule in {submodule for submodule, _ in self.places}:
-                undo.enter_context(submodule.register_forward_hook(self._catch))
+            undo.enter_context(restored(self.module))
+            if "torch._dynamo" in sys.modules:  # what is compiled already would skip the hooks
+                undo.enter_context(torch.compiler.set_stance("force_eager"))
+            # The fast path of nn.TransformerEncoder turns a padded batch into a nested tensor.
+            undo.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+            torch.backends.mha.set_fastpath_enabled(False)
+            for submodule, name in {each: name for name, each in submodules_of(self.module).items()}.items():
+                if not isinstance(submodule, torch.jit.ScriptModule):
+                    before = partial(self._before_call, name)
+                    undo.enter_context(submodule.register_forward_pre_hook(before, with_kwargs=True))
+                    undo.enter_context(submodule.register_forward_hook(self._after_call))
             torch.default_generator.manual_seed(seed)
             self.module.eval()
             yield
 
-    def read(self, inputs: Tensor | dict[str, Tensor], rows: int) -> list[np.ndarray]:
-        """Each layer's activations for a batch of so many rows, as floats of shape (rows, units)."""
-        if not self.widths and rows > 2:
-            # Another axis may be as long as the batch by chance, but not at two sizes of batch.
-            self._forward(_each(inputs, lambda tensor: tensor[1:].clone()), rows - 1)
-        return self._forward(inputs, rows)
-
-    def _forward(self, inputs: Tensor | dict[str, Tensor], rows: int) -> list[np.ndarray]:
-        """Run the module once, and give what `read` gives. A layer must keep its width in every batch."""
-        self._calls.clear()
-        self._caught.clear()
-        given = _each(inputs, partial(self._converted, may_be_mask=isinstance(inputs, dict)))
-        try:
-            if isinstance(given, dict):
-                self.module(**given)
-            else:
-                self.module(given)
-        except Exception as error:
-            kinds = _each(given, lambda tensor: f"{tensor.dtype} of shape {tuple(tensor.shape)}")
-            raise InputError(f"The module failed on a batch of {kinds}: {describe(error)}") from error
-        activations = [self._rows_of(place, rows) for place in range(len(self.names))]
-        widths = [each.shape[1] for each in activations]
-        if not self.widths:
-            self.widths = widths
-            self._check_order()
-        for name, before, now in zip(self.names, self.widths, widths, strict=True):
-            if before != now:
-                raise InputError(
-                    f"The layer {name!r} gave {before:,} values a row, and then {now:,}. "
-                    "Pad the inputs to one size, or name a layer after the pooling."
-                )
+    def read(self, batch: Batch) -> list[np.ndarray]:
+        """Each layer's pooled activations, as floats of shape (rows, units)."""
+        if not self._layouts:
+            self._find_layouts(batch)
+        self._forward(batch)
+        activations = [self._pooled(layer, batch.rows) for layer in range(len(self.names))]
+        self._outputs.clear()
         return activations
 
-    def _converted(self, tensor: Tensor, may_be_mask: bool) -> Tensor:
-        """Real numbers, bytes and bits take the module's type. Other integers may be an embedding's index."""
-        is_value = tensor.is_floating_point() or (
-            tensor.dtype in (torch.uint8, torch.bool) and not may_be_mask
-        )
-        return tensor.to(self.device, self.dtype if is_value else None)
+    def _find_layouts(self, batch: Batch) -> None:
+        """Try two rows and three, which shows the layers that run and where each has its axes."""
+        shapes = []
+        for rows in (2, 3):
+            trial = batch.first_row_repeated(rows)
+            try:
+                self._forward(trial)
+            except InputError:
+                if not self._mistook_rows_for_time(rows):
+                    raise
+            if self._mistook_rows_for_time(rows):
+                self.takes_time_first = True
+                return self._find_layouts(batch)
+            self._places = self._places or self._places_that_ran()
+            shapes.append([self._output(layer).shape for layer in range(len(self.names))])
+        self._layouts = [
+            Layout.of(name, two, three, self._outputs[place].latest)
+            for name, place, two, three in zip(self.names, self._places, *shapes, strict=True)
+        ]
+        self._channels = [0] * len(self.names)
 
-    def _catch(self, submodule: nn.Module, arguments: Any, output: Any) -> None:
-        """The forward hook: count this call, and keep its output, batch first, if it is a named layer."""
+    def _mistook_rows_for_time(self, rows: int) -> bool:
+        """Whether a layer with batch_first=False has just been given the rows as its steps."""
+        shape = self._time_first_shape
+        return not self.takes_time_first and len(shape) == 3 and shape[0] == rows and shape[1] != rows
+
+    def _places_that_ran(self) -> list[Place]:
+        """The calls to read, judged by the last forward pass. Blocks get their final names here."""
+        name_of = {submodule: name for name, (submodule, _) in zip(self.names, self._wanted, strict=True)}
+        if not self._are_named:
+            if not self._outputs:
+                raise InputError(f"Give the layers to read: no block ran. {known_names(self.module)}")
+            self.names = [
+                name_of[submodule] + (f"#{call}" if self._calls[submodule] > 1 else "")
+                for submodule, call in self._outputs
+            ]
+            return list(self._outputs)
+
+        for name, (submodule, call) in zip(self.names, self._wanted, strict=True):
+            if call is None and (calls := self._calls[submodule]) > 1:
+                raise InputError(
+                    f"The submodule {name!r} runs {calls} times in a forward pass. "
+                    f"Say which call you mean, from '{name}#1' to '{name}#{calls}'."
+                )
+        places = [(submodule, call or 1) for submodule, call in self._wanted]
+        order = [self.names[places.index(place)] for place in self._outputs if place in places]
+        if order != self.names and len(order) == len(self.names):
+            warn(
+                f"The layers run in the order {order}, but were named as {self.names}. Each is compared with "
+                "the one named before it, as if that were the shallower."
+            )
+        return places
+
+    def _forward(self, batch: Batch) -> None:
+        """Run the module once, with the hooks' notes cleared."""
+        self._calls.clear()
+        self._outputs.clear()
+        self._latest, self._time_first_shape = None, ()
+        self._masks = Masks(batch.tensors)
+        try:
+            batch.call(self.module, partial(self._converted, is_named=not batch.by_position))
+        except Exception as error:
+            kinds = ", ".join(f"{each.dtype} of shape {tuple(each.shape)}" for each in batch.tensors.values())
+            raise InputError(f"The module failed on a batch of {kinds}: {describe(error)}") from error
+
+    def _converted(self, tensor: Tensor, is_main: bool, is_named: bool) -> Tensor:
+        """Real numbers take the module's type, as do the bytes and bits of a main input with no name.
+
+        Other integers may be an embedding's index, and other bytes and bits a mask.
+        """
+        are_pixels = is_main and not is_named and tensor.dtype in (torch.uint8, torch.bool)
+        tensor = tensor.to(self._device, self._dtype if tensor.is_floating_point() or are_pixels else None)
+        return tensor.transpose(0, 1) if is_main and self.takes_time_first else tensor
+
+    def _before_call(self, name: str, submodule: nn.Module, args: Any, kwargs: Any) -> None:
+        """The hook before any submodule's call."""
+        self._masks.note(name, submodule, args, kwargs)
+        is_time_first = not getattr(submodule, "batch_first", True)
+        if is_time_first and args and isinstance(args[0], Tensor) and not self._time_first_shape:
+            self._time_first_shape = args[0].shape
+
+    def _after_call(self, submodule: nn.Module, _args: Any, output: Any) -> None:
+        """The hook after any submodule's call: count it, and keep its output if it is wanted."""
+        self._latest = channels_of(submodule) or self._latest
         self._calls[submodule] += 1
-        for place, (wanted, call) in enumerate(self.places):
-            if wanted is submodule and (call or 1) == self._calls[submodule]:
-                tensor = _first_tensor(output)
-                if tensor is not None:
-                    # A copy, since an in-place ReLU or a skip connection may overwrite the output.
-                    tensor = tensor.to("cpu", torch.promote_types(tensor.dtype, torch.float32), copy=True)
-                    if tensor.ndim == 3 and not getattr(submodule, "batch_first", True):
-                        tensor = tensor.transpose(0, 1)
-                self._caught[place] = tensor
+        place = (submodule, self._calls[submodule])
+        if not (place in self._places if self._places else any(submodule is s for s, _ in self._wanted)):
+            return
+        values, is_real = _first_tensor(output), None
+        if isinstance(values, PackedSequence):
+            values, lengths = pad_packed_sequence(values, batch_first=True)
+            is_real = torch.arange(values.shape[1]) < lengths[:, None]
+        if values is not None:
+            # A copy, since an in-place ReLU or a skip connection may overwrite the output.
+            values = values.detach().to("cpu", torch.promote_types(values.dtype, torch.float32), copy=True)
+        self._outputs[place] = _Output(values, is_real, self._latest)
 
-    def _rows_of(self, place: int, rows: int) -> np.ndarray:
-        """What the last forward pass caught for `names[place]`, checked and flattened to (rows, units)."""
-        name, (submodule, call) = self.names[place], self.places[place]
-        calls = self._calls[submodule]
-        if place not in self._caught:
+    def _output(self, layer: int) -> Tensor:
+        """What the last forward pass caught for `names[layer]`."""
+        name, place = self.names[layer], self._places[layer]
+        if place not in self._outputs:
             raise InputError(
-                f"The layer {name!r} did not run: a forward pass calls that submodule {calls} times. "
-                "Name one that the module calls."
+                f"The layer {name!r} did not run: a forward pass calls that submodule "
+                f"{self._calls[place[0]]} times. Name one that the module calls."
             )
-        if call is None and calls > 1:
+        values = self._outputs[place].values
+        if values is None or not values.numel():
+            raise InputError(f"The layer {name!r} gave no tensor with values. Name another.")
+        return values
+
+    def _pooled(self, layer: int, rows: int) -> np.ndarray:
+        """That output, checked and reduced to (rows, units). It must keep its channels in every batch."""
+        name, layout, output = self.names[layer], self._layouts[layer], self._output(layer)
+        arranged = layout.arranged(output, rows)
+        if arranged is None:
+            raise InputError(f"For {rows} rows the layer {name!r} gave the shape {tuple(output.shape)}.")
+        _, positions, channels = arranged.shape
+        if self._channels[layer] not in (0, channels):
             raise InputError(
-                f"The submodule {name!r} runs {calls} times in a forward pass. "
-                f"Say which call you mean, from '{name}#1' to '{name}#{calls}'."
+                f"The layer {name!r} gave {self._channels[layer]:,} values a position, and then "
+                f"{channels:,}. Name a layer whose width does not depend on the batch."
             )
-        tensor = self._caught[place]
-        if tensor is None or not tensor.numel() or (rows > 1 and tensor.shape[:1] != (rows,)):
-            gave = "no tensor" if tensor is None else f"the shape {tuple(tensor.shape)}"
-            raise InputError(
-                f"For {rows} rows the layer {name!r} gave {gave}. Name a layer whose first axis is the batch."
-            )
-        activations = tensor.detach().reshape(rows, -1).numpy()
+        self._channels[layer] = channels
+        is_real = self._outputs[self._places[layer]].is_real
+        if is_real is None and positions > 1:
+            is_real = self._masks.of_layer(name, positions)
+        activations = pooled(arranged, is_real, self.pool).numpy()
         if np.isnan(activations).any():
             raise InputError(f"The layer {name!r} gave NaN. Check the inputs and the weights.")
         return activations
 
-    def _check_order(self) -> None:
-        """Warn if the last forward pass ran the layers in another order than they were named in."""
-        if (order := [self.names[place] for place in self._caught]) != self.names:
-            warnings.warn(
-                f"The layers run in the order {order}, but were named as {self.names}. Each is compared with "
-                "the one named before it, as if that were the shallower.",
-                RatexpWarning,
-                stacklevel=2,
-            )
 
-
-def _find(module: nn.Module, name: str) -> tuple[nn.Module, int | None]:
-    """The submodule, and which of its calls is meant, if the name says."""
-    submodules = dict(module.named_modules(remove_duplicate=False))
-    if name in submodules:
-        return submodules[name], None
-    path, _, call = name.rpartition("#")
-    if path in submodules and call.isdecimal() and int(call) > 0 and "#" in name:
-        return submodules[path], int(call)
-    close = difflib.get_close_matches(name, submodules, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    raise InputError(f"The module has no layer {name!r}.{hint} {_known_names(module)}")
-
-
-def _known_names(module: nn.Module) -> str:
-    """A sentence for error messages that lists the submodules' names and types."""
-    named = [(name, each) for name, each in module.named_modules(remove_duplicate=False) if name]
-    listed = [f"{name!r} ({type(each).__name__})" for name, each in named[:_MOST_NAMES_LISTED]]
-    if len(named) > len(listed):
-        listed.append(f"and {len(named) - len(listed)} more in module.named_modules()")
-    return f"Its layers are {', '.join(listed)}." if listed else "It has no submodules: '' names it whole."
-
-
-def _each(inputs: Any, change: Any) -> Any:
-    """Apply `change` to one tensor, or to each value of a dict of them."""
-    return {key: change(one) for key, one in inputs.items()} if isinstance(inputs, dict) else change(inputs)
-
-
-def _first_tensor(output: Any) -> Tensor | None:
+def _first_tensor(output: Any) -> Tensor | PackedSequence | None:
     """The first tensor in nested tuples, lists and dicts, which is an LSTM's or an attention's output."""
-    if isinstance(output, Tensor):
+    if isinstance(output, Tensor | PackedSequence):
         return output
     if isinstance(output, Mapping):
         output = list(output.values())
@@ -184,24 +245,3 @@ def _first_tensor(output: Any) -> Tensor | None:
             if (tensor := _first_tensor(part)) is not None:
                 return tensor
     return None
-
-
-@contextmanager
-def _restored(module: nn.Module) -> Iterator[None]:
-    """Put back each submodule's mode and attributes, and the tensors that can change in eval mode."""
-    was_training = module.training
-    # `named_buffers` leaves out a buffer that is None, which a forward pass may fill, so its dict is read.
-    tables = [(table, dict(table)) for each in module.modules() for table in (vars(each), each._buffers)]
-    # An embedding with max_norm rescales the rows that it looks up.
-    rescaled = (each.get_parameter("weight") for each in module.modules() if getattr(each, "max_norm", None))
-    tensors = [(tensor, tensor.clone()) for tensor in chain(module.buffers(), rescaled)]
-    try:
-        yield
-    finally:
-        module.train(was_training)  # a module may do more in `train` than set the flag
-        for table, before in tables:
-            table.clear()
-            table.update(before)
-        for tensor, values in tensors:
-            if tensor.is_sparse or not torch.equal(tensor, values):
-                tensor.data = values

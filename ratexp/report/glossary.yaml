@@ -180,6 +180,8 @@ options:
   data=synthetic: invented rows, which are noisy copies of a tree of patterns
   data=gaussian: invented yes-or-no decisions
   data=table: a table
+  data=inputs: pictures, texts or numbers as they are
+  model=probe: a pretrained network, which is only read
   data=array: an array
   data=images: a folder of pictures
   model=dbn: a deep belief network, which learns without labels
@@ -237,6 +239,7 @@ metrics:
   pairs_holding_trained: The trained model's pairs in which the escort holds at least approximately.
   pairs_holding_shuffled_weights: The pairs in which it holds at least approximately with shuffled weights.
   pairs_holding_shuffled_columns: The pairs in which it does for a model trained on shuffled columns.
+  pairs_holding_untrained: The pairs in which it does for a probed architecture with new random weights.
   pairs_holding_random_merge: The pairs in which it does when states are merged at random.
   pairs_holding_unrelated_network: The pairs in which it does against an unrelated network's layer.
   pairs_holding_thinned: The pairs in which it does on as few rows as an undersampled pair has for its states.
@@ -261,7 +264,8 @@ tables:
   layers:
     heading: Each layer's size
     columns:
-      width: The layer's number of units. For a tree or a set of rules, its number of leaves or rules.
+      submodule: Its name in a probed network.
+      width: The layer's number of units, or of components in a probed network. For a tree or a set of rules, its number of leaves or rules.
       states: The number of different states that the training rows land on.
       resolution: H[s], the bits that it takes to name a training row's state.
       relevance: H[k], the bits that it takes to say how many rows share that state.
@@ -384,7 +388,8 @@ tables:
       control: >-
         trained: the run itself. shuffled_weights: each layer's weights permuted. shuffled_columns: trained on
         data whose columns were each shuffled. random_merge: the shallower layer's states joined at random.
-        unrelated_network: the deeper layer comes from another seed. thinned: a well-sampled pair, cut to so
+        untrained: a probed architecture with new random weights.
+        unrelated_network: the deeper layer comes from another seed, or the network that you gave. thinned: a well-sampled pair, cut to so
         few rows that it is as undersampled as this one.
       deep_states: The number of states in the deeper layer.
       deep_resolution: The deeper layer's resolution, in bits.
@@ -491,7 +496,7 @@ tables:
     heading: The submodule behind each layer
     columns:
       submodule: Its name in the network.
-      units: The number of its outputs.
+      units: The number of its outputs, after pooling.
       signs_of: Whether a state is the signs of those units, or of their principal components.
   components:
     heading: The result for other numbers of components

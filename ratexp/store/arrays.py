@@ -16,7 +16,7 @@ from ratexp.contracts.dataset import Values
 from ratexp.files import atomic
 from ratexp.store.migrations.tables import with_table_values
 
-_DESCRIBED_BY = ("feature_names", "label_names", "image_shape", "encoding")
+_DESCRIBED_BY = ("feature_names", "label_names", "image_shape", "encoding", "inputs")
 _LAYER_ARRAYS = ("train", "test", "codes")
 
 
@@ -70,16 +70,34 @@ def _read_values(
 
 
 def write_layers(path: Path, layers: Sequence[Layer]) -> None:
+    """Write each layer's states. A neighbour's, with 7 components, follow as `k7_train_1` and so on."""
+    arrays = _arrays_of(layers, "")
+    for k in layers[0].neighbours:
+        arrays |= _arrays_of([layer.neighbours[k] for layer in layers], f"k{k}_")
+    if any(layer.name for layer in layers):
+        arrays |= {"names": [layer.name for layer in layers], "neighbours": list(layers[0].neighbours)}
+    _write(path, arrays)
+
+
+def _arrays_of(layers: Sequence[Layer], prefix: str) -> dict[str, Any]:
     arrays = {f"{name}_{layer.number}": getattr(layer, name) for layer in layers for name in _LAYER_ARRAYS}
-    _write(path, arrays | {"widths": [layer.width for layer in layers]})
+    arrays["widths"] = [layer.width for layer in layers]
+    return {prefix + name: array for name, array in arrays.items()}
 
 
 def read_layers(path: Path) -> tuple[Layer, ...]:
     with np.load(path) as file:
-        return tuple(
-            Layer(number, int(width), *(file[f"{name}_{number}"] for name in _LAYER_ARRAYS))
-            for number, width in enumerate(file["widths"], start=1)
-        )
+
+        def layer(number: int, prefix: str = "") -> Layer:
+            width = int(file[f"{prefix}widths"][number - 1])
+            train, test, codes = (file[f"{prefix}{name}_{number}"] for name in _LAYER_ARRAYS)
+            name = str(file["names"][number - 1]) if "names" in file else ""
+            sizes = () if prefix else file.get("neighbours", ())
+            return Layer(
+                number, width, train, test, codes, name, {int(k): layer(number, f"k{k}_") for k in sizes}
+            )
+
+        return tuple(layer(number + 1) for number in range(len(file["widths"])))
 
 
 def _write(path: Path, arrays: dict[str, Any]) -> None:

@@ -16,6 +16,7 @@ from ratexp.api.probe import probe
 from ratexp.errors import InputError, RatexpWarning
 from ratexp.probing import components, reading
 from ratexp.probing.batches import GivenRows
+from ratexp.probing.options import ProbeOptions
 from ratexp.probing.taps import Taps
 
 pytestmark = pytest.mark.slow
@@ -33,10 +34,10 @@ def seeded(make):
 NET = seeded(lambda: nn.Sequential(nn.Linear(6, 12), nn.ReLU(inplace=True), nn.Linear(12, 4)))
 
 
-def read(module, inputs, names, k=None, test=None, batch_size=64):
+def read(module, inputs, names, k=None, test=None, batch_size=64, pool="none"):
     """What `probe` reads, without the time that its config and its figures take."""
     sources = [None if each is None else GivenRows(each, batch_size, "inputs") for each in (inputs, test)]
-    return reading.read(Taps(module, names), *sources, k, seed=0)
+    return reading.read(module, *sources, ProbeOptions(names, pool, k))
 
 
 def bits(result, k=None):
@@ -108,7 +109,10 @@ def test_held_out_rows_do_not_reach_the_components():
 def test_components_of_sorted_rows_come_from_all_of_them(monkeypatch):
     monkeypatch.setattr(components, "_MOST_ROWS", 100)
     loader = DataLoader(TensorDataset(X[X[:, 0].argsort()]), 64)
-    assert bits(read(nn.Identity(), loader, [""], k=1), 1)[0].mean() == pytest.approx(0.5, abs=0.1)
+    (states,), (streamed,) = (
+        bits(read(nn.Identity(), rows, [""], k=3), 3) for rows in (loader, iter(loader))
+    )
+    assert states[:, 0].mean() == pytest.approx(0.5, abs=0.1) and np.array_equal(states, streamed)
 
 
 def test_directions_without_variance_give_no_bits():
@@ -141,7 +145,7 @@ def test_tuple_outputs_and_a_module_that_runs_twice():
     module = seeded(Awkward)
     first, steps, second = bits(read(module, IMAGES, ["relu#1", "lstm", "relu#2"], batch_size=6))
     module.eval()
-    assert np.array_equal(first, module.norm(module.conv(IMAGES)).flatten(1) > 0)
+    assert np.array_equal(first, module.norm(module.conv(IMAGES)).movedim(1, 3).flatten(1) > 0)
     assert np.array_equal(second, module(IMAGES).flatten(1) > 0) and np.array_equal(steps, 1 - second)
 
 
@@ -175,9 +179,9 @@ def test_the_activations_are_never_all_held(k, monkeypatch):
     module, alive, most = nn.Linear(6, 1000), set(), 0
     original = Taps.read
 
-    def counted(self, inputs, rows):
+    def counted(self, batch):
         nonlocal most
-        activations = original(self, inputs, rows)
+        activations = original(self, batch)
         alive.add(key := object())
         weakref.finalize(activations[0], alive.discard, key)
         most = max(most, len(alive))
@@ -185,7 +189,7 @@ def test_the_activations_are_never_all_held(k, monkeypatch):
 
     monkeypatch.setattr(Taps, "read", counted)
     read(module, (X[:100] for _ in range(50)), [""], k)
-    assert most <= 4
+    assert most <= 2
 
 
 def test_a_probed_run_takes_analyses_and_is_stored(tmp_path):
@@ -198,7 +202,7 @@ def test_a_probed_run_takes_analyses_and_is_stored(tmp_path):
     assert stored.figure("components").axes and pickle.loads(pickle.dumps(run)).findings == stored.findings
     by_k = stored.tables["components"].set_index(["components", "layer"])["resolution"]
     assert by_k[4].tolist() == stored.tables["layers"]["resolution"].tolist()
-    alone = read(NET, X, ["1", "2"], k=2).layers(2)
+    alone = read(NET, X, ["1", "2"], k=2).layers()
     assert by_k[2].tolist() == pytest.approx([ratexp.entropy(each.counts / 480) for each in alone])
     with pytest.raises(InputError, match="in use"):
         probe(NET, X, ["1"], folder=tmp_path / "run")
@@ -208,7 +212,7 @@ def test_notices():
     module = nn.Sequential(NET, nn.Sigmoid())
     loader = DataLoader(TensorDataset(X / 100, X[:, 0]), 100)
     with pytest.warns(RatexpWarning):
-        run = probe(module, loader, ["1", "0.0"], analysis=[])
+        run = probe(module, loader, ["1", "0.0"], components=None, analysis=[])
     order, targets, one_state = run.warnings
     assert "['0.0', '1']" in order and "left out" in targets and "sigmoid" in one_state
     assert run.dataset.train_labels is None
@@ -221,7 +225,7 @@ def test_notices():
             lambda: probe(Awkward(), IMAGES, ["lsmt"]),
             r"mean 'lstm'\? Its layers are 'conv' \(Conv2d\), 'norm'",
         ),
-        (lambda: probe(NET, X), r"Its layers are '0' \(Linear\)"),
+        (lambda: probe(nn.Sequential(nn.ReLU()), X), r"Its layers are '0' \(ReLU\)"),
         (lambda: probe(NET, X, ["0"], Y[1:]), "each of the 600 rows"),
         (lambda: probe(NET, iter([X]), ["0"], Y[1:]), "each of the 600 rows"),
         (lambda: probe(NET, DataLoader(X, 9, shuffle=True), ["0"], Y), "shuffle=False"),
@@ -229,14 +233,14 @@ def test_notices():
         (lambda: probe(NET, X, ["0"], components=0), "components"),
         (lambda: read(Awkward(), IMAGES, ["relu"]), "from 'relu#1' to 'relu#2'"),
         (lambda: read(Awkward(), IMAGES, ["relu#3"]), "did not run"),
-        (lambda: read(Awkward(), IMAGES, ["time_first"], batch_size=6), "first axis is the batch"),
-        (lambda: read(NET, X[:, 1:], ["0"]), r"failed on a batch of torch.float32 of shape \(63, 5\)"),
+        (lambda: read(nn.Flatten(0), X, [""]), "one axis for the rows"),
+        (lambda: read(NET, X[:, 1:], ["0"]), r"failed on a batch of torch.float32 of shape \(2, 5\)"),
         (lambda: read(NET, X * np.nan, ["0"]), "NaN"),
         (lambda: read(NET, iter([]), ["0"], k=2), "0 training rows"),
         (lambda: read(NET, "mnist", ["0"]), "a tensor, an array or a DataLoader"),
         (lambda: read(NET, np.array([["a"] * 6]), ["0"]), "must hold numbers"),
-        (lambda: read(nn.Identity(), [X, X[:, 1:]], [""]), "6 values a row, and then 5"),
-        (lambda: read(nn.Identity(), torch.zeros(1, 1).expand(10**6, 10**4), [""]), "components=16"),
+        (lambda: read(nn.Identity(), [X, X[:, 1:]], [""]), "6 values a position, and then 5"),
+        (lambda: read(nn.Identity(), torch.zeros(1, 1).expand(10**6, 10**4), [""]), "components='auto'"),
         (lambda: read(len, X, ["0"]), "torch.nn.Module"),
     ],
 )

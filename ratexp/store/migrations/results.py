@@ -1,4 +1,4 @@
-"""The rules that `analysis=adequacy` stored in formats 1 and 2, as today's record."""
+"""What `analysis=adequacy` and `analysis=probe` stored in formats 1 and 2, as today's records."""
 
 from __future__ import annotations
 
@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 
 
 def migrated_result(content: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The content of an analyses/NAME.json in the run folder `folder`, with any rules in today's layout."""
+    """The content of an analyses/NAME.json in the run folder `folder`, with its records in today's layout."""
+    probe = content["records"].get("probe")
+    if isinstance(probe, dict) and "submodules" in probe and "pool" not in probe:
+        probe = probe | {"pool": "none", "weights_hash": None}
+        return content | {"records": content["records"] | {"probe": probe}}
     record = content["records"].get("rules")
     if not isinstance(record, dict) or record.keys() - {"ranges"} != {"layers", "target", "encoding"}:
         return content

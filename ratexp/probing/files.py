@@ -1,0 +1,155 @@
+"""`data=inputs`: the pictures, texts or array that a probe reads, which stay in their files."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import PositiveInt
+
+from ratexp.contracts import Dataset
+from ratexp.data.array import read_array
+from ratexp.data.images import list_pictures, read_picture
+from ratexp.errors import InputError, MissingData
+from ratexp.files import sha256
+from ratexp.probing.split import check_rows, held_out_fifth, labels_alone
+from ratexp.tables import Source, read_table
+
+MAX_TEXT_BYTES = 2**30
+_LINES = ("", ".txt", ".text", ".md")
+
+
+@dataclass(frozen=True, eq=False)
+class InputFiles:
+    """The rows of one source, with the training rows first.
+
+    `values` has the source's paths, texts or numbers, and `chosen` says which of them each row is.
+    """
+
+    kind: Literal["pictures", "texts", "numbers"]
+    values: Any
+    chosen: np.ndarray
+    labels: np.ndarray | None
+    held_out: np.ndarray
+
+    def take(self, rows: slice) -> Any:
+        """These rows, as a list of PIL pictures, a list of texts or an array."""
+        if self.kind == "numbers":
+            return self.values[self.chosen[rows]]
+        values = [self.values[row] for row in self.chosen[rows]]
+        return values if self.kind == "texts" else list(map(read_picture, values))
+
+    def digest(self) -> str:
+        """SHA-256 of the rows' contents, whatever their files are called."""
+        digest = hashlib.sha256(self.kind.encode())
+        for row in self.chosen:
+            value = self.values[row]
+            if self.kind == "numbers":
+                digest.update(f"{value.dtype}{value.shape}".encode() + value.tobytes())
+            else:
+                digest.update(json.dumps(value if self.kind == "texts" else sha256(value)).encode())
+        return digest.hexdigest()
+
+
+def inputs(
+    path: str, key: str | None = None, labels: str | None = None, max_rows: PositiveInt | None = None
+) -> Dataset:
+    """Find the rows that a probe is to read. It is `data=inputs`.
+
+    Parameters
+    ----------
+    path : str
+        A folder of pictures, a text file with a row on each line, a table, or a .npy or .npz file.
+    key : str, optional
+        The table's column of texts, or the array in a .npz file, where there are several.
+    labels : str, optional
+        The column or the array of labels, or a .npy file of them.
+    max_rows : int, optional
+        Takes a fixed random choice of so many rows.
+
+    Returns
+    -------
+    Dataset
+        With the labels and no features. Its `inputs` say where the rows are, and what their hash is.
+
+    Examples
+    --------
+    >>> np.save("rows.npy", np.arange(300).reshape(100, 3))
+    >>> len(inputs("rows.npy", max_rows=50).train_samples)
+    40
+    """
+    source: dict[str, Any] = {"path": path, "key": key, "labels": labels, "max_rows": max_rows}
+    files = _open(**source)
+    return labels_alone(files.held_out, files.labels, {"hash": files.digest(), "source": source})
+
+
+def files_of(dataset: Dataset) -> InputFiles:
+    """The rows that a data set from `inputs` stands for. Raises if they have changed since."""
+    if "source" not in (dataset.inputs or {}):
+        raise InputError("A probe reads data=inputs alone. Use: ratexp probe network=NAME inputs=PATH")
+    assert dataset.inputs
+    files = _open(**dataset.inputs["source"])
+    if files.digest() != dataset.inputs["hash"]:
+        path = dataset.inputs["source"]["path"]
+        raise InputError(f"{path} has changed since this run read it. Restore it, or probe in a new folder.")
+    return files
+
+
+def _open(path: str, key: str | None, labels: str | None, max_rows: int | None) -> InputFiles:
+    """Read a source as far as it takes to count its rows, with the arguments of `inputs`."""
+    file = Path(path).expanduser()
+    if not file.exists():
+        raise MissingData(f"{file} does not exist. Give a folder of pictures, a file of texts or an array.")
+    has_columns = file.is_file() and file.suffix.lower() not in _LINES
+    if (key or labels) and not has_columns:
+        raise InputError(f"key and labels name a table's columns or a .npz's arrays, and {file} has none.")
+
+    kind: Literal["pictures", "texts", "numbers"] = "texts"
+    values: Any
+    classes, own_split = None, None
+    if file.is_dir():
+        kind = "pictures"
+        values, classes, own_split = list_pictures(file)
+    elif file.suffix.lower() in (".npy", ".npz"):
+        kind = "numbers"
+        values, classes, own_split = read_array(file, key, labels, prefix="")
+    elif has_columns:
+        values, classes = _texts_of_table(file, key, labels)
+    else:
+        values = _lines_of(file)
+
+    chosen = np.sort(np.random.default_rng(0).permutation(len(values))[:max_rows])
+    held_out = held_out_fifth(len(chosen)) if own_split is None else own_split[chosen]
+    check_rows(held_out)
+    training_first = np.argsort(held_out, kind="stable")
+    chosen = chosen[training_first]
+    return InputFiles(kind, values, chosen, None if classes is None else classes[chosen], np.sort(held_out))
+
+
+def _lines_of(file: Path) -> list[str]:
+    """A text file's lines, without the empty ones."""
+    if file.stat().st_size > MAX_TEXT_BYTES:
+        raise InputError(f"{file} is over the limit of {MAX_TEXT_BYTES >> 30} GiB. Use a part of it.")
+    try:
+        lines = file.read_text(encoding="utf-8-sig").split("\n")
+    except UnicodeError:
+        raise InputError(f"{file} is not valid UTF-8. Save it in that encoding.") from None
+    return [line.strip() for line in lines if line.strip()]
+
+
+def _texts_of_table(file: Path, key: str | None, labels: str | None) -> tuple[list[str], np.ndarray | None]:
+    """The texts in a table's column `key`, without the empty ones, and the labels of their rows."""
+    table = read_table(Source(file), [name for name in (key, labels) if name])
+    label_column = table.require(labels) if labels else None
+    others = [name for name in table.names if name != label_column]
+    column = table.require(key) if key else others[0] if len(others) == 1 else table.find("text")
+    if column is None:
+        raise InputError(f"Name the column of texts with key=NAME. {file} has {', '.join(others[:20])}.")
+    texts = table.as_written(column).fillna("").astype(str).str.strip().to_numpy()
+    is_filled = texts != ""
+    classes = None if label_column is None else table.texts(label_column).to_numpy()[is_filled]
+    return texts[is_filled].tolist(), classes
