@@ -61,6 +61,8 @@ class Dates:
     seconds : dict
         For each order of day, month and year that the texts may be in, their values, with NaN for no date.
         Texts such as 2023-04-06 and 6 Apr 2023 are the same in any order, which is then None.
+    found : bool array
+        Which texts are dates.
     are_times : bool
         Whether they are times of day, with no date.
     """
@@ -82,7 +84,9 @@ class Dates:
                     seconds[order][own] = time % DAY
                 elif order in layout.readings:
                     seconds[order][own] = DAY * _days(layout.readings[order], layout.month, digits) + time
-        self.seconds = _plausible(seconds, is_dotted=all("9.9" in shapes.texts[place] for place in layouts))
+        is_dotted = all("9.9" in shapes.texts[place] for place in layouts)
+        self.seconds = _plausible(seconds, is_dotted)
+        self.found = np.isfinite(next(iter(self.seconds.values())))
 
 
 def instant(seconds: float) -> datetime:

@@ -26,7 +26,7 @@ UNPACKERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.op
 
 _SEPARATORS = ",;\t| "
 _BLOCK = 2**22
-_MOST_PACKING = 1100  # more than gzip can reach
+_MOST_PACKING = 200  # times its size that a file may unpack to, beyond 256 MiB. Real tables reach about 20
 _LONGEST_LINE = 2**24
 # A cell such as `"Big" Co`. Quoting cannot give this, and many programs write TSV without any.
 _BEGINS_WITH_QUOTATION = re.compile(r'(?<![^\t])"[^"\t\r\n]+"[^"\t\r\n][^\t\r\n]*')
@@ -65,7 +65,9 @@ def _check_unpacked_size(source: Source, separator: str) -> None:
             separators += int(np.count_nonzero(codes == ord(separator))) if separator != " " else 0
             source.check_size(rows, separators // max(rows, 1) + 1 if rows else 0, size)
             if size > most_from_packing:
-                raise source.error(f"it unpacks to over the limit of {_MOST_PACKING:,} times its size.")
+                raise source.error(
+                    f"it unpacks to over the limit of {_MOST_PACKING} times its size. Unpack it first."
+                )
 
 
 def _lines(source: Source, file: IO[str]) -> Iterator[str]:

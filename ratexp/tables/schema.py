@@ -3,32 +3,23 @@
 from __future__ import annotations
 
 import math
-import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ratexp.tables.amounts import is_currency
-from ratexp.tables.bands import read_band
-from ratexp.tables.cells import in_ascii_digits
-from ratexp.tables.dates import Dates
 from ratexp.tables.frames import read_frame
 from ratexp.tables.labels import matched_labels
+from ratexp.tables.new_rows import fingerprint, read_categories, read_floats
 from ratexp.tables.source import DateOrder, Mark, Markers, Source
 from ratexp.tables.storage import Storage
 from ratexp.tables.table import Table
-from ratexp.tables.text import gist, listing, respell
+from ratexp.tables.text import gist, listing
 from ratexp.tables.values import (
-    TextColumn,
     proven_marks,
-    read_numbers,
-    stored_seconds,
-    stored_unit,
-    without_markers,
 )
 
 Kind = Literal[
@@ -111,8 +102,7 @@ class Reading:
     date_order : {"dmy", "mdy", "ymd"}, optional
         The order of day, month and year, if its dates needed one.
     unnamed : str
-        Four hexadecimal digits for each common category that is not in `known`. They show whether a category
-        is new, and are too few to tell what it is.
+        A short fingerprint of each common category that is not in `known`, to tell those from new ones.
 
     Examples
     --------
@@ -155,12 +145,8 @@ class Reading:
         gists = set(map(gist, printed))
         others = {*self.known, *self.twins} - set(printed)
         twins = sorted(text for text in others if gist(text) in gists)
-        unnamed = "".join(sorted({*map(_fingerprint, others), *self._fingerprints}))
+        unnamed = " ".join(sorted({*map(fingerprint, others), *self.unnamed.split()}))
         return replace(self, known=sorted(printed), twins=twins, unnamed=unnamed)
-
-    @property
-    def _fingerprints(self) -> set[str]:
-        return {self.unnamed[start : start + 4] for start in range(0, len(self.unnamed), 4)}
 
 
 @dataclass(frozen=True)
@@ -273,11 +259,14 @@ class Schema:
                 f"the rules need the columns {listing(absent)}. It has {listing(table.names)}."
             )
 
+        is_resaved = cache(partial(self._is_resaved, table))
+
         def read(name: str) -> np.ndarray:
             reading, own = self[name], str(self._find(table, name))
-            values = (
-                self._floats(table, own, reading) if reading.is_numeric else _categories(table, own, reading)
-            )
+            if reading.is_numeric:
+                values = read_floats(table, own, reading, is_resaved)
+            else:
+                values = read_categories(table, own, reading)
             gaps = is_missing(values)
             if gaps.any() and not reading.may_be_missing:
                 table.source.warn(
@@ -303,45 +292,6 @@ class Schema:
         """A training column's name in new rows. It is never that of another training column."""
         return table.find(name, others=self._by_name)
 
-    def _floats(self, table: Table, name: str, reading: Reading) -> np.ndarray:
-        """New rows' values in a column of any kind but categories."""
-        cells = table.written[name]
-        if reading.kind == "dates" and cells.dtype.kind == "M":
-            return stored_seconds(cells)
-        if reading.kind == "numbers" and table.stores_numbers(name):
-            values, unit = read_numbers(table, name)
-            _check_unit(table, name, reading, unit, values)
-        else:
-            column = TextColumn.of(table, name)
-            by_text = self._values_of_texts(column, reading)
-            values = without_markers(table, name, by_text)[column.cells.places]
-        return np.where(np.isin(values, reading.unseen_codes), np.nan, values)
-
-    def _values_of_texts(self, column: TextColumn, reading: Reading) -> np.ndarray:
-        """The value of each of a column's different texts. One that has none is an error."""
-        if reading.is_ranked:  # one of its levels may be "NA"
-            column = replace(column, cells=column.table.categories(column.name))
-            return _checked(column, reading, _looked_up(column.cells.texts, reading.levels))
-        if reading.kind in ("dates", "times"):
-            dates = Dates(column.cells.texts)
-            values = dates.seconds[column.date_order(dates, reading.date_order)]
-            values[:] = values if dates.are_times == (reading.kind == "times") else np.nan
-        else:
-            amounts = column.amounts()
-            may_be_resaved = len(amounts.marks) > 1 and amounts.with_mark.any()
-            usual = None if may_be_resaved and self._is_resaved(column.table) else reading.decimal
-            values = amounts.values(column.mark(amounts, usual) or "point")
-            _check_unit(
-                column.table,
-                column.name,
-                reading,
-                amounts.unit or stored_unit(column.table, column.name),
-                values,
-            )
-        others = column.cells.filled & np.isnan(values)
-        values[others] = _other_values(column.cells.chosen(others), reading)
-        return _checked(column, reading, values)
-
     def _is_resaved(self, table: Table) -> bool:
         """Whether some column proves that these rows have another decimal mark than training had."""
         proven = proven_marks(table)
@@ -353,57 +303,3 @@ def _identifiers(table: Table, name: str) -> pd.Series | np.ndarray:
     """Whole numbers as they are, and anything else as text."""
     cells = table.written[name]
     return cells if cells.dtype.kind in "iu" else table.distinct(name).rows
-
-
-def _fingerprint(category: str) -> str:
-    return f"{zlib.crc32(gist(category).encode()) & 0xFFFF:04x}"
-
-
-def _categories(table: Table, name: str, reading: Reading) -> np.ndarray:
-    """Each row's category in training's spelling. A warning tells of those that training hardly had."""
-    cells, known, unnamed = table.categories(name), {"", *reading.known}, reading._fingerprints
-    spelled = respell(cells.texts, [*reading.known, *reading.twins])
-    is_new = np.array([text not in known and _fingerprint(text) not in unnamed for text in spelled])
-    if is_new.any():
-        table.source.warn(
-            f"in {cells.counts[is_new].sum():,} of the rows, first on {table.source.line_word} "
-            f"{table.lines[cells.first_row(is_new)]}, {listing([name])} has a category that did not occur "
-            "often enough in training to have a meaning. It counts as none of those that the rules name."
-        )
-    return np.array(spelled, dtype=object)[cells.places]
-
-
-def _looked_up(texts: list[str], values: Mapping[str, float]) -> np.ndarray:
-    return np.array([values.get(text, np.nan) for text in respell(texts, values)], float)
-
-
-def _other_values(texts: list[str], reading: Reading) -> np.ndarray:
-    """The values of texts that are no plain amounts or dates: words, bands, True and False. Else NaN."""
-    truths = {"True": 1.0, "False": 0.0} if reading.kind == "numbers" else {}
-    values = _looked_up(texts, {**truths, **reading.levels, **reading.words})
-    if reading.kind == "ordered":
-        for place in np.flatnonzero(np.isnan(values)):
-            band = read_band(in_ascii_digits([texts[place]])[0], reading.decimal)
-            values[place] = band.position if band else np.nan
-    return values
-
-
-def _checked(column: TextColumn, reading: Reading, values: np.ndarray) -> np.ndarray:
-    if (odd := column.cells.filled & np.isnan(values)).any():
-        expected = {"numbers": "numbers in one decimal mark and unit", "ordered": "other ordered values"}
-        raise column.error(
-            odd,
-            f"does not fit: in training it had {expected.get(reading.kind, reading.kind)}. Correct the cell.",
-        )
-    return values
-
-
-def _check_unit(table: Table, name: str, reading: Reading, unit: str, values: np.ndarray) -> None:
-    """Refuse amounts in another unit. Money is often saved without its sign, but 0.6 may be 60% or 0.6%."""
-    is_free = not reading.unit and reading.kind == "ordered"  # training had only bands
-    is_alike = unit == reading.unit or (not unit and is_currency(reading.unit))
-    if not (is_free or is_alike) and (np.isfinite(values) & (values != 0)).any():
-        here, there = (f"the unit {listing([each])}" if each else "no unit" for each in (unit, reading.unit))
-        raise table.source.error(
-            f"{listing([name])} has {here}, but had {there} in training. Write it as it was written there."
-        )

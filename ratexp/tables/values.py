@@ -122,6 +122,6 @@ def proven_marks(table: Table) -> dict[str, Mark]:
             amounts, filled = column.amounts(), column.cells.filled
             if len(amounts.marks) > 1 or np.isnan(amounts.values(amounts.marks[0])[filled]).any():
                 continue
-            if np.isnan(next(iter(Dates(column.cells.texts).seconds.values()))[filled]).any():  # not 01.2024
+            if not Dates(column.cells.texts).found[filled].all():  # not 01.2024
                 _PROVEN[table][name] = amounts.marks[0]
     return _PROVEN[table]

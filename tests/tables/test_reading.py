@@ -249,6 +249,19 @@ def test_a_packed_file_is_limited_by_what_it_holds(write, load, monkeypatch):
         load(packed)
 
 
+def test_a_small_file_that_holds_too_much_is_refused_before_it_is_read(tmp_path, write, load, monkeypatch):
+    long_text = pa.DictionaryArray.from_arrays(np.zeros(3000, "i4"), ["x" * 10**6])
+    pq.write_table(pa.table({"decision": long_text}), path := tmp_path / "a.parquet", store_schema=False)
+    with pytest.raises(InputError, match="2 GiB"):
+        load(path)
+    monkeypatch.setattr("ratexp.tables.grid._MOST_EMPTY_ROWS", 1000)
+    with pytest.raises(InputError, match="empty rows are over the limit"):
+        load(write(CLEAN + "\n" * 2000))
+    monkeypatch.setattr(limits, "MAX_ROWS", 1000)
+    with pytest.raises(InputError, match="1,000 rows"):
+        load(write(gzip.compress(b"\n" * 2000), "a.csv.gz"))
+
+
 def test_limits(write, load, monkeypatch):
     with pytest.raises(InputError, match="2,001 columns"):
         load(write(lines(",".join(["decision", *map(str, range(2000))]), "1," * 2000 + "1")))
@@ -365,6 +378,10 @@ def test_a_sheet_of_notes_is_passed_over(tmp_path, write, load):
     with pd.ExcelWriter(path := tmp_path / "book.xlsx", engine="openpyxl") as writer:
         pd.DataFrame({"About": ["Each row is one decision"]}).to_excel(writer, sheet_name="Notes")
         FRAME.to_excel(writer, sheet_name="Loans", index=False)
+        pd.DataFrame({"name": list(FRAME), "meaning": "..."}).to_excel(
+            writer, sheet_name="Fields", index=False
+        )
+        writer.book["Loans"]["XFD9"].number_format = "0.0"
     assert load(path)[0].digest() == load(write(CLEAN))[0].digest()
 
 

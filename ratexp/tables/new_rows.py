@@ -1,0 +1,108 @@
+"""Reading one column of new rows as it was read in training."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ratexp.tables.amounts import is_currency
+from ratexp.tables.bands import read_band
+from ratexp.tables.cells import in_ascii_digits
+from ratexp.tables.dates import Dates
+from ratexp.tables.table import Table
+from ratexp.tables.text import gist, listing, respell
+from ratexp.tables.values import TextColumn, read_numbers, stored_seconds, stored_unit, without_markers
+
+if TYPE_CHECKING:
+    from ratexp.tables.schema import Reading
+
+_IN_TRAINING = {"numbers": "numbers in one decimal mark and unit", "ordered": "other ordered values"}
+
+
+def read_categories(table: Table, name: str, reading: Reading) -> np.ndarray:
+    """Each row's category in training's spelling. A warning tells of those that training hardly had."""
+    cells, known, unnamed = table.categories(name), {"", *reading.known}, set(reading.unnamed.split())
+    spelled = respell(cells.texts, [*reading.known, *reading.twins])
+    is_new = np.array([text not in known and fingerprint(text) not in unnamed for text in spelled])
+    if is_new.any():
+        table.source.warn(
+            f"in {cells.counts[is_new].sum():,} of the rows, first on {table.source.line_word} "
+            f"{table.lines[cells.first_row(is_new)]}, {listing([name])} has a category that did not occur "
+            "often enough in training to have a meaning. It counts as none of those that the rules name."
+        )
+    return np.array(spelled, dtype=object)[cells.places]
+
+
+def fingerprint(category: str) -> str:
+    """Four hexadecimal digits: enough to see that a category is new, and too few to tell what it is."""
+    return f"{zlib.crc32(gist(category).encode()) & 0xFFFF:04x}"
+
+
+def read_floats(table: Table, name: str, reading: Reading, is_resaved: Callable[[], bool]) -> np.ndarray:
+    """Each row's value in a column of any kind but categories. A cell that has none is an error.
+
+    `is_resaved` tells whether the table has another decimal mark than training had.
+    """
+    if reading.kind == "dates" and table.written[name].dtype.kind == "M":
+        return stored_seconds(table.written[name])
+    if reading.kind == "numbers" and table.stores_numbers(name):
+        values, unit = read_numbers(table, name)
+        _check_unit(table, name, reading, unit, values)
+    else:
+        # The levels of an ordered Categorical are categories, so one of them may be "NA".
+        column = (
+            TextColumn(table, name, table.categories(name))
+            if reading.is_ranked
+            else TextColumn.of(table, name)
+        )
+        values = _plain_values(column, reading, is_resaved)
+        others = column.cells.filled & np.isnan(values)
+        values[others] = _named_values(column.cells.chosen(others), reading)
+        if (odd := others & np.isnan(values)).any():
+            expected = _IN_TRAINING.get(reading.kind, reading.kind)
+            raise column.error(odd, f"does not fit: in training it had {expected}. Correct the cell.")
+        values = without_markers(table, name, values)[column.cells.places]
+    return np.where(np.isin(values, reading.unseen_codes), np.nan, values)
+
+
+def _plain_values(column: TextColumn, reading: Reading, is_resaved: Callable[[], bool]) -> np.ndarray:
+    """Each different text's amount or instant, or NaN. Where two readings fit, training's is taken."""
+    table, nothing = column.table, np.full(len(column.cells.texts), np.nan)
+    if reading.is_ranked:
+        return nothing
+    if reading.kind in ("dates", "times"):
+        dates = Dates(column.cells.texts)
+        is_same_kind = dates.are_times == (reading.kind == "times")
+        return dates.seconds[column.date_order(dates, reading.date_order)] if is_same_kind else nothing
+    amounts = column.amounts()
+    fits_both_marks = len(amounts.marks) > 1 and amounts.with_mark.any()
+    usual = None if fits_both_marks and is_resaved() else reading.decimal
+    values = amounts.values(column.mark(amounts, usual) or "point")
+    _check_unit(table, column.name, reading, amounts.unit or stored_unit(table, column.name), values)
+    return values
+
+
+def _named_values(texts: list[str], reading: Reading) -> np.ndarray:
+    """The values of training's words and levels, of True and False, and of new bands. Else NaN."""
+    truths = {"True": 1.0, "False": 0.0} if reading.kind == "numbers" else {}
+    named: Mapping[str, float] = {**truths, **reading.levels, **reading.words}
+    values = np.array([named.get(text, np.nan) for text in respell(texts, named)], float)
+    if reading.kind == "ordered" and not reading.is_ranked:
+        for place in np.flatnonzero(np.isnan(values)):
+            band = read_band(in_ascii_digits([texts[place]])[0], reading.decimal)
+            values[place] = band.position if band else np.nan
+    return values
+
+
+def _check_unit(table: Table, name: str, reading: Reading, unit: str, values: np.ndarray) -> None:
+    """Refuse amounts in another unit. Money is often saved without its sign, but 0.6 may be 60% or 0.6%."""
+    is_free = not reading.unit and reading.kind == "ordered"  # training had only bands
+    is_alike = unit == reading.unit or (not unit and is_currency(reading.unit))
+    if not (is_free or is_alike) and (np.isfinite(values) & (values != 0)).any():
+        here, there = (f"the unit {listing([each])}" if each else "no unit" for each in (unit, reading.unit))
+        raise table.source.error(
+            f"{listing([name])} has {here}, but had {there} in training. Write it as it was written there."
+        )
