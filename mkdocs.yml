@@ -27,6 +27,7 @@ nav:
   - How to:
       - Run experiments: running.md
       - Sweep: sweeps.md
+      - Repeat a run: repeating.md
       - Work in Python: python.md
       - Browse runs in MLflow: mlflow.md
       - Study other networks: networks.md

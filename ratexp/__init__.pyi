@@ -2,6 +2,7 @@ from . import testing as testing
 from .api.explain import load_explainer as load_explainer
 from .api.probe import probe as probe
 from .api.runs import analyze as analyze
+from .api.runs import load_run as load_run
 from .api.runs import load_runs as load_runs
 from .api.runs import save_run as save_run
 from .api.runs import train as train
@@ -16,7 +17,6 @@ from .errors import RatexpError as RatexpError
 from .errors import RatexpWarning as RatexpWarning
 from .models.dbn import DBN as DBN
 from .rules.explainer import RuleExplainer as RuleExplainer
-from .store import load_run as load_run
 from .theory.codes import huffman_code as huffman_code
 from .theory.compare import compare as compare
 from .theory.escort import escort as escort

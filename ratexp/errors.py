@@ -36,6 +36,10 @@ class MissingModel(RatexpError):
     """A run's model cannot be rebuilt here. Its states and results are still whole."""
 
 
+class ChangedCode(RatexpError):
+    """The user's code is no longer that which made a run, so its old and new results must not meet."""
+
+
 class RatexpWarning(UserWarning):
     """Something that the user should know about a run that goes on. Reports and `Run.warnings` repeat it.
 

@@ -11,30 +11,41 @@ from typing import Any
 from ratexp.errors import RatexpWarning
 
 
-def warn(message: str) -> None:
-    warnings.warn_explicit(message, RatexpWarning, "ratexp", 0)  # no line of ours would tell the user more
+class _PassingWarning(RatexpWarning):
+    """A warning about the command under way, which no page repeats."""
+
+
+def warn(message: str, category: type[Warning] = RatexpWarning) -> None:
+    warnings.warn_explicit(message, category, "ratexp", 0)  # no line of ours would tell the user more
+
+
+def tell(message: str) -> None:
+    """Warn of something that says nothing about the results, and so is not kept with them."""
+    warn(message, _PassingWarning)
 
 
 def printed_warnings(prefix: str = "") -> AbstractContextManager[list[str]]:
     """Print each RatexpWarning once, as a plain line."""
-    return _handling(lambda text: print(f"warning: {prefix}{text}", file=sys.stderr, flush=True))
+    return _handling(lambda text, _: print(f"warning: {prefix}{text}", file=sys.stderr, flush=True))
 
 
 def collected_warnings() -> AbstractContextManager[list[str]]:
     """Collect each RatexpWarning for the report, and pass it on once, under the caller's own filters."""
     filters, show = list(warnings.filters), warnings.showwarning
 
-    def pass_on(text: str) -> None:
+    def pass_on(text: str, category: type[Warning]) -> None:
         with warnings.catch_warnings():
             warnings.filters, warnings.showwarning = filters, show
-            warn(text)
+            warn(text, category)
 
     return _handling(pass_on)
 
 
 @contextmanager
-def _handling(handle: Callable[[str], None]) -> Iterator[list[str]]:
-    seen: list[str] = []
+def _handling(handle: Callable[[str, type[Warning]], None]) -> Iterator[list[str]]:
+    """Hand each RatexpWarning's text and class to `handle`, once. Yields a list of the texts to keep."""
+    seen: set[str] = set()
+    kept: list[str] = []
     with warnings.catch_warnings():
         warnings.simplefilter("always", RatexpWarning)
         show_other = warnings.showwarning
@@ -43,8 +54,10 @@ def _handling(handle: Callable[[str], None]) -> Iterator[list[str]]:
             if not issubclass(category, RatexpWarning):
                 show_other(message, category, *where, **more)
             elif str(message) not in seen:
-                seen.append(str(message))
-                handle(str(message))
+                seen.add(str(message))
+                if category is not _PassingWarning:
+                    kept.append(str(message))
+                handle(str(message), category)
 
         warnings.showwarning = showwarning  # type: ignore[assignment]
-        yield seen
+        yield kept

@@ -39,14 +39,13 @@ _NAMED_SETTINGS = 5
 _DIGITS = 12  # what lies beyond is rounding noise, which a figure would blow up to its full height
 _MOST_BUDGETS = 10
 _ROUNDING = 1e-9  # bits by which a layer may pass a budget
+_CODES_AS_UNITS = "A layer of k codes, such as leaves or rules, counts as log₂ k binary units."
 LABEL_COSTS = ("resolution", "fidelity", "reconstruction", "mu", "above_curve")
 
 
 def compare_jobs(summary: pd.DataFrame, keys: Sequence[str], controls: pd.DataFrame | None = None) -> Report:
     """Compare the jobs, given the swept keys. Those that differ only in `seed` share a setting and a mean."""
     varied = [key for key in keys if key != "seed"]
-    # A sweeper may repeat a trial, which is no further evidence.
-    summary = summary.drop_duplicates([*keys, "layer"])
     summary = summary.assign(setting=setting_names(summary, varied))
     means = _mean_and_spread(summary, ["setting", "layer"], AVERAGED)
     tables = {"means": means}
@@ -57,7 +56,6 @@ def compare_jobs(summary: pd.DataFrame, keys: Sequence[str], controls: pd.DataFr
     if (equal_bits := _equal_bits(summary, keys, means)) is not None:
         tables = {"equal_bits": equal_bits} | tables
     if controls is not None:
-        controls = controls.drop_duplicates([*keys, "control", "deep"])
         controls = controls.assign(setting=setting_names(controls, varied), layer=controls["deep"])
         tables["controls"] = _mean_and_spread(controls, ["setting", "control", "layer"], CONTROLLED)
         if (count := means["setting"].nunique()) > plots.MAX_CONTROL_ROWS:
@@ -84,7 +82,7 @@ def _figures(
     names = legend_names(summary, [key for key in keys if key != "seed"])
     short = {name: _renamed(table, names) for name, table in tables.items()}
     means = short["means"]
-    summary = _renamed(summary, names)
+    summary, is_in_units = _with_like_widths(_renamed(summary, names))
     are_few = len(names) <= plots.MAX_CONTROL_ROWS
     differ = _architectures_differ(summary, keys)
     figures = {}
@@ -101,7 +99,8 @@ def _figures(
         figures["explained"] = plots.explained_plot(means)
     figures["by_layer"] = plots.by_layer_plot(means)
     if differ:
-        figures |= {f"by_{axis}": plots.aligned_plot(means, axis) for axis in ("width", "resolution")}
+        aligned = _mean_and_spread(summary, ["setting", "layer"], AVERAGED)
+        figures |= {f"by_{axis}": plots.aligned_plot(aligned, axis) for axis in ("width", "resolution")}
     differing = [key for key in keys if summary[key].nunique() > 1]
     if differing and summary["mu"].notna().any():
         figures |= _mu_by_key_plots(summary, differing, differ)
@@ -109,11 +108,22 @@ def _figures(
         figures["controls"] = plots.controls_plot(short["controls"])
     if "label_distance" in means:
         figures["generation"] = plots.generation_plot(means)
+    for name in figures.keys() & {"by_width", "mu_by_key_width"} if is_in_units else ():
+        figures[name] = replace(figures[name], caption=f"{figures[name].caption} {_CODES_AS_UNITS}")
     full = {new: old for old, new in names.items()}
     figures = {name: replace(plot, data=_renamed(plot.data, full)) for name, plot in figures.items()}
     if (cost := tables.get("label_cost")) is not None:  # its settings are named without the model
         figures["label_cost"] = plots.label_cost_plot(cost, [name for name in LABEL_COSTS if name in cost])
     return figures
+
+
+def _with_like_widths(summary: pd.DataFrame) -> tuple[pd.DataFrame, bool]:
+    """The summary with every width in binary units if only some layers have them, and whether that was so."""
+    if "width_in" not in summary or summary["width_in"].nunique() < 2:
+        return summary, False
+    widths = summary["width"].astype(float)
+    as_units = np.log2(widths.clip(lower=2))
+    return summary.assign(width=widths.mask(summary["width_in"] == "codes", as_units)), True
 
 
 def _renamed(table: Any, names: Mapping[str, str]) -> pd.DataFrame:

@@ -7,10 +7,10 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ratexp.api.runs import load_run
 from ratexp.contracts import Run
 from ratexp.errors import InputError, RatexpWarning
 from ratexp.rules.layers import HasRules, LayerRules, choose_layer, from_record
-from ratexp.store import load_run
 
 if TYPE_CHECKING:
     from ratexp.rules.explainer import RuleExplainer

@@ -17,6 +17,7 @@ from ratexp.errors import InputError
 from ratexp.files import short
 from ratexp.notices import warn
 from ratexp.store import RunFolder, SweepFolder
+from ratexp.store.manifest import RunManifest
 from ratexp.store.sweep_folder import runs_under
 
 
@@ -35,13 +36,13 @@ def run_table(sources: Iterable[str | Path | Run]) -> pd.DataFrame:
         if isinstance(source, Run):
             if CORE not in source.tables:
                 raise InputError(f"Run {number + 1} has no tables yet. Pass it through ratexp.analyze first.")
-            settings = _settings(source.config, source.choices, source.results, source.dataset.digest())
+            settings = _settings(source, source.results, source.dataset.digest())
             entries.append(
                 _Entry(source.name, None, settings | {"seed": source.seed}, by_layer(source.tables))
             )
         elif CORE in (manifest := source.manifest).analyses:
             results = source.results()
-            settings = _settings(manifest.config, manifest.choices, results, manifest.data_hash)
+            settings = _settings(manifest, results, manifest.data_hash)
             entries.append(_Entry(manifest.name, short(source.path), settings, by_layer(tables_of(results))))
         else:
             warn(f"{short(source.path)} is left out: its status is {manifest.status}, and it has no results.")
@@ -77,11 +78,9 @@ def _each_run(sources: Iterable[str | Path | Run]) -> Iterator[RunFolder | Run]:
                 yield run
 
 
-def _settings(
-    config: Mapping[str, Any], choices: Mapping[str, str], results: Sequence[Result], data_hash: str | None
-) -> dict[str, Any]:
+def _settings(run: Run | RunManifest, results: Sequence[Result], data_hash: str | None) -> dict[str, Any]:
     """A run's settings as table cells. An analysis counts with its last options, not those of training."""
-    values = deciding_values({**config, "analysis": {result.name: result.options for result in results}})
+    values = deciding_values({**run.config, "analysis": {result.name: result.options for result in results}})
     cells = {
         key: json.dumps(value, ensure_ascii=False, separators=(",", ":"))
         if isinstance(value, list)
@@ -89,10 +88,14 @@ def _settings(
         for key, value in values.items()
         if not key.endswith(("_target_", "data.given"))
     }
-    return {**choices, **cells, "data_hash": data_hash and data_hash[:12]}
+    code = {**run.code, **{f"analysis.{result.name}": result.code for result in results}}
+    cells |= {f"{part}.code": fingerprint for part, fingerprint in code.items() if fingerprint}
+    tags = {f"tags.{key}": value for key, value in run.tags.items()}
+    return {**tags, **run.choices, **cells, "data_hash": data_hash and data_hash[:12]}
 
 
 def _differing(settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The keys that have several values among the runs that have them, and always `seed`."""
+    """The keys that have several values among the runs that have them, and always `seed` and the tags."""
     keys = dict.fromkeys(key for each in settings for key in each)
-    return [key for key in keys if key == "seed" or len({each[key] for each in settings if key in each}) > 1]
+    counts = {key: len({each[key] for each in settings if key in each}) for key in keys}
+    return [key for key in keys if key == "seed" or key.startswith("tags.") or counts[key] > 1]

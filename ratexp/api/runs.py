@@ -68,8 +68,10 @@ def train(
         from ratexp.jobs.job import Job
         from ratexp.jobs.mirror import warn_if_behind
         from ratexp.jobs.train import train_alone, train_in_memory
+        from ratexp.plugins.origin import begin_call
         from ratexp.store import RunFolder
 
+        begin_call("train")
         kept = None if folder is None else RunFolder(folder)
         call = training_call(data, model, analysis, seed, kept.path if kept else None, overrides)
         job = Job.alone(call.config, call.choices, call.given)
@@ -113,10 +115,12 @@ def analyze(
     """
     with cleaning_up_first():
         from ratexp.config.calls import analysis_call
-        from ratexp.jobs.analyze import analyze_in_memory, analyze_run, analyze_sweep, locate
+        from ratexp.jobs.analyze import analyze_in_memory, analyze_run, analyze_sweep, locate, relabel
         from ratexp.jobs.mirror import store_for, warn_if_behind
+        from ratexp.plugins.origin import begin_call
         from ratexp.store import SweepFolder
 
+        begin_call("analyze")
         run = run_or_folder if isinstance(run_or_folder, Run) else None
         names = [name] if isinstance(name, str) else list(name)
         request = analysis_call(str(run.folder if run else run_or_folder), names, options, overrides)
@@ -125,6 +129,7 @@ def analyze(
 
         folder = locate(request.run, request.tracking)
         store = store_for(folder, request.tracking)
+        relabel(folder, request.tracking)
         if isinstance(folder, SweepFolder):
             errors: list[RatexpError | None] = []
             analyze_sweep(folder, request.analyses, store, lambda job, error: errors.append(error))
@@ -147,7 +152,7 @@ def save_run(run: Run, folder: str | Path, overrides: Sequence[str] = ()) -> Run
     folder : str or pathlib.Path
         A new or empty folder.
     overrides : sequence of str, optional
-        The `tracking` keys, as in ``["tracking.enabled=false"]``.
+        The `tracking` keys, as in ``["tracking.name=baseline"]``.
 
     Returns
     -------
@@ -162,17 +167,52 @@ def save_run(run: Run, folder: str | Path, overrides: Sequence[str] = ()) -> Run
     """
     with cleaning_up_first():
         from ratexp.config.calls import analysis_call
-        from ratexp.jobs.mirror import store_for, warn_if_behind
         from ratexp.jobs.train import save
+        from ratexp.plugins.origin import begin_call
         from ratexp.store import RunFolder
 
         if not isinstance(run, Run):
             raise InputError(f"Give a Run and then its folder, not a {type(run).__name__} first.")
         kept = RunFolder(folder)
-        store = store_for(kept, analysis_call(str(folder), [], {}, overrides).tracking)
-        save(run, kept, store)
-        warn_if_behind(kept, store)
+        begin_call("save_run")
+        save(run, kept, analysis_call(str(folder), [], {}, overrides).tracking)
         return kept.load().with_model_of(run)
+
+
+def load_run(path: str | Path, uri: str | None = None) -> Run:
+    """Open a stored run.
+
+    The states and results are read at once, and the data and the model on first use. The folder is not
+    changed, and no code that it holds is run.
+
+    Parameters
+    ----------
+    path : str or pathlib.Path
+        A run's folder, from this release or an earlier one, or its MLflow run id. If that run's folder is not
+        on this machine, its artifacts are downloaded to ``outputs/RUN_ID`` and its states are made again.
+    uri : str, optional
+        The MLflow store that has the id. The default is MLFLOW_TRACKING_URI, or else ``mlflow.db``.
+
+    Returns
+    -------
+    Run
+
+    Examples
+    --------
+    >>> run = ratexp.testing.example_run()
+    >>> _ = ratexp.save_run(run, "first", overrides=["tracking.enabled=false"])
+    >>> ratexp.load_run("first").model
+    DBN(widths=[12, 8, 4], epochs=5, batch_size=20)
+    """
+    from ratexp.store import RunFolder
+    from ratexp.tracking.fetch import is_run_id
+
+    if is_run_id(str(path)):
+        from ratexp.config.spec import TrackingOptions
+        from ratexp.jobs.analyze import locate
+
+        path = locate(str(path), TrackingOptions(uri=uri)).path
+    return RunFolder(path).load()
 
 
 def load_runs(*folders: str | Path | Run | Iterable[str | Path | Run]) -> pd.DataFrame:
@@ -187,9 +227,10 @@ def load_runs(*folders: str | Path | Run | Iterable[str | Path | Run]) -> pd.Dat
     Returns
     -------
     pandas.DataFrame
-        First ``run`` (a number), ``name``, ``folder``, ``seed`` and each config key that differs, with a list
-        as text and with ``data_hash`` if the rows differ. Then ``layer``, ``width`` and every other per-layer
-        column. A pair of layers stands on its deeper layer's row.
+        First ``run`` (a number), ``name``, ``folder``, ``seed``, ``tags.NAME`` for each tag, and each config
+        key that differs, with a list as text. ``data_hash`` is there if the rows differ and ``model.code`` or
+        its like if a plugin's versions do. Then ``layer``, ``width`` and every other per-layer column. A pair
+        of layers stands on its deeper layer's row.
 
     Examples
     --------

@@ -16,6 +16,7 @@ from ratexp.process import collect_rarely
 COMMANDS = {
     "train": "train a model, analyse its layers and record the run (-m: a sweep)",
     "analyze": "add analyses to a stored run or sweep, with no retraining",
+    "rerun": "train a stored run or sweep again from its record",
     "rationalize": "the best short explanation of a table of outcomes",
     "explain": "a trained run's reason for each row of a table",
     "export": "write a run's rules as SQL, JSON or an MLflow model",
@@ -23,7 +24,7 @@ COMMANDS = {
     "upload": "send a run or sweep folder to MLflow",
     "plugins": "list the plugins, or write a new one",
 }
-_TAKE_OVERRIDES = ("train", "analyze")
+_TAKE_OVERRIDES = ("train", "analyze", "rerun")
 
 
 def main(argv: list[str] | None = None, program: str | None = None) -> int:

@@ -28,7 +28,9 @@ def main(argv: list[str], program: str) -> int:
 
     from ratexp.config.analysing import analysis_requests
     from ratexp.config.composer import composing
+    from ratexp.plugins.origin import begin_command
 
+    begin_command([*program.split(), *argv])
     with composing("analyze", arguments.overrides, arguments.multirun, arguments.config_dir) as composer:
         if shown_if_asked(composer, arguments):
             return 0
@@ -42,13 +44,14 @@ def main(argv: list[str], program: str) -> int:
 
 def _analyze(request: AnalysisRequest, folder: RunFolder | SweepFolder, program: str) -> int:
     from ratexp.cli.closing import close_run, close_sweep
-    from ratexp.jobs.analyze import analyze_run, analyze_sweep
+    from ratexp.jobs.analyze import analyze_run, analyze_sweep, relabel
     from ratexp.jobs.background import second_process
     from ratexp.jobs.mirror import store_for
     from ratexp.process import collect_between_jobs
     from ratexp.store import RunFolder
 
     store, errors = store_for(folder, request.tracking), []
+    relabel(folder, request.tracking)
 
     def report(job: RunFolder, error: RatexpError | None) -> None:
         collect_between_jobs()

@@ -1,4 +1,4 @@
-"""The flags and help of the two commands that take Hydra overrides."""
+"""The flags and help of the commands that take Hydra overrides."""
 
 from __future__ import annotations
 
@@ -13,15 +13,18 @@ if TYPE_CHECKING:
 
 
 def parse_arguments(
-    argv: list[str], program: str, description: str, groups: Sequence[str]
+    argv: list[str], program: str, description: str, groups: Sequence[str], first: str | None = None
 ) -> argparse.Namespace:
+    """Parse the flags and overrides. Help lists the options of `groups`. `first` names a leading argument."""
     parser = argparse.ArgumentParser(
         program,
-        usage=f"{program} [-m] [key=value ...]",
+        usage=" ".join(filter(None, [program, first, "[-m] [key=value ...]"])),
         description=description,
-        epilog=_group_options(groups) if {"-h", "--help"} & set(argv) else None,
+        epilog=_group_options(groups) if groups and {"-h", "--help"} & set(argv) else None,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    if first:
+        parser.add_argument("first", metavar=first, help="a folder, or an MLflow run id")
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep over comma-separated values")
     parser.add_argument(

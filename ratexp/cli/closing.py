@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 import textwrap
 from collections.abc import Mapping
@@ -12,8 +13,12 @@ import pandas as pd
 from ratexp.contracts.result import overview, tables_of
 from ratexp.files import short
 from ratexp.jobs.mirror import warn_if_behind
+from ratexp.report.answer import SWEEP
 from ratexp.report.cells import terminal_table
 from ratexp.store import RunFolder, SweepFolder
+from ratexp.store.folder import REPORT
+from ratexp.store.outputs import newest
+from ratexp.store.results import read_result
 from ratexp.tracking.address import DEFAULT_EXPERIMENT, MlflowStore
 
 _SWEEP_COLUMNS = (
@@ -48,8 +53,11 @@ def close_sweep(
         print("\n" + terminal_table(means.head(_SWEEP_ROWS)))
         if len(means) > _SWEEP_ROWS:
             print(f"... and {len(means) - _SWEEP_ROWS} more rows in means.csv")
-    if (best := sweep.path / "optimization_results.yaml").exists():
-        print("\n" + best.read_text(encoding="utf-8").strip())
+    if best := read_result(sweep.path, SWEEP).records.get("best"):
+        winner = RunFolder(sweep.path / best["folder"])
+        tracking = winner.manifest.tracking
+        print(f"\nBest:    {best['words']}\n         Its folder is {short(winner.path)}", end="")
+        print(f", and its MLflow run is {tracking.run_id}." if tracking and tracking.run_id else ".")
     jobs = tables["jobs"]
     finished = jobs[jobs["outcome"] == "finished"]
     print(f"\n{len(finished)} of {len(jobs)} jobs finished.")
@@ -62,14 +70,16 @@ def _next_steps(
     store: MlflowStore | None,
     program: str,
 ) -> None:
-    print(f"\nReport:  {short(folder.path / 'report.html')}")
+    print(f"\nReport:  {short(newest(folder.path / REPORT))}")
     if store:
         print(f"Browse:  {store if store.is_server else _ui_command(store)}")
     if (folder.path / "rules.csv").exists():
         print(f"Next:    ratexp explain {shlex.quote(short(folder.path))} NEW_ROWS.csv", flush=True)
     elif runs and "controls" not in runs[-1].manifest.analyses:
         run = shlex.quote(f"run={short(folder.path)}")
-        print(f"Next:    {program.replace('train', 'analyze')} {run} analysis=controls", flush=True)
+        print(
+            f"Next:    {re.sub('train|rerun|probe', 'analyze', program)} {run} analysis=controls", flush=True
+        )
     warn_if_behind(folder, store, runs)
 
 

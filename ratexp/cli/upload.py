@@ -14,7 +14,9 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "--uri", help="default: MLFLOW_TRACKING_URI, else the folder's earlier store, else mlflow.db"
     )
-    parser.add_argument("--experiment", help="default: the folder's earlier experiment, else ratexp")
+    parser.add_argument(
+        "--experiment", help="default: MLFLOW_EXPERIMENT_NAME, else the folder's earlier one, else ratexp"
+    )
     arguments = parser.parse_args(argv)
 
     from ratexp.config.spec import TrackingOptions

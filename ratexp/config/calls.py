@@ -26,6 +26,7 @@ from ratexp.contracts import Dataset, HasParams, Model
 from ratexp.errors import InputError
 from ratexp.options import plain
 from ratexp.plugins.components import UNRECORDED, component, offered_targets
+from ratexp.plugins.fingerprints import fingerprint_of_objects
 
 _ARRAY_TEST_SHARE = 0.2
 
@@ -68,7 +69,7 @@ def training_call(
         composed = composer.compose(composer.accept_new_keys(composer.overrides))
         config, choices = foreseen_config(composed), choices_of(composed.hydra)
 
-    load_data = make_model = None
+    load_data = make_model = model_code = None
     if isinstance(data, pd.DataFrame):
         load_data = partial(component(config["data"], "data"), path=data)
     elif data_option is None:
@@ -78,10 +79,9 @@ def training_call(
         config["model"] |= _unless_decided(model_config, type(model), offer[1], overrides)
     elif model_config:
         choices["model"], config["model"] = type(model).__name__, model_config
-        make_model = partial(
-            copy.deepcopy, copy.deepcopy(model)
-        )  # later changes to it must not reach the run
-    return TrainingCall(config, choices, Given(load_data, make_model))
+        untouched = copy.deepcopy(model)  # later changes to the user's object must not reach the run
+        make_model, model_code = partial(copy.deepcopy, untouched), code_of_model(model)
+    return TrainingCall(config, choices, Given(load_data, make_model, model_code))
 
 
 def analysis_call(
@@ -123,6 +123,14 @@ def config_of_model(model: Any) -> dict[str, Any]:
         except Exception:  # it cannot be pickled, so no later model can be known to be the same
             config[UNRECORDED] = uuid.uuid4().hex
     return {"_target_": f"{kind.__module__}.{kind.__qualname__}", **config}
+
+
+def code_of_model(model: Model) -> str:
+    """The fingerprint of a model object's class, and of the arguments that its config cannot record."""
+    recorded = config_of_model(model)
+    names = [name for name in inspect.signature(type(model)).parameters if name not in recorded]
+    arguments = [getattr(model, name, None) for name in names]
+    return fingerprint_of_objects(type(model), *filter(callable, arguments))
 
 
 def _unless_decided(

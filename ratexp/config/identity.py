@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ratexp.masking import masked_config
 from ratexp.options import plain
 from ratexp.plugins.components import import_target
 
@@ -30,8 +31,8 @@ def identity(config: Mapping[str, Any]) -> dict[str, str]:
 
 
 def deciding_values(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The values that decide a run's results, by dotted key."""
-    return dict(_leaves(config, ""))
+    """The values that decide a run's results, by dotted key. A secret decides nothing, and is masked."""
+    return dict(_leaves(masked_config(dict(config)), ""))
 
 
 def changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
@@ -45,6 +46,11 @@ def changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, tupl
         for key in old | new
         if old.get(key) != new.get(key) and (key in old or not _has_default(now, key))
     }
+
+
+def job_digest(config: Mapping[str, Any], swept: Mapping[str, str]) -> str:
+    """Equal for the jobs of a sweep that repeat each other. A circumstance that is swept sets jobs apart."""
+    return digest([identity(config), {key: swept[key] for key in swept if key in _CIRCUMSTANCES}])
 
 
 def digest(content: Any) -> str:

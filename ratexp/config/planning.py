@@ -14,13 +14,13 @@ from omegaconf import DictConfig, OmegaConf
 
 from ratexp.config.composer import Composer, choices_of, foreseen_config
 from ratexp.config.identity import digest, identity
-from ratexp.config.overrides import swept_values
+from ratexp.config.overrides import MAX_JOBS, TOO_MANY_JOBS, count_values, swept_values
 from ratexp.config.spec import RunSpec
 from ratexp.errors import InputError, RatexpError, RatexpWarning, describe
+from ratexp.masking import masked_argument
 from ratexp.plugins.components import import_target
 from ratexp.plugins.discovery import GROUPS
 
-MAX_JOBS = 10_000
 _CHECKED_JOBS = 6  # Hydra needs a tenth of a second to compose each
 
 
@@ -37,7 +37,7 @@ class Plan:
 
     `job` composes the job with a given number. Under a sweeper that chooses its jobs as it goes, `swept` is
     empty, and every number gives a job like theirs. `optional_keys` belong to only some of the swept data
-    sets or models.
+    sets or models. `direction` is "minimize" or "maximize" under a sweeper that looks for the best job.
     """
 
     name: str
@@ -47,6 +47,7 @@ class Plan:
     first: Mapping[str, Any]
     fingerprint: str
     optional_keys: Sequence[str] = ()
+    direction: str | None = None
 
     def companions(self, number: int, job: PlannedJob) -> dict[int, PlannedJob]:
         """If this job leads a batch of seeds that train together, return the others by their numbers."""
@@ -76,7 +77,8 @@ def plan_sweep(composer: Composer) -> Plan:
     swept = {key: override for key, override in parsed.items() if override.is_sweep_override()}
     if any(key.startswith("tracking.") for key in swept):
         raise InputError("A sweep has one MLflow parent, so it cannot vary tracking keys. Run one for each.")
-    name = " ".join(["sweep", *(str(override.input_line).lstrip("+") for override in swept.values())])
+    typed = [masked_argument(str(override.input_line).lstrip("+")) for override in swept.values()]
+    name = " ".join(["sweep", *typed])
 
     if not sweeper._target_.endswith("BasicSweeper"):
         if "sampler" in sweeper and sweeper.sampler.get("seed", 0) is None:
@@ -87,11 +89,14 @@ def plan_sweep(composer: Composer) -> Plan:
             RunSpec.of(first)
         search = {key: str(value) for key, value in sweeper.items() if key != "n_trials"}
         fingerprint = digest([name, identity(first), first["objective"], search])
-        return Plan(name, list(swept), [], lambda _: PlannedJob({}, first, {}), first, fingerprint)
+        direction = sweeper.get("direction")
+        direction = getattr(direction, "name", direction)
+        job = PlannedJob({}, first, {})
+        return Plan(name, list(swept), [], lambda _: job, first, fingerprint, direction=direction)
 
     with composer.plain_errors():
         if math.prod(_size(override) for override in swept.values()) > MAX_JOBS:
-            raise InputError(f"A sweep is limited to {MAX_JOBS:,} jobs. Split it.")
+            raise InputError(TOO_MANY_JOBS)
     # As in `model=dbn,tree model.epochs=5`, a key may belong to only some of a swept group's options.
     shared = [
         key for key in parsed if key.count(".") == 1 and key.split(".")[0] in swept.keys() & {"data", "model"}
@@ -158,6 +163,22 @@ def without_foreign_keys(config: Mapping[str, Any], optional: Sequence[str]) -> 
     return kept
 
 
+def own_values(swept: Mapping[str, str], config: Mapping[str, Any]) -> dict[str, str]:
+    """A job's swept values, less those of the keys that its data set or model does not have."""
+
+    def is_foreign(key: str) -> bool:
+        group, dot, option = key.partition(".")
+        options = config.get(group)
+        return (
+            group in swept
+            and bool(dot)
+            and isinstance(options, Mapping)
+            and option.split(".")[0] not in options
+        )
+
+    return {key: value for key, value in swept.items() if not is_foreign(key)}
+
+
 def _takes(config: Mapping[str, Any], key: str) -> bool:
     group, option = key.split(".")
     try:
@@ -198,10 +219,10 @@ def _check(configs: Mapping[str, Mapping[str, Any]], are_all: bool) -> None:
 
 
 def _size(override: Any) -> int:
-    """The number of values, counted no further than the limit."""
+    """The number of values of one swept key in a grid."""
     if not override.is_discrete_sweep():
         raise InputError(f"{override.input_line} needs a sweeper that samples. Add hydra/sweeper=optuna.")
-    size = sum(1 for _ in zip(range(MAX_JOBS + 1), override.sweep_string_iterator(), strict=False))
+    size = count_values(override)
     if not size:
         raise InputError(f"{override.input_line} has no values. Give at least one.")
     return size

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, PositiveInt
@@ -12,6 +12,7 @@ from pydantic import Field, PositiveInt
 from ratexp.contracts import Dataset, Model, Report
 from ratexp.contracts.result import CORE_NUMBERS
 from ratexp.errors import InputError
+from ratexp.masking import MASK
 from ratexp.options import checked_options
 from ratexp.plugins.components import component
 
@@ -43,6 +44,8 @@ class TrackingOptions:
     enabled: bool = True
     uri: str | None = None
     experiment: str | None = None
+    name: str | None = None
+    tags: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,10 @@ class Analysis:
         """Return the analysis with the options that it had earlier on a run, except those just typed."""
         if earlier.get("_target_") != self.options["_target_"]:
             return self
-        options = {**self.options, **{key: value for key, value in earlier.items() if key not in self.typed}}
+        kept = {
+            key: value for key, value in earlier.items() if key not in self.typed and MASK not in str(value)
+        }
+        options = {**self.options, **kept}
         return Analysis(component(options, f"analysis.{name}"), options)
 
 
@@ -71,6 +77,7 @@ class Given:
 
     load_data: Callable[[], Dataset] | None = None
     make_model: Callable[[], Model] | None = None
+    model_code: str | None = None  # the fingerprint of that model's code
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -99,7 +100,7 @@ class Dataset:
         return self.test_samples.take()
 
     def digest(self) -> str:
-        """SHA-256 of every row, as bits or in [0, 1], and of every label."""
+        """SHA-256 of every row, as bits or in [0, 1] and as a table's values, and of every label."""
         digest = hashlib.sha256(f"{self.width},{len(self.train_samples)},{len(self.test_samples)}".encode())
         if self.inputs:
             digest.update(self.inputs["hash"].encode())
@@ -111,7 +112,15 @@ class Dataset:
         ):
             if array is not None:
                 digest.update(np.ascontiguousarray(array).data)
+        for values in filter(None, (self.train_values, self.test_values)):
+            for cells in values.values():
+                digest.update(pd.util.hash_array(cells).data)
         return digest.hexdigest()
+
+    def names_digest(self) -> str:
+        """SHA-256 of the names of the features and labels. A table's thresholds are part of the former."""
+        names = [self.feature_names, self.label_names, self.image_shape]
+        return hashlib.sha256(json.dumps(names).encode()).hexdigest()
 
     def _check_shapes(self) -> None:
         if not len(self.train_samples) or not len(self.test_samples):

@@ -36,7 +36,11 @@ _FURTHER_KEYS = {"epoch", "first_rank", "account", "varied", "control", "rule", 
 
 @dataclass(frozen=True)
 class Result:
-    """A Report as plain data, with the options that made it. `captions` has a key for each figure."""
+    """A Report as plain data, with the options that made it. `captions` has a key for each figure.
+
+    `code` is the fingerprint of the analysis's code, where it is known. `lacked_model` says that the analysis
+    asked for the run's model and had to do without it.
+    """
 
     name: str
     options: Mapping[str, Any]
@@ -45,6 +49,8 @@ class Result:
     tables: Mapping[str, pd.DataFrame]
     captions: Mapping[str, str]
     records: Mapping[str, Any]
+    code: str | None = None
+    lacked_model: bool = False
 
     @classmethod
     def of(cls, name: str, report: Report, options: Mapping[str, Any]) -> Result:

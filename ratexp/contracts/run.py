@@ -43,6 +43,8 @@ class Run:
         The JSON that analyses left for programs.
     config : mapping
         The options that the run was trained with. `choices` names its data, model and experiment.
+    name : str
+        From ``tracking.name``, or else made of its model, data and seed. `tags` are ``tracking.tags``.
     warnings : sequence of str
         The notices that were given while it was made.
     curves : sequence of mapping
@@ -78,6 +80,8 @@ class Run:
     folder: Path | None = None
     results: Sequence[Result] = ()
     draw: Callable[[Run, Result, str], Figure] | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+    code: Mapping[str, str] = field(default_factory=dict)  # the fingerprints of the data's and the model's
 
     @classmethod
     def fit(cls, make_model: Callable[[], Model], dataset: Dataset, seed: int = 0) -> Run:

@@ -2,46 +2,61 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from ratexp.analyses.redrawing import live_figure
 from ratexp.config.spec import Analysis, TrackingOptions
-from ratexp.contracts import Plot, Report, Run
+from ratexp.contracts import Model, Plot, Report, Run
 from ratexp.contracts.result import CORE, Result
-from ratexp.errors import AnalysisFailed, InputError, RatexpError, describe
+from ratexp.errors import AnalysisFailed, InputError, MissingModel, RatexpError, describe
 from ratexp.interrupts import raise_if_interrupted
 from ratexp.jobs import resume
 from ratexp.jobs.background import Backlog
+from ratexp.jobs.data import restore_samples
 from ratexp.jobs.job import describe_and_log
 from ratexp.jobs.mirror import Mirroring
 from ratexp.jobs.summary import summarise
+from ratexp.masking import masked_config
 from ratexp.notices import collected_warnings
 from ratexp.report.run_page import write_run_page
-from ratexp.store import RunFolder, SweepFolder, open_folder
+from ratexp.store import RunFolder, SweepFolder
+from ratexp.store.code import code_here, has_changed, keep_source, libraries_of
 from ratexp.store.folder import FolderInUse
+from ratexp.store.provenance import provenance_here
 from ratexp.store.results import renderers
 from ratexp.store.run_folder import STATES
 from ratexp.tables import describe_columns
 from ratexp.tracking.address import MlflowStore
-from ratexp.tracking.fetch import fetch_folder
+from ratexp.tracking.fetch import find_folder, is_run_id
 
 
 def locate(run: str, tracking: TrackingOptions) -> RunFolder | SweepFolder:
-    """Return the folder at this path, or that of the MLflow run with this id, downloaded if need be."""
-    if Path(run).exists() or not re.fullmatch(r"[0-9a-f]{32}", run):
-        return open_folder(run)
-    store = MlflowStore.at(tracking.uri, tracking.experiment)
-    folder = fetch_folder(store, run, Path("outputs"))
-    if isinstance(folder, RunFolder) and folder.is_trained and not (folder.path / STATES).exists():
-        resume.restore_samples(folder)
+    """Return `find_folder`'s folder. One that was downloaded gets its data and states made again."""
+    folder = find_folder(run, tracking.uri)
+    if not is_run_id(run):
+        return folder
+    if isinstance(folder, SweepFolder):
+        if not folder.runs():
+            raise InputError(
+                "The sweep's folder is gone, and MLflow has only its summary. Give the new path."
+            )
+    elif folder.is_trained and not (folder.path / STATES).exists():
+        restore_samples(folder)
     return folder
+
+
+def relabel(folder: RunFolder | SweepFolder, tracking: TrackingOptions) -> None:
+    """Give a stored run or sweep the name and the tags that were typed, if any. Its jobs get the tags."""
+    if tracking.name or tracking.tags:
+        for each in [folder, *(folder.runs() if isinstance(folder, SweepFolder) else ())]:
+            with each.locked():
+                each.label(tracking.name if each is folder else None, tracking.tags)
 
 
 def analyze_run(
@@ -98,6 +113,7 @@ def store_analyses(folder: RunFolder, run: Run, analyses: Mapping[str, Analysis]
 
     def store(result: Result, plots: Mapping[str, Plot]) -> None:
         write = partial(folder.write_result, result.name, result.to_json())
+        keep_source(folder.path, result.options, _place_for_code(folder, result.name))
         backlog.add(result.name, renderers(result, plots), write)
 
     with collected_warnings() as warned:
@@ -132,11 +148,15 @@ def add_analyses(
     for name, analysis in analyses.items():
         raise_if_interrupted()
         try:
+            missing: list[MissingModel] = []
             with paper_style():
-                report = analysis.run(run)
+                report = analysis.run(_noting_a_missing_model(run, missing))
             if not isinstance(report, Report):
                 raise RatexpError(f"It returned {type(report).__name__}, and must return a ratexp.Report.")
-            result = Result.of(name, report, analysis.options)
+            result = Result.of(name, report, masked_config(dict(analysis.options)))
+            result = replace(result, code=code_here(analysis.options), lacked_model=bool(missing))
+            if missing and any(each.name == name and not each.lacked_model for each in run.results):
+                raise RatexpError(f"{missing[0]} The earlier result, which may rest on it, is kept.")
             _refuse_shared_names(result, run)
             if on_result:
                 on_result(result, report.plots)
@@ -161,6 +181,9 @@ def _analyze_folder(
         folder.unlist_results(remade)
         if with_model_of:
             run = run.with_model_of(with_model_of)
+        if analyses:
+            libraries = libraries_of(each.options for each in analyses.values())
+            folder.note_command(provenance_here(libraries=libraries))
         try:
             store_analyses(folder, run, analyses)
             manifest = folder.manifest
@@ -170,6 +193,28 @@ def _analyze_folder(
         finally:
             write_run_page(folder)
             Mirroring(store, folder).sync()
+
+
+def _noting_a_missing_model(run: Run, missing: list[MissingModel]) -> Run:
+    """Return a copy of the run that adds the error to `missing` whenever its model cannot be rebuilt."""
+
+    def noting(call: Callable[..., Model], *arguments: Any, **options: Any) -> Model:
+        try:
+            return call(*arguments, **options)
+        except MissingModel as error:
+            missing.append(error)
+            raise
+
+    load_model, train_again = partial(noting, lambda: run.model), partial(noting, run.train_again)
+    return replace(run, load_dataset=lambda: run.dataset, load_model=load_model, train_again=train_again)
+
+
+def _place_for_code(folder: RunFolder, analysis: str) -> str:
+    """Where in code/ an analysis's source goes: with the plugins, unless that would replace what trained."""
+    manifest = folder.manifest
+    now = {group: code_here(manifest.config.get(group)) for group in manifest.code}
+    is_edited = any(has_changed(manifest.code[group], fingerprint) for group, fingerprint in now.items())
+    return f"analyses/{analysis}" if is_edited else "plugins"
 
 
 def _refresh_summary(sweep: SweepFolder, store: MlflowStore | None) -> dict[str, pd.DataFrame]:

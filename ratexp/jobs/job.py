@@ -10,17 +10,21 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from ratexp.config.spec import Given, Objective, RunSpec, UnknownObjective
-from ratexp.contracts import Dataset, Run
-from ratexp.contracts.result import by_layer, tables_of
-from ratexp.errors import InputError, RatexpError, describe
+from ratexp.config.identity import digest
+from ratexp.config.spec import Given, Objective, RunSpec, TrackingOptions, UnknownObjective, section
+from ratexp.contracts import Run
+from ratexp.contracts.result import Result, by_layer, tables_of
+from ratexp.errors import RatexpError, describe
 from ratexp.files import short, write_text
 from ratexp.report.run_page import write_run_page
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.store.manifest import Status, SweepPlace
+from ratexp.store.code import TRAINED_BY, code_here, libraries_of
+from ratexp.store.manifest import Provenance, Status, SweepPlace
+from ratexp.store.provenance import provenance_here
 from ratexp.tracking.address import MlflowStore
 
 ERROR_LOG = "error.log"
+RANKED_LAYER = "layer-"  # starts the question of the layer at which a search ranks its trials
 DIED = "Its process died."
 
 
@@ -30,7 +34,7 @@ class Job:
 
     `choices` names the option that was chosen from each config group. `place` is the job's place in `sweep`.
     `core_share` is the number of cores that it may use beside other jobs. `companions` differ from it in seed
-    alone, and train together with it.
+    alone, and train together with it. `is_named` says that the user chose its name.
     """
 
     name: str
@@ -43,16 +47,36 @@ class Job:
     core_share: int | None = None
     show_progress: bool = True
     companions: Sequence[tuple[Job, RunFolder]] = ()
+    tags: Mapping[str, str] = field(default_factory=dict)
+    is_named: bool = False
 
     @classmethod
     def alone(cls, config: Mapping[str, Any], choices: Mapping[str, str], given: Given | None = None) -> Job:
-        """Return the job of a run that is no part of a sweep, named after its model, data and seed."""
-        name = f"{choices['model']} on {choices['data']}, seed {config.get('seed')}"
-        return cls(name, config, choices, given or Given())
+        """Return the job of a run that is no part of a sweep. By default it is named for what it trains."""
+        tracking = section(TrackingOptions, config.get("tracking") or {}, "tracking")
+        name = tracking.name or f"{choices['model']} on {choices['data']}, seed {config.get('seed')}"
+        return cls(name, config, choices, given or Given(), tags=tracking.tags, is_named=bool(tracking.name))
 
     def spec(self) -> RunSpec:
         """Check the config, and return what it says to call."""
         return RunSpec.of(self.config, self.given)
+
+    def code(self) -> dict[str, str]:
+        """Return the fingerprints of the code of the "data" and the "model", for those whose code is here."""
+        code = {group: code_here(self.config.get(group)) for group in TRAINED_BY}
+        if self.given.model_code is not None:
+            code["model"] = self.given.model_code
+        return {group: fingerprint for group, fingerprint in code.items() if fingerprint is not None}
+
+    def components(self) -> list[Any]:
+        """Return the options of the data, of the model and of each analysis, which may be unchecked."""
+        analyses = self.config.get("analysis")
+        trained = [self.config.get(group) for group in TRAINED_BY]
+        return [*trained, *(analyses.values() if isinstance(analyses, Mapping) else ())]
+
+    def provenance(self, spec: RunSpec) -> Provenance:
+        """Return the circumstances in which the job runs here."""
+        return provenance_here(spec.trainer.threads or self.core_share, libraries_of(self.components()))
 
     def load(self, folder: RunFolder) -> Run:
         """Read the job's stored run. A model that was given as an object is rebuilt from that object."""
@@ -65,16 +89,6 @@ class Job:
             load_model=partial(folder.load_model, make_model),
             train_again=partial(folder.train_again, make_model=make_model),
         )
-
-
-def load_dataset(spec: RunSpec) -> Dataset:
-    """Read the data from their source, and refuse a component that returns anything but a Dataset."""
-    dataset = spec.load_data()
-    if not isinstance(dataset, Dataset):
-        raise InputError(
-            f"The data component returned {type(dataset).__name__}. It must return a ratexp.Dataset."
-        )
-    return dataset
 
 
 def describe_and_log(error: BaseException, folder: RunFolder) -> str:
@@ -95,22 +109,27 @@ def mark_ended(folder: RunFolder, status: Status, reason: str) -> None:
     folder.mark(status, reason)
 
 
-def objective_value(folder: RunFolder, objective: Objective) -> float | None:
-    """Return the number that a stored run hands to a sweeper, or None where it has none (an unfitted mu).
+def objective_value(
+    results: Sequence[Result], objective: Objective, search: SweepFolder | None = None
+) -> float | None:
+    """Return the number that a run's results hand to a sweeper, or None if they have none (an unfitted mu).
 
     A per-layer column gives its value at the objective's layer, or else at the deepest layer that has one.
+    In a `search`, the first trial with a value decides that layer for all, so that like meets like.
     Raises UnknownObjective if the run has no column or metric of that name.
     """
-    results = folder.results()
     layers = by_layer(tables_of(results)).set_index("layer")
     number_columns = [
         str(name) for name, column in layers.items() if column.dtype.kind in "iuf" or column.isna().all()
     ]
     if objective.metric in number_columns:
         values = layers[objective.metric].dropna()
-        if objective.layer is not None:
-            values = values[values.index == objective.layer]
-        return float(values.iloc[-1]) if len(values) else None
+        if values.empty:
+            return None
+        layer = objective.layer or int(values.index[-1])
+        if search and objective.layer is None:
+            layer = int(search.agreed(f"{RANKED_LAYER}{digest(objective.metric)}", str(layer)))
+        return float(values[layer]) if layer in values else None
 
     metrics = {name: value for result in results for name, value in result.metrics.items()}
     if objective.metric not in metrics:

@@ -17,6 +17,7 @@ from ratexp.jobs.background import Promise, submit
 from ratexp.jobs.job import DIED, mark_ended
 from ratexp.jobs.resume import remake_missing
 from ratexp.jobs.summary import write_interim_page
+from ratexp.masking import MASK
 from ratexp.notices import warn
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.manifest import Mirrored, Status
@@ -37,7 +38,7 @@ def store_for(folder: RunFolder | SweepFolder, options: TrackingOptions) -> Mlfl
     before = folder.manifest.tracking if folder.exists else None
     if before is None:
         return MlflowStore.at(options.uri, options.experiment)
-    experiment = options.experiment or before.experiment
+    experiment = options.experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or before.experiment
     earlier = MlflowStore(before.location, experiment)
     is_named = options.uri or os.environ.get("MLFLOW_TRACKING_URI")
     if not is_named and _can_be_reopened(earlier):
@@ -164,7 +165,7 @@ def _can_be_reopened(store: MlflowStore) -> bool:
     """Whether a store that a manifest names is a file that exists, or an address that lost no password."""
     if store.file:
         return store.file.exists()
-    return store.is_remote and "***" not in store.location
+    return store.is_remote and MASK not in store.location
 
 
 def _note_in_manifest(mirror: Mirror) -> None:

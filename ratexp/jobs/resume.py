@@ -1,121 +1,136 @@
-"""Working in a folder that was begun before: holding it to its config and data, and making what it lacks."""
+"""Working in a folder that was begun before: holding it to its config and code, and making what it lacks."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import PurePosixPath
+from typing import Any
 
 from ratexp.analyses.redrawing import redraw
-from ratexp.config.identity import changes, digest, identity
-from ratexp.config.spec import Analysis
-from ratexp.contracts import Dataset, encode_layers
+from ratexp.config.identity import changes, deciding_values, digest
+from ratexp.config.spec import Analysis, RunSpec
 from ratexp.contracts.result import CORE
-from ratexp.errors import InputError, MissingData, RatexpError
+from ratexp.errors import ChangedCode, InputError, RatexpError
 from ratexp.files import short
-from ratexp.jobs.job import Job, load_dataset
-from ratexp.notices import warn
+from ratexp.jobs.data import hash_source
+from ratexp.jobs.job import Job
+from ratexp.notices import tell, warn
 from ratexp.plugins.components import stored_component
 from ratexp.report.run_page import write_run_page
 from ratexp.store import RunFolder, SweepFolder
+from ratexp.store.code import TRAINED_BY, code_here, has_changed, keep_source, target_of
 from ratexp.store.folder import REPORT
-from ratexp.store.migrations import FORMAT_VERSION, config_as_of
-from ratexp.store.results import write_result
+from ratexp.store.manifest import RunManifest
+from ratexp.store.provenance import provenance_here
+from ratexp.store.results import read_result, write_result
 
 
-def as_begun(job: Job, folder: RunFolder) -> Job:
-    """Return the job as the release that began its folder or its sweep meant it. Refuse another config."""
-    job = replace(job, config=config_as_of(_first_format(job, folder), job.config))
-    if folder.exists and (changed := changes(folder.manifest.config, job.config)):
+def changes_since(manifest: RunManifest, config: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
+    """Each key in which a config differs from a run's, with both values. A newer default is no difference."""
+    values = deciding_values(config)
+    moved = [key for key, default in manifest.newer_defaults.items() if values.get(key) == default]
+    return {key: both for key, both in changes(manifest.config, config).items() if key not in moved}
+
+
+def refuse_other_config(job: Job, folder: RunFolder) -> None:
+    """Raise if the folder holds a run with another config. A table may have moved, if it is the same file."""
+    if not folder.exists:
+        return
+    manifest = folder.manifest
+    changed = changes_since(manifest, job.config)
+    has_moved = changed.keys() == {"data.path"} and manifest.source_hash
+    if changed and not (has_moved and manifest.source_hash == hash_source(job.spec().load_data)):
         key, (before, now) = next(iter(changed.items()))
         only_analyses = all(name.startswith("analysis") for name in changed)
         raise InputError(
             f"{short(folder.path)} holds a run with a different config: {key} was {before} and is now {now}. "
             + ("Add analyses with the analyze command." if only_analyses else "Choose a new folder.")
         )
-    return job
 
 
 def claim(job: Job, folder: RunFolder) -> Job:
-    """Begin the folder if it is new, and return `as_begun`. The caller holds its lock."""
-    job = as_begun(job, folder)
-    if not folder.exists:
-        folder.create(job.name, job.config, job.choices, job.place, _first_format(job, folder))
-    return job
+    """Begin the locked folder if it is new, or else refuse another config or other code.
 
-
-def pin_data(folder: RunFolder, dataset: Dataset, sweep: SweepFolder | None = None) -> None:
-    """Record the data's hashes. Refuse data other than the folder's, or than its sweep has used."""
-    manifest = folder.manifest
-    hashes = {"data_hash": dataset.digest(), "names_hash": names_hash(dataset)}
-    names_before = manifest.names_hash
-    if names_before is None and folder.is_trained:  # format 1, which took no names from a DataFrame
-        stored = folder.load_dataset()
-        stored.feature_names = stored.feature_names or dataset.feature_names
-        names_before = names_hash(stored)
-    for what, before, now in (
-        ("data", manifest.data_hash, hashes["data_hash"]),
-        ("data's names, labels or thresholds", names_before, hashes["names_hash"]),
-    ):
-        if before not in (None, now):
-            raise InputError(
-                f"The {what} have changed since {short(folder.path)} was started. Choose a new folder."
-            )
-    if sweep:
-        question, answer = digest(identity({"data": manifest.config["data"]})), json.dumps(hashes)
-        if sweep.agreed(question, answer) != answer:
-            raise InputError(
-                "The data have changed since an earlier job of this sweep read them, so the jobs could not "
-                "be compared. Restore the data, or start a new sweep."
-            )
-    folder.update(**hashes)
-
-
-def check_data(job: Job, folder: RunFolder) -> None:
-    """Read the data again, and raise if they have changed or can no longer be read."""
-    with suppress(MissingData, FileNotFoundError):  # the folder has its own copy of a source that is gone
-        pin_data(folder, load_dataset(job.spec()), job.sweep)
-
-
-def restore_samples(folder: RunFolder) -> None:
-    """Complete a folder that came from MLflow, which has the weights but neither the data nor the states."""
-    dataset: Dataset = stored_component(folder.manifest.config.get("data", {}), "data")()
-    manifest = folder.manifest
-    if dataset.digest() != manifest.data_hash or manifest.names_hash not in (None, names_hash(dataset)):
-        raise RatexpError(
-            "The data on this machine differ from those that the run was trained on. Give its folder."
-        )
-    folder.write_samples(dataset, encode_layers(folder.load_model(), dataset))
-
-
-def names_hash(dataset: Dataset) -> str:
-    """Hash the names of the features and labels. A table's thresholds are part of its features' names."""
-    return digest([dataset.feature_names, dataset.label_names, dataset.image_shape])
-
-
-def _first_format(job: Job, folder: RunFolder) -> int:
-    begun = folder if folder.exists else job.sweep
-    return begun.manifest.first_format if begun else FORMAT_VERSION
-
-
-def unlist_damaged(folder: RunFolder, configured: Mapping[str, Analysis]) -> dict[str, Analysis]:
-    """Unlist the analyses whose record is damaged, and return them with their last options, to run again.
-
-    `configured` are the job's own analyses. One that was added later is rebuilt from its stored options.
+    Returns the job with the folder's own values for the keys whose defaults have changed since.
     """
-    damaged = folder.damaged_results()
+    refuse_other_config(job, folder)
+    if not folder.exists:
+        folder.create(job.name, job.config, job.choices, provenance_here(), job.place)
+    if folder.has_training:
+        for group, fingerprint in job.code().items():
+            folder.check_code(group, fingerprint)
+    manifest, config = folder.manifest, job.config
+    for key in manifest.newer_defaults:
+        config = _with_value(config, key, deciding_values(manifest.config)[key])
+    return replace(job, config=config)
+
+
+def record_start(job: Job, spec: RunSpec, folder: RunFolder) -> None:
+    """Record the circumstances and, unless earlier training stands, the code that is about to train."""
+    if folder.has_training:
+        folder.note_command(job.provenance(spec))
+        return
+    folder.update(code=job.code(), later=[], **dict(job.provenance(spec)))
+    for group in TRAINED_BY:
+        keep_source(folder.path, job.config[group])
+
+
+def agree_on_code(sweep: SweepFolder | None, components: Iterable[Any]) -> None:
+    """Raise if another job of the sweep has another version of a component that has these options."""
+    if sweep is None:
+        return
+    for options in components:
+        target, fingerprint = target_of(options), code_here(options)
+        if fingerprint and has_changed(sweep.agreed(f"code-{digest(target)}", fingerprint), fingerprint):
+            raise ChangedCode(
+                f"The code of {target} was edited while the sweep ran, and its jobs must share one version. "
+                "Repeat the command."
+            )
+
+
+def unlist_outdated(folder: RunFolder, configured: Mapping[str, Analysis]) -> dict[str, Analysis]:
+    """Unlist the analyses that must run again, and return them with their last options.
+
+    Those are the ones whose record is damaged or whose code has changed, and after one of the latter every
+    later analysis of the user's, which may have read its tables. A run with any is no longer finished.
+    `configured` are the job's own analyses.
+    """
+    manifest = folder.manifest
+    outdated = folder.damaged_results()
+    for name in outdated:
+        tell(f"{short(folder.path / 'analyses' / name)}.json is damaged or missing. It is made again.")
+    follows_a_change = False
+    for name in [each for each in manifest.analyses if each not in outdated]:
+        if not (now := code_here(manifest.analysis_options.get(name) or folder.options_of(name))):
+            continue  # ratexp's own, or a plugin's that is not here
+        recorded = read_result(folder.path, name).code
+        if recorded is None:
+            tell(f"An earlier release ran the analysis {name}, which cannot be checked against its code.")
+        elif has_changed(recorded, now):
+            tell(f"The code of the analysis {name} has changed, so it runs again.")
+            follows_a_change = True
+        if follows_a_change:
+            outdated.append(name)
+
     again = {}
-    for name in damaged:
-        warn(f"{short(folder.path / 'analyses' / name)}.json is damaged or missing. It is made again.")
+    unfinished = [name for name in manifest.analysis_options if name not in manifest.analyses]
+    for name in [*unfinished, *outdated]:
         options = folder.options_of(name)
         if name in configured:
             again[name] = configured[name].after(options, name)
         elif name != CORE and options:
             again[name] = Analysis(stored_component(options, "analysis"), options)
-    folder.unlist_results(damaged)
+    if outdated:
+        folder.unlist_results(outdated)
+        folder.mark("waiting")
     return again
+
+
+def _with_value(config: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:
+    """A copy of the config with this value under a dotted key."""
+    first, _, rest = key.partition(".")
+    return {**config, first: _with_value(config[first], rest, value) if rest else value}
 
 
 def remake_missing(folder: RunFolder) -> None:

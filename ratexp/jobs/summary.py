@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from ratexp.config.identity import digest, job_digest
+from ratexp.config.planning import job_name, own_values
+from ratexp.config.spec import Objective, UnknownObjective
 from ratexp.contracts import Report
 from ratexp.contracts.result import Result, by_layer, tables_of
 from ratexp.errors import RatexpError
+from ratexp.jobs.job import RANKED_LAYER, objective_value
+from ratexp.notices import tell
+from ratexp.plugins.fingerprints import NO_OWN_CODE
 from ratexp.report.answer import SWEEP
 from ratexp.report.rule_sets import explains_a_table
 from ratexp.report.sweep_page import JobRecord, job_table, outcomes, write_sweep_page
 from ratexp.store import RunFolder, SweepFolder
+from ratexp.store.code import code_here, target_of
 from ratexp.store.manifest import Status
 from ratexp.store.results import write_result
 
@@ -30,11 +38,13 @@ def summarise(
     `problems` holds, by folder, the failures that a job's own manifest could not or should not record.
     `reason` is what stopped the sweep itself, if anything did.
     """
-    jobs = _read_jobs(sweep, problems or {}, with_results=True)
-    summary, comparison = _compare(jobs)
+    jobs = _of_one_version(_read_jobs(sweep, problems or {}, with_results=True), sweep)
+    jobs, best = _ranked(jobs, sweep)
+    summary, comparison = _compare(jobs, sweep)
     tables = {**comparison.tables, "jobs": job_table(jobs), "summary": summary}
     findings = [outcomes(jobs), *comparison.findings]
-    report = Report({}, tables, comparison.figures, findings, {"jobs": _facts_for_the_answer(jobs)})
+    records = {"jobs": _facts_for_the_answer(jobs), "best": best}
+    report = Report({}, tables, comparison.figures, findings, records)
     result = Result.of(SWEEP, report, {})
     write_result(sweep.path, result, comparison.plots)
     is_whole = not reason and all(job.outcome == "finished" for job in jobs)
@@ -47,7 +57,59 @@ def write_interim_page(sweep: SweepFolder, status: Status, reason: str | None = 
     write_sweep_page(sweep, _read_jobs(sweep, {}, with_results=False), None, status, reason)
 
 
-def _compare(jobs: Sequence[JobRecord]) -> tuple[pd.DataFrame, Report]:
+def _of_one_version(jobs: Sequence[JobRecord], sweep: SweepFolder) -> list[JobRecord]:
+    """Return the jobs without the results that another version of their analysis made than the latest did."""
+    made = [
+        ((sweep.path / str(job.folder) / "analyses" / f"{result.name}.json").stat().st_mtime, result)
+        for job in jobs
+        for result in job.results
+        if code_here(result.options) != NO_OWN_CODE
+    ]
+    made.sort(key=lambda each: (each[1].code == code_here(each[1].options), each[0]))
+    latest = {target_of(result.options): result.code for _, result in made}
+    kept = []
+    for job in jobs:
+        stale = [
+            each.name for each in job.results if latest.get(target_of(each.options), each.code) != each.code
+        ]
+        if stale:
+            reason = f"An earlier version of the analysis {stale[0]} ran here, and is left out. Run it again."
+            results = [each for each in job.results if each.name not in stale]
+            job = replace(job, results=results, reason=job.reason or reason)
+            tell(f"Job {job.number}: {reason}")
+        kept.append(job)
+    return kept
+
+
+def _ranked(jobs: Sequence[JobRecord], sweep: SweepFolder) -> tuple[list[JobRecord], dict[str, Any] | None]:
+    """Return the jobs with their objectives, and the record of the best. Only a search has either."""
+    search = sweep.manifest.search
+    if search is None:
+        return list(jobs), None
+    objective = Objective(search.metric, search.layer)
+    scored = []
+    for job in jobs:
+        with suppress(UnknownObjective):  # the sweep has reported it
+            if job.outcome == "finished":
+                job = replace(job, objective=objective_value(job.results, objective, sweep))
+        scored.append(job)
+    values = {job.number: job.objective for job in scored if job.objective is not None}
+    if not values:
+        return scored, None
+    number = (max if search.direction == "maximize" else min)(values, key=values.__getitem__)
+    scored = [replace(job, is_best=job.number == number) for job in scored]
+    (best,) = (job for job in scored if job.is_best)
+    layer = search.layer or sweep.answers(RANKED_LAYER).get(digest(search.metric))
+    words = (
+        f"Job {number} ({job_name(best.swept, number)}) has the "
+        f"{'highest' if search.direction == 'maximize' else 'lowest'} {search.metric}"
+        f"{f' in layer {layer}' if layer else ''}, {values[number]:.4g}, "
+        f"of the {len(values)} trials that have one."
+    )
+    return scored, {"job": number, "folder": best.folder, "value": values[number], "words": words}
+
+
+def _compare(jobs: Sequence[JobRecord], sweep: SweepFolder) -> tuple[pd.DataFrame, Report]:
     """Return the summary, with a row for each job and layer, and the comparison that is drawn from it."""
     from ratexp.analyses.sweep import compare_jobs
     from ratexp.plots.style import paper_style
@@ -56,10 +118,12 @@ def _compare(jobs: Sequence[JobRecord]) -> tuple[pd.DataFrame, Report]:
     layers, controls = [], []
     for job in jobs:
         tables = tables_of(job.results)
+        swept = dict.fromkeys(keys) | dict(job.swept)  # None for a key that its model or data do not have
         if "layers" in tables:
-            layers.append(by_layer(tables).assign(**job.swept, job=job.number))
+            kinds = RunFolder(sweep.path / str(job.folder)).layer_kinds()
+            layers.append(by_layer(tables).assign(**swept, job=job.number, width_in=kinds))
         if len(tables.get("controls", ())) and {"control", "deep", "mu"} <= set(tables["controls"]):
-            controls.append(tables["controls"].assign(**job.swept))
+            controls.append(tables["controls"].assign(**swept))
     if not layers:
         return pd.DataFrame(columns=[*keys, *_EMPTY_SUMMARY, "job"]), Report()
 
@@ -71,13 +135,19 @@ def _compare(jobs: Sequence[JobRecord]) -> tuple[pd.DataFrame, Report]:
 
 
 def _read_jobs(sweep: SweepFolder, problems: Mapping[str, str], *, with_results: bool) -> list[JobRecord]:
-    """Return every job in order, also those that have not started. `problems` is as for `summarise`."""
+    """Return every job in order, also those that have not started, and of those with one config the first.
+
+    `problems` is as for `summarise`.
+    """
     jobs = [_read_job(sweep, run, problems.get(str(run.path)), with_results) for run in sweep.runs()]
-    started = {job.number for job in jobs}
+    started = {job.number for job in jobs} | sweep.repeats
     for number, swept in enumerate(sweep.manifest.planned):
         if number not in started:
             jobs.append(JobRecord(number, swept, "not started"))
-    return sorted(jobs, key=lambda job: job.number)
+    distinct: dict[str | int, JobRecord] = {}
+    for place, job in enumerate(sorted(jobs, key=lambda job: (job.outcome != "finished", job.number))):
+        distinct.setdefault(job_digest(job.manifest.config, job.swept) if job.manifest else place, job)
+    return sorted(distinct.values(), key=lambda job: job.number)
 
 
 def _read_job(sweep: SweepFolder, run: RunFolder, problem: str | None, with_results: bool) -> JobRecord:
@@ -92,7 +162,9 @@ def _read_job(sweep: SweepFolder, run: RunFolder, problem: str | None, with_resu
         manifest = run.manifest
         job = replace(job, manifest=manifest)
         if manifest.sweep:
-            job = replace(job, number=manifest.sweep.job, swept=manifest.sweep.swept)
+            job = replace(
+                job, number=manifest.sweep.job, swept=own_values(manifest.sweep.swept, manifest.config)
+            )
         if problem and problem != manifest.reason:
             return job
         results = run.results() if with_results and manifest.status in ("finished", "failed") else []

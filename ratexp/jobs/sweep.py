@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,23 +12,29 @@ import pandas as pd
 from joblib import cpu_count
 
 from ratexp.config.composer import Composer
-from ratexp.config.identity import changes
 from ratexp.config.launching import Launcher, has_callbacks, launch_sweep, launcher_of
+from ratexp.config.overrides import key_of
 from ratexp.config.planning import Plan
-from ratexp.config.spec import TrackingOptions, section
+from ratexp.config.spec import Objective, TrackingOptions, section
 from ratexp.errors import InputError, Interrupted, RatexpError, describe
 from ratexp.files import remove, short
 from ratexp.interrupts import raise_if_interrupted
 from ratexp.jobs.background import second_process
+from ratexp.jobs.data import propose_to_sweep
 from ratexp.jobs.job import DIED, mark_ended
 from ratexp.jobs.mirror import Mirroring, store_for
+from ratexp.jobs.resume import agree_on_code, changes_since
 from ratexp.jobs.summary import summarise, write_interim_page
 from ratexp.jobs.worker import Progress, Worker
+from ratexp.masking import masked_argument
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.store.manifest import Status
-from ratexp.store.migrations import FORMAT_VERSION, config_as_of
+from ratexp.store.code import TRAINED_BY, changed_code, code_here, has_changed, target_of
+from ratexp.store.manifest import Search, Status
+from ratexp.store.provenance import provenance_here
+from ratexp.store.run_folder import DATA
 from ratexp.tracking.address import MlflowStore
 
+_NOT_RECORDED = ("tracking.", "hydra.sweep.dir")  # a rerun has its own
 _POOL_DIED = (
     "A worker crashed or ran out of memory, which ended every running job. Continue with fewer workers."
 )
@@ -46,13 +52,17 @@ class SweepOutcome:
 def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcome:
     """Start or continue the sweep, and summarise whichever jobs finish."""
     sweep.refuse_foreign_files()
-    store = store_for(sweep, section(TrackingOptions, plan.first["tracking"], "tracking"))
+    tracking = section(TrackingOptions, plan.first["tracking"], "tracking")
+    store = store_for(sweep, tracking)
     launcher = launcher_of(composer, plan)
     # Other launchers' workers fill the cores themselves, and a callback must find its job's upload done.
     can_overlap = launcher.kind == "serial" and not has_callbacks(composer, sweep=True)
     threads = (plan.first.get("trainer") or {}).get("threads") if can_overlap else 1
     with sweep.locked(), second_process(threads):
-        _claim(sweep, plan)
+        _claim(sweep, plan, composer.overrides)
+        _settle_data_and_code(sweep)
+        sweep.note_command(provenance_here())
+        sweep.label(tracking.name, tracking.tags)
         worker = _worker(launcher, plan, sweep, store)
         mirroring = Mirroring(store, sweep)
         all_had_finished = 0 < worker.progress.total == len(worker.progress.skipped)
@@ -61,11 +71,12 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
             sweep.mark("running")
             mirroring.begin()
             remove(worker.problems)
-            print(f"{plan.name}, in {short(sweep.path)}", flush=True)
+            print(f"{sweep.manifest.name}, in {short(sweep.path)}", flush=True)
             if not has_whole_page:
                 write_interim_page(sweep, "running")
 
-            launch_problem = _launch(composer, plan, worker)
+            with sweep.guarding_hydras_files():
+                launch_problem = _launch(composer, plan, worker)
             _settle(sweep, store, "failed", DIED)
 
             print("Comparing the jobs.", flush=True)
@@ -88,16 +99,23 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
     return SweepOutcome(tables, store, None if complete else launch_problem or "Not every job finished.")
 
 
-def _claim(sweep: SweepFolder, plan: Plan) -> None:
+def _claim(sweep: SweepFolder, plan: Plan, overrides: Sequence[str]) -> None:
     """Begin the locked folder if it is new, and refuse one that holds another sweep."""
+    recorded = [masked_argument(text) for text in overrides if not key_of(text).startswith(_NOT_RECORDED)]
+    search = None
+    if plan.direction:
+        objective = section(Objective, plan.first["objective"], "objective")
+        search = Search(metric=objective.metric, layer=objective.layer, direction=plan.direction)
+    fields = {"overrides": recorded, "fingerprint": plan.fingerprint, "search": search}
     if not sweep.exists:
-        sweep.create(plan.name, plan.fingerprint, plan.swept)
-    elif not _is_same_sweep(sweep, plan):
+        sweep.create(plan.name, provenance_here(), swept=plan.name, planned=list(plan.swept), **fields)
+    elif _is_same_sweep(sweep, plan):
+        sweep.update(**fields)  # an accepted change becomes the sweep's config
+    else:
         raise InputError(
-            f"{short(sweep.path)} holds a sweep with a different config ({sweep.manifest.name}). "
+            f"{short(sweep.path)} holds a sweep with a different config ({sweep.manifest.swept}). "
             "Repeat its command, or choose a new folder."
         )
-    sweep.update(fingerprint=plan.fingerprint)  # an accepted change becomes the sweep's config
 
 
 def _is_same_sweep(sweep: SweepFolder, plan: Plan) -> bool:
@@ -109,17 +127,38 @@ def _is_same_sweep(sweep: SweepFolder, plan: Plan) -> bool:
     manifest = sweep.manifest
     if manifest.fingerprint == plan.fingerprint:
         return True
-    is_older = manifest.first_format < FORMAT_VERSION
-    if manifest.planned != plan.swept or not (plan.swept or is_older):
+    is_unknown = manifest.fingerprint is None
+    if manifest.planned != plan.swept or not (plan.swept or is_unknown):
         return False
     started = [run.manifest for run in sweep.runs()]
     for run in started:
-        planned = plan.job(run.sweep.job).config if run.sweep else plan.first
-        changed = changes(run.config, config_as_of(manifest.first_format, planned))
+        changed = changes_since(run, plan.job(run.sweep.job).config if run.sweep else plan.first)
         sampled = () if plan.swept else plan.keys
         if any(key not in sampled and key.partition(".")[0] not in sampled for key in changed):
             return False
-    return manifest.name == plan.name and (bool(started) or is_older)
+    return manifest.swept == plan.name and (bool(started) or is_unknown)
+
+
+def _settle_data_and_code(sweep: SweepFolder) -> None:
+    """Bind the jobs to come to the data and the code of those that have trained. Refuse changed code.
+
+    What only failed before any training binds nobody, so a plugin or a file can be mended.
+    """
+    sweep.forget_answers("data-")
+    sweep.forget_answers("code-")
+    trained = []
+    for run in sweep.runs():
+        with suppress(RatexpError):  # the summary reports a damaged one
+            if run.has_training:
+                trained.append((run, run.manifest))
+    trained.sort(key=lambda each: DATA not in each[1].checksums)  # those first that can hand on their rows
+    for run, manifest in trained:
+        propose_to_sweep(sweep, run, manifest.config["data"], manifest.hashes)
+        for group in TRAINED_BY:
+            options = manifest.config.get(group)
+            if has_changed(manifest.code.get(group), code_here(options)):
+                raise changed_code(sweep.path, f"the {group} {target_of(options)}")
+            agree_on_code(sweep, [options])
 
 
 def _launch(composer: Composer, plan: Plan, worker: Worker) -> str | None:
@@ -167,8 +206,19 @@ def _worker(launcher: Launcher, plan: Plan, sweep: SweepFolder, store: MlflowSto
         os.environ.setdefault("OMP_NUM_THREADS", str(core_share))
     trains_seeds_together = launcher.kind == "serial" and launcher.numbers_folders and plan.swept
     companions = plan.companions if trains_seeds_together else None
-    progress = Progress(len(plan.swept), frozenset(_finished_jobs(sweep)))
-    return Worker(sweep, sweep.manifest.id, progress, store, launcher.kind, core_share, companions)
+    progress = Progress(len(plan.swept), frozenset(_finished_jobs(sweep)) | sweep.repeats)
+    manifest = sweep.manifest
+    return Worker(
+        sweep,
+        manifest.id,
+        progress,
+        store,
+        launcher.kind,
+        core_share,
+        companions,
+        manifest.tags,
+        manifest.search is not None,
+    )
 
 
 def _finished_jobs(sweep: SweepFolder) -> Iterator[int]:

@@ -7,67 +7,73 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from ratexp.analyses.redrawing import redraw
-from ratexp.config.calls import config_of_model
-from ratexp.config.spec import RunSpec
+from ratexp.config.calls import code_of_model, config_of_model
+from ratexp.config.spec import Analysis, RunSpec, TrackingOptions
 from ratexp.contracts import Dataset, FitsTogether, Model, Run, Training
 from ratexp.contracts.layer import warn_of_collapse
 from ratexp.errors import Interrupted, RatexpError, describe
 from ratexp.files import atomic
 from ratexp.interrupts import raise_if_interrupted
-from ratexp.jobs import resume
+from ratexp.jobs import data, resume
 from ratexp.jobs.analyze import analyze_in_memory, store_analyses
-from ratexp.jobs.job import ERROR_LOG, Job, describe_and_log, load_dataset, mark_ended, objective_value
-from ratexp.jobs.mirror import Mirroring, store_for
+from ratexp.jobs.job import ERROR_LOG, Job, describe_and_log, mark_ended, objective_value
+from ratexp.jobs.mirror import Mirroring, store_for, warn_if_behind
 from ratexp.notices import collected_warnings
 from ratexp.report.run_page import write_run_page
 from ratexp.store import RunFolder
+from ratexp.store.code import code_here, keep_source, libraries_of
 from ratexp.store.manifest import Status
+from ratexp.store.provenance import provenance_here
 from ratexp.store.results import render_outputs
+from ratexp.store.run_folder import recordable
 from ratexp.tracking.address import MlflowStore
 
 
 def train(job: Job, folder: RunFolder) -> bool:
     """Start or continue the job in its folder. Returns False if it had already finished."""
     folder.refuse_foreign_files()
-    job = resume.as_begun(job, folder)
-    dataset, warned = None, []
+    resume.refuse_other_config(job, folder)
+    rows, warned = None, []
     if not job.sweep and not folder.exists:
         # Bad input leaves no folder behind, except in a sweep, whose report needs the reason.
         with collected_warnings() as warned:
-            dataset = load_dataset(job.spec())
+            rows = data.read_source(job.spec().load_data)
 
     with folder.locked():
         job = resume.claim(job, folder)
         folder.add_warnings(warned)
+        is_relabelled = folder.label(job.name if job.is_named else None, job.tags)
         mirroring = Mirroring(job.store, folder)
+        outdated = _check_earlier_work(job, folder)
         if folder.manifest.status == "finished":
-            folder.verify()
-            resume.check_data(job, folder)
-            if not folder.damaged_results():
-                resume.remake_missing(folder)
-                mirroring.sync()
-                return False
+            resume.remake_missing(folder)
+            if is_relabelled:
+                write_run_page(folder)
+            mirroring.sync()
+            return False
 
         with _recording_a_bad_end(folder, mirroring):
-            damaged = resume.unlist_damaged(folder, job.spec().analyses) if folder.is_trained else {}
             folder.mark("running")
-            mirroring.begin()
             spec = job.spec()
+            resume.record_start(job, spec, folder)
+            mirroring.begin()
             write_run_page(folder)  # what a kill without warning leaves
+            resume.agree_on_code(job.sweep, job.components())
 
             with threadpool_limits(spec.trainer.threads or job.core_share):
-                if folder.is_trained:
-                    resume.check_data(job, folder)
-                    run = job.load(folder)
-                else:
-                    run = _fit_and_store(job, spec, folder, dataset, mirroring)
+                run = (
+                    job.load(folder)
+                    if folder.is_trained
+                    else _fit_and_store(job, spec, folder, rows, mirroring)
+                )
                 done = folder.manifest.analyses
                 due = {name: analysis for name, analysis in spec.analyses.items() if name not in done}
-                store_analyses(folder, run, due | damaged)
+                store_analyses(folder, run, due | outdated)
 
             (folder.path / ERROR_LOG).unlink(missing_ok=True)
             write_run_page(folder, "finished")
@@ -98,7 +104,8 @@ def train_alone(
     finally:
         with suppress(OSError):
             folder.path.rmdir()  # Hydra made it, and bad input left it empty
-    objective_value(folder, spec.objective)  # refuses a mistyped one: a plugin's metrics are known only now
+    # This refuses a mistyped objective: a plugin's metrics are known only now.
+    objective_value(folder.results(), spec.objective)
     return store
 
 
@@ -106,30 +113,40 @@ def train_in_memory(job: Job) -> Run:
     """Train and analyse the job, and write nothing."""
     spec = job.spec()
     with collected_warnings() as warned, threadpool_limits(spec.trainer.threads):
-        dataset = load_dataset(spec)
+        dataset = data.read_source(spec.load_data).dataset
         try:
             run = _fit(spec, dataset, _training(job, spec))
         except RatexpError:
             raise
         except (Exception, SystemExit) as error:
             raise RatexpError(describe(error)) from error
-        config = {key: value for key, value in job.config.items() if key != "tracking"}
-        run = replace(run, name=job.name, config=config, choices=job.choices, warnings=list(warned))
+        run = replace(run, name=job.name, tags=job.tags, warnings=list(warned))
+        run = replace(run, config=recordable(job.config), choices=job.choices, code=job.code())
         return analyze_in_memory(run, spec.analyses)
 
 
-def save(run: Run, folder: RunFolder, store: MlflowStore | None) -> None:
+def save(run: Run, folder: RunFolder, tracking: TrackingOptions) -> None:
     """Write a run that was made in memory into a new folder, which appears only once it is whole."""
+    store = store_for(folder, tracking)
     folder.refuse_any_files()
     run = analyze_in_memory(run, {})  # one from Run.fit has no tables yet
     config = {"seed": run.seed, **run.config}
     if "model" not in config and (model := run.model_with(Model)) is not None:
         config["model"] = config_of_model(model)
+        run = replace(run, code={"model": code_of_model(model)})
+    made_by: list[tuple[Any, str | None]] = [(config.get(group), code) for group, code in run.code.items()]
+    made_by += [(result.options, result.code) for result in run.results]
 
     with atomic(folder.path) as path:
         draft = RunFolder(path)
-        draft.create(run.name, config, run.choices)
-        resume.pin_data(draft, run.dataset)
+        libraries = libraries_of(options for options, _ in made_by)
+        draft.create(run.name, config, run.choices, provenance_here(libraries=libraries))
+        draft.update(code=dict(run.code), tags=dict(run.tags))
+        draft.label(tracking.name, tracking.tags)
+        for options, code in made_by:
+            if code == code_here(options):  # or else it has been edited since the run
+                keep_source(path, options)
+        draft.write_rows(run.dataset, data.Rows.of(run.dataset).hashes)
         draft.write_trained(run)
         for result in run.results:
             plots = redraw(run, result, result.captions)
@@ -141,21 +158,32 @@ def save(run: Run, folder: RunFolder, store: MlflowStore | None) -> None:
             folder.path.rmdir()  # Windows replaces no folder, not even an empty one
     with folder.locked():
         Mirroring(store, folder).sync()
+    warn_if_behind(folder, store)
+
+
+def _check_earlier_work(job: Job, folder: RunFolder) -> dict[str, Analysis]:
+    """Refuse a folder with damaged files or a changed source, and return its outdated analyses."""
+    if not (folder.has_rows and folder.has_training):
+        return {}
+    spec = job.spec()
+    folder.verify()
+    data.check_source(folder, spec.load_data)
+    resume.agree_on_code(job.sweep, job.components())
+    return resume.unlist_outdated(folder, spec.analyses)
 
 
 def _fit_and_store(
-    job: Job, spec: RunSpec, folder: RunFolder, dataset: Dataset | None, mirroring: Mirroring
+    job: Job, spec: RunSpec, folder: RunFolder, rows: data.Rows | None, mirroring: Mirroring
 ) -> Run:
-    """Train from the folder's checkpoints, if any, and store the run. `dataset` is None if not yet read.
+    """Train from the folder's checkpoints, if any, and store the run. `rows` is None if not yet read.
 
     Returns the run as the folder gives it, but with the data and the model that are already in memory.
     """
     training = _training(job, spec, folder.checkpoints)
     with collected_warnings() as warned:
-        dataset = dataset or load_dataset(spec)
-        resume.pin_data(folder, dataset, job.sweep)
+        dataset = data.take_rows(folder, spec.load_data, job.sweep, rows)
         folder.checkpoints.mkdir(exist_ok=True)
-        _fit_with_companions(job, spec, dataset, training)
+        _fit_with_companions(job, spec, data.Rows(dataset, folder.manifest.hashes), training)
         run = _fit(spec, dataset, training, mirroring.log_curve)
     folder.add_warnings(warned)
     folder.write_trained(run)
@@ -204,7 +232,7 @@ def _fit(
     return replace(run, curves=list(curves.values()))
 
 
-def _fit_with_companions(job: Job, spec: RunSpec, dataset: Dataset, training: Training) -> None:
+def _fit_with_companions(job: Job, spec: RunSpec, rows: data.Rows, training: Training) -> None:
     """Train the job's and its companions' seeds at once, if the model can.
 
     That leaves finished checkpoints in each one's folder, which its own `fit` then only loads.
@@ -221,13 +249,14 @@ def _fit_with_companions(job: Job, spec: RunSpec, dataset: Dataset, training: Tr
                 locks.enter_context(folder.locked(patience=0))
                 resume.claim(companion, folder)
                 if not folder.is_trained:
-                    resume.pin_data(folder, dataset, job.sweep)
+                    resume.record_start(companion, spec, folder)
+                    data.take_rows(folder, spec.load_data, job.sweep, rows)
                     folder.checkpoints.mkdir(exist_ok=True)
                     seed = companion.config["seed"]
                     trainings.append(replace(training, seed=seed, checkpoints=folder.checkpoints))
         # One seed's divergence must not fail the others: each then continues alone, and meets its own error.
         with suppress(RatexpError):
-            model.fit_together(dataset, trainings)
+            model.fit_together(rows.dataset, trainings)
 
 
 @contextmanager

@@ -11,8 +11,9 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ratexp.config.identity import job_digest
 from ratexp.config.launching import LauncherKind
-from ratexp.config.planning import PlannedJob, job_name
+from ratexp.config.planning import PlannedJob, job_name, own_values
 from ratexp.config.spec import Objective, UnknownObjective, section
 from ratexp.errors import describe
 from ratexp.files import write_text
@@ -20,9 +21,11 @@ from ratexp.interrupts import cleaning_up_first, exit_with_parent, interruptible
 from ratexp.jobs.job import Job, objective_value
 from ratexp.jobs.train import train
 from ratexp.notices import printed_warnings
+from ratexp.plugins.origin import Origin, adopt_origin, current_origin
 from ratexp.process import collect_between_jobs
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.manifest import SweepPlace
+from ratexp.store.sweep_folder import REPEAT
 from ratexp.tracking.address import MlflowStore
 
 _JOBS_FOR_AN_ESTIMATE = 4  # the first ones also pay for the imports
@@ -63,6 +66,7 @@ class Worker:
 
     A job's error is left in a file under `problems`, because its manifest may be damaged or another's.
     `companions` is `Plan.companions` where seeds may train together. `parent` is the sweep's process id.
+    `tags` are the sweep's, and `is_search` says that a sweeper ranks the jobs.
     `given_up` holds the folders of jobs that died with their process, and are not started again.
     """
 
@@ -73,6 +77,9 @@ class Worker:
     launcher: LauncherKind
     core_share: int | None
     companions: Callable[[int, PlannedJob], Mapping[int, PlannedJob]] | None
+    tags: Mapping[str, str]
+    is_search: bool
+    origin: Origin = field(default_factory=current_origin)
     parent: int = field(default_factory=os.getpid)
     given_up: frozenset[Path] = frozenset()
 
@@ -89,11 +96,17 @@ class Worker:
         if folder.path in self.given_up or self.stopped():
             return None
         collect_between_jobs()
+        adopt_origin(self.origin)
         title = self.progress.place(number)
         with self._signals():
             try:
-                job = self._with_companions(number, resolve())
+                planned = resolve()
+                job = self._with_companions(number, planned)
                 title += f" {job.name}"
+                first_number, first = self._first_with_config(number, planned, folder)
+                if first_number != number:
+                    print(f"{title}: is the same as job {first_number}", flush=True)
+                    return self._repeat(number, folder, job, first)
                 with printed_warnings(f"{job.name}: "):
                     is_new = train(job, folder)
                 outcome = f"finished{self.progress.time_left(number)}" if is_new else "had already finished"
@@ -106,26 +119,50 @@ class Worker:
                     write_text(self.problems / f"{number}.txt", f"{folder.path}\n{describe(error)}")
         return None
 
+    def _first_with_config(
+        self, number: int, planned: PlannedJob, folder: RunFolder
+    ) -> tuple[int, RunFolder]:
+        """Return the number and folder of the one job that trains this config: this job, or one before it."""
+        question = "job-" + job_digest(planned.config, planned.swept)
+        answer = self.sweep.agreed(question, f"{number} {os.path.relpath(folder.path, self.sweep.path)}")
+        first_number, _, path = answer.partition(" ")
+        return (number, folder) if folder.exists else (int(first_number), RunFolder(self.sweep.path / path))
+
+    def _repeat(self, number: int, folder: RunFolder, job: Job, first: RunFolder) -> float | None:
+        """Note that a job repeats the one in `first`, and return its objective if a sweeper needs it."""
+        self.sweep.agreed(f"{REPEAT}{number}", "")
+        with suppress(OSError):
+            folder.path.rmdir()  # Hydra made it
+        if not self.is_search:
+            return None
+        with first.locked(patience=-1):  # it may still be at work
+            is_finished = first.exists and first.manifest.status == "finished"
+        return self._objective(job, first) if is_finished else None
+
     def _with_companions(self, number: int, planned: PlannedJob) -> Job:
         """Return the job, with the jobs that are to train together with it and their folders."""
         others = self.companions(number, planned) if self.companions else {}
         companions = []
         for other_number, other in others.items():
             folder = RunFolder(self.sweep.path / str(other_number))
-            companions.append((self._job(other_number, other), folder))
+            is_own_config = job_digest(other.config, other.swept) != job_digest(planned.config, planned.swept)
+            if is_own_config and self._first_with_config(other_number, other, folder)[0] == other_number:
+                companions.append((self._job(other_number, other), folder))
         return replace(self._job(number, planned), companions=companions)
 
     def _job(self, number: int, planned: PlannedJob) -> Job:
         """Return a planned config as a job of this sweep."""
+        swept = own_values(planned.swept, planned.config)
         return Job(
-            job_name(planned.swept, number),
+            job_name(swept, number),
             planned.config,
             planned.choices,
             store=self.store,
             sweep=self.sweep,
-            place=SweepPlace(id=self.sweep_id, job=number, swept=dict(planned.swept)),
+            place=SweepPlace(id=self.sweep_id, job=number, swept=swept),
             core_share=self.core_share,
             show_progress=self.launcher == "serial" and sys.stderr.isatty(),
+            tags=self.tags,
         )
 
     def stopped(self) -> str | None:
@@ -143,8 +180,9 @@ class Worker:
 
     def _objective(self, job: Job, folder: RunFolder) -> float | None:
         """Return a finished job's objective. One that names no result stops the sweep."""
+        objective = section(Objective, job.config["objective"], "objective")
         try:
-            return objective_value(folder, section(Objective, job.config["objective"], "objective"))
+            return objective_value(folder.results(), objective, self.sweep if self.is_search else None)
         except UnknownObjective as error:  # no other job will have it either
             write_text(self.problems / "stop.txt", str(error))
             return None

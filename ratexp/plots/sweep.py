@@ -291,9 +291,15 @@ def _draw_setting(
 
 
 def setting_names(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
-    """For each row, its setting in full, as "key=value key=value". With no keys it is "all jobs"."""
-    rows = table[list(keys)].to_numpy().tolist()
-    return [" ".join(map("{}={}".format, keys, row)) or "all jobs" for row in rows]
+    """For each row, its setting in full, as "key=value key=value". With no keys it is "all jobs".
+
+    A key with no value, which that row's model or data do not have, is left out.
+    """
+    names = []
+    for row in table[list(keys)].to_numpy().tolist():
+        own = [f"{key}={value}" for key, value in zip(keys, row, strict=True) if pd.notna(value)]
+        names.append(" ".join(own) or "all jobs")
+    return names
 
 
 def legend_names(table: pd.DataFrame, keys: Sequence[str]) -> dict[str, str]:
@@ -304,7 +310,7 @@ def legend_names(table: pd.DataFrame, keys: Sequence[str]) -> dict[str, str]:
     short = {}
     for key, end in zip(differing, ends, strict=True):
         short_key = end if ends.count(end) == 1 else key
-        short[short_key] = _short_values(settings[key].map(str))
+        short[short_key] = _short_values(settings[key].dropna().map(str))
     names = setting_names(pd.DataFrame(short, settings.index), list(short))
     return dict(zip(setting_names(settings, keys), names, strict=True))
 

@@ -6,7 +6,8 @@ import pkgutil
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
+from inspect import ismodule
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ import yaml
 from ratexp.contracts import Model
 from ratexp.errors import InputError, MissingData, MissingModel, RatexpError, describe
 from ratexp.options import checked_options
-from ratexp.plugins.discovery import Plugin, all_options, find_plugins
+from ratexp.plugins.discovery import all_options, find_plugins
+from ratexp.plugins.sources import owner_of, sources_of
 
 UNRECORDED = "_unrecorded_"  # in a model's config: a hash that stands in for arguments that are not plain
 
@@ -79,21 +81,17 @@ def targets_in(file: Path) -> list[str]:
 
 def import_target(name: str) -> Callable[..., Any]:
     """The function or class with this dotted name. A plugin's is imported from its own folder."""
-    plugins = [] if name.startswith("ratexp.") else _plugins_seen_from(Path.cwd())
-    owner = next((p for p in plugins if name.startswith(f"{p.name}.") and not p.problem), None)
+    owner = owner_of(name)
     try:
+        sources_of(name)  # read first, so that the record knows the code that runs
         if owner:
             owner.make_importable()
-        return pkgutil.resolve_name(name)
+        found = pkgutil.resolve_name(name)
+        package, _, last = name.rpartition(".")
+        return getattr(sys.modules[package], last) if ismodule(found) else found  # as in `from .f import f`
     except (Exception, SystemExit) as error:
         subject = f"The plugin {owner.name} ({owner.folder}) is broken" if owner else f"Cannot import {name}"
         raise RatexpError(f"{subject}: {describe(error)}") from error
-
-
-@cache
-def _plugins_seen_from(working_folder: Path) -> list[Plugin]:
-    """`find_plugins`, once for each working folder: the argument is only the cache's key."""
-    return find_plugins()
 
 
 def _loaded_model_class(name: str) -> type | None:

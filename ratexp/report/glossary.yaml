@@ -512,12 +512,15 @@ tables:
       reason: Why it did not finish.
       folder: Its folder, inside the sweep's.
       warnings: The number of warnings on its own page.
+      objective: The number by which the search ranked it.
+      best: Whether it won the search.
   sweep/summary:
     heading: Every job and layer
     about: A fit between two layers stands on the row of the deeper one.
     like: [layers, pairs, adequacy, tradeoff, relevance, generation, probed]
     columns:
       job: The job's number in the sweep, from 0.
+      width_in: What the width counts, binary units or codes such as a tree's leaves.
   sweep/means:
     heading: Means for each setting and layer
     like: [sweep/summary]

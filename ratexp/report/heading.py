@@ -1,4 +1,4 @@
-"""What stands above a page's answer: the data, the model, and how the work ended."""
+"""What a page says of the work itself: its data and model, how it was made, and how it ended."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import Any
 
 from ratexp.report.glossary import Glossary
 from ratexp.report.page import Notice
-from ratexp.store.manifest import RunManifest, Status
+from ratexp.store.code import target_of
+from ratexp.store.manifest import Manifest, RunManifest, Status
 
 _CONTINUE = "To continue it, repeat its command with this folder as {key}."
 _ENDS = {
@@ -54,6 +55,35 @@ def model_of(manifest: RunManifest, glossary: Glossary) -> str:
     if isinstance(widths := _options(manifest, "model").get("widths"), list):
         words += f", with layers of {', '.join(map(str, widths))} units"
     return words
+
+
+def tag_facts(manifest: Manifest) -> dict[str, str]:
+    """The user's tags as one of the page's facts, if there are any."""
+    return (
+        {"Tags": ", ".join(f"{key}={value}" for key, value in manifest.tags.items())} if manifest.tags else {}
+    )
+
+
+def record_of(manifest: Manifest) -> dict[str, str]:
+    """How a run or a sweep was made, as headings and their text. What was not recorded is left out."""
+    record = {
+        "Command": manifest.command,
+        "Commit": manifest.git and str(manifest.git),
+        "Platform": manifest.platform and f"{manifest.platform}, {manifest.threads} threads",
+        "Versions": ", ".join(f"{name} {number}" for name, number in manifest.versions.items()),
+    }
+    if isinstance(manifest, RunManifest):
+        own = [
+            f"{target_of(manifest.config[group])}, {code}" for group, code in manifest.code.items() if code
+        ]
+        record["Own code"] = "\n".join(own)
+    later = []
+    for each in manifest.later:
+        newer = [f"{name} {v}" for name, v in each.versions.items() if manifest.versions.get(name, v) != v]
+        changes = [*([f"commit {each.git}"] if each.git and each.git != manifest.git else []), *newer]
+        later.append(f"{each.command} (with {', '.join(changes)})" if changes else str(each.command))
+    record["Later"] = "\n".join(later)
+    return {heading: text for heading, text in record.items() if text}
 
 
 def _options(manifest: RunManifest, group: str) -> Mapping[str, Any]:

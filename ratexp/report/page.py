@@ -19,6 +19,7 @@ from ratexp.report.cells import is_numeric, single_number, text_rows
 from ratexp.report.glossary import TableTopic, Topic, usable_glossary
 from ratexp.report.terms import Terms
 from ratexp.report.wording import as_heading
+from ratexp.store.outputs import newest
 
 ROW_LIMIT = 200
 _PNG = b"\x89PNG"
@@ -123,7 +124,7 @@ class Page:
 
     def picture(self, name: str, caption: str) -> Picture | None:
         """The folder's figure of this name, or None if its PNG is missing or is no PNG."""
-        file = self.folder / "figures" / f"{name}.png"
+        file = newest(self.folder / "figures" / f"{name}.png")
         png = file.read_bytes() if file.is_file() else b""
         if not png.startswith(_PNG):
             return None

@@ -13,7 +13,7 @@ import yaml
 from ratexp.contracts.result import CORE, Result, by_layer, overview, tables_of
 from ratexp.errors import RatexpError
 from ratexp.report.answer import readable_results, run_answer
-from ratexp.report.heading import data_of, end_notice, model_of
+from ratexp.report.heading import data_of, end_notice, model_of, record_of, tag_facts
 from ratexp.report.page import Link, Notice, Page, Picture, Section
 from ratexp.report.rule_parts import main_reasons, rules_section
 from ratexp.report.rule_sets import RuleSets, has_rules, rule_sets
@@ -49,7 +49,8 @@ def write_run_page(folder: RunFolder, status: Status | None = None, reason: str 
         [Notice("Warning", warning) for warning in warnings],
         title=manifest.name,
         back=_way_back(folder),
-        facts=facts,
+        facts=facts | tag_facts(manifest),
+        record=record_of(manifest),
         made=f"{manifest.created[:10]} · ratexp {manifest.versions['ratexp']} · seed {manifest.seed}",
         end=end_notice("run", status, reason, _missing(manifest, names)),
         answer=answer,

@@ -10,9 +10,8 @@ from urllib.parse import quote
 import pandas as pd
 
 from ratexp.contracts.result import Result
-from ratexp.files import write_text
 from ratexp.report.answer import sweep_answer
-from ratexp.report.heading import data_of, end_notice, model_of
+from ratexp.report.heading import data_of, end_notice, model_of, record_of, tag_facts
 from ratexp.report.page import Link, Notice, Page, Section
 from ratexp.report.rule_parts import main_reasons
 from ratexp.report.rule_sets import rule_sets
@@ -27,7 +26,10 @@ _NAMED = 4  # data sets, or models
 
 @dataclass(frozen=True)
 class JobRecord:
-    """A job as its folder has it. One that is damaged or has not started has no manifest."""
+    """A job as its folder has it. One that is damaged or has not started has no manifest.
+
+    `objective` and `is_best` are its score and its place in a search.
+    """
 
     number: int
     swept: Mapping[str, str]
@@ -36,6 +38,8 @@ class JobRecord:
     folder: str | None = None
     manifest: RunManifest | None = None
     results: Sequence[Result] = ()
+    objective: float | None = None
+    is_best: bool = False
 
     @property
     def setting(self) -> str:
@@ -50,7 +54,10 @@ def job_table(jobs: Sequence[JobRecord]) -> pd.DataFrame:
         {**job.swept, "job": job.number, "outcome": job.outcome, "reason": job.reason, "folder": job.folder}
         for job in jobs
     ]
-    return pd.DataFrame(rows, columns=["job", *keys, "outcome", "reason", "folder"])
+    table = pd.DataFrame(rows, columns=["job", *keys, "outcome", "reason", "folder"])
+    if any(job.is_best for job in jobs):
+        table = table.assign(objective=[job.objective for job in jobs], best=[job.is_best for job in jobs])
+    return table
 
 
 def outcomes(jobs: Sequence[JobRecord]) -> str:
@@ -90,17 +97,20 @@ def write_sweep_page(
     if started:
         facts["Data"] = _listed(data_of(each, page.glossary) for each in started)
         facts["Model"] = _listed(model_of(each, page.glossary) for each in started)
+    best = result.records.get("best") if result else None
     text = page.render(
         sections,
         _warnings(jobs, hrefs),
         title=manifest.name,
-        facts=facts | {"Jobs": outcomes(jobs)},
+        facts=facts | {"Jobs": outcomes(jobs)} | tag_facts(manifest),
+        record=record_of(manifest),
+        winner=Notice("The best trial", best["words"], _links([best["job"]], hrefs)) if best else None,
         made=f"{manifest.created[:10]} · a ratexp sweep",
         end=_end(jobs, hrefs, result is not None, status, reason),
         answer=answer,
         lead=lead,
     )
-    write_text(sweep.path / REPORT, text)
+    sweep.write_report(text)
 
 
 def _listed(descriptions: Iterable[str]) -> str:

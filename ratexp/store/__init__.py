@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from ratexp.errors import InputError
-from ratexp.store.run_folder import RunFolder, load_run
+from ratexp.store.run_folder import RunFolder
 from ratexp.store.sweep_folder import SweepFolder
 
-__all__ = ["RunFolder", "SweepFolder", "load_run", "open_folder"]
+__all__ = ["RunFolder", "SweepFolder", "open_folder"]
 
 
 def open_folder(path: str | Path) -> RunFolder | SweepFolder:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -98,6 +99,27 @@ def read_layers(path: Path) -> tuple[Layer, ...]:
             )
 
         return tuple(layer(number + 1) for number in range(len(file["widths"])))
+
+
+def read_layer_kinds(path: Path) -> list[str]:
+    """For each layer "units" if its states are bits, and else "codes". Only the arrays' headers are read."""
+    kinds = []
+    with ZipFile(path) as archive:
+        for name in (each for each in archive.namelist() if each.startswith("codes_")):
+            with archive.open(name) as member:
+                np.lib.format.read_magic(member)
+                shape, _, _ = np.lib.format.read_array_header_1_0(member)
+            kinds.append("units" if len(shape) == 2 else "codes")
+    return kinds
+
+
+def layers_digest(layers: Sequence[Layer]) -> str:
+    """SHA-256 of each row's state in each layer, and of the model's own name for each state."""
+    digest = hashlib.sha256()
+    for layer in layers:
+        for name in _LAYER_ARRAYS:
+            digest.update(np.ascontiguousarray(getattr(layer, name)).data)
+    return digest.hexdigest()
 
 
 def _write(path: Path, arrays: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
@@ -13,9 +13,10 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from ratexp.errors import InputError, RatexpError
-from ratexp.files import PARTIAL_PREFIX, remove, short, write_json
-from ratexp.store.manifest import Manifest, Status
+from ratexp.files import PARTIAL_PREFIX, atomic, remove, sha256, short, write_json
+from ratexp.store.manifest import Manifest, Provenance, Status
 from ratexp.store.migrations import migrated
+from ratexp.store.outputs import checksum_of, make_way
 
 OwnManifest = TypeVar("OwnManifest", bound=Manifest)
 REPORT = "report.html"
@@ -79,6 +80,33 @@ class Folder(Generic[OwnManifest]):
     def write_manifest(self, manifest: OwnManifest) -> None:
         write_json(self.path / self.MANIFEST, manifest.model_dump(warnings=False))
 
+    def label(self, name: str | None, tags: Mapping[str, str]) -> bool:
+        """Give the folder this name, if there is one, and add these tags. Returns whether that changed it."""
+        before = self.manifest
+        self.update(name=name or before.name, tags=before.tags | dict(tags))
+        return self.manifest != before
+
+    def note_command(self, provenance: Provenance) -> None:
+        """Record a command that adds to the folder, unless it is as the last one was."""
+        manifest = self.manifest
+        last = manifest.later[-1] if manifest.later else manifest
+        if any(getattr(last, name) != value for name, value in provenance):
+            self.update(later=[*manifest.later, provenance])
+
+    def write_report(self, page: str) -> None:
+        """Write report.html. If the user has edited it, it stays, and the page is written beside it."""
+        content, outputs = page.encode(), self.manifest.outputs
+        written = outputs.get(REPORT, [])
+        place = make_way(self.path / REPORT, content, written)
+        if place is None:
+            return
+        with atomic(place) as draft:
+            draft.write_bytes(content)
+            if written[-1:] != [checksum_of(content)]:
+                # With the one that it replaces, so that a kill in between does not pass for an edit.
+                replaced = [sha256(place)] if place.is_file() else []
+                self.update(outputs=outputs | {REPORT: [*replaced, checksum_of(content)]})
+
     def mark(self, status: Status, reason: str | None = None) -> None:
         now = int(time.time() * 1000)
         started = self.manifest.started_ms or now
@@ -115,6 +143,6 @@ class Folder(Generic[OwnManifest]):
             raise InputError(f"{short(self.path)} is in use. Choose a new or empty folder.")
 
     def _remove_partial_files(self) -> None:
-        for folder in (".", "figures", "analyses"):
-            for partial in (self.path / folder).glob(f"{PARTIAL_PREFIX}*"):
+        for folder in ("", "figures/", "analyses/", "code/**/"):
+            for partial in self.path.glob(f"{folder}{PARTIAL_PREFIX}*"):
                 remove(partial)

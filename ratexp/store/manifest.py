@@ -36,11 +36,46 @@ class SweepPlace(_Record):
     swept: dict[str, str]
 
 
-class Manifest(_Record):
-    """What runs and sweeps share. `first_format` is the format that the folder was begun in."""
+class Commit(_Record):
+    """A git commit, and whether the working folder differed from it."""
+
+    commit: str
+    dirty: bool
+
+    def __str__(self) -> str:
+        return self.commit[:12] + (", with uncommitted changes" if self.dirty else "")
+
+
+class Provenance(_Record):
+    """The circumstances of a command. Earlier releases recorded only the `versions`."""
+
+    command: str | None = None
+    git: Commit | None = None
+    versions: dict[str, str] = {}
+    platform: str | None = None
+    threads: int | None = None
+
+
+class DataHashes(_Record):
+    """How a run knows its data.
+
+    `data_hash` covers the rows and labels, and `names_hash` what they are called, thresholds included.
+    `source_hash` covers the file or the DataFrame that a table was read from.
+    """
+
+    data_hash: str | None = None
+    names_hash: str | None = None
+    source_hash: str | None = None
+
+
+class Manifest(Provenance):
+    """What runs and sweeps share. Its provenance is that of the command that began the work.
+
+    `later` are the commands that added to it. `outputs` has, for the page and Hydra's files, the checksums
+    of what ratexp last wrote there, so that an edit can be told.
+    """
 
     format_version: int
-    first_format: int
     id: str
     name: str
     status: Status
@@ -50,43 +85,65 @@ class Manifest(_Record):
     ended_ms: int | None = None
     mirror_id: str | None = None
     tracking: Mirrored | None = None
+    tags: dict[str, str] = {}
+    later: list[Provenance] = []
+    outputs: dict[str, list[str | None]] = {}
 
 
-class RunManifest(Manifest):
+class RunManifest(Manifest, DataHashes):
     """A file or an analysis is listed only once it is whole.
 
-    `data_hash` covers the rows and labels, and `names_hash` what they are called, thresholds included.
-    `analysis_options` repeats each analysis's options, so that one whose file is damaged can be run again.
+    `code` has the fingerprints of the "data" and the "model", where they were recorded. `analysis_options`
+    repeats each analysis's options, so that one whose file is damaged can be run again. `newer_defaults` has
+    today's default for each key whose default has changed since the run began.
     """
 
     seed: SkipValidation[int]  # a job whose seed is refused still gets a folder, to hold the reason
-    data_hash: str | None = None
-    names_hash: str | None = None
-    versions: dict[str, str]
     sweep: SweepPlace | None = None
     choices: dict[str, str]
     config: dict[str, Any]
+    newer_defaults: dict[str, Any] = {}
+    code: dict[str, str] = {}
+    states_hash: str | None = None
     checksums: dict[str, str] = {}
-    report_checksum: str | None = None
     analyses: list[str] = []
     analysis_options: dict[str, dict[str, Any]] = {}
     warnings: list[str] = []
 
+    @property
+    def hashes(self) -> DataHashes:
+        return DataHashes(**{name: getattr(self, name) for name in DataHashes.model_fields})
+
+
+class Search(_Record):
+    """What a sweeper such as Optuna looks for."""
+
+    metric: str
+    layer: int | None
+    direction: str
+
 
 class SweepManifest(Manifest):
-    """`planned` holds each job's swept values, where the sweeper knows them beforehand."""
+    """`swept` is the swept overrides as one text, and `overrides` all that were typed, for a rerun.
 
-    fingerprint: str
+    `planned` holds each job's swept values, where the sweeper knows them beforehand. `fingerprint` covers the
+    jobs' configs, and is None where an earlier release took it.
+    """
+
+    swept: str
+    overrides: list[str] | None
+    fingerprint: str | None
     planned: list[dict[str, str]]
+    search: Search | None = None
 
 
-def new_header(name: str, first_format: int = FORMAT_VERSION) -> dict[str, Any]:
+def new_header(name: str, provenance: Provenance) -> dict[str, Any]:
     """The fields that every new manifest starts with."""
     return {
         "format_version": FORMAT_VERSION,
-        "first_format": first_format,
         "id": uuid.uuid4().hex,
         "name": name,
         "status": "waiting",
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        **dict(provenance),
     }

@@ -6,7 +6,6 @@ and those of its outputs. The outputs are the CSV files and figures, which are f
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
@@ -17,11 +16,15 @@ from typing import Any
 import pandas as pd
 
 from ratexp.contracts import Plot
-from ratexp.contracts.result import STORED_FIELDS, Result, flat
+from ratexp.contracts.result import Result, flat
 from ratexp.files import atomic, csv_bytes
 from ratexp.store.folder import DamagedFile, read_json
+from ratexp.store.migrations.results import with_current_records, with_every_field
+from ratexp.store.outputs import UNKNOWN, checksum_of, make_way
 
 _REMEDY = "run that analysis again"
+_NEEDED_FIELDS = ("options", "metrics", "findings", "tables", "captions", "records")
+_ANY_FILE = "*"
 
 Files = Mapping[str, bytes]  # contents, by their paths inside a folder
 
@@ -60,30 +63,42 @@ def write_rendered(
     if only is not None:
         outputs = {file: data for file, data in outputs.items() if file in only}
         checksums = output_checksums(folder, name)
-    checksums |= {file: hashlib.sha256(data).hexdigest() for file, data in outputs.items()}
+    checksums |= {file: checksum_of(data) for file, data in outputs.items()}
     content = {**record, "outputs": checksums}
     text = json.dumps(content | {"checksum": _checksum(content)})
 
-    files = {f"analyses/{name}.json": text.encode(), **outputs}
+    files = {folder / "analyses" / f"{name}.json": text.encode()}
+    written = _written_before(folder, name) if any((folder / file).exists() for file in outputs) else {}
+    for file, data in outputs.items():
+        if place := make_way(folder / file, data, written.get(file, written.get(_ANY_FILE, ()))):
+            files[place] = data
     with ExitStack() as staged:  # renames them in reverse, so the record comes last
-        for file, data in files.items():
-            draft = staged.enter_context(atomic(folder / file))
+        for place, data in files.items():
+            draft = staged.enter_context(atomic(place))
             draft.write_bytes(data)
 
 
 def read_result(folder: Path, name: str) -> Result:
     """Read the result `name` from a run's or a sweep's folder, or raise DamagedFile."""
-    return Result.from_json(name, _read(folder, name))
+    return Result.from_json(name, with_current_records(_read(folder, name), folder))
 
 
 def output_checksums(folder: Path, name: str) -> dict[str, str | None]:
-    """Return each output of a result with its SHA-256 as written, which is None where format 1 wrote it."""
-    content = _read(folder, name)
-    if "outputs" in content:
-        return content["outputs"]
-    tables = [f"{table}.csv" for table in content["tables"]]
-    figures = [f"figures/{figure}.{kind}" for figure in content["captions"] for kind in ("png", "pdf")]
-    return dict.fromkeys([*tables, *figures])
+    """Return each output of a result with its SHA-256 as written, or with None if that was not recorded."""
+    return _read(folder, name)["outputs"]
+
+
+def _written_before(folder: Path, name: str) -> dict[str, list[str | None]]:
+    """The checksums that the folder's results record for each output, before `name` is replaced."""
+    written: dict[str, list[str | None]] = {}
+    for record in (folder / "analyses").glob("[!.]*.json"):
+        try:
+            for file, checksum in output_checksums(folder, record.stem).items():
+                written.setdefault(file, []).append(checksum)
+        except DamagedFile:
+            if record.stem == name:
+                written[_ANY_FILE] = [UNKNOWN]
+    return written
 
 
 def _table_files(tables: Mapping[str, pd.DataFrame]) -> Files:
@@ -102,15 +117,15 @@ def _plot_files(key: str, plot: Plot) -> Files:
 
 
 def _read(folder: Path, name: str) -> dict[str, Any]:
-    """Return a result's record, checked against its own checksum. Format 1 has none."""
+    """Return a result's record, checked against its own checksum. One with no `outputs` has none."""
     file = folder / "analyses" / f"{name}.json"
-    content = read_json(file, STORED_FIELDS, _REMEDY)
+    content = read_json(file, _NEEDED_FIELDS, _REMEDY)
     checksum = content.pop("checksum", None)
     if (checksum or "outputs" in content) and checksum != _checksum(content):
         raise DamagedFile(file, _REMEDY)
-    return content
+    return with_every_field(content, folder)
 
 
 def _checksum(content: Mapping[str, Any]) -> str:
     """Return the SHA-256 of a record, which must not hold its own checksum."""
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+    return checksum_of(json.dumps(content).encode())

@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import hashlib
-import platform
 import shutil
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
+import numpy as np
 import yaml
 
-import ratexp
 from ratexp.analyses.redrawing import live_figure
 from ratexp.contracts import Dataset, Layer, Model, Run, Training
 from ratexp.contracts.result import CORE, Result
 from ratexp.errors import InputError
-from ratexp.files import atomic, sha256, short, write_json, write_text
-from ratexp.notices import warn
+from ratexp.files import sha256, write_json, write_text
+from ratexp.masking import masked_config
 from ratexp.plugins.components import stored_component
+from ratexp.plugins.fingerprints import fingerprint_of_objects, is_of_objects
 from ratexp.store import arrays
-from ratexp.store.folder import REPORT, DamagedFile, Folder, read_json
-from ratexp.store.manifest import RunManifest, SweepPlace, new_header
-from ratexp.store.migrations import FORMAT_VERSION
+from ratexp.store.code import code_here, refuse_changed, target_of
+from ratexp.store.folder import DamagedFile, Folder, read_json
+from ratexp.store.manifest import DataHashes, Provenance, RunManifest, SweepPlace, new_header
 from ratexp.store.results import Files, output_checksums, read_result, write_rendered
+from ratexp.theory.counts import resolution
 
 DATA, STATES, WEIGHTS, CURVES = "data.npz", "states.npz", "weights", "curves.json"
 
@@ -41,15 +40,15 @@ class RunFolder(Folder[RunManifest]):
         name: str,
         config: Mapping[str, Any],
         choices: Mapping[str, str],
+        provenance: Provenance,
         sweep: SweepPlace | None = None,
-        first_format: int = FORMAT_VERSION,
     ) -> None:
-        config = {key: value for key, value in config.items() if key != "tracking"}  # may hold a password
+        """Begin the folder. The config is recorded without `tracking`, and with its secrets masked."""
+        config = recordable(config)
         self.write_manifest(
             RunManifest(
-                **new_header(name, first_format),
+                **new_header(name, provenance),
                 seed=config["seed"],
-                versions=_versions(),
                 sweep=sweep,
                 choices=dict(choices),
                 config=config,
@@ -62,28 +61,61 @@ class RunFolder(Folder[RunManifest]):
         return self.path / "checkpoints"
 
     @property
+    def has_rows(self) -> bool:
+        return DATA in self.manifest.checksums
+
+    @property
+    def has_training(self) -> bool:
+        """Whether it holds work that binds it to its data and its code: a trained model, or a checkpoint."""
+        return self.is_trained or any(self.checkpoints.glob("[!.]*"))
+
+    @property
     def is_trained(self) -> bool:
-        return bool(self.manifest.checksums)
+        return STATES in self.manifest.checksums
+
+    def write_rows(self, dataset: Dataset, hashes: DataHashes) -> None:
+        """Store the data. That comes before training, so that a run can always continue from its own rows."""
+        arrays.write_dataset(self.path / DATA, dataset)
+        self.update(checksums=self.manifest.checksums | {DATA: sha256(self.path / DATA)}, **dict(hashes))
 
     def write_trained(self, run: Run) -> None:
-        """Store a run's data, states, curves and, if it has a model, weights."""
+        """Store a run's states, curves and, if it has a model, weights."""
         write_json(self.path / CURVES, {"points": run.curves})
         weights = self.path / WEIGHTS
         shutil.rmtree(weights, ignore_errors=True)  # unlisted, so left by an interruption
         weights.mkdir()
         if (model := run.model_with(Model)) is not None:
             model.save(weights)
-        self.write_samples(run.dataset, run.layers)
-
-    def write_samples(self, dataset: Dataset, layers: Sequence[Layer]) -> None:
-        arrays.write_dataset(self.path / DATA, dataset)
-        arrays.write_layers(self.path / STATES, layers)
-        files = [
-            *(self.path / name for name in (DATA, STATES, CURVES)),
-            *sorted((self.path / WEIGHTS).rglob("*")),
-        ]
-        self.update(checksums={f.relative_to(self.path).as_posix(): sha256(f) for f in files if f.is_file()})
+        self.write_states(run.layers)
         shutil.rmtree(self.checkpoints, ignore_errors=True)
+
+    def write_states(self, layers: Sequence[Layer]) -> None:
+        """Store the states, and list them with the curves and the weights, which makes the run trained."""
+        arrays.write_layers(self.path / STATES, layers)
+        files = [self.path / STATES, self.path / CURVES, *sorted((self.path / WEIGHTS).rglob("*"))]
+        checksums = {file.relative_to(self.path).as_posix(): sha256(file) for file in files if file.is_file()}
+        self.update(checksums=self.manifest.checksums | checksums, states_hash=arrays.layers_digest(layers))
+
+    def had_states(self, layers: Sequence[Layer]) -> bool:
+        """Whether these are the states that the run recorded: by their hash, or else by their entropies."""
+        if (states_hash := self.manifest.states_hash) is not None:
+            return states_hash == arrays.layers_digest(layers)
+        recorded = read_result(self.path, CORE).tables["layers"]["resolution"]
+        now = [resolution(layer.counts) for layer in layers]
+        return len(now) == len(recorded) and np.allclose(now, recorded, rtol=1e-12, atol=0)
+
+    def layer_kinds(self) -> list[str] | None:
+        """What each layer's width counts: binary "units", or "codes". None if the states cannot be read."""
+        try:
+            return arrays.read_layer_kinds(self.path / STATES)
+        except (OSError, BadZipFile):
+            return None
+
+    def check_code(self, group: str, fingerprint: str | None) -> None:
+        """Raise if the code of the run's "data" or "model", which now has this fingerprint, has changed."""
+        manifest = self.manifest
+        what = f"the {group} {target_of(manifest.config.get(group))}"
+        refuse_changed(self.path, what, manifest.code.get(group), fingerprint)
 
     def write_result(self, name: str, record: Mapping[str, Any], rendered: Iterable[Files]) -> None:
         """Store and list a result, given its `to_json()` and what its `renderers` returned."""
@@ -101,19 +133,6 @@ class RunFolder(Folder[RunManifest]):
     def add_warnings(self, warnings: Iterable[str]) -> None:
         """Add to the warnings that the run's page repeats. Each is kept once."""
         self.update(warnings=list(dict.fromkeys([*self.manifest.warnings, *warnings])))
-
-    def write_report(self, page: str) -> None:
-        """Write report.html. One that was edited is kept, with a warning if it is now out of date."""
-        file, content = self.path / REPORT, page.encode()
-        checksum, last_checksum = hashlib.sha256(content).hexdigest(), self.manifest.report_checksum
-        if last_checksum and file.is_file() and sha256(file) != last_checksum:
-            if checksum != last_checksum:
-                warn(f"{short(file)} was edited, so it is not brought up to date. Move it to get a new one.")
-            return
-        with atomic(file) as draft:
-            draft.write_bytes(content)
-            self.update(report_checksum=None)  # so that a kill in between does not pass for an edit
-        self.update(report_checksum=checksum)
 
     def results(self, but: Collection[str] = ()) -> list[Result]:
         """Read every listed result `but` those named, with the core result first."""
@@ -191,10 +210,20 @@ class RunFolder(Folder[RunManifest]):
             curves=self.curves(),
             folder=self.path,
             draw=live_figure,
+            tags=manifest.tags,
+            code=manifest.code,
         ).with_results(self.results(but))
 
     def _new_model(self) -> Model:
-        return stored_component(self.manifest.config.get("model", {}), "model")()
+        """An untrained model with the run's options, if its code is here and is still that of the run."""
+        manifest = self.manifest
+        options = manifest.config.get("model", {})
+        make_model = stored_component(options, "model")
+        was_an_object = is_of_objects(manifest.code.get("model", ""))
+        self.check_code(
+            "model", fingerprint_of_objects(make_model.func) if was_an_object else code_here(options)
+        )
+        return make_model()
 
     def train_again(
         self, dataset: Dataset, seed: int | None = None, make_model: Callable[[], Model] | None = None
@@ -207,28 +236,9 @@ class RunFolder(Folder[RunManifest]):
         return model
 
 
-def load_run(path: str | Path) -> Run:
-    """Open a stored run.
-
-    The states and results are read at once, and the data and the model on first use. Nothing is written.
-
-    Parameters
-    ----------
-    path : str or pathlib.Path
-        A run's folder, from this release or an earlier one.
-
-    Returns
-    -------
-    Run
-
-    Examples
-    --------
-    >>> run = ratexp.testing.example_run()
-    >>> _ = ratexp.save_run(run, "first", overrides=["tracking.enabled=false"])
-    >>> ratexp.load_run("first").model
-    DBN(widths=[12, 8, 4], epochs=5, batch_size=20)
-    """
-    return RunFolder(path).load()
+def recordable(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A config as a run records it: without `tracking`, and with its secrets masked."""
+    return masked_config({key: value for key, value in config.items() if key != "tracking"})
 
 
 def _blas_threads() -> int | None:
@@ -236,11 +246,3 @@ def _blas_threads() -> int | None:
     from threadpoolctl import threadpool_info
 
     return min((pool["num_threads"] for pool in threadpool_info()), default=None)
-
-
-@cache
-def _versions() -> dict[str, str]:
-    libraries = ("numpy", "scipy", "numba", "torch", "pytorch-lightning", "hydra-core", "mlflow")
-    return {"ratexp": ratexp.__version__, "python": platform.python_version()} | {
-        n: version(n) for n in libraries
-    }

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ratexp.errors import InputError
+from ratexp.masking import masked_addresses
 
 DEFAULT_EXPERIMENT = "ratexp"
 _REMOTE_SCHEMES = ("http", "https", "postgresql", "mysql", "mssql", "databricks")
@@ -23,6 +24,7 @@ class MlflowStore:
     @classmethod
     def at(cls, uri: str | None, experiment: str | None = None) -> MlflowStore:
         """The store at `uri`, else at MLFLOW_TRACKING_URI, else mlflow.db in the working folder."""
+        experiment = experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_EXPERIMENT
         uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or "mlflow.db"
         scheme = re.split(r"[:+]", uri)[0]
         if scheme == "sqlite" and ":///" in uri:
@@ -30,13 +32,13 @@ class MlflowStore:
 
             uri = make_url(uri).database or "mlflow.db"
         elif scheme in _REMOTE_SCHEMES:
-            return cls(uri, experiment or DEFAULT_EXPERIMENT)
+            return cls(uri, experiment)
         elif re.match(r"[^/\\:]{2,}:", uri) or Path(uri).is_dir():  # one letter and a colon are a drive
             raise InputError(
-                f"MLflow cannot track at {without_password(uri)}. "
+                f"MLflow cannot track at {masked_addresses(uri)}. "
                 "Give an SQLite file (sqlite:///runs.db) or a server (http://host:5000)."
             )
-        return cls(str(Path(uri).expanduser().resolve()), experiment or DEFAULT_EXPERIMENT)
+        return cls(str(Path(uri).expanduser().resolve()), experiment)
 
     @property
     def file(self) -> Path | None:
@@ -64,11 +66,7 @@ class MlflowStore:
         return not self.location.startswith(("http", "databricks"))
 
     def __str__(self) -> str:
-        return without_password(self.location)
-
-
-def without_password(text: str) -> str:
-    return re.sub(r"(://[^/:@\s]*):[^\s]*@", r"\1:***@", text)
+        return masked_addresses(self.location)
 
 
 def sqlite_uri(file: Path) -> str:

@@ -19,8 +19,9 @@ from filelock import FileLock, Timeout
 
 from ratexp.errors import RatexpError, describe
 from ratexp.files import PARTIAL_PREFIX
-from ratexp.tracking.address import MlflowStore, sqlite_uri, without_password
-from ratexp.tracking.patience import Patient, mlflow_settings, within
+from ratexp.masking import masked_addresses
+from ratexp.tracking.address import MlflowStore, sqlite_uri
+from ratexp.tracking.time_limits import Patient, mlflow_settings, within
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -92,11 +93,11 @@ def artifacts_of(store: MlflowStore, run: Any) -> ArtifactRepository:
 def summarised(error: Exception, store: MlflowStore) -> str:
     """Put a store's failure in one line, with no password."""
     driver_error = getattr(error, "orig", None) or getattr(error.__cause__, "orig", error)
-    text = without_password(describe(driver_error))
+    text = masked_addresses(describe(driver_error))
     if "API request to" in text and "failed with exception" in text:
         return "the server does not answer"
     if "out-of-date database schema" in text:
-        command = f"mlflow db upgrade {shlex.quote(without_password(store.uri))}"
+        command = f"mlflow db upgrade {shlex.quote(masked_addresses(store.uri))}"
         return (
             f"another version of MLflow wrote its tables. If that was an older one, back the store up and "
             f"run `{command}`. Otherwise upgrade MLflow"

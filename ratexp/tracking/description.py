@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from ratexp.tracking.outdated import PARENT_TAG
+from ratexp.tracking.metric_removal import PARENT_TAG
 
 _NOTE_TAG = "mlflow.note.content"
 _OWN_PART_TAG = "mlflow.ratexp.description"  # the UI hides tags that start with mlflow.

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from ratexp.errors import InputError
 from ratexp.files import atomic
-from ratexp.store import RunFolder, SweepFolder
+from ratexp.store import RunFolder, SweepFolder, open_folder
 from ratexp.tracking.address import MlflowStore
 from ratexp.tracking.connection import artifacts_of, open_client, summarised
 from ratexp.tracking.mirror import FOLDER_TAG, ID_TAG
 
 
-def fetch_folder(store: MlflowStore, run_id: str, downloads: Path) -> RunFolder | SweepFolder:
+def is_run_id(run: str) -> bool:
+    """Whether the text is an MLflow run's id, and no path that exists."""
+    return re.fullmatch(r"[0-9a-f]{32}", run) is not None and not Path(run).exists()
+
+
+def find_folder(run: str, uri: str | None) -> RunFolder | SweepFolder:
+    """Return the folder at this path, or that of the run with this id in the store at `uri`."""
+    return _fetch(MlflowStore.at(uri), run, Path("outputs")) if is_run_id(run) else open_folder(run)
+
+
+def _fetch(store: MlflowStore, run_id: str, downloads: Path) -> RunFolder | SweepFolder:
     """Return the run's own folder where this machine has it, else its artifacts, saved under `downloads`."""
     if store.file and not store.file.exists():
         raise InputError(f"There is no MLflow store at {store}. Set tracking.uri, or give the run's folder.")
@@ -26,16 +37,17 @@ def fetch_folder(store: MlflowStore, run_id: str, downloads: Path) -> RunFolder 
     tags = run.data.tags
     if ID_TAG not in tags:
         raise InputError(f"The MLflow run {run_id} was not made by ratexp. Give one that was.")
-    copy = RunFolder(downloads / run_id)
-    for folder in (RunFolder(tags[FOLDER_TAG]), SweepFolder(tags[FOLDER_TAG]), copy):
-        if folder.exists and folder.mirror_id == tags[ID_TAG]:
-            return folder
+    copy = downloads / run_id
+    for path in (tags[FOLDER_TAG], copy):
+        for folder in (RunFolder(path), SweepFolder(path)):
+            if folder.exists and folder.mirror_id == tags[ID_TAG]:
+                return folder
     artifacts = artifacts_of(store, run)
-    if "weights" not in {artifact.path for artifact in artifacts.list_artifacts("")}:
+    if {"weights", SweepFolder.MANIFEST}.isdisjoint(each.path for each in artifacts.list_artifacts("")):
         raise InputError(
             f"{tags[FOLDER_TAG]} is gone and MLflow has no weights for it. Give the folder's new path."
         )
-    with atomic(copy.path) as partial:
+    with atomic(copy) as partial:
         partial.mkdir()
         artifacts.download_artifacts("", str(partial))
-    return copy
+    return open_folder(copy)

@@ -17,14 +17,17 @@ from ratexp.tracking.address import MlflowStore
 from ratexp.tracking.connection import PATIENCE, artifacts_of, connect, open_client, summarised
 from ratexp.tracking.contents import Contents, run_contents, sweep_contents
 from ratexp.tracking.description import description_tags, jobs_link
+from ratexp.tracking.metric_removal import PARENT_TAG, without_metrics
 from ratexp.tracking.metrics import Point, curve_points
-from ratexp.tracking.outdated import PARENT_TAG, without_metrics
-from ratexp.tracking.patience import NoAnswer
+from ratexp.tracking.time_limits import NoAnswer
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 ID_TAG, FOLDER_TAG = "ratexp.id", "ratexp.folder"
+_OWN_NAME_TAG = "mlflow.ratexp.name"  # the UI hides tags that start with mlflow.
+_BEST_ID_TAG = "best_run_id"
+_NAME_LENGTH = 240
 _STATUS = {
     "waiting": "SCHEDULED",
     "running": "RUNNING",
@@ -100,13 +103,20 @@ class Mirror:
 
     def _create(self, client: MlflowClient, experiment: str) -> Any:
         manifest = self.folder.manifest
-        tags = {ID_TAG: self.folder.mirror_id, "mlflow.source.name": "ratexp"}
-        return client.create_run(experiment, manifest.started_ms, tags, manifest.name[:240])
+        name = manifest.name[:_NAME_LENGTH]
+        tags = {ID_TAG: self.folder.mirror_id, _OWN_NAME_TAG: name}
+        return client.create_run(experiment, manifest.started_ms, tags, name)
 
     def _describe(self, client: MlflowClient, run: Any, contents: Contents) -> None:
         from mlflow.entities import Param, RunTag
 
-        tags = {FOLDER_TAG: str(self.folder.path), **contents.tags}
+        name = self.folder.manifest.name[:_NAME_LENGTH]
+        tags = {**contents.tags, ID_TAG: self.folder.mirror_id, FOLDER_TAG: str(self.folder.path)}
+        if run.data.tags.get(_OWN_NAME_TAG, name) != name:  # a name given in the UI stays until then
+            tags["mlflow.runName"] = name
+        tags[_OWN_NAME_TAG] = name
+        if contents.best:
+            tags |= _mark_best(client, run, contents.best)
         link = jobs_link(run) if isinstance(self.folder, SweepFolder) else ""
         tags |= description_tags(link + contents.description, run.data.tags)
         sweep = SweepFolder.around(self.folder) if isinstance(self.folder, RunFolder) else None
@@ -120,6 +130,17 @@ class Mirror:
         for file in contents.files:
             inside = file.parent.relative_to(self.folder.path).as_posix()
             artifacts.log_artifact(str(file), None if inside == "." else inside)
+
+
+def _mark_best(client: MlflowClient, parent: Any, best: RunFolder) -> dict[str, str]:
+    """Tag the winner of a search as `best`, in place of any earlier one. Returns the parent's tag for it."""
+    winner = _find(client, parent.info.experiment_id, best.mirror_id)
+    if winner is None:
+        return {}
+    if parent.data.tags.get(_BEST_ID_TAG) not in (None, winner.info.run_id):
+        client.set_tag(parent.data.tags[_BEST_ID_TAG], "best", "false")
+    client.set_tag(winner.info.run_id, "best", "true")
+    return {_BEST_ID_TAG: winner.info.run_id}
 
 
 def _name_datasets(client: MlflowClient, run: Any, datasets: Mapping[str, str]) -> None:

@@ -16,9 +16,10 @@ from pathlib import Path
 import psutil
 
 from ratexp.errors import InputError, RatexpError
-from ratexp.tracking.address import MlflowStore, without_password
+from ratexp.masking import masked_addresses
+from ratexp.tracking.address import MlflowStore
 from ratexp.tracking.connection import open_client, summarised
-from ratexp.tracking.patience import SETTINGS
+from ratexp.tracking.time_limits import SETTINGS
 
 HOST = "127.0.0.1"
 _DEFAULT_PORT = 5000
@@ -73,7 +74,7 @@ def serving(store: MlflowStore, port: int | None) -> Iterator[tuple[str, subproc
             while not _answers(port):
                 if server.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
-                    last_words = without_password(log.read().decode(errors="replace").strip()[-500:])
+                    last_words = masked_addresses(log.read().decode(errors="replace").strip()[-500:])
                     raise RatexpError(f"The MLflow UI did not start. It said: {last_words}")
                 time.sleep(0.25)
             yield link, server

@@ -112,8 +112,8 @@ def test_migrations_apply_in_turn_and_reading_writes_nothing(tmp_path, monkeypat
     stored = shutil.copytree(Path(__file__).parents[1] / "stored" / "format_1", tmp_path / "old")
     current = migrations.FORMAT_VERSION
     monkeypatch.setattr(migrations, "FORMAT_VERSION", current + 1)
-    monkeypatch.setitem(migrations._MIGRATIONS, current, lambda old: old | {"name": f"{old['first_format']}"})
-    assert load_run(stored).name == "1"
+    monkeypatch.setitem(migrations._MIGRATIONS, current, lambda old, _: old | {"name": str(old["outputs"])})
+    assert load_run(stored).name == "{'report.html': [None]}"
     manifest = json.loads((stored / "manifest.json").read_text())
     assert manifest["format_version"] == 1
 

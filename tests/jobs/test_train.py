@@ -30,7 +30,7 @@ def test_the_default_experiment_is_recorded_in_its_folder_and_in_mlflow(ratexp, 
     assert (pairs["mu"].notna() == (pairs["status"] == "ok")).all()
 
     manifest = json.loads(Path("run/manifest.json").read_text())
-    assert (manifest["format_version"], manifest["status"], manifest["seed"]) == (2, "finished", 0)
+    assert (manifest["format_version"], manifest["status"], manifest["seed"]) == (3, "finished", 0)
     assert manifest["data_hash"] == run.dataset.digest()
     assert yaml.safe_load(Path("run/config.yaml").read_text())["model"]["widths"] == layers["width"].tolist()
     for figure in Path("run/figures").glob("*.png"):
@@ -79,7 +79,7 @@ def test_a_seed_decides_the_tables_and_zero_is_a_seed(ratexp):
         ("analysis.adequacy.target=0.9", "not a selected analysis"),
         ("model.widths=[8,0]", "model.widths=[8, 0] is not allowed"),
         ("model.widths=8", "should be a list"),
-        ("model.widths=[8,4", "Close the bracket"),
+        ("model.widths=[8,4", "brackets closed"),
         ("model.epochs=true", "should be a number"),
         ("seed=-1", "seed=-1 is not allowed"),
         ("seed=0,1", "Add -m"),

@@ -1,17 +1,21 @@
 """Whole projects as released versions stored them, made by make_project.py. Never regenerate one."""
 
-import json
+import io
+import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from ratexp import load_run
+from ratexp import RuleExplainer, load_run
 from ratexp.cli import main
 from ratexp.contracts import encode_layers
 
-RUNS = ("rules", "searched", "analysed", "sweep/0", "sweep/1")
 UNTRACKED = "tracking.enabled=false"
+
+
+def finished_runs(project):
+    return [*(project.keys() - {"sweep", "half_trained"}), "sweep/0", "sweep/1"]
 
 
 def results(folder):
@@ -19,9 +23,8 @@ def results(folder):
 
 
 def test_every_run_opens_whole(project):
-    for name in RUNS:
+    for name in finished_runs(project):
         run = load_run(name)
-        assert run.dataset.digest() == json.loads(Path(name, "manifest.json").read_text())["data_hash"]
         assert run.tables.keys() == {file.stem for file in Path(name).glob("*.csv")}
         assert run.tables["pairs"]["mu"].tolist() == pytest.approx(
             pd.read_csv(f"{name}/pairs.csv")["mu"].tolist(), nan_ok=True
@@ -30,12 +33,41 @@ def test_every_run_opens_whole(project):
             assert (kept.patterns(kept.test) == encoded.patterns(encoded.test)).all()
 
 
-@pytest.mark.parametrize("name", ["rules", "searched"])
-def test_stored_rules_apply_as_they_did(project, name):
-    pd.read_csv("loans.csv", dtype=str).drop(columns="decision").to_csv("new.csv", index=False)
-    assert main(["explain", name, "new.csv", "-o", "now.csv"]) == 0
-    before = pd.read_csv(f"{name}_reasons.csv")
-    pd.testing.assert_frame_equal(pd.read_csv("now.csv")[before.columns], before)
+def test_stored_rules_apply_as_they_did(project):
+    if not Path("new.csv").exists():  # the first project's reasons are for rows in which pandas made NA a gap
+        pd.read_csv("loans.csv", dtype=str).drop(columns="decision").to_csv("new.csv", index=False)
+    asked = {f"{name}_reasons.csv": (name, "new.csv") for name in ("rules", "searched", "own_rules")}
+    asked |= {f"{name}_real_reasons.csv": (name, "loans.csv") for name, _ in asked.values()}
+    stored = [file for file in asked if Path(file).exists()]
+    assert len(stored) in (2, 6)
+    for file in stored:
+        assert main(["explain", *asked[file], "-o", f"now_{file}"]) == 0
+        before = pd.read_csv(file)
+        pd.testing.assert_frame_equal(pd.read_csv(f"now_{file}")[before.columns], before)
+
+
+@pytest.mark.parametrize("project", ["format_2.tar.xz"], indirect=True)
+@pytest.mark.parametrize("name", ["explainer.json", "exported_model"])
+def test_saved_explainers_give_the_reasons_that_they_gave(project, name):
+    rows = pd.read_csv("loans.csv", keep_default_na=False, na_values=[""])
+    explainer = RuleExplainer.load(name)
+    for kind, decisions in (("implied", None), ("reasons", rows["decision"])):
+        before = pd.read_csv(f"{Path(name).stem}_{kind}.csv")
+        now = pd.read_csv(io.StringIO(explainer.explain(rows, decisions).to_csv(index=False)))
+        pd.testing.assert_frame_equal(now[before.columns], before)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("project", ["format_2.tar.xz"], indirect=True)
+def test_the_exported_model_still_loads_in_mlflow(project):
+    import mlflow.pyfunc
+
+    rows = pd.read_csv("loans.csv", keep_default_na=False, na_values=[""])
+    answers = mlflow.pyfunc.load_model("exported_model").predict(rows)
+    assert (
+        answers["code"].fillna("").tolist()
+        == pd.read_csv("exported_model_reasons.csv")["code"].fillna("").tolist()
+    )
 
 
 @pytest.mark.slow
@@ -49,11 +81,39 @@ def test_the_half_trained_run_ends_as_the_unbroken_one_did(project):
 
 @pytest.mark.slow
 def test_the_same_commands_find_their_work_finished(project, capfd):
-    before = {name: results(name) for name in RUNS}
-    for name in ("rules", "searched", "analysed", "sweep"):
+    runs = finished_runs(project)
+    before = {name: results(name) for name in runs}
+    for name in project.keys() - {"half_trained"}:
         assert main([*project[name], UNTRACKED]) == 0
-    assert capfd.readouterr().out.count("had already finished") == len(RUNS)
-    assert {name: results(name) for name in RUNS} == before
+    printed = capfd.readouterr()
+    assert printed.out.count("had already finished") == len(runs)
+    assert "cannot be checked" not in printed.err
+    assert {name: results(name) for name in runs} == before
+
+
+@pytest.mark.slow
+def test_a_table_that_cannot_be_checked_is_said_to_be_so(project, capfd):
+    pd.read_csv("loans.csv")[:700].to_csv("loans.csv", index=False)
+    before = results("rules")
+    for name in ("rules", "half_trained"):
+        assert main([*project[name], UNTRACKED]) == 0
+        assert "cannot be checked against its source" in capfd.readouterr().err
+    assert results("rules") == before
+    assert len(load_run("half_trained").dataset.train) == 560
+    assert any(Path("half_trained/checkpoints.earlier").iterdir())
+
+
+@pytest.mark.slow
+def test_an_older_sweep_is_completed_and_repeated(project, capfd):
+    before = pd.read_csv("sweep/summary.csv")
+    assert main(["rerun", "sweep", UNTRACKED, "hydra.sweep.dir=again"]) == 0
+    shutil.rmtree("sweep/1")
+    assert main([*project["sweep"], UNTRACKED]) == 0
+    for folder in ("sweep", "again"):
+        assert pd.read_csv(f"{folder}/summary.csv")["resolution"].tolist() == pytest.approx(
+            before["resolution"]
+        )
+    assert "The tables came out the same" in capfd.readouterr().out
 
 
 @pytest.mark.slow
@@ -70,7 +130,7 @@ def test_the_mlflow_store_keeps_its_runs_and_takes_more(project):
 
     assert main(["analyze", "run=sweep", "analysis=relevance"]) == 0
     after = {run.info.run_id: run for run in client.search_runs(["1"])}
-    assert len(before) == 7 and after.keys() == before.keys()
+    assert len(before) == len(project) + 2 and after.keys() == before.keys()
     children = [run for run in after.values() if run.data.tags.get("mlflow.parentRunId") == parent]
     assert len(children) == 2
     for child in children:

@@ -6,13 +6,20 @@ the disk in the new format when something else in it changes.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ratexp.errors import RatexpError
+import yaml
 
-FORMAT_VERSION = 2
+from ratexp.errors import RatexpError
+from ratexp.masking import masked_argument
+
+FORMAT_VERSION = 3
+UNKNOWN_SOURCE = "unknown"  # the `source_hash` of a table that an earlier release read
+
+_TABLE = "ratexp.data.table.table"
+_LATER_CONTROLS = ["unrelated_network", "thinned"]
 
 
 def migrated(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -25,27 +32,51 @@ def migrated(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
     if version != FORMAT_VERSION and version not in list(_MIGRATIONS):
         raise RatexpError(f"{folder} has format {version!r}, which no release wrote. Restore its manifest.")
     for step in range(version, FORMAT_VERSION):
-        manifest = _MIGRATIONS[step](manifest) | {"format_version": step + 1}
+        manifest = _MIGRATIONS[step](manifest, folder) | {"format_version": step + 1}
     return manifest
 
 
-def config_as_of(first_format: int, config: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a run's config with the values that keep it meaning what it meant in that format."""
-    config = dict(config)
-    if first_format < 2 and config.get("data", {}).get("_target_") == "ratexp.data.table.table":
-        config["data"] = {**config["data"], "edition": 1}
-    controls = (config.get("analysis") or {}).get("controls", {})
-    if first_format < 2 and isinstance(controls.get("kinds"), list):
-        kinds = [kind for kind in controls["kinds"] if kind not in ("unrelated_network", "thinned")]
-        config["analysis"] = {**config["analysis"], "controls": controls | {"kinds": kinds}}
-    return config
+def _from_format_1(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Format 1 lacks only optional fields."""
+    return manifest | {"first_format": 1}
 
 
-def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
-    """Tables have since been cut into bits by other rules. The checksums that it lacks are optional."""
-    config = {"config": config_as_of(1, manifest["config"])} if "config" in manifest else {}
-    return manifest | config | {"first_format": 1}
+def _from_format_2(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Format 2 recorded no command and no code, and knew a table only by its bits."""
+    manifest = dict(manifest)
+    first_format = manifest.pop("first_format", 2)
+    manifest["outputs"] = {"report.html": [manifest.pop("report_checksum", None)]}
+    if "config" not in manifest:
+        return manifest | {
+            "swept": manifest.get("name"),
+            "overrides": _overrides(folder),
+            "fingerprint": None,
+        }
+
+    config = manifest["config"]
+    newer_defaults: dict[str, Any] = {}
+    if isinstance(data := config.get("data"), dict) and data.get("_target_") == _TABLE:
+        manifest["config"] = config | {"data": {key: data[key] for key in data if key != "edition"}}
+        manifest["source_hash"] = UNKNOWN_SOURCE
+        if data.get("thresholds") == 255 and manifest["choices"].get("model") == "rules":
+            newer_defaults["data.thresholds"] = 15
+    kinds = (config.get("analysis") or {}).get("controls", {}).get("kinds")
+    if first_format == 1 and kinds == ["shuffled_weights", "shuffled_columns", "random_merge"]:
+        newer_defaults["analysis.controls.kinds"] = [*kinds, *_LATER_CONTROLS]
+    return manifest | {"newer_defaults": newer_defaults}
 
 
-# For each earlier format, the step to the next. It is given the manifests of runs and of sweeps.
-_MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {1: _from_format_1}
+def _overrides(sweep: Path) -> list[str] | None:
+    """What was typed for an older sweep, which only Hydra's own file has. None if that is gone."""
+    try:
+        typed = yaml.safe_load((sweep / "multirun.yaml").read_bytes())["hydra"]["overrides"]
+        return [masked_argument(text) for text in (*typed["task"], *typed["hydra"])]
+    except (OSError, yaml.YAMLError, KeyError, TypeError):
+        return None
+
+
+# For each earlier format, the step to the next. It is given the manifest of a run or a sweep, and its folder.
+_MIGRATIONS: dict[int, Callable[[dict[str, Any], Path], dict[str, Any]]] = {
+    1: _from_format_1,
+    2: _from_format_2,
+}

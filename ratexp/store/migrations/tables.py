@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import math
 import warnings
@@ -17,6 +18,7 @@ from ratexp.contracts import Dataset, Samples
 from ratexp.errors import InputError, RatexpWarning
 
 if TYPE_CHECKING:
+    from ratexp.store.manifest import DataHashes
     from ratexp.tables.encoding import Column, Encoding
 
 _MOST_DOUBTFUL_COLUMNS = 4
@@ -76,16 +78,16 @@ def with_table_values(
     return description | {"encoding": encoding.to_json(), "values": values}
 
 
-def rebuilt_table(
-    load_table: Callable[..., Dataset], options: Mapping[str, Any], data_hash: str
-) -> Dataset | None:
-    """The rows that an older run began with, for a folder that has only their hash.
+def rebuilt_table(load_table: Callable[..., Dataset], recorded: DataHashes) -> Dataset | None:
+    """The rows that an older run began with, for a folder that has only their hashes.
 
-    Today's reader reads the table, with the run's `data` options, and the columns are cut as they were
-    then. None means that no such cut has that hash: the file has changed, or is now read differently.
+    Today's reader reads the table, with the run's `data` options bound, and the columns are cut as they were
+    then. None means that no such cut has those hashes: the file has changed, or is now read differently.
     """
     from ratexp.rules.saving import markers_in_every_column
     from ratexp.tables import Encoding
+
+    options = getattr(load_table, "keywords", {})
 
     def load(**changes: Any) -> tuple[Dataset, Encoding]:
         with warnings.catch_warnings(action="ignore", category=RatexpWarning):  # the run has given them
@@ -104,11 +106,18 @@ def rebuilt_table(
             for kept in combinations(doubtful, count):
                 dataset, encoding = load(missing=missing, keep=[*options.get("keep", ()), *kept])
                 for candidate in _earlier_cuts(dataset, encoding, options.get("thresholds", 15)):
-                    if candidate.digest() == data_hash:
+                    if _has_hashes(candidate, recorded):
                         return candidate
     except InputError:  # today's reader refuses the file
         pass
     return None
+
+
+def _has_hashes(table: Dataset, recorded: DataHashes) -> bool:
+    """Whether a table is the recorded one, by hashes that covered its bits and not its values."""
+    bits = copy.copy(table)
+    bits.train_values = bits.test_values = None
+    return bits.digest() == recorded.data_hash and recorded.names_hash in (None, table.names_digest())
 
 
 def _earlier_cuts(dataset: Dataset, encoding: Encoding, most: int) -> Iterator[Dataset]:

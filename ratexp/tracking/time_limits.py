@@ -7,16 +7,17 @@ out of an SQLite write, which would keep its lock if it were cut short.
 
 from __future__ import annotations
 
-import os
 import queue
+import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cache, partial
 from typing import Any, TypeVar
 
 from ratexp.errors import RatexpError
+from ratexp.process import added_environment
 
 T = TypeVar("T")
 
@@ -33,33 +34,31 @@ SETTINGS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
 }
+_ONE_TRY = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}  # so that a call with no limit of ours has MLflow's, once
 
 
 class NoAnswer(RatexpError):
     """The store took longer than the caller would wait."""
 
 
-@contextmanager
-def mlflow_settings() -> Iterator[None]:
+def mlflow_settings() -> AbstractContextManager[None]:
     """Put SETTINGS in the environment, where MLflow reads them when it is imported and when it is called."""
-    added = {name: value for name, value in SETTINGS.items() if name not in os.environ}
-    os.environ.update(added)
-    try:
-        yield
-    finally:
-        for name in added:
-            os.environ.pop(name, None)
+    return added_environment(SETTINGS)
 
 
 def within(seconds: float | None, location: str, call: Callable[[], T]) -> T:
     """Make a call on the thread of the store at `location`, and wait so long for it, or without limit."""
     future: Future[T] = Future()
-    with mlflow_settings():
+    with added_environment(SETTINGS if seconds else SETTINGS | _ONE_TRY):
         _queue_of(location).put((future, call))
         try:
             if not wait([future], seconds).done:
                 raise NoAnswer(f"it did not answer within {seconds:g} seconds")
             return future.result()
+        except Exception as error:
+            if waited := re.search(r"read timeout=([\d.]+)", str(error)):  # MLflow's own, as in an upload
+                raise NoAnswer(f"it did not answer within {waited[1]} seconds") from error
+            raise
         finally:
             future.cancel()  # one that has not begun must not be made later
 

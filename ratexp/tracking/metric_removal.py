@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ratexp.tracking.address import MlflowStore
 from ratexp.tracking.connection import PATIENCE, artifacts_of, database_of
-from ratexp.tracking.patience import within
+from ratexp.tracking.time_limits import within
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

@@ -1,0 +1,109 @@
+"""`ratexp rerun`."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ratexp.cli.arguments import parse_arguments, shown_if_asked
+from ratexp.errors import InputError
+from ratexp.files import short
+
+if TYPE_CHECKING:
+    from ratexp.cli.train import Request
+    from ratexp.jobs.rerun import Stored
+
+DESCRIPTION = """\
+Train a run or a sweep again from its record, in a new folder. It says first what differs here, and at the
+end whether the tables came out the same.
+
+examples:
+  {program} outputs/FOLDER
+  {program} multirun/FOLDER model.epochs=20
+  {program} MLFLOW_RUN_ID tracking.uri=http://HOST:5000"""
+
+
+def main(argv: list[str], program: str) -> int:
+    """Repeat the run or the sweep that the first argument names, and return the exit code."""
+    arguments = parse_arguments(argv, program, DESCRIPTION.format(program=program), [], first="RUN")
+
+    from ratexp.cli.train import carry_out, request_of
+    from ratexp.config.calls import analysis_call
+    from ratexp.config.composer import composing
+    from ratexp.config.overrides import key_of
+    from ratexp.jobs.rerun import compare_tables
+    from ratexp.plugins.origin import begin_command
+    from ratexp.store import SweepFolder, open_folder
+    from ratexp.tracking.fetch import find_folder
+
+    begin_command([*program.split(), *argv])
+    typed = arguments.overrides
+    tracking = analysis_call("-", [], {}, [text for text in typed if key_of(text) == "tracking.uri"]).tracking
+    original = find_folder(arguments.first.removeprefix("run="), tracking.uri)
+    multirun = arguments.multirun or isinstance(original, SweepFolder)
+
+    with composing(
+        "config", _overrides(original, typed, multirun, arguments.config_dir), multirun, arguments.config_dir
+    ) as composer:
+        if shown_if_asked(composer, arguments):
+            return 0
+        request = request_of(composer, multirun)
+        if request.folder.resolve() == original.path:
+            raise InputError("A rerun needs a new folder. To continue this one, repeat its train command.")
+        request = _announced(request, original, typed)
+        code = carry_out(composer, request, argv, program)
+    print(f"\n{compare_tables(original, open_folder(request.folder))}")
+    return code
+
+
+def _overrides(original: Stored, typed: Sequence[str], multirun: bool, config_dir: str | None) -> list[str]:
+    """The overrides of the repeat: the recorded config, the original's tags, and last what was typed."""
+    from ratexp.config.overrides import assigning, without
+    from ratexp.config.rerunning import overrides_to_repeat
+    from ratexp.jobs.rerun import recipe_of, trained_runs
+    from ratexp.store.code import CODE
+
+    try:
+        overrides = overrides_to_repeat(recipe_of(original), typed, config_dir)
+    except InputError as error:
+        kept = [run.path / CODE / "plugins" for run in trained_runs(original)[:1]]
+        if not str(error).startswith("There is no") or not any(place.is_dir() for place in kept):
+            raise
+        command = shlex.join(["cp", "-R", short(kept[0]), "."])
+        raise InputError(
+            f"{error} The record has its plugins. Read them, then restore them with: {command}"
+        ) from error
+    manifest = original.manifest
+    source = (manifest.tracking and manifest.tracking.run_id) or original.path.name
+    tags = assigning("tracking.tags", manifest.tags | {"rerun_of": source})
+    return [tags, *(without(overrides, "hydra.mode") if multirun else overrides)]
+
+
+def _announced(request: Request, original: Stored, typed: Sequence[str]) -> Request:
+    """Print what differs here. Returns the request, on the run's own rows if their source is not here."""
+    from dataclasses import replace
+
+    from ratexp.config.overrides import key_of
+    from ratexp.config.spec import Given
+    from ratexp.jobs.rerun import differences, needs_own_rows
+    from ratexp.masking import masked_argument
+    from ratexp.store import RunFolder
+
+    keeps_data = not any(key_of(text).partition(".")[0] in ("data", "experiment") for text in typed)
+    if isinstance(original, RunFolder) and request.plan is None and keeps_data:
+        manifest = original.manifest
+        recorded = manifest.config.get("data", {"given": "Dataset"})
+        if needs_own_rows(original, request.config["data"] if "_target_" in recorded else recorded):
+            choices = request.choices | {"data": manifest.choices.get("data", "Dataset")}
+            given = Given(original.load_dataset)
+            request = replace(
+                request, config=request.config | {"data": recorded}, choices=choices, given=given
+            )
+
+    print(f"Repeating {original.manifest.name}, from {short(original.path)}")
+    print("\n".join(differences(original, request.config_of, own_rows=request.given is not None)))
+    if changed := [text for text in typed if not key_of(text).startswith(("hydra", "tracking"))]:
+        print(f"  {'options:':10}{' '.join(map(masked_argument, changed))}")
+    print(flush=True)
+    return request

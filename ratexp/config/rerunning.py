@@ -1,0 +1,138 @@
+"""From what a run or a sweep recorded back to the overrides that compose it here."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ratexp.config.composer import composing, foreseen_config
+from ratexp.config.overrides import assigning, key_of
+from ratexp.config.planning import plan_sweep
+from ratexp.errors import InputError
+from ratexp.masking import MASK, masked_config
+from ratexp.plugins.components import offered_targets
+from ratexp.plugins.discovery import GROUPS, all_options, find_plugins
+
+# Of Hydra's own keys, these say what is searched or suit any machine. The rest were the first machine's.
+_KEPT_OF_HYDRA = re.compile(r"\+*hydra([./]sweeper(?!\.storage)|/launcher=joblib$|\.launcher\.n_jobs=)")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What the record says of a run, or of a sweep and one of its jobs.
+
+    `config` has every analysis that the run has now, with its last options. A sweep has the `overrides` that
+    were typed for it, and its `config` is that of the job with this number, or empty if no job is at hand.
+    """
+
+    config: Mapping[str, Any]
+    choices: Mapping[str, str]
+    overrides: Sequence[str] | None = None
+    job: int = 0
+
+
+def overrides_to_repeat(recipe: Recipe, typed: Sequence[str], config_dir: str | None) -> list[str]:
+    """Return the overrides that give the recorded config, whatever the defaults are now, and then `typed`.
+
+    Only the values that differ from today's are spelled out, so a key that follows another still does.
+    """
+    is_sweep = recipe.overrides is not None
+    chosen = _of_sweep(recipe) if is_sweep else _of_run(recipe)
+    chosen = _safe(_still_wanted(chosen, typed))
+    groups = [text for text in typed if key_of(text) in GROUPS and "," not in text]
+    with composing("config", [*chosen, *groups], is_sweep, config_dir) as composer:
+        if is_sweep:
+            plan = plan_sweep(composer)
+            today, swept = plan.job(min(recipe.job, max(len(plan.swept) - 1, 0))).config, plan.keys
+        else:
+            today, swept = foreseen_config(composer.compose(composer.overrides)), []
+    pins = _still_wanted(list(_pins(recipe.config, masked_config(dict(today)))), [*swept, *typed])
+    pinned = set(map(key_of, pins))
+    return [*(text for text in chosen if key_of(text) not in pinned), *_safe(pins), *typed]
+
+
+def _of_run(recipe: Recipe) -> list[str]:
+    """The overrides that choose a run's config groups."""
+    options, choice = all_options(find_plugins()), recipe.choices.get("model")
+    class_name = str(recipe.config.get("model", {}).get("_target_")).rpartition(".")[2]
+    if choice in (None, class_name) and f"model={choice}" not in options:
+        raise InputError(
+            "This run's model was given as an object in Python, which its record cannot make again. "
+            "Repeat that call, with a new folder."
+        )
+    overrides = [f"model={choice}", _analyses(recipe.config), "hydra.mode=RUN"]
+    if "_target_" in recipe.config.get("data", {}):
+        overrides.append(f"data={recipe.choices['data']}")
+    if (experiment := f"experiment={recipe.choices.get('experiment')}") in options:
+        overrides.append(experiment)
+    return overrides
+
+
+def _of_sweep(recipe: Recipe) -> list[str]:
+    """What was typed for a sweep, with the analyses that were added to its jobs since."""
+    typed = [
+        text
+        for text in recipe.overrides or ()
+        if not key_of(text).startswith("hydra") or _KEPT_OF_HYDRA.match(text)
+    ]
+    sweeps_analyses = any(key_of(text) == "analysis" and re.search(r"\],|^[^[]*,", text) for text in typed)
+    if not recipe.config or sweeps_analyses:
+        return typed
+    return [*(text for text in typed if key_of(text) != "analysis"), _analyses(recipe.config)]
+
+
+def _analyses(config: Mapping[str, Any]) -> str:
+    """The override that chooses a config's analyses. An option may be named otherwise than its analysis."""
+    offers, options = offered_targets("analysis"), all_options(find_plugins())
+    names = []
+    for name, own in (config.get("analysis") or {}).items():
+        is_named_alike = f"analysis={name}" in options or own["_target_"] not in offers
+        names.append(name if is_named_alike else offers[own["_target_"]][0])
+    return f"analysis=[{','.join(dict.fromkeys(names))}]"
+
+
+def _pins(recorded: Mapping[str, Any], today: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """Yield the overrides that turn today's config, or its section under `prefix`, into the recorded one."""
+    if "given" in recorded:  # data from Python, for which the run's own rows stand in
+        return
+    if recorded.get("_target_") != today.get("_target_"):
+        yield from (f"~{prefix}{key}" for key in today if key not in recorded)
+    for key, value in recorded.items():
+        is_section = isinstance(value, Mapping) and "_target_" not in recorded
+        if is_section:
+            yield from _pins(value, today.get(key) or {}, f"{prefix}{key}.")
+        elif key not in today or today[key] != value:
+            if isinstance(today.get(key), Mapping) and today[key]:  # Hydra would merge the two mappings
+                yield f"~{prefix}{key}"
+            yield assigning(f"{prefix}{key}", value)
+
+
+def _still_wanted(overrides: Sequence[str], typed: Sequence[str]) -> list[str]:
+    """The overrides that the `typed` ones, or bare keys, leave standing. A new group drops its options."""
+    values = {key_of(text): text.partition("=")[2] for text in typed}
+
+    def stands(key: str) -> bool:
+        group, *inner = key.split(".")
+        if key in values or ("experiment" in values and group in GROUPS):
+            return False
+        if group == "analysis" and inner and group in values:
+            return inner[0] in re.findall(r"[\w-]+", values[group])
+        return group not in values
+
+    return [text for text in overrides if stands(key_of(text))]
+
+
+def _safe(overrides: Sequence[str]) -> list[str]:
+    """Refuse a recorded override that lacks its secret, or would run code that no option here offers."""
+    for text in overrides:
+        key, value = key_of(text), text.partition("=")[2].strip("'\"")
+        if MASK in value:
+            raise InputError(f"The record keeps no secrets, so it lacks {key}. Add {key}=... to the command.")
+        if "_target_" in text and value not in offered_targets(key.partition(".")[0]):
+            raise InputError(
+                f"The record sets {key}={value}, which no built-in or plugin offers here. If you trust that "
+                "code, add the same to the command."
+            )
+    return list(overrides)

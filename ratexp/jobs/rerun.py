@@ -1,0 +1,176 @@
+"""Repeating stored work: its recipe, what differs here, and whether the tables came out the same."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+
+from ratexp.config.identity import identity
+from ratexp.config.rerunning import Recipe
+from ratexp.contracts.result import CORE, tables_of
+from ratexp.errors import InputError, MissingData, RatexpError
+from ratexp.jobs.data import hash_source, read_source
+from ratexp.plugins.components import component
+from ratexp.plugins.fingerprints import are_comparable
+from ratexp.report.answer import SWEEP
+from ratexp.store import RunFolder, SweepFolder
+from ratexp.store.code import TRAINED_BY, code_here, target_of
+from ratexp.store.migrations import UNKNOWN_SOURCE
+from ratexp.store.provenance import provenance_here, version_of
+from ratexp.store.results import read_result
+from ratexp.store.run_folder import DATA
+
+Stored = RunFolder | SweepFolder
+
+
+def recipe_of(folder: Stored) -> Recipe:
+    """Return what the folder records of how it was made."""
+    if isinstance(folder, RunFolder):
+        manifest = folder.manifest
+        analyses = dict(manifest.config.get("analysis") or {})
+        analyses |= {name: folder.options_of(name) for name in manifest.analyses if name != CORE}
+        return Recipe(manifest.config | {"analysis": analyses}, manifest.choices)
+    overrides = folder.manifest.overrides
+    if overrides is None:
+        raise InputError(
+            f"An earlier release made this sweep, and its multirun.yaml is gone from {folder.path}. "
+            "Restore that file, or rerun the jobs one by one."
+        )
+    for run in trained_runs(folder):
+        first, place = recipe_of(run), run.manifest.sweep
+        return Recipe(first.config, first.choices, overrides, place.job if place else 0)
+    return Recipe({}, {}, overrides)
+
+
+def trained_runs(folder: Stored) -> list[RunFolder]:
+    """The run itself, or those of a sweep's jobs that are trained."""
+    if isinstance(folder, RunFolder):
+        return [folder]
+    runs = []
+    for run in folder.runs():
+        with suppress(RatexpError):  # a damaged one
+            if run.is_trained:
+                runs.append(run)
+    return runs
+
+
+def needs_own_rows(folder: RunFolder, options: Mapping[str, Any]) -> bool:
+    """Whether the run's data, with these options, have no source here, while its folder has their rows."""
+    if not (folder.path / DATA).is_file():
+        return False
+    if "_target_" not in options or options.get("path", "") is None:  # an array or a DataFrame, from Python
+        return True
+    try:
+        load = component(options, "data")
+        if hash_source(load) is None:  # or else it is a table's file, which is here
+            load()
+    except (MissingData, FileNotFoundError):
+        return True
+    return False
+
+
+def differences(folder: Stored, config_of: Callable[[int], Mapping[str, Any]], own_rows: bool) -> list[str]:
+    """A line each on the code, the data, the versions and the threads here, against the record.
+
+    `config_of` gives the new config of the job with a number. `own_rows` says that the stored rows are used.
+    """
+    runs = trained_runs(folder)
+    manifest = runs[0].manifest if runs else folder.manifest
+    here = provenance_here(config_of(0)["trainer"]["threads"])
+    code = list(dict.fromkeys(change for run in runs for change in _code_changes(run)))
+    if manifest.git and manifest.git != here.git:
+        code.append(f"the commit was {manifest.git}, and is {here.git or 'unknown here'}")
+    data = (
+        ["their source is not here, so the run's own rows are used"]
+        if own_rows
+        else _data_changes(runs, config_of)
+    )
+    versions = [
+        f"{name} was {number}, and is {version_of(name)}"
+        for name, number in manifest.versions.items()
+        if version_of(name) not in (None, number)
+    ]
+    if manifest.platform not in (None, here.platform):
+        versions.append(f"the platform was {manifest.platform}, and is {here.platform}")
+    threads_before = folder.manifest.threads if isinstance(folder, SweepFolder) else manifest.threads
+    threads_now = provenance_here().threads if isinstance(folder, SweepFolder) else here.threads
+    threads = (
+        []
+        if threads_before == threads_now
+        else [f"was {threads_before or 'not recorded'}, and is {threads_now}"]
+    )
+    if not runs:
+        code, data = (
+            [*code, "its jobs are not here to compare with"],
+            ["its jobs are not here to compare with"],
+        )
+    parts = {"code": code, "data": data, "versions": versions, "threads": threads}
+    return [f"  {part + ':':10}{'; '.join(changes) or 'the same'}" for part, changes in parts.items()]
+
+
+def compare_tables(before: Stored, after: Stored) -> str:
+    """Say whether a repeat's tables equal the original's, and if not, which differ and by how much."""
+    old, new = _tables(before), _tables(after)
+    if not old or type(before) is not type(after):
+        return "The original has no tables of this kind to compare with."
+    changed = [f"{name} ({change})" for name in old if (change := _change(old[name], new.get(name)))]
+    if not changed:
+        return f"The tables came out the same: all {len(old)} are equal to the original's."
+    return f"{len(changed)} of {len(old)} tables differ from the original's: {', '.join(changed)}."
+
+
+def _code_changes(run: RunFolder) -> Iterator[str]:
+    """Words for each of the user's components in a run whose code is not, or may not be, what it was."""
+    manifest = run.manifest
+    made_by = [(manifest.config.get(group), manifest.code.get(group)) for group in TRAINED_BY]
+    made_by += [(result.options, result.code) for result in run.results(but=run.damaged_results())]
+    for options, recorded in made_by:
+        now = code_here(options)
+        if now and (recorded is None or not are_comparable(recorded, now)):
+            yield f"that of {target_of(options)} was not recorded"
+        elif now and recorded != now:
+            yield f"{target_of(options)} has changed"
+
+
+def _data_changes(runs: list[RunFolder], config_of: Callable[[int], Mapping[str, Any]]) -> list[str]:
+    """Words for each of the runs' data sets that the new configs do not give here."""
+    manifests = {str(identity({"data": run.manifest.config["data"]})): run.manifest for run in runs}
+    changes = []
+    for manifest in manifests.values():
+        number = manifest.sweep.job if manifest.sweep and len(runs) > 1 else 0
+        rows = read_source(component(config_of(number)["data"], "data"))
+        if not (what := rows.differ_from(manifest.hashes)):
+            continue
+        if manifest.source_hash == UNKNOWN_SOURCE:
+            changes.append("an earlier release read the table, which cannot be checked against its source")
+        elif manifest.source_hash and manifest.source_hash == rows.hashes.source_hash:
+            changes.append("the table's file is the same, and is read differently")
+        else:
+            changes.append(f"the {what} of {manifest.choices.get('data')} differ")
+    return list(dict.fromkeys(changes))
+
+
+def _tables(folder: Stored) -> dict[str, pd.DataFrame]:
+    """A run's tables, or a sweep's but that of its jobs' outcomes."""
+    if isinstance(folder, RunFolder):
+        return tables_of(folder.results(but=folder.damaged_results()))
+    tables = read_result(folder.path, SWEEP).tables if folder.has_summary else {}
+    return {name: table for name, table in tables.items() if name != "jobs"}
+
+
+def _change(old: pd.DataFrame, new: pd.DataFrame | None) -> str | None:
+    """How a table has changed, in a few words, or None if it has not. A column that is new is no change."""
+    if new is None:
+        return "missing"
+    if len(old) != len(new):
+        return f"{len(new)} rows for {len(old)}"
+    columns = [name for name in old if name not in new or not old[name].equals(new[name])]
+    if not columns:
+        return None
+    gaps = (old[columns].select_dtypes("number") - new.filter(columns).select_dtypes("number")).abs().max()
+    if (gaps > 0).any():
+        return f"{gaps.idxmax()} by up to {gaps.max():.2g}"
+    return f"in {columns[0]}"
