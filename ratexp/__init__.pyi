@@ -1,4 +1,5 @@
 from . import testing as testing
+from . import toolkit as toolkit
 from .api.explain import load_explainer as load_explainer
 from .api.probe import probe as probe
 from .api.runs import analyze as analyze
@@ -16,6 +17,7 @@ from .errors import InputError as InputError
 from .errors import RatexpError as RatexpError
 from .errors import RatexpWarning as RatexpWarning
 from .models.dbn import DBN as DBN
+from .models.lightning_model import LightningModel as LightningModel
 from .rules.explainer import RuleExplainer as RuleExplainer
 from .theory.codes import huffman_code as huffman_code
 from .theory.compare import compare as compare

@@ -7,11 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ratexp.contracts import Dataset, Training
-from ratexp.errors import InputError, RatexpError
-from ratexp.models import options
-from ratexp.models.storage import read_arrays, write_arrays
-from ratexp.options import checked, describe_call
+from ratexp import Dataset, InputError, RatexpError, Training, toolkit
 from ratexp_mlp.network import Activation, Weights, hidden_states, shapes
 
 WEIGHTS_FILE = "weights.npz"
@@ -49,17 +45,17 @@ class MLP:
     [(300, 12), (300, 4)]
     """
 
-    @checked("model")
+    @toolkit.checked("model")
     def __init__(
         self,
-        widths: options.Widths,
+        widths: toolkit.Widths,
         task: Literal["classifier", "autoencoder"] = "classifier",
         activation: Activation = "tanh",
-        epochs: options.Epochs = 10,
-        batch_size: options.BatchSize = 100,
-        learning_rate: options.LearningRate = 0.003,
-        weight_decay: options.WeightDecay = 0.0,
-        snapshots: options.Snapshots = None,
+        epochs: toolkit.Epochs = 10,
+        batch_size: toolkit.BatchSize = 100,
+        learning_rate: toolkit.LearningRate = 0.003,
+        weight_decay: toolkit.WeightDecay = 0.0,
+        snapshots: toolkit.Snapshots = None,
     ) -> None:
         self.widths = list(widths)
         self.task = task
@@ -76,7 +72,7 @@ class MLP:
         return {name: value for name, value in vars(self).items() if name != "weights"}
 
     def __repr__(self) -> str:
-        return describe_call(type(self), self.get_params())
+        return toolkit.describe_call(type(self), self.get_params())
 
     def sizes(self, inputs: int, outputs: int) -> list[int]:
         """The size of every layer, from the input to the output."""
@@ -97,14 +93,14 @@ class MLP:
         """Each hidden layer's states, as rows of 0s and 1s."""
         if not self.weights:
             raise RatexpError("This network has no weights yet. Call fit or load first.")
-        rows = options.checked_rows(samples, len(self.weights["weights_1"]), "the samples")
+        rows = toolkit.checked_rows(samples, len(self.weights["weights_1"]), "the samples")
         return hidden_states(self.weights, len(self.widths), self.activation, rows)
 
     def save(self, folder: Path) -> None:
-        write_arrays(folder / WEIGHTS_FILE, self.weights)
+        toolkit.write_arrays(folder / WEIGHTS_FILE, self.weights)
 
     def load(self, folder: Path) -> None:
-        saved = read_arrays(folder / WEIGHTS_FILE, "Train the model again.")
+        saved = toolkit.read_arrays(folder / WEIGHTS_FILE, "Train the model again.")
         inputs, outputs = (len(saved.get(name, ())) for name in ("weights_1", f"bias_{len(saved) // 2}"))
         if {name: array.shape for name, array in saved.items()} != shapes(self.sizes(inputs, outputs)):
             raise InputError(

@@ -1,14 +1,14 @@
-import signal
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
+from ratexp import RatexpError, entropy
 from ratexp.contracts import Dataset, Training, encode_layers
-from ratexp.errors import Interrupted, RatexpError
 from ratexp.testing import check_model, example_dataset
-from ratexp.theory.counts import resolution
 from ratexp_mlp import MLP
 
 pytestmark = pytest.mark.slow
@@ -61,14 +61,27 @@ def test_a_broken_run_ends_like_an_unbroken_one(task, tmp_path):
 
         def log(layer, epoch, scores, last=last):
             if epoch == last:
-                raise Interrupted(signal.SIGTERM)
+                raise KeyboardInterrupt
 
-        with pytest.raises(Interrupted):
+        with pytest.raises(KeyboardInterrupt):
             make().fit(DATA, replace(Training(threads=1, checkpoints=tmp_path), log=log))
     model, points = fitted(make(), checkpoints=tmp_path)
     assert same_weights(model, whole) and points == curves
     with pytest.raises(RatexpError, match="other options, data or seed"):
         fitted(make(), checkpoints=tmp_path, seed=1)
+
+
+def test_a_checkpoint_of_run_format_2_continues(tmp_path):
+    """The file is that release's, after the second epoch."""
+    shutil.copy(Path(__file__).parents[2] / "tests" / "stored" / "mlp_format_2.npz", tmp_path / "mlp.npz")
+    options = {"epochs": 4, "batch_size": 70, "weight_decay": 0.1, "snapshots": [0, 1]}
+    with pytest.raises(RatexpError, match="other options, data or seed"):
+        fitted(MLP([8, 4], **options), checkpoints=tmp_path, seed=1)
+    model, points = fitted(MLP([8, 4], **options), checkpoints=tmp_path, seed=2)
+    whole, curves = fitted(MLP([8, 4], **options), seed=2)
+    assert [point[:2] for point in points] == [point[:2] for point in curves]
+    for name, array in whole.weights.items():  # another CPU rounds the first two epochs differently
+        assert model.weights[name] == pytest.approx(array, abs=1e-4)
 
 
 def test_snapshots_change_no_weight_and_end_at_the_final_states():
@@ -82,7 +95,9 @@ def test_snapshots_change_no_weight_and_end_at_the_final_states():
     }
     for epoch, model in ((0, fitted(MLP([8, 4], epochs=0))[0]), (2, watched)):
         for layer in encode_layers(model, DATA):
-            assert measured.pop((layer.number, epoch)) == pytest.approx(resolution(layer.counts))
+            assert measured.pop((layer.number, epoch)) == pytest.approx(
+                entropy(layer.counts / layer.counts.sum())
+            )
     assert not measured
 
 

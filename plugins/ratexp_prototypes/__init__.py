@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import Field
 
 from ratexp.contracts import Plot, Report, Run, Samples, gives
-from ratexp.plots.mosaic import mosaic
+from ratexp.toolkit import mosaic
 
 
 @gives("state", "share")  # they join the per-layer table where each layer shows one state
@@ -85,5 +85,5 @@ def _plot(
 ) -> Plot:
     rows = {f"layer {number}": means[states.index] for number, states in table.groupby("layer")}
     values = pd.concat([table[["layer", "state"]], pd.DataFrame(means.round(3), columns=list(names))], axis=1)
-    caption = "The mean input of each layer's commonest states, in order. Black is 1."
+    caption = "The mean input of each layer's commonest states, in order. Black is 1, except in colour."
     return Plot(mosaic(rows, shape, "states, commonest first"), values, caption)

@@ -10,9 +10,9 @@ from typing import Literal
 import numpy as np
 from pydantic import PositiveInt
 
+from ratexp import InputError
 from ratexp.contracts import Dataset, Samples, Training
-from ratexp.errors import InputError
-from ratexp.options import checked, describe_call
+from ratexp.toolkit import checked, describe_call
 
 MAX_CELLS = 750_000_000  # 3 GB, since scikit-learn needs four bytes for each
 

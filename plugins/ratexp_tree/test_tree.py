@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
+from ratexp import InputError
 from ratexp.contracts import Dataset, Samples, Training
-from ratexp.errors import InputError
 from ratexp.testing import check_model
 from ratexp_tree import Tree
 

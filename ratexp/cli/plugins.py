@@ -6,7 +6,7 @@ import argparse
 
 from ratexp.errors import RatexpError
 from ratexp.plugins.discovery import Plugin, find_plugins, refuse_clashes
-from ratexp.plugins.scaffold import TARGETS, new_plugin
+from ratexp.plugins.scaffold import KINDS, new_plugin
 
 
 def main(argv: list[str]) -> int:
@@ -15,14 +15,13 @@ def main(argv: list[str]) -> int:
     )
     new = parser.add_subparsers(dest="action").add_parser("new", help="write a working plugin into plugins/")
     new.add_argument("name")
-    new.add_argument("--kind", choices=TARGETS, required=True)
+    new.add_argument("--kind", choices=KINDS, required=True)
     arguments = parser.parse_args(argv)
 
     if arguments.action == "new":
         folder = new_plugin(arguments.name, arguments.kind)
-        print(
-            f"Wrote {folder}.\nRun:   ratexp train {arguments.kind}={arguments.name}\nTest:  pytest {folder}"
-        )
+        group, _ = KINDS[arguments.kind]
+        print(f"Wrote {folder}.\nRun:   ratexp train {group}={arguments.name}\nTest:  pytest {folder}")
         return 0
     plugins = find_plugins()
     width = max((len(plugin.name) for plugin in plugins), default=0)

@@ -5,6 +5,7 @@ has the limits on its arguments, and `storage` its files.
 
 Training: `greedy` goes through the layers. For each, `lightning` runs the epochs of a `learner`, whose
 updates one of the `engines` carries out by the `recipe`. `snapshots` measures a layer on the way.
+`lightning_model` trains any other network, such as a plugin's.
 
 A trained machine's distribution: `likelihood` and `equilibrium`, which both use `annealing`.
 """

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from typing import Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
@@ -28,25 +29,26 @@ class QuietTrainer:
     network, since making a Trainer reads every installed package's entry points.
     """
 
-    def __init__(self, training: Training) -> None:
+    def __init__(self, training: Training, callbacks: Sequence[Callback] = ()) -> None:
         with _quiet():
             self.trainer = Trainer(
                 accelerator=training.accelerator,
                 devices=1,
-                callbacks=[_KeepSigterm()],
+                callbacks=[_KeepSigterm(), *callbacks],
                 plugins=[LightningEnvironment()],  # under Slurm, too, a job is one process with its signals
                 default_root_dir=os.devnull,  # under Slurm it would resume from any hpc_ckpt_*.ckpt there
+                num_sanity_val_steps=0,
                 logger=False,
                 enable_checkpointing=False,
                 enable_progress_bar=False,
                 enable_model_summary=False,
             )
 
-    def fit(self, module: LightningModule, epochs: int) -> None:
-        """Train the module for so many epochs."""
+    def fit(self, module: LightningModule, epochs: int, **arguments: Any) -> None:
+        """Train the module for so many epochs, counting a checkpoint's. `arguments` go to `Trainer.fit`."""
         self.trainer.fit_loop.max_epochs = self.trainer.current_epoch + epochs
         with _quiet(), _interrupts_kept():
-            self.trainer.fit(module)
+            self.trainer.fit(module, **arguments)
 
 
 def progress_bar(title: str, training: Training, done: int, total: int) -> tqdm:

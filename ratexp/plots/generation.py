@@ -20,7 +20,8 @@ def plot_samples(generated: Mapping[str, np.ndarray], image_shape: Sequence[int]
     return Plot(
         mosaic(generated, image_shape, "independent samples"),
         pd.concat(values, names=["source", "sample"]).rename(columns=str).reset_index(),
-        "The first states drawn from each layer's RBM, passed down to the input. Black is probability 1.",
+        "The first states drawn from each layer's RBM, passed down to the input. Black is probability 1, "
+        "except in colour.",
     )
 
 

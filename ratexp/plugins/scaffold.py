@@ -12,25 +12,31 @@ from ratexp.errors import InputError
 from ratexp.files import atomic, write_text
 from ratexp.plugins.discovery import all_options, find_plugins
 
-TARGETS = {"data": "load", "model": "Model", "analysis": "analyse"}
+KINDS = {  # each with the config group that it adds an option to, and the `_target_` in its template
+    "data": ("data", "load"),
+    "model": ("model", "PrincipalSigns"),
+    "lightning": ("model", "Autoencoder"),
+    "analysis": ("analysis", "analyse"),
+}
 
 
 def new_plugin(name: str, kind: str) -> Path:
-    """Write plugins/NAME, which offers `kind=NAME`."""
+    """Write plugins/NAME, which offers the option NAME in the group of its `kind`."""
+    group, target = KINDS[kind]
     folder = Path("plugins", name)
     if not re.fullmatch(r"[a-zA-Z](\w*[a-zA-Z0-9])?", name, flags=re.ASCII) or keyword.iskeyword(name):
         raise InputError(
-            f"{name!r} cannot name a Python package. Use letters, digits and _, as in my_{kind}."
+            f"{name!r} cannot name a Python package. Use letters, digits and _, as in my_{group}."
         )
     if folder.exists():
         raise InputError(f"{folder} already exists. Choose another name.")
-    if f"{kind}={name}" in all_options(find_plugins()):
-        raise InputError(f"{kind}={name} already exists. Choose another name.")
+    if f"{group}={name}" in all_options(find_plugins()):
+        raise InputError(f"{group}={name} already exists. Choose another name.")
     if importlib.util.find_spec(name):
         raise InputError(f"Python already has a module called {name}. Choose another name.")
     templates = {
         "__init__.py": f"{kind}.py",
-        f"conf/{kind}/{name}.yaml": f"{kind}.yaml",
+        f"conf/{group}/{name}.yaml": f"{kind}.yaml",
         f"test_{name}.py": "test.py",
         "pyproject.toml": "pyproject.toml",
     }
@@ -39,5 +45,5 @@ def new_plugin(name: str, kind: str) -> Path:
     with atomic(folder) as partial:
         for file, template in templates.items():
             text = (Path(__file__).with_name("templates") / f"{template}.txt").read_text(encoding="utf-8")
-            write_text(partial / file, Template(text).substitute(name=name, kind=kind, target=TARGETS[kind]))
+            write_text(partial / file, Template(text).substitute(name=name, group=group, target=target))
     return folder

@@ -6,6 +6,7 @@ import pytest
 import ratexp
 import ratexp.contracts
 import ratexp.testing
+import ratexp.toolkit
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -14,6 +15,7 @@ def test_the_api_reference_has_every_public_name():
     pages = "".join(page.read_text(encoding="utf-8") for page in DOCS.glob("api*.md"))
     listed = set(re.findall(r"^::: \S+\.(\w+)$", pages, re.MULTILINE))
     assert {*ratexp.__all__, *ratexp.contracts.__all__, *ratexp.testing.__all__} <= listed
+    assert all(name in pages for name in ratexp.toolkit.__all__)
 
 
 def test_the_concepts_page_has_the_true_escorts():

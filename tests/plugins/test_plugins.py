@@ -1,5 +1,8 @@
+import ast
+import importlib
 import re
 import shlex
+import signal
 import subprocess
 import sys
 from functools import partial
@@ -14,6 +17,7 @@ from PIL import Image
 from ratexp import Dataset, Report, load_run
 from ratexp.plugins.components import component
 from ratexp.plugins.discovery import CONF
+from ratexp.plugins.scaffold import KINDS
 from ratexp.testing import check_analysis, check_data, check_model
 
 pytestmark = pytest.mark.slow
@@ -42,21 +46,69 @@ def test_the_manual_s_first_plugin_works(ratexp):
     assert "<h1>Do a few states take" in page and "<dt>top state</dt>" in page
 
 
-@pytest.mark.parametrize("kind", ["data", "model", "analysis"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_new_plugin_is_listed_runs_and_passes_its_test(ratexp, capfd, kind):
-    name = f"fresh_{kind}"
+    name, (group, _) = f"fresh_{kind}", KINDS[kind]
     ratexp("plugins", "new", name, "--kind", kind)
-    assert f"{kind}={name}" in ratexp("plugins").out
+    assert f"{group}={name}" in ratexp("plugins").out
     with pytest.raises(SystemExit):
         ratexp("train", "--help")
-    assert re.search(rf"^  {kind} .*{name}", capfd.readouterr().out, flags=re.M)
-    choices = {"data": "synthetic", "model": "quick", "analysis": "[]", kind: name}
+    assert re.search(rf"^  {group} .*{name}", capfd.readouterr().out, flags=re.M)
+    choices = {"data": "synthetic", "model": "quick", "analysis": "[]", "trainer.threads": 1, group: name}
+    if kind == "lightning":
+        choices["data.samples"] = 500
     ratexp("train", *(f"{key}={value}" for key, value in choices.items()), "tracking.enabled=false")
     tested = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", f"plugins/{name}"], capture_output=True, text=True
     )
     assert "1 passed" in tested.stdout, tested.stdout
     assert "already exists" in ratexp("plugins", "new", name, "--kind", kind, code=1).err
+
+
+DYING_ONCE = """
+    def on_train_batch_start(self, batch, number):
+        import os, pathlib, signal
+
+        if (self.current_epoch, number) == (2, 3) and not os.path.exists("died"):
+            pathlib.Path("died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def on_train_epoch_end(self):
+        with open("epochs", "a") as trained:
+            trained.write(str(self.current_epoch))
+"""
+
+
+def test_a_new_lightning_plugin_killed_in_training_resumes_to_the_unbroken_weights(ratexp, spawn):
+    ratexp("plugins", "new", "mortal", "--kind", "lightning")
+    with Path("plugins/mortal/__init__.py").open("a") as source:
+        source.write(DYING_ONCE)
+    command = ("train", "model=mortal", "data.samples=800", "analysis=[]", "trainer.threads=1", *QUICK[2:])
+    killed = spawn(*command, "hydra.run.dir=broken")
+    assert killed.wait() == -signal.SIGKILL, killed.output()
+    ratexp(*command, "hydra.run.dir=broken")
+    assert Path("epochs").read_text() == "01234"
+    ratexp(*command, "hydra.run.dir=unbroken")
+    broken, unbroken = load_run("broken"), load_run("unbroken")
+    for name, weights in unbroken.model.state_dict().items():
+        assert weights.equal(broken.model.state_dict()[name])
+    assert broken.tables["training"].equals(unbroken.tables["training"])
+    assert len(broken.tables["training"]["loss"]) == 5
+
+
+def test_bundled_and_new_plugins_import_public_names_only():
+    public = ("ratexp", "ratexp.contracts", "ratexp.testing", "ratexp.toolkit")
+    templates = [ROOT / "ratexp" / "plugins" / "templates" / f"{kind}.py.txt" for kind in KINDS]
+    for file in [*(ROOT / "plugins").rglob("*.py"), *templates]:
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                assert all(each.name in public for each in node.names if each.name.startswith("ratexp.")), (
+                    file
+                )
+            elif isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "ratexp":
+                assert node.module in public, file
+                offered = {*importlib.import_module(node.module).__all__, "LightningModel", "toolkit"}
+                assert {each.name for each in node.names} <= offered, file
 
 
 @pytest.mark.parametrize("name", ["my-plugin", "../up", "json", "class", "dbn"])
