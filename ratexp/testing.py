@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ratexp.contracts import Dataset, Layer, Model, Report, Run, encode_layers
+from ratexp.contracts import Dataset, Layer, Model, Report, Run, Training, encode_layers
 from ratexp.contracts.result import CORE_NUMBERS, Result, by_layer
 from ratexp.errors import RatexpWarning
 from ratexp.models.dbn import DBN
@@ -79,7 +79,9 @@ def check_model(make: Callable[..., Model], **options: Any) -> None:
     """
     _require(isinstance(make(**options), Model), "A model needs the methods fit, encode, save and load.")
     dataset = example_dataset()
-    run = Run.fit(lambda: make(**options), dataset)
+    model, training = make(**options), Training(threads=1)  # on so few rows, more threads would only wait
+    model.fit(dataset, training)
+    run = Run.of(partial(make, **options), dataset, model, training)
     _require_same(
         run.layers, encode_layers(run.model, dataset), "Encoding the same rows twice gave other states."
     )

@@ -20,7 +20,7 @@ _KEPT_OF_HYDRA = re.compile(r"\+*hydra([./]sweeper(?!\.storage)|/launcher=joblib
 
 
 @dataclass(frozen=True)
-class Recipe:
+class RecordedJob:
     """What the record says of a run, or of a sweep and one of its jobs.
 
     `config` has every analysis that the run has now, with its last options. A sweep has the `overrides` that
@@ -33,7 +33,7 @@ class Recipe:
     job: int = 0
 
 
-def overrides_to_repeat(recipe: Recipe, typed: Sequence[str], config_dir: str | None) -> list[str]:
+def overrides_to_repeat(recipe: RecordedJob, typed: Sequence[str], config_dir: str | None) -> list[str]:
     """Return the overrides that give the recorded config, whatever the defaults are now, and then `typed`.
 
     Only the values that differ from today's are spelled out, so a key that follows another still does.
@@ -53,7 +53,7 @@ def overrides_to_repeat(recipe: Recipe, typed: Sequence[str], config_dir: str | 
     return [*(text for text in chosen if key_of(text) not in pinned), *_safe(pins), *typed]
 
 
-def _of_run(recipe: Recipe) -> list[str]:
+def _of_run(recipe: RecordedJob) -> list[str]:
     """The overrides that choose a run's config groups."""
     options, choice = all_options(find_plugins()), recipe.choices.get("model")
     class_name = str(recipe.config.get("model", {}).get("_target_")).rpartition(".")[2]
@@ -70,7 +70,7 @@ def _of_run(recipe: Recipe) -> list[str]:
     return overrides
 
 
-def _of_sweep(recipe: Recipe) -> list[str]:
+def _of_sweep(recipe: RecordedJob) -> list[str]:
     """What was typed for a sweep, with the analyses that were added to its jobs since."""
     typed = [
         text

@@ -28,14 +28,14 @@ Loader = Callable[[], Dataset]
 
 
 @dataclass(frozen=True)
-class Rows:
+class HashedDataset:
     """A data set, with the hashes by which a folder knows it."""
 
     dataset: Dataset
     hashes: DataHashes
 
     @classmethod
-    def of(cls, dataset: Dataset, source_hash: str | None = None) -> Rows:
+    def of(cls, dataset: Dataset, source_hash: str | None = None) -> HashedDataset:
         hashes = DataHashes(
             data_hash=dataset.digest(), names_hash=dataset.names_digest(), source_hash=source_hash
         )
@@ -50,7 +50,7 @@ class Rows:
         return None
 
 
-def read_source(load: Loader) -> Rows:
+def read_source(load: Loader) -> HashedDataset:
     """Call a data component, and refuse one that returns anything but a Dataset."""
     source_hash = hash_source(load)  # first, so that a file which changes meanwhile counts as changed
     dataset = load()
@@ -58,7 +58,7 @@ def read_source(load: Loader) -> Rows:
         raise InputError(
             f"The data component returned {type(dataset).__name__}. It must return a ratexp.Dataset."
         )
-    return Rows.of(dataset, source_hash)
+    return HashedDataset.of(dataset, source_hash)
 
 
 def hash_source(load: Loader) -> str | None:
@@ -76,7 +76,7 @@ def hash_source(load: Loader) -> str | None:
 
 
 def take_rows(
-    folder: RunFolder, load: Loader, sweep: SweepFolder | None, read: Rows | None = None
+    folder: RunFolder, load: Loader, sweep: SweepFolder | None, read: HashedDataset | None = None
 ) -> Dataset:
     """Return the rows to train on, which the locked folder holds afterwards. `read` spares calling `load`."""
     if folder.has_rows and folder.has_training:
@@ -142,7 +142,7 @@ def restore_samples(folder: RunFolder) -> None:
     folder.write_states(layers)
 
 
-def _as_in_sweep(rows: Rows, folder: RunFolder, load: Loader, sweep: SweepFolder) -> Rows:
+def _as_in_sweep(rows: HashedDataset, folder: RunFolder, load: Loader, sweep: SweepFolder) -> HashedDataset:
     """Return the rows that the sweep's other jobs use for these data. Raise if the source has changed."""
     recorded, first = propose_to_sweep(sweep, folder, folder.manifest.config["data"], rows.hashes)
     agreed = _as_recorded(rows, recorded, load, first)
@@ -154,7 +154,9 @@ def _as_in_sweep(rows: Rows, folder: RunFolder, load: Loader, sweep: SweepFolder
     return agreed or rows
 
 
-def _as_recorded(rows: Rows, recorded: DataHashes, load: Loader, holder: RunFolder | None) -> Rows | None:
+def _as_recorded(
+    rows: HashedDataset, recorded: DataHashes, load: Loader, holder: RunFolder | None
+) -> HashedDataset | None:
     """The recorded rows: those just read if they are the same, or as an earlier release read that source.
 
     `holder` is a folder that may have a copy of them. None means that they are not to be had.
@@ -165,12 +167,12 @@ def _as_recorded(rows: Rows, recorded: DataHashes, load: Loader, holder: RunFold
     is_same_source = recorded.source_hash is not None and recorded.source_hash == rows.hashes.source_hash
     if holder and (is_unknown or is_same_source) and holder.has_rows:
         check_source(holder, load)
-        return Rows(holder.load_dataset(), recorded)
+        return HashedDataset(holder.load_dataset(), recorded)
     rebuilt = rebuilt_table(load, recorded) if is_unknown else None
-    return None if rebuilt is None else Rows(rebuilt, recorded)
+    return None if rebuilt is None else HashedDataset(rebuilt, recorded)
 
 
-def _refuse_unless_unknown(rows: Rows, recorded: DataHashes, folder: RunFolder) -> Rows:
+def _refuse_unless_unknown(rows: HashedDataset, recorded: DataHashes, folder: RunFolder) -> HashedDataset:
     """Raise that the data have changed. Where the cause may as well be a newer reader, return the rows."""
     if recorded.source_hash == UNKNOWN_SOURCE:
         return rows

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from ratexp.config.identity import identity
-from ratexp.config.rerunning import Recipe
+from ratexp.config.rerunning import RecordedJob
 from ratexp.contracts.result import CORE, tables_of
 from ratexp.errors import InputError, MissingData, RatexpError
 from ratexp.jobs.data import hash_source, read_source
@@ -26,13 +26,13 @@ from ratexp.store.run_folder import DATA
 Stored = RunFolder | SweepFolder
 
 
-def recipe_of(folder: Stored) -> Recipe:
+def recipe_of(folder: Stored) -> RecordedJob:
     """Return what the folder records of how it was made."""
     if isinstance(folder, RunFolder):
         manifest = folder.manifest
         analyses = dict(manifest.config.get("analysis") or {})
         analyses |= {name: folder.options_of(name) for name in manifest.analyses if name != CORE}
-        return Recipe(manifest.config | {"analysis": analyses}, manifest.choices)
+        return RecordedJob(manifest.config | {"analysis": analyses}, manifest.choices)
     overrides = folder.manifest.overrides
     if overrides is None:
         raise InputError(
@@ -41,8 +41,8 @@ def recipe_of(folder: Stored) -> Recipe:
         )
     for run in trained_runs(folder):
         first, place = recipe_of(run), run.manifest.sweep
-        return Recipe(first.config, first.choices, overrides, place.job if place else 0)
-    return Recipe({}, {}, overrides)
+        return RecordedJob(first.config, first.choices, overrides, place.job if place else 0)
+    return RecordedJob({}, {}, overrides)
 
 
 def trained_runs(folder: Stored) -> list[RunFolder]:

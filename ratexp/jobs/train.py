@@ -146,7 +146,7 @@ def save(run: Run, folder: RunFolder, tracking: TrackingOptions) -> None:
         for options, code in made_by:
             if code == code_here(options):  # or else it has been edited since the run
                 keep_source(path, options)
-        draft.write_rows(run.dataset, data.Rows.of(run.dataset).hashes)
+        draft.write_rows(run.dataset, data.HashedDataset.of(run.dataset).hashes)
         draft.write_trained(run)
         for result in run.results:
             plots = redraw(run, result, result.captions)
@@ -173,7 +173,7 @@ def _check_earlier_work(job: Job, folder: RunFolder) -> dict[str, Analysis]:
 
 
 def _fit_and_store(
-    job: Job, spec: RunSpec, folder: RunFolder, rows: data.Rows | None, mirroring: Mirroring
+    job: Job, spec: RunSpec, folder: RunFolder, rows: data.HashedDataset | None, mirroring: Mirroring
 ) -> Run:
     """Train from the folder's checkpoints, if any, and store the run. `rows` is None if not yet read.
 
@@ -183,7 +183,7 @@ def _fit_and_store(
     with collected_warnings() as warned:
         dataset = data.take_rows(folder, spec.load_data, job.sweep, rows)
         folder.checkpoints.mkdir(exist_ok=True)
-        _fit_with_companions(job, spec, data.Rows(dataset, folder.manifest.hashes), training)
+        _fit_with_companions(job, spec, data.HashedDataset(dataset, folder.manifest.hashes), training)
         run = _fit(spec, dataset, training, mirroring.log_curve)
     folder.add_warnings(warned)
     folder.write_trained(run)
@@ -232,7 +232,7 @@ def _fit(
     return replace(run, curves=list(curves.values()))
 
 
-def _fit_with_companions(job: Job, spec: RunSpec, rows: data.Rows, training: Training) -> None:
+def _fit_with_companions(job: Job, spec: RunSpec, rows: data.HashedDataset, training: Training) -> None:
     """Train the job's and its companions' seeds at once, if the model can.
 
     That leaves finished checkpoints in each one's folder, which its own `fit` then only loads.
