@@ -1,5 +1,6 @@
-"""Helpers that ratexp's own components use, for plugins too. None of them loads torch."""
+"""Helpers that ratexp's own components use, for plugins too. Importing them loads neither torch nor Numba."""
 
+from ratexp.contracts import Dataset
 from ratexp.models.options import (
     BatchSize,
     Epochs,
@@ -27,5 +28,16 @@ __all__ = [
     "describe_call",
     "mosaic",
     "read_arrays",
+    "unnameable_bits",
     "write_arrays",
 ]
+
+
+def unnameable_bits(dataset: Dataset) -> list[int]:
+    """The places of a labelled table's bits for categories that no printed rule may name.
+
+    A model whose paths are printed as rules should not split on them.
+    """
+    from ratexp.rules import layers  # it loads Numba
+
+    return layers.unnameable_bits(dataset)

@@ -12,7 +12,7 @@ from pydantic import PositiveInt
 
 from ratexp import InputError
 from ratexp.contracts import Dataset, Samples, Training
-from ratexp.toolkit import checked, describe_call
+from ratexp.toolkit import checked, describe_call, unnameable_bits
 
 MAX_CELLS = 750_000_000  # 3 GB, since scikit-learn needs four bytes for each
 
@@ -56,8 +56,6 @@ class Tree:
 
     def fit(self, dataset: Dataset, training: Training) -> None:
         from sklearn.tree import DecisionTreeClassifier
-
-        from ratexp.rules.layers import unnameable_bits
 
         if dataset.train_labels is None:
             raise InputError(

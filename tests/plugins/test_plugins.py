@@ -142,6 +142,8 @@ def test_a_name_clash_is_an_error(ratexp):
 
 def options(group):
     files = [*(CONF / group).glob("*.yaml"), *(ROOT / "plugins").glob(f"*/conf/{group}/*.yaml")]
+    only_together = ("model=probe", "data=inputs")  # neither can work with the checks' example
+    files = [file for file in files if f"{group}={file.stem}" not in only_together]
     return pytest.mark.parametrize("file", sorted(files), ids=lambda file: file.stem)
 
 
