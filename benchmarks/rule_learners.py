@@ -50,13 +50,11 @@ def ours(frame: pd.DataFrame, decisions: np.ndarray, train: np.ndarray, test: np
             "conditions": given["conditions"].mean(),
             "rules": rules["predicts"].sum(),
             "seconds": seconds,
-            "supporting": (~rules["predicts"]).sum(),
             "no_rule": 100 * np.mean(given["conditions"] == 0),
             "less_right_alone": 100 * (rules["right"] - rules["right_alone"])[given["code"]].mean(),
             "rarest_covered": 100 * reasons["code"].notna().mean(),
             "rarest_conditions": reasons["conditions"].mean(),
             "rarest_right": 100 * reasons["right"].mean(),
-            "rarest_contradicted": (rules["decision"][reasons["code"].dropna()] != rarest).sum(),
         }
 
 

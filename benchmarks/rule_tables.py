@@ -28,8 +28,8 @@ def load_split(name: str, seed: int, root: Path) -> tuple[pd.DataFrame, np.ndarr
     return frame, decisions, train, test
 
 
-def declines(rows: int, seed: int = 0) -> pd.DataFrame:
-    """Invented applicants, of whom a smooth score with interactions declines the riskiest 3%."""
+def declines(rows: int, seed: int = 0, share: float = 0.03) -> pd.DataFrame:
+    """Invented applicants, of whom a smooth score with interactions declines the riskiest `share`."""
     rng = np.random.default_rng(seed)
     age = rng.integers(19, 76, rows)
     frame = pd.DataFrame(
@@ -58,4 +58,4 @@ def declines(rows: int, seed: int = 0) -> pd.DataFrame:
         + 0.4 * (frame["home"] == "rent")
         + 0.5 * frame["purpose"].isin(["business", "debt"])
     )
-    return frame.assign(decision=np.where(risk > risk.quantile(0.97), "decline", "approve"))
+    return frame.assign(decision=np.where(risk > risk.quantile(1 - share), "decline", "approve"))

@@ -10,7 +10,9 @@ from pydantic import Field
 
 from ratexp.contracts import Dataset, Decodes, Layer, Plot, Report, Run, drawn_by, gives
 from ratexp.plots.adequacy import adequacy_plot
+from ratexp.plots.factors import factor_plot
 from ratexp.rules.fidelity import agreement, held_out_information, majorities, shortfall
+from ratexp.rules.fitting import FactorOptions
 from ratexp.rules.layers import HasRules, LayerRules, RuleWriter, Subject, choose_layer, to_record
 from ratexp.rules.reasons import warn_of_unpredicted
 from ratexp.rules.scoring import describe_scores
@@ -36,12 +38,15 @@ _DECODE_ROWS = 2048
 
 
 def _draw(run: Run, target: float = 0.8, **options: Any) -> dict[str, Plot]:
-    """The figure, from the run's table `adequacy`. Data with no labels have none."""
+    """The figures, from the run's tables `adequacy` and `factors`. Data with no labels have none."""
     labels, test_labels = run.dataset.train_labels, run.dataset.test_labels
     if labels is None or test_labels is None:
         return {}
     guess, label_bits = _guess(labels, test_labels), resolution(np.bincount(labels))
-    return {"adequacy_by_bits": adequacy_plot(run.tables["adequacy"], target, guess, label_bits)}
+    plots = {"adequacy_by_bits": adequacy_plot(run.tables["adequacy"], target, guess, label_bits)}
+    if len(run.tables.get("factors", ())):
+        plots["factors"] = factor_plot(run.tables["factors"])
+    return plots
 
 
 @gives(*COLUMNS[1:], "guess_fidelity", "adequate_layer")
@@ -51,6 +56,9 @@ def adequacy(
     target: Annotated[float, Field(gt=0, le=1)] = 0.8,
     rules_for: Subject = "decisions",
     max_conditions: Annotated[int, Field(ge=1, le=12)] = 8,
+    wording: Any = None,
+    directions: Any = None,
+    min_right: Annotated[float, Field(gt=0, le=1)] | None = None,
 ) -> Report:
     """Set each layer's bits against what it keeps of the label, and on named bits find its readable rules.
 
@@ -64,19 +72,22 @@ def adequacy(
         What searched rules tell apart: a layer's answers, its states, or the labels with no model.
     max_conditions : int
         The most in one searched rule. A model's own rules are never cut.
+    wording, directions, min_right
+        For the factors, as in `ratexp.RuleExplainer`.
 
     Returns
     -------
     Report
-        The table `adequacy` and the figure `adequacy_by_bits`. With rules, also the tables `rules` and
-        `rules_by_decision`, and the record `rules`, which `ratexp explain` reads.
+        The table `adequacy` and the figure `adequacy_by_bits`. With rules, also the tables `rules`,
+        `rules_by_decision` and `factors`, the figure `factors`, and the record `rules`, which
+        `ratexp explain` reads.
 
     Examples
     --------
     >>> from ratexp.models.rules import Rules
     >>> run = ratexp.Run.fit(lambda: Rules(max_bits=[2]), ratexp.testing.example_dataset())
     >>> list(adequacy(run).tables)
-    ['adequacy', 'rules', 'rules_by_decision']
+    ['adequacy', 'rules', 'rules_by_decision', 'factors']
     """
     labels, test_labels = run.dataset.train_labels, run.dataset.test_labels
     table = pd.DataFrame([_measure(run, layer) for layer in run.layers], columns=COLUMNS)
@@ -99,7 +110,9 @@ def adequacy(
         metrics["adequate_layer"] = adequate["layer"].iloc[0]
     tables, records = {"adequacy": table}, {}
     if _has_named_bits(run.dataset):
-        writer = RuleWriter(run, max_conditions, target)
+        writer = RuleWriter(
+            run, max_conditions, target, FactorOptions(wording, directions, min_right, run.seed)
+        )
         layers = [writer.score(layer, writer.rules_of(layer, rules_for)) for layer in run.layers]
         table[["rules", "rule_bits", "rule_fidelity", "rule_fidelity_se", "conditions"]] = pd.DataFrame(
             (one.count, one.bits, one.fidelity, one.standard_error, one.conditions) for one in layers
@@ -178,7 +191,7 @@ def _rule_findings(chosen: LayerRules, writer: RuleWriter, rules_for: Subject) -
         findings = [f"No layer's readable rules reach the target. The best are {which}{but}."]
     else:
         findings = [f"The briefest readable rules that reach the target are {which}."]
-    findings.append(f"For each decision, on held-out rows: {describe_scores(chosen.reasons.scores)}.")
+    findings += describe_scores(chosen.reasons.scores)
     if rules_for == "labels":
         findings.append("These rules were searched on the labels. The model only set their budget of bits.")
     elif writer.run.model_with(HasRules) is None:

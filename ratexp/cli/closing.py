@@ -15,6 +15,7 @@ from ratexp.files import short
 from ratexp.jobs.mirror import warn_if_behind
 from ratexp.report.answer import SWEEP
 from ratexp.report.cells import terminal_table
+from ratexp.report.rule_sets import explains_a_table
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.folder import REPORT
 from ratexp.store.outputs import newest
@@ -33,13 +34,18 @@ _SWEEP_COLUMNS = (
     "rule_fidelity",
 )
 _SWEEP_ROWS = 40
+_RULE_COLUMNS = ("layer", "rules", "rule_bits", "conditions", "rule_fidelity")
 
 
 def close_run(folder: RunFolder, store: MlflowStore | None, program: str) -> None:
     results = folder.results()
     for finding in (line for result in results if result.name == "adequacy" for line in result.findings):
         print("\n" + textwrap.fill(finding, 100))  # it names the layer to use, which the table cannot
-    print("\n" + terminal_table(overview(tables_of(results))))
+    tables = tables_of(results)
+    layers = tables["adequacy"].filter(_RULE_COLUMNS) if explains_a_table(results) else overview(tables)
+    if explains_a_table(results) and "verdict" in overview(tables):  # the escort was tested too
+        print("\n" + terminal_table(overview(tables)))
+    print("\n" + terminal_table(layers))
     _next_steps(folder, [folder], store, program)
 
 

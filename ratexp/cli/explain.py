@@ -17,6 +17,14 @@ if TYPE_CHECKING:
     from ratexp.rules.reasons import ExplainedFile
 
 _MOST_DECISIONS = 20  # in the summary, unless --by asks for the whole audit
+_AUDIT_FORMS = {
+    "coverage": ".1%",
+    "conditions": ".1f",
+    "right": ".0%",
+    "weak": ".0%",
+    "precision": ".0%",
+    "recall": ".0%",
+}
 
 
 def main(argv: list[str]) -> int:
@@ -57,7 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="ratexp explain",
         description="Write as CSV each row's reason, and how often that was right on held-out rows. If the "
-        "file has the column of decisions, each reason is one for the row's own decision. Reasons "
+        "file has the column of decisions, each reason is the principal factors of the row's own. Reasons "
         "approximate a model, and are no claim of legal compliance.",
     )
     add_rule_arguments(parser)
@@ -69,23 +77,30 @@ def _parser() -> argparse.ArgumentParser:
 
 def _summary(rules: LayerRules, explained: ExplainedFile) -> list[str]:
     """Lines that say which rules were used and, if the file has decisions, how many rows got a reason."""
+    from ratexp.tables.text import listing
+
     reasons = explained.reasons
-    lines = [f"Explained {len(reasons):,} rows with layer {rules.layer}: {rules}."]
-    if explained.audit is not None:
-        decided, given = (reasons["decision"] != "").sum(), reasons["code"].notna().sum()
-        lines += [
-            f"The rules alone imply the file's own decision in {explained.agreed:,} of {decided:,} rows.",
-            f"{given:,} rows got a reason for their own decision, and {len(reasons) - given:,} got none.",
-        ]
-    return lines
+    if explained.audit is None:
+        scores = [row for row in rules.reasons.scores if row["precision"] is not None][:_MOST_DECISIONS]
+        lines = [f"Explained {len(reasons):,} rows with layer {rules.layer}: {rules}."]
+        for score in scores:
+            decision = listing([str(score["decision"])])
+            lines.append(f"Where they predict {decision}, they are right on {score['precision']:.0%}.")
+        return lines
+    decided, given = (reasons["decision"] != "").sum(), reasons["code"].notna().sum()
+    return [
+        f"{given:,} rows got a reason for their own decision, and {len(reasons) - given:,} got none.",
+        f"The rules of layer {rules.layer} alone imply the file's own decision "
+        f"in {explained.agreed:,} of {decided:,} rows.",
+    ]
 
 
 def _audit(audit: pd.DataFrame) -> str:
     """The decisions that occur, with each figure and its interval in one cell."""
     audit = audit[(audit["rows"] > 0) | audit["precision"].notna()]
     shown = audit.filter(["decision", "group", "rows"]).replace({"group": {"": "(missing)"}})
-    for name, form in {"coverage": ".1%", "precision": ".1%", "recall": ".1%", "conditions": ".1f"}.items():
-        figures = audit[[name, f"{name}_low", f"{name}_high"]].to_numpy().tolist()
+    for name, form in _AUDIT_FORMS.items():
+        figures = audit.reindex(columns=[name, f"{name}_low", f"{name}_high"]).to_numpy().tolist()
         shown[name] = [_with_interval(value, low, high, form) for value, low, high in figures]
     return shown.to_string(index=False, max_rows=None if "group" in audit else _MOST_DECISIONS)
 

@@ -133,10 +133,14 @@ terms:
     meaning: >-
       A few conditions and the decision that they imply. A row is given the first one that it meets. A set's
       bits are the entropy of which rule a row is given, so a rare rule costs little.
-  supporting rule:
+  factor:
     meaning: >-
-      A further reason, used only when a row's real decision is known and no predicting rule for that decision
-      fits. It at least doubles the odds of the decision, but may be right on few of the rows that meet it.
+      A condition on one column that pushes a row towards its real decision. A row's reason is its strongest
+      factors, four at most, or else the hard clause that settled it.
+  hard clause:
+    meaning: A few conditions that settle a decision whatever else the row holds, and stop doing so just past their limits.
+  weak:
+    meaning: A reason is weak if under half of the rows that meet such a reason get its decision, or under min_right if that is set.
   target:
     meaning: The held-out fidelity that counts as good enough. The option analysis.adequacy.target sets it.
   rule:
@@ -449,8 +453,21 @@ tables:
   supporting_rules:
     heading: Supporting rules
     about: >-
-      Further reasons for a decision that is already known, where no predicting rule gives one. They predict
-      nothing, and may be right on few of the rows that meet them.
+      This run was analysed before there were factors. These rules give the reason for a real decision where no
+      predicting rule does, and may be right on few of the rows that meet them.
+  factors:
+    heading: The factors
+    about: The reason for a row's real decision is its strongest factors. These are counted on the training rows.
+    columns:
+      decision: The decision that the factor counts towards.
+      code: The factor's name, from its column and direction or from your wording. It outlives a refit.
+      column: The column that it cites.
+      direction: high, low, middle, missing or a category.
+      words: Its sentence.
+      cited: The share of the decision's rows whose reason has it.
+      first: The share whose reason ranks it first.
+      clause: The share for which it is part of a hard clause.
+      effect: The mean rise in the log odds of the decision, where it is cited outside a hard clause.
   rules:
     heading: The rules
     about: >-
@@ -461,10 +478,7 @@ tables:
       reason: The conditions that a row must meet.
       decision: The decision that the rule is a reason for.
       share: The share of the training rows that are given this rule.
-      right: >-
-        Of the held-out rows that are given this rule (for a supporting rule, that meet it), the share that
-        had its decision. A reason for a row's real decision reports all the rows that meet its rule, so its
-        figure may differ.
+      right: Of the held-out rows that are given this rule, the share that had its decision.
       tested: The number of those held-out rows. With few, right says little.
       length: The number of conditions.
       state: The commonest state among the rule's training rows, by rank from 0.
@@ -472,13 +486,14 @@ tables:
       code: A name made from the conditions, which stays the same in every fit that finds them.
       right_alone: Of all held-out rows that meet the rule, earlier rules aside, the share that had its decision.
       tested_alone: The number of held-out rows that meet the rule.
-      predicts: True for a predicting rule, and False for a supporting rule.
+      predicts: True for a predicting rule, and False for a factor's code, whose words are its reason.
   rules_by_decision:
     heading: How well each decision is served
     about: All on held-out rows.
     columns:
       decision: The real decision.
-      rows: The held-out rows that had it.
+      group: The rows' group, in an audit by group.
+      rows: The rows that had it.
       coverage: Of the rows that had this decision, the share that get a reason for it.
       coverage_low: The lower end of coverage's 95% interval.
       coverage_high: The upper end of that interval.
@@ -492,6 +507,8 @@ tables:
       conditions_low: The lower end of that mean's 95% interval.
       conditions_high: The upper end of that interval.
       right: How often those reasons are right, on average, among all the rows that meet them.
+      weak: The share of those reasons that are weak, counting those that min_right withholds.
+      hold: With a black box, how often it keeps the decision when all but the cited columns come from another row.
   probed:
     heading: The submodule behind each layer
     columns:

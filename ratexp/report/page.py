@@ -69,6 +69,12 @@ class Picture(NamedTuple):
     width: int
     height: int
 
+    @classmethod
+    def of(cls, name: str, caption: str, png: bytes) -> Picture:
+        # A PNG's header has its width at byte 16 and its height at byte 20.
+        width, height = (round(0.8 * int.from_bytes(png[start : start + 4])) for start in (16, 20))
+        return cls(name, caption, base64.b64encode(png).decode(), width, height)
+
 
 @dataclass(frozen=True)
 class Section:
@@ -91,13 +97,13 @@ class Section:
 
 @dataclass
 class Page:
-    """Makes the parts of one folder's page.
+    """Makes the parts of one folder's page, or of a page that stands alone.
 
     `prefix` starts the names of its tables in the glossary. `meanings` defines columns that no glossary can
     know, such as a sweep's keys.
     """
 
-    folder: Path
+    folder: Path | None
     prefix: str = ""
     meanings: Mapping[str, str] = field(default_factory=dict)
 
@@ -124,13 +130,9 @@ class Page:
 
     def picture(self, name: str, caption: str) -> Picture | None:
         """The folder's figure of this name, or None if its PNG is missing or is no PNG."""
-        file = newest(self.folder / "figures" / f"{name}.png")
-        png = file.read_bytes() if file.is_file() else b""
-        if not png.startswith(_PNG):
-            return None
-        # A PNG's header has its width at byte 16 and its height at byte 20.
-        width, height = (round(0.8 * int.from_bytes(png[start : start + 4])) for start in (16, 20))
-        return Picture(name, caption, base64.b64encode(png).decode(), width, height)
+        file = self.folder and newest(self.folder / "figures" / f"{name}.png")
+        png = file.read_bytes() if file and file.is_file() else b""
+        return Picture.of(name, caption, png) if png.startswith(_PNG) else None
 
     def lead_picture(self, names: Sequence[str], results: Sequence[Result]) -> Picture | None:
         """The first of the named figures that a result has and the folder holds, to open the page with."""

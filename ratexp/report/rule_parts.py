@@ -13,7 +13,18 @@ from ratexp.report.wording import counted, percent
 
 _OPENING_RULES = 10
 _SHOWN = ["decision", "reason", "rule", "right", "tested", "share"]
-_SCORES = ["decision", "rows", "recall", "precision", "coverage", "conditions"]
+_SCORES = [
+    "decision",
+    "group",
+    "rows",
+    "coverage",
+    "conditions",
+    "right",
+    "weak",
+    "hold",
+    "recall",
+    "precision",
+]
 
 
 class MainRules(NamedTuple):
@@ -69,14 +80,21 @@ def main_reasons(page: Page, chosen: SetOfRules, href: str | None, heading: str 
             "A row gets the first rule that it meets."
         )
     link = Link("All rules, by size and by decision", href) if href else None
-    return MainRules(heading, caption, _rule_grid(page, shown, None), link)
+    return MainRules(heading, caption, rule_grid(page, shown), link)
+
+
+def factors_section(page: Page, use: pd.DataFrame) -> Section:
+    """The section that lists every factor, given the table `factors`."""
+    grid = factor_grid(page, use)
+    grids = [replace(grid, heading="", about="")] if len(use) else []
+    return Section("factors", grid.heading, grid.about, grids=grids)
 
 
 def rules_section(page: Page, sets: RuleSets) -> Section:
     """The section in which a reader browses all of a run's rules, with a table that compares the sets."""
     names = []
     for each in sets.sets:
-        names += [*each.scores["decision"], *each.rules["decision"]]
+        names += [*each.scores["decision"], *each.in_use["decision"], *each.supporting["decision"]]
     decisions = list(dict.fromkeys(names))
     numbers = {name: number for number, name in enumerate(decisions)}
     sizes = [_view(page, each, each is sets.chosen, numbers) for each in sets.sets]
@@ -98,49 +116,53 @@ def rules_section(page: Page, sets: RuleSets) -> Section:
 
 
 def _view(page: Page, each: SetOfRules, is_chosen: bool, numbers: dict[str, int]) -> RuleSetView:
-    """One set's scores, predicting rules and supporting rules. `numbers` gives each decision's index."""
-    limit = None if is_chosen else ROW_LIMIT  # the findings name the chosen set, so it is never cut
-    tables = [(_score_grid(page, each.scores), each.scores)]
+    """One set's scores and rules. `numbers` gives each decision's index."""
+    tables = [(score_grid(page, each.scores), each.scores)]
     for kind, rules in (
         ("predicting_rules", each.in_use),
-        ("supporting_rules", each.rules[~each.rules["predicts"]]),
+        ("supporting_rules", each.supporting),
     ):
         known = page.glossary.tables[kind]
-        grid = replace(_rule_grid(page, rules, limit), heading=known.heading, about=known.about)
-        tables.append((grid, rules))
+        # Each decision is cut on its own, so that choosing one shows its rules. The chosen set is never cut.
+        shown = rules if is_chosen else rules.groupby("decision").head(ROW_LIMIT)
+        grid = replace(rule_grid(page, shown), heading=known.heading, about=known.about, total=len(rules))
+        tables.append((grid, shown))
     marked = [
         DecisionTable(grid, table["decision"].map(numbers).tolist()) for grid, table in tables if len(table)
     ]
     summary = (
         f"{counted(each.count, 'rule')} of {each.bits:z.2f} bits, with {each.conditions:.1f} conditions in a "
-        f"reason on average, right on {percent(each.fidelity)} ± {percent(each.error)} of held-out rows."
+        f"rule on average, right on {percent(each.fidelity)} ± {percent(each.error)} of held-out rows."
     )
     served = {name for _, table in tables[1:] for name in table["decision"]}
     absent = [number for name, number in numbers.items() if name not in served]
     return RuleSetView(each.layer, f"{each.bits:z.1f}", summary, is_chosen, marked, absent)
 
 
-def _rule_grid(page: Page, rules: pd.DataFrame, limit: int | None) -> TextTable:
-    """The first `limit` rules as text. Supporting rules have no share of the rows, so that is left out."""
+def rule_grid(page: Page, rules: pd.DataFrame) -> TextTable:
+    """Rules as text. An older run's supporting rules have no share of the rows, so that is left out."""
     shown = rules[_SHOWN] if rules["predicts"].all() else rules[_SHOWN].drop(columns="share")
-    return _in_percent(page, "rules", shown, ["right", "share"], limit, file="rules.csv")
+    return _in_percent(page, "rules", shown, ["right", "share"])
 
 
-def _score_grid(page: Page, scores: pd.DataFrame) -> TextTable:
-    """A set's scores for each decision, as text."""
-    shares = ["recall", "precision", "coverage"]
+def score_grid(page: Page, scores: pd.DataFrame) -> TextTable:
+    """The scores for each decision, as text."""
+    shares = ["coverage", "right", "weak", "hold", "recall", "precision"]
+    return _in_percent(page, "rules_by_decision", scores.filter(_SCORES), shares)
+
+
+def factor_grid(page: Page, use: pd.DataFrame) -> TextTable:
+    """The table `factors` as text."""
     return _in_percent(
-        page, "rules_by_decision", scores.filter(_SCORES), shares, None, file="rules_by_decision.csv"
+        page, "factors", use.drop(columns=["column", "direction"]), ["cited", "first", "clause"]
     )
 
 
-def _in_percent(
-    page: Page, name: str, table: pd.DataFrame, shares: list[str], limit: int | None, file: str
-) -> TextTable:
-    """As `Page.grid`, with the columns named in `shares` written as percentages."""
-    grid = page.grid(name, table, limit, file=file)
+def _in_percent(page: Page, name: str, table: pd.DataFrame, shares: list[str]) -> TextTable:
+    """As `Page.grid`, uncut, with the columns named in `shares` written as percentages."""
+    grid = page.grid(name, table, None, file=f"{name}.csv" if page.folder else "")
     for place, (column, values) in enumerate(table.items()):
         if column in shares:
-            for row, share in zip(grid.rows, values, strict=False):
+            for row, share in zip(grid.rows, values, strict=True):
                 row[place] = "" if pd.isna(share) else percent(share)
     return grid

@@ -35,6 +35,11 @@ class SetOfRules:
         rules = self.rules
         return rules[rules["predicts"] & ((rules["length"] > 0) | (rules["share"] > 0))]
 
+    @property
+    def supporting(self) -> pd.DataFrame:
+        """An older run's further rules for real decisions. Today those rows are the codes of factors."""
+        return self.rules[~self.rules["predicts"] & ("weak" not in self.scores)]
+
 
 @dataclass(frozen=True)
 class RuleSets:

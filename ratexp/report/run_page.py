@@ -15,14 +15,14 @@ from ratexp.errors import RatexpError
 from ratexp.report.answer import readable_results, run_answer
 from ratexp.report.heading import data_of, end_notice, model_of, record_of, tag_facts
 from ratexp.report.page import Link, Notice, Page, Picture, Section
-from ratexp.report.rule_parts import main_reasons, rules_section
+from ratexp.report.rule_parts import factors_section, main_reasons, rules_section
 from ratexp.report.rule_sets import RuleSets, has_rules, rule_sets
 from ratexp.report.wording import joined
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.folder import REPORT
 from ratexp.store.manifest import RunManifest, Status
 
-_RULE_TABLES = ("rules", "rules_by_decision")
+_RULE_TABLES = ("rules", "rules_by_decision", "factors")
 _FURTHER_READINGS = ("verdict_head", "verdict_by_parent", "explained_all_ranks")
 _NO_REASONS = (
     "This run has not looked for reasons for the table's decisions. To add them with no retraining: "
@@ -71,6 +71,8 @@ def _sections(
     analyses = [result for result in results if result.name != CORE]
     of_rules = [page.section(each, lead, but=_RULE_TABLES) for each in analyses if has_rules(each)]
     of_rules = [rules_section(page, sets), *of_rules] if sets else []
+    if sets and "factors" in tables:
+        of_rules.insert(0, factors_section(page, tables["factors"]))
     of_layers = [page.section(each, lead) for each in analyses if not has_rules(each)]
     last = []
     core = next((result for result in results if result.name == CORE), None)

@@ -2,9 +2,12 @@
 
 There is one path, for `RuleExplainer` and for runs alike, and it works on a table's values.
 
-- Fitting: `fitting.fit_rules` chooses where columns may be cut (`vocabulary`), and has a `learning` object
-  run the `search`. The result is a `ruleset` of rules, each with named `conditions`.
-- Applying: `reasons.Reasons` joins those rules to the schema that reads new rows. It gives reasons, audits
-  (`scoring`, `drift`) and `sql`, and `saving` has its one stored form.
+- Fitting rules: `fitting.fit_rules` chooses where columns may be cut (`vocabulary`), and has a `learning`
+  object run the `search`. The result is a `ruleset` of predicting rules, each with named `conditions`.
+- Fitting factors: `fitting.fit_factors` gives each decision its `cards`: its hard `clauses`, and a
+  `scorecard` from a `regression`, on real rows or on mixtures that the `black_box` decides. `phrasing` names
+  them. The result is `factors`, which are plain data.
+- Applying: `reasons.Reasons` joins rules and factors to the schema that reads new rows. It gives reasons,
+  audits (`scoring`, `drift`) and `sql`, and `saving` has its one stored form.
 - Doors: `explainer` is the estimator, and `layers` finds and scores the rules of a run's layers.
 """

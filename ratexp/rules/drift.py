@@ -18,8 +18,8 @@ _SPANS = (1000, 100, 10, 1, 0)  # distances from training's range, in units of i
 
 def drift_notices(rules: RuleSet, schema: Schema, rows: Rows) -> Iterator[str]:
     """A sentence for each column with values far from training's, and one if the rules' rates changed."""
-    for name in rules.columns:
-        reading, cells = schema[name], rows.values[name]
+    for name, cells in rows.values.items():
+        reading = schema[name]
         if reading.usual is not None:
             yield from _far_values(
                 name, reading.usual, cells[np.isfinite(cells) & ~np.isin(cells, reading.codes)]

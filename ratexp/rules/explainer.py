@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import copy
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,39 +18,41 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ratexp.contracts.alignment import in_row_order, with_names_for_numbers
+from ratexp.contracts.alignment import with_names_for_numbers
 from ratexp.errors import InputError
 from ratexp.options import checked_options, plain
+from ratexp.rules.black_box import BlackBox
 from ratexp.rules.conditions import Rows
-from ratexp.rules.decisions import (
-    Bands,
-    as_column,
-    find_classes,
-    in_bands,
-    match_classes,
-    name_bands,
+from ratexp.rules.decisions import Bands, find_classes, match_classes, name_bands
+from ratexp.rules.fitting import Examples, FactorOptions, RuleOptions, fit_factors, fit_rules
+from ratexp.rules.inputs import (
+    Asker,
+    Model,
+    drawn_by_weight,
+    form_of,
+    read_decisions,
+    read_groups,
+    read_weights,
 )
-from ratexp.rules.fitting import Examples, RuleOptions, fit_rules
-from ratexp.rules.neighbours import BlackBox
+from ratexp.rules.phrasing import Directions, Wording
 from ratexp.rules.reasons import Reasons, warn_of_unpredicted
 from ratexp.rules.saving import in_current_format, read_explainer, write_explainer
 from ratexp.tables.dataset import split_rows
-from ratexp.tables.text import listing
 
 
 class RuleExplainer(ClassifierMixin, BaseEstimator):
-    """Short rules that give reasons for a black box's decisions.
+    """Reasons for a black box's decisions, and short rules that summarise it.
 
-    Rules may overlap, and a row is given the first that it meets. Each is true when read alone: its decision
-    is the commonest among all the training rows that meet it. Supporting rules, which predict nothing, give a
-    reason to the rows whose real decision is another.
+    The reason for a row's real decision is its principal factors: at most four, ranked, each of which pushes
+    the row towards that decision. The rules predict decisions within a budget of bits. They may overlap, a
+    row is given the first that it meets, and each is true when read alone.
 
     Parameters
     ----------
     max_bits : float
         The most entropy of which rule a row of `fit` is given. 3.5 bits are like 11 rules in equal use.
     max_rules : int, optional
-        The most rules in all.
+        The most predicting rules.
     max_conditions : int
         The most conditions in one rule.
     class_weight : "balanced" or mapping, optional
@@ -59,12 +63,26 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         For decisions that are a continuous score: where to cut it, or each band's name and upper edge.
     test_share : float
         The share of the rows that is held back from the search, for `right` and `tested`.
+    wording : mapping, optional
+        By column and direction, a factor's own sentence, or its "code" and "words", as in
+        `{"debt": {"high": {"code": "D1", "words": "Your debts are high"}}}`. A direction is "high", "low",
+        "middle", "missing" or a category, and "any" stands for them all.
+    directions : mapping, optional
+        By decision and column, the direction or list of directions in which the column may be cited, as in
+        `{"decline": {"debt": "high", "age": []}}`.
+    min_right : float, optional
+        Withhold a reason for a real decision if its `right` is lower.
 
     Attributes
     ----------
     rules_ : DataFrame
         A row for each rule, in order: `code`, `reason`, `decision`, `conditions`, `right`, `tested`,
-        `right_alone`, `tested_alone`, `share` and `predicts`.
+        `right_alone`, `tested_alone`, `share` and `predicts`. A row for each factor's code follows, with
+        `predicts` False, so that every code that can be given is in this table once.
+    factors_ : DataFrame
+        A row for each `decision`, `column` and `direction`, with its `code` and `words`. Of the decision's
+        training rows, it is `cited` for this share, ranked `first` for this one, and part of a hard `clause`
+        for this one. `effect` is the mean rise in log odds where it is cited outside a clause.
     scores_ : DataFrame
         As `audit` gives it, on the rows that were held back.
     classes_ : ndarray
@@ -80,6 +98,7 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
     """
 
     _features: list[str]
+    _ask: Asker | None = None  # of the black box that `fit` was given
 
     def __init__(
         self,
@@ -90,6 +109,9 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         random_state: Any = 0,
         bands: Bands | None = None,
         test_share: Annotated[float, Field(ge=0, lt=1)] = 0.2,
+        wording: Wording | None = None,
+        directions: Directions | None = None,
+        min_right: Annotated[float, Field(gt=0, le=1)] | None = None,
     ) -> None:
         self.max_bits = max_bits
         self.max_rules = max_rules
@@ -98,11 +120,18 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.bands = bands
         self.test_share = test_share
+        self.wording = wording
+        self.directions = directions
+        self.min_right = min_right
 
     def fit(
-        self, X: ArrayLike, decisions: ArrayLike, black_box: Callable[[Any], ArrayLike] | None = None
+        self,
+        X: ArrayLike,
+        decisions: ArrayLike,
+        black_box: Model | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> RuleExplainer:
-        """Find the rules.
+        """Find the factors and the rules. If that fails or is interrupted, the explainer stays as it was.
 
         Parameters
         ----------
@@ -112,8 +141,10 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
             The black box's decision for each row, or its score if `bands` is given. Here and in the other
             methods, a Series is matched to a DataFrame by its index.
         black_box : callable, optional
-            Maps rows like X to decisions. It labels mixtures of the rows, which are used if that helps on a
-            validation part. That takes several times as long, and is tried for up to about 30,000 rows.
+            Maps rows like X to decisions, or to scores. It is asked about mixtures of the rows, which show
+            what it really reads. A column that it never reads is then never cited.
+        sample_weight : array_like, optional
+            How much each row counts. The rows are then sampled in proportion, the held-back ones too.
 
         Returns
         -------
@@ -130,29 +161,9 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
             raise InputError(
                 "RuleExplainer requires y to be passed, but the target y is None. Give the decisions."
             )
-        if not (black_box is None or callable(black_box)):
-            raise InputError("black_box must be a function from rows to decisions, such as model.predict.")
-        names = ("max_bits", "max_rules", "max_conditions", "test_share")
-        limits = checked_options(RuleExplainer, {name: getattr(self, name) for name in names}, "")
-        test_share, seed = limits.pop("test_share"), self._seed()
-        options = RuleOptions(**limits, class_weight=self.class_weight, seed=seed)
-        bands = None if self.bands is None else name_bands(self.bands)
-        frame = self._frame(X, reset=True)
-        labels, classes = find_classes(_decisions(X, decisions, len(frame), bands))
-        train, test = split_rows(len(frame), test_share, seed)
-
-        def ask(rows: pd.DataFrame) -> np.ndarray:
-            """The black box's class for each row, or -1 for a decision that `fit` was not given."""
-            assert black_box is not None
-            answers = black_box(rows if isinstance(X, pd.DataFrame) else rows.to_numpy())
-            return match_classes(_decisions(None, answers, len(rows), bands), labels.tolist())
-
-        examples = Examples.of_frame(frame, labels.tolist(), classes, (train, test))
-        rules = fit_rules(examples, options, None if black_box is None else BlackBox(frame.iloc[train], ask))
-        label = str(getattr(decisions, "name", None) or "decision")
-        reasons = Reasons.tested_on(examples, rules)
-        self._set(replace(reasons, label=None if label in frame.columns else label, bands=bands), labels)
-        warn_of_unpredicted(reasons.rules)
+        fresh = copy.copy(self)
+        fresh._fit(X, decisions, black_box, sample_weight)
+        self.__dict__ = fresh.__dict__
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -173,8 +184,34 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         >>> ratexp.RuleExplainer().fit(X, X[:, 0] > 60).predict([[7], [80]]).tolist()
         [False, True]
         """
-        rows = self._read(X)
+        rows = self._read(X, for_factors=False)
         return self.classes_[self._reasons.rules.predict(rows)]
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Give the share of rows for which `predict` gives the real decision.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+        y : array_like
+            Each row's real decision, or its score with `bands`.
+        sample_weight : array_like, optional
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> X = np.arange(100).reshape(-1, 1)
+        >>> ratexp.RuleExplainer(bands=[60]).fit(X, X[:, 0]).score([[7], [80]], [7, 80])
+        1.0
+        """
+        rows = self._read(X, for_factors=False)
+        if not len(rows):
+            raise InputError("X has no rows to score.")
+        is_right = self._reasons.rules.predict(rows) == self._classes(X, y, len(rows))
+        return float(np.average(is_right, weights=read_weights(X, sample_weight, len(rows))))
 
     def explain(self, X: ArrayLike, decisions: ArrayLike | None = None) -> pd.DataFrame:
         """Give each row a reason.
@@ -183,36 +220,76 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         ----------
         X : DataFrame or array
         decisions : array_like, optional
-            Each row's real decision. Its reason is then one for that decision, and never for another.
+            Each row's real decision. Its reason is then its principal factors for that decision.
             Without them, every row gets the rule that `predict` uses.
 
         Returns
         -------
         DataFrame
             On X's index: `code`, `reason`, `decision`, the number of `conditions`, and the share `right` of
-            `tested` held-back rows that had this decision. With `decisions` those are all the rows that meet
-            the reason, and else the rows that are given it. `code` is missing where no rule fits.
+            `tested` held-back rows that had this decision. Those are the rows that are given the rule or,
+            with `decisions`, that meet a reason of about this strength. `code` is then the first factor's,
+            or missing if there is no reason, and `codes` and `words` list all the factors.
 
         Examples
         --------
         >>> X = pd.DataFrame({"debt": np.arange(100)})
         >>> explainer = ratexp.RuleExplainer().fit(X, np.where(X["debt"] > 60, "decline", "approve"))
         >>> explainer.explain(X.tail(2), ["decline", "approve"])["reason"].tolist()
-        ['if debt > 60', 'no rule gives a reason for this decision']
+        ['if debt > 60', 'no factor clearly counts towards this decision']
         """
-        rows, rules = self._read(X), self._reasons.rules
+        rows = self._read(X, for_factors=decisions is not None)
         if decisions is None:
-            warn_of_unpredicted(rules)
-            reasons = rules.explain(rows)
+            warn_of_unpredicted(self._reasons.rules)
+            reasons = self._reasons.explain(rows)
         else:
-            real = _decisions(X, decisions, len(rows), self._reasons.bands)
-            classes = match_classes(real, rules.decisions)
+            real = read_decisions(X, decisions, len(rows), self._reasons.bands)
+            classes = match_classes(real, self._reasons.rules.decisions)
             known = self.classes_[classes]
-            spelled = known if (classes >= 0).all() else np.where(classes < 0, real, known.astype(object))
-            reasons = rules.explain(rows, classes).assign(decision=spelled)
-        return reasons.set_axis(X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(rows)))
+            reasons = self._reasons.explain(rows, classes)
+            reasons["decision"] = (
+                known if (classes >= 0).all() else np.where(classes < 0, real, known.astype(object))
+            )
+        reasons.index = _index_of(X, len(rows))
+        return reasons
 
-    def audit(self, X: ArrayLike, decisions: ArrayLike, by: str | ArrayLike | None = None) -> pd.DataFrame:
+    def factors(self, X: ArrayLike, decisions: ArrayLike) -> pd.DataFrame:
+        """List the principal factors of each row's real decision.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+        decisions : array_like
+            Each row's real decision.
+
+        Returns
+        -------
+        DataFrame
+            Up to four rows for each of X's, with its index label: the `rank` from 1, `column`, `code`,
+            the `condition` that the row meets, and `words`. A row with no reason is left out.
+
+        Examples
+        --------
+        >>> X = pd.DataFrame({"debt": np.arange(100)})
+        >>> explainer = ratexp.RuleExplainer().fit(X, X["debt"] > 60)
+        >>> explainer.factors(X.tail(1), [True])
+            rank column       code  condition         words
+        99     1   debt  debt:high  debt > 60  debt is high
+        """
+        rows, factors = self._read(X), self._reasons.factors
+        if factors is None:
+            raise InputError("These rules were stored before there were factors. Fit or analyse them again.")
+        listed = factors.listed(rows, self._classes(X, decisions, len(rows)))
+        listed.index = _index_of(X, len(rows))[listed.index]
+        return listed
+
+    def audit(
+        self,
+        X: ArrayLike,
+        decisions: ArrayLike,
+        by: str | ArrayLike | None = None,
+        black_box: Model | None = None,
+    ) -> pd.DataFrame:
         """Measure how well each decision is explained, and warn if the rows have drifted from training's.
 
         Parameters
@@ -223,13 +300,17 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
             Each row's real decision.
         by : column name or array_like, optional
             Each row's group. The column need not be a feature.
+        black_box : callable, optional
+            As in `fit`, whose own is the default while X has training's columns. It is not saved.
 
         Returns
         -------
         DataFrame
             A row for each `decision` and `group`. Of its `rows`, the share `coverage` get a reason, with a
-            mean length of `conditions` and a mean record of `right`. `precision` and `recall` are those of
-            `predict`. Columns that end in `_low` and `_high` are 95% intervals.
+            mean length of `conditions` and a mean record of `right`. The share `weak` of the reasons has a
+            record below `min_right`, or else below a half. With a black box, `hold` is how often it keeps the
+            decision when all but the cited columns come from another row. `precision` and `recall` are those
+            of `predict`. Columns that end in `_low` and `_high` are 95% intervals.
 
         Examples
         --------
@@ -243,16 +324,53 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         rows, reasons = self._read(X), self._reasons
         if not len(rows):
             raise InputError("X has no rows to audit.")
-        classes = match_classes(_decisions(X, decisions, len(rows), reasons.bands), reasons.rules.decisions)
-        if by is not None and np.ndim(by) == 0:
-            if by not in (names := getattr(X, "columns", ())):
-                raise InputError(f"X has no column {by!r} to group by. It has {listing(map(str, names))}.")
-            by = X[by]  # type: ignore[index, call-overload]
-        if by is not None:
-            as_column(by := in_row_order(by, X, "groups"), len(rows), "groups")
+        classes, groups = self._classes(X, decisions, len(rows)), read_groups(X, by, len(rows))
+        frame, box = self._frame(X, reset=False), None
+        if black_box is not None:
+            ask = Asker(black_box, form_of(X), reasons.rules.decisions, reasons.bands)
+            box = BlackBox(frame, classes, ask)
+            ask.check(frame, classes)
+        elif self._ask is not None and set(self._features) <= set(map(str, frame.columns)):
+            box = BlackBox(frame.rename(columns=str)[self._features], classes, self._ask)
         warn_of_unpredicted(reasons.rules)
         reasons.warn_of_drift(rows)
-        return reasons.audit(rows, classes, None if by is None else pd.Series(by))
+        return reasons.audit(rows, classes, groups, box)
+
+    def report(
+        self,
+        path: str | Path,
+        X: ArrayLike | None = None,
+        decisions: ArrayLike | None = None,
+        by: str | ArrayLike | None = None,
+    ) -> None:
+        """Write one page for a reviewer: the factors as a figure and a table, the audit, and the rules.
+
+        Parameters
+        ----------
+        path : str or Path
+            A name that ends in ".html". The page needs no other file.
+        X, decisions, by : optional
+            As in `audit`. The page then has that audit, beside the one of the rows that `fit` held back.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> X = pd.DataFrame({"debt": np.arange(100), "sex": ["f", "m"] * 50})
+        >>> explainer = ratexp.RuleExplainer().fit(X[["debt"]], X["debt"] > 60)
+        >>> explainer.report("reasons.html", X, X["debt"] > 60, by="sex")
+        """
+        from ratexp.report.explainer_page import write_explainer_page
+
+        check_is_fitted(self)
+        if X is None and decisions is None and by is None:
+            write_explainer_page(Path(path), self._reasons, None)
+        elif X is None or decisions is None:
+            raise InputError("To audit rows on the page, give both X and their decisions.")
+        else:
+            write_explainer_page(Path(path), self._reasons, partial(self.audit, X, decisions, by))
 
     def to_sql(self, decision_column: str | None = None) -> str:
         """Write the rules as one CASE expression of standard SQL, which gives each row's code.
@@ -304,6 +422,8 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         params = {name: plain(value) for name, value in self.get_params().items()}
         params["bands"] = self._reasons.bands
+        if self.directions is not None:
+            params["directions"] = {str(decision): ways for decision, ways in self.directions.items()}
         if isinstance(self.class_weight, Mapping):
             params["class_weight"] = {str(name): float(weight) for name, weight in self.class_weight.items()}
         if not isinstance(params["random_state"], int):
@@ -365,6 +485,51 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle or a copy leaves the black box behind, which may be large or not picklable."""
+        return {name: value for name, value in super().__getstate__().items() if name != "_ask"}
+
+    def _fit(self, X: Any, decisions: Any, black_box: Model | None, sample_weight: Any) -> None:
+        names = ("max_bits", "max_rules", "max_conditions", "test_share", "min_right")
+        limits = checked_options(RuleExplainer, {name: getattr(self, name) for name in names}, "")
+        test_share, min_right, seed = limits.pop("test_share"), limits.pop("min_right"), self._seed()
+        bands = None if self.bands is None else name_bands(self.bands)
+        frame = self._frame(X, reset=True)
+        real, weights = (
+            read_decisions(X, decisions, len(frame), bands),
+            read_weights(X, sample_weight, len(frame)),
+        )
+        if not weights.all():
+            frame, real, weights = (
+                frame[weights > 0].reset_index(drop=True),
+                real[weights > 0],
+                weights[weights > 0],
+            )
+        labels, classes = find_classes(real)
+        split = [drawn_by_weight(part, weights) for part in split_rows(len(frame), test_share, seed)]
+        examples = Examples.of_frame(frame, labels.tolist(), classes, split)
+
+        train_box = test_box = None
+        if black_box is not None:
+            self._ask = Asker(black_box, form_of(X), labels.tolist(), bands)
+            self._ask.check(frame, classes)
+            train_box, test_box = (BlackBox(frame.iloc[part], classes[part], self._ask) for part in split)
+        factors = fit_factors(
+            examples, FactorOptions(self.wording, self.directions, min_right, seed), train_box
+        )
+        rules = fit_rules(
+            examples, RuleOptions(**limits, class_weight=self.class_weight, seed=seed), train_box
+        )
+        label = str(getattr(decisions, "name", None) or "decision")
+        reasons = Reasons.tested_on(examples, rules, factors, test_box)
+        self._set(replace(reasons, label=None if label in frame.columns else label, bands=bands), labels)
+        warn_of_unpredicted(reasons.rules)
+
+    def _classes(self, X: Any, decisions: Any, rows: int) -> np.ndarray:
+        """The place of each row's real decision in `classes_`, or -1."""
+        real = read_decisions(X, decisions, rows, self._reasons.bands)
+        return match_classes(real, self._reasons.rules.decisions)
+
     def _seed(self) -> int:
         """`random_state` as a number, which means what `seed` and `data.seed` do in a run."""
         generator = check_random_state(self.random_state)  # refuses what is no seed
@@ -372,7 +537,8 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
 
     def _set(self, reasons: Reasons, labels: np.ndarray) -> None:
         """Make these the fitted rules. `labels` are their decisions, in the type that the user gave."""
-        self._reasons, self.classes_, self.rules_ = reasons, labels, reasons.rules.table()
+        self._reasons, self.classes_, self.rules_ = reasons, labels, reasons.table()
+        self.factors_ = reasons.use_table()
         scores = pd.DataFrame(reasons.scores)
         self.scores_ = scores.astype(dict.fromkeys(scores.columns[2:], float))  # None becomes NaN
 
@@ -403,13 +569,12 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
             self._features = [f"x{number}" for number in range(cells.shape[1])]
         return cells.set_axis(self._features, axis=1).reset_index(drop=True).infer_objects()
 
-    def _read(self, X: Any) -> Rows:
-        """X's values in the columns that the rules test."""
+    def _read(self, X: Any, for_factors: bool = True) -> Rows:
+        """X's values in the columns that the rules test, and those that the factors do."""
         check_is_fitted(self)
-        return self._reasons.read(self._frame(X, reset=False))
+        names = self._reasons.columns if for_factors else self._reasons.rules.columns
+        return self._reasons.read(self._frame(X, reset=False), names)
 
 
-def _decisions(X: Any, decisions: Any, rows: int, bands: Mapping[str, float | None] | None) -> np.ndarray:
-    """A decision for each of the `rows` of X, in their order. With `bands`, each score's band."""
-    column = as_column(in_row_order(decisions, X, "decisions"), rows)
-    return column if bands is None else in_bands(column, bands)
+def _index_of(X: Any, rows: int) -> pd.Index:
+    return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(rows)

@@ -1,10 +1,10 @@
-"""The one fit: from a table's values and its decisions to rules."""
+"""The one fit: from a table's values and its decisions to rules and factors."""
 
 from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,15 +13,21 @@ import numpy as np
 import pandas as pd
 
 from ratexp.contracts import Dataset, Samples
-from ratexp.errors import RatexpWarning
+from ratexp.errors import InputError
+from ratexp.rules.black_box import BlackBox
+from ratexp.rules.cards import CardFitter
 from ratexp.rules.conditions import Rows
+from ratexp.rules.factors import Factors
 from ratexp.rules.learning import MAX_RULES, RuleLearner, class_weights
-from ratexp.rules.neighbours import BlackBox, with_neighbours
+from ratexp.rules.neighbours import with_neighbours
+from ratexp.rules.phrasing import Directions, Phrasing, Wording
+from ratexp.rules.records import with_factor_records
 from ratexp.rules.ruleset import RuleSet
 from ratexp.rules.vocabulary import Vocabulary
 from ratexp.tables import Encoding, Reading, Schema, infer_schema, read_frame
 
 _CONFIG_REMEDY = re.compile(r"(?<=\.) [^.]* data\.[a-z_]+\.$")  # a last sentence that only a run can act on
+_CLAUSE_BITS, _CLAUSE_CONDITIONS, _CLAUSE_EFFORT = 4.5, 8, 0.3  # of the search whose rules suggest clauses
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,16 @@ class RuleOptions:
     max_rules: int | None
     max_conditions: int
     class_weight: Any
+    seed: int
+
+
+@dataclass(frozen=True)
+class FactorOptions:
+    """What a user may choose about the factors, as `RuleExplainer` documents it."""
+
+    wording: Wording | None
+    directions: Directions | None
+    min_right: float | None
     seed: int
 
 
@@ -89,12 +105,53 @@ class Examples:
 
 
 def fit_rules(examples: Examples, options: RuleOptions, black_box: BlackBox | None = None) -> RuleSet:
-    """Find predicting rules and then supporting ones. They have no records yet.
+    """Find the predicting rules. They have no records yet.
 
     The search never sees a held-out row's decision. Its cells count only towards the budget of bits, which
     holds both for the training rows and for all rows.
     """
-    # Classes are renumbered as they first appear, so that the rules do not depend on how decisions sort.
+    learner, classes, order = _learner(examples, options, black_box)
+    train = examples.train
+    judged = [train, train.joined(examples.test)]
+    learn = partial(learner.predicting, max_bits=options.max_bits, judged=judged)
+    if black_box is not None and learner.vocabulary.columns:
+        train, classes = with_neighbours(learner, black_box.renumbered(order), train, learn)
+    return replace(learn(train, classes), decisions=examples.decisions)
+
+
+def fit_factors(examples: Examples, options: FactorOptions, black_box: BlackBox | None = None) -> Factors:
+    """Find each decision's factors on the training rows, and their records on the held-out rows.
+
+    They depend on no budget of bits, so every set of rules for the same rows shares them.
+    """
+    decisions = examples.decisions
+    phrasing = Phrasing.checked(options.wording, options.directions, examples.schema.features, decisions)
+    if options.min_right is not None and not len(examples.test):
+        raise InputError("min_right needs held-out rows to test the reasons on. Give a test_share above 0.")
+    search = RuleOptions(_CLAUSE_BITS, None, _CLAUSE_CONDITIONS, None, options.seed)
+    learner, classes, _ = _learner(examples, search, black_box)
+    if not learner.vocabulary.columns:
+        return Factors([], decisions, options.min_right)
+    train = examples.train
+    rules = replace(
+        learner.predicting(train, classes, _CLAUSE_BITS, effort=_CLAUSE_EFFORT), decisions=decisions
+    )
+    fitter = CardFitter(
+        learner.vocabulary, train, examples.train_classes, rules, phrasing, black_box, options.seed
+    )
+    cards = [card for decision in range(len(decisions)) for card in fitter.cards(decision)]
+    return with_factor_records(
+        Factors(cards, decisions, options.min_right), examples.test, examples.test_classes
+    )
+
+
+def _learner(
+    examples: Examples, options: RuleOptions, black_box: BlackBox | None
+) -> tuple[RuleLearner, np.ndarray, np.ndarray]:
+    """A learner on the columns that may be cited, the training rows' classes for it, and their order.
+
+    Its classes are numbered as they first appear, so that the rules do not depend on how decisions sort.
+    """
     classes, order = pd.factorize(examples.train_classes)
     decisions = [examples.decisions[place] for place in order]
     all_classes = np.concatenate([examples.train_classes, examples.test_classes])
@@ -104,17 +161,11 @@ def fit_rules(examples: Examples, options: RuleOptions, black_box: BlackBox | No
     learner = RuleLearner(
         examples.vocabulary(), decisions, weights, options.seed, options.max_conditions, most_rules
     )
-    learner = learner.narrowed(train, classes)
-    learner = replace(learner, vocabulary=learner.vocabulary.finely_cut(train, classes))
-    learn = partial(
-        learner.predicting, max_bits=options.max_bits, judged=[train, train.joined(examples.test)]
-    )
+    vocabulary = learner.narrowed(train, classes).vocabulary
     if black_box is not None:
-        names = [column.name for column in learner.vocabulary.columns]
-        label = partial(_label_rows, black_box.ask, examples.schema, names, order)
-        train, classes = with_neighbours(learner, black_box.frame, train, classes, label, learn)
-    rules = learner.supported(learn(train, classes), train, classes)
-    return replace(rules, decisions=examples.decisions)
+        is_read = black_box.reads([column.name for column in vocabulary.columns], options.seed)
+        vocabulary = vocabulary.take(np.flatnonzero(is_read))
+    return replace(learner, vocabulary=vocabulary.finely_cut(train, classes)), classes, order
 
 
 def flag_rows(names: Sequence[str], bits: Samples) -> Rows:
@@ -129,16 +180,3 @@ def _flag_names(dataset: Dataset) -> list[str]:
     if len(set(names)) < len(names):
         return [f"{name} [{bit}]" for bit, name in enumerate(names)]
     return list(names)
-
-
-def _label_rows(
-    ask: Callable[[pd.DataFrame], np.ndarray],
-    schema: Schema,
-    names: Sequence[str],
-    order: np.ndarray,
-    frame: pd.DataFrame,
-) -> tuple[Rows, np.ndarray]:
-    """Made-up rows' values in the named columns, and their classes as places in `order`, or -1."""
-    with warnings.catch_warnings(action="ignore", category=RatexpWarning):  # of rare categories, again
-        values = schema.read(schema.open(frame, names), names)
-    return Rows(values, len(frame)), pd.Index(order).get_indexer(ask(frame))

@@ -15,7 +15,7 @@ from ratexp.contracts import Dataset, HasPaths, Layer, Run
 from ratexp.errors import InputError
 from ratexp.rules.conditions import Condition, Rows
 from ratexp.rules.fidelity import agreement, cross_fitted_answers, majorities, shortfall
-from ratexp.rules.fitting import Examples
+from ratexp.rules.fitting import Examples, FactorOptions, fit_factors
 from ratexp.rules.learning import RuleLearner
 from ratexp.rules.reasons import Reasons
 from ratexp.rules.ruleset import Rule, RuleSet
@@ -66,7 +66,7 @@ class LayerRules:
     def __str__(self) -> str:
         rules = "1 rule" if self.count == 1 else f"{self.count} rules"
         return (
-            f"{rules}, {self.bits:.2f} bits and {self.conditions:.1f} conditions a decision, right on "
+            f"{rules}, {self.bits:.2f} bits and {self.conditions:.1f} conditions a rule, right on "
             f"{self.fidelity:.1%} ± {self.standard_error:.1%} of held-out rows"
         )
 
@@ -124,21 +124,20 @@ def unnameable_bits(dataset: Dataset) -> list[int]:
 
 
 class RuleWriter:
-    """Finds and scores rules for the layers of a run whose data have labels, and a table or named bits."""
+    """Finds and scores each layer's rules, and the factors that they share, on a table or on named bits."""
 
-    def __init__(self, run: Run, max_conditions: int, target: float) -> None:
+    def __init__(self, run: Run, max_conditions: int, target: float, options: FactorOptions) -> None:
         self.run, self.max_conditions, self.target = run, max_conditions, target
         self.examples = Examples.of_dataset(run.dataset)
+        self.factors = fit_factors(self.examples, options)
 
     def rules_of(self, layer: Layer, subject: Subject) -> RuleSet:
         """The model's own rules where it has them. Else rules that spend no more bits than the layer does."""
         if subject != "labels" and (model := self.run.model_with(HasRules)) is not None:
             return model.rule_set(layer.number)
         if subject != "labels" and (model := self.run.model_with(HasPaths)) is not None:
-            rules = self._of_paths(model, layer)
-        else:
-            rules = self.search(self._classes(layer, subject), resolution(layer.counts))
-        return self._learner.supported(rules, self.examples.train, self.examples.train_classes)
+            return self._of_paths(model, layer)
+        return self.search(self._classes(layer, subject), resolution(layer.counts))
 
     def search(self, classes: np.ndarray, max_bits: float) -> RuleSet:
         """Rules that tell the training rows' classes apart. Each implies its rows' commonest label."""
@@ -162,24 +161,28 @@ class RuleWriter:
             shortfall=shortfall(
                 answers, examples.test_classes, possible, examples.train_classes, rules.decisions, self.target
             ),
-            reasons=Reasons.tested_on(examples, rules),
+            reasons=Reasons.tested_on(examples, rules, self.factors),
         )
 
     def tables(self, layers: Sequence[LayerRules]) -> dict[str, pd.DataFrame]:
-        """`rules` and `rules_by_decision`. The chosen layer is first, which is how a report knows it."""
+        """`rules`, `rules_by_decision` and `factors`. The chosen layer is first, so a report knows it."""
         chosen = choose_layer(layers)
         ordered = sorted(layers, key=lambda layer: (layer is not chosen, layer.bits))
         scores = [{"layer": layer.layer, **row} for layer in ordered for row in layer.reasons.scores]
         rules = pd.concat(map(self._rule_table, ordered), ignore_index=True)
-        return {"rules": rules, "rules_by_decision": pd.DataFrame(scores)}
+        return {
+            "rules": rules,
+            "rules_by_decision": pd.DataFrame(scores),
+            "factors": chosen.reasons.use_table(),
+        }
 
     def _rule_table(self, scored: LayerRules) -> pd.DataFrame:
-        """A row for each rule, with the commonest `state` of its training rows and their share `in_state`."""
+        """A row for each code. A rule has the commonest `state` of its training rows, and their share."""
         rules, states = scored.reasons.rules, self.run.layers[scored.layer - 1].train
-        given, count = rules.give(self.examples.train), len(rules.rules)
+        table = scored.reasons.table().rename(columns={"conditions": "length"})
+        given, count = rules.give(self.examples.train), len(table)
         commonest = majorities(given, states, count)
         in_commonest = np.bincount(given, commonest[given] == states, count)
-        table = rules.table().rename(columns={"conditions": "length"})
         table["layer"], table["rule"], table["state"] = scored.layer, table.index + 1, commonest
         table["in_state"] = in_commonest / np.maximum(np.bincount(given, minlength=count), 1)
         return table[list(_TABLE_COLUMNS)]

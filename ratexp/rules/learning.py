@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from ratexp.errors import InputError
-from ratexp.rules.conditions import Rows, code_of
+from ratexp.rules.conditions import Rows
 from ratexp.rules.ruleset import Rule, RuleSet
 from ratexp.rules.search.counting import RowCounter
 from ratexp.rules.search.grid import BinnedRows, BinRule
 from ratexp.rules.search.growing import useful_columns
 from ratexp.rules.search.predicting import Budget, find_rules
-from ratexp.rules.search.supporting import find_supporting_rules
 from ratexp.rules.vocabulary import Vocabulary
 from ratexp.tables.text import listing
 
@@ -23,6 +22,8 @@ MAX_ROWS = 100_000  # a sample of this size stands in for a larger table
 MAX_RULES = 1000
 _MOST_JUDGED = 4 * MAX_ROWS
 _MOST_COLUMNS = 64
+_LEAST_LIFT = 1.5  # a rule that multiplies the odds of its decision by less says next to nothing
+_MOST_LEFT = 0.8  # such a rule stands for "otherwise" if it takes this share of the rows that reach it
 
 
 @dataclass(frozen=True)
@@ -63,24 +64,9 @@ class RuleLearner:
             found = find_rules(counter, grids, budget, np.random.default_rng(self.seed), effort)
         rows_given = grids[0].count_first_passed(found)
         found = [rule for rule, count in zip(found, rows_given, strict=False) if rule.tests and count]
-        found = found[: self.max_rules - 1]
+        found = _before_otherwise(counter, found[: self.max_rules - 1])
         found.append(self._rule_for_the_rest(counter, found))
-        return RuleSet(self._named(found, [counter.grid, *grids], predicts=True), self.decisions)
-
-    def supported(self, rules: RuleSet, rows: Rows, classes: np.ndarray) -> RuleSet:
-        """The rules, followed by supporting rules for the rows that have no reason for their real class."""
-        if not self.vocabulary.columns:
-            return rules
-        counter, sample = self._counter(rows, classes), self._sample(len(rows), MAX_ROWS)
-        has_reason = (rules.give(rows, classes) >= 0)[sample]
-        room = self.max_rules - len(rules.rules)
-        found = find_supporting_rules(counter, has_reason, room, self.max_conditions)
-        # The same conditions must not be a reason for two decisions.
-        by_code = {
-            code_of(rule.conditions): rule for rule in self._named(found, [counter.grid], predicts=False)
-        }
-        new = [rule for code, rule in by_code.items() if code not in rules.codes]
-        return replace(rules, rules=[*rules.rules, *new])
+        return RuleSet(self._named(found, [counter.grid, *grids]), self.decisions)
 
     def _rule_for_the_rest(self, counter: RowCounter, found: Sequence[BinRule]) -> BinRule:
         """A rule with no tests, for the weightiest class among the rows that pass none of those found."""
@@ -88,12 +74,12 @@ class RuleLearner:
         tie_breaker = counter.totals / counter.totals.sum()
         return BinRule((), int(np.argmax((rest + tie_breaker) * self.weights)))
 
-    def _named(self, found: Sequence[BinRule], grids: Sequence[BinnedRows], predicts: bool) -> list[Rule]:
+    def _named(self, found: Sequence[BinRule], grids: Sequence[BinnedRows]) -> list[Rule]:
         """Rules on bins as rules on values, at the roundest thresholds that keep their rows in all grids."""
         rules = []
         for tests, decision in found:
             conditions = self.vocabulary.conditions(grids[0], self.vocabulary.rounded(tests, grids))
-            rules.append(Rule(conditions, self.decisions[decision], predicts))
+            rules.append(Rule(conditions, self.decisions[decision]))
         return rules
 
     def _counter(self, rows: Rows, classes: np.ndarray) -> RowCounter:
@@ -105,6 +91,22 @@ class RuleLearner:
     def _sample(self, count: int, most: int) -> np.ndarray:
         """Up to `most` of `count` positions, rising. The same counts always give the same ones."""
         return np.sort(np.random.default_rng(self.seed).permutation(count)[:most])
+
+
+def _before_otherwise(counter: RowCounter, found: list[BinRule]) -> list[BinRule]:
+    """The rules, up to one that takes most rows that are left and, read alone, is no better than a guess.
+
+    Such a rule only means "otherwise", so its rows are left to the last rule, which says so.
+    """
+    given = counter.grid.count_first_passed(found)
+    for place, (tests, decision) in enumerate(found):
+        passing = counter.count(counter.grid.cover(tests))
+        own, others = passing[decision], passing.sum() - passing[decision]
+        all_own, all_others = counter.totals[decision], counter.totals.sum() - counter.totals[decision]
+        is_empty = own * all_others < _LEAST_LIFT * others * all_own
+        if is_empty and given[place] >= _MOST_LEFT * given[place:].sum():
+            return found[:place]
+    return found
 
 
 def class_weights(

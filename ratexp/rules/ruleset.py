@@ -22,8 +22,9 @@ class Rule:
 
     A rule that `predicts` is given to the rows that meet it and no earlier rule: `share` of the training rows
     and `tested` of the held-out ones, of which the share `right` had its decision. `right_alone` and
-    `tested_alone` count all held-out rows that meet it. A rule that does not predict only supports a decision
-    that is known. A last rule with no conditions takes the rows that meet no other.
+    `tested_alone` count all held-out rows that meet it. A last rule with no conditions takes the rows that
+    meet no other. Only saved explainers of format 1 and runs of format 2 have rules that do not predict: they
+    have no factors, and those rules support a decision that is known.
     """
 
     conditions: tuple[Condition, ...]

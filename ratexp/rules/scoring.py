@@ -1,19 +1,33 @@
-"""Measuring rules on rows with known decisions."""
+"""Measuring rules and factors on rows with known decisions."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ratexp.rules.conditions import Rows
-from ratexp.rules.ruleset import NO_RULE, RuleSet
+from ratexp.rules.factors import NOTHING, Factors
+from ratexp.rules.ruleset import RuleSet
 from ratexp.tables.text import listing
 
 Z = 1.96  # every interval is one of 95%
+WEAK = 0.5  # a reason that is right less often is weak, unless `min_right` says otherwise
+
+
+class Served(NamedTuple):
+    """For each row, the figures of its reason for its real decision, with NaN where it has none.
+
+    `is_weak` is 1 or 0, and counts withheld reasons too. `hold` needs a black box.
+    """
+
+    conditions: np.ndarray
+    right: np.ndarray
+    is_weak: np.ndarray
+    hold: np.ndarray | None = None
 
 
 def with_records(rules: RuleSet, train: Rows, test: Rows, test_classes: np.ndarray) -> RuleSet:
@@ -24,20 +38,47 @@ def with_records(rules: RuleSet, train: Rows, test: Rows, test_classes: np.ndarr
         is_right = test_classes == rules.classes[place]
         # A rule with no conditions means "no other rule applies", so only its own rows meet it.
         alone = is_right[test.meeting(rule.conditions) if rule.conditions else given == place]
-        own = is_right[given == place] if rule.predicts else alone
+        own = is_right[given == place]
         rule = replace(rule, share=float(shares[place]), right=_share_true(own), tested=len(own))
         recorded.append(replace(rule, right_alone=_share_true(alone), tested_alone=len(alone)))
     return replace(rules, rules=recorded)
 
 
+def factor_use(factors: Factors, rows: Rows, classes: np.ndarray) -> list[dict[str, Any]]:
+    """How often each decision's rows are given each column and direction: `RuleExplainer.factors_`."""
+    cited = factors.cite(rows, classes).factors
+    positions, ranks = np.nonzero(cited != NOTHING)
+    names = ["code", "column", "direction", "words"]
+    known = pd.DataFrame(
+        [(f.code, f.condition.column, f.direction, f.words, f.points / 100) for f in factors.every_factor],
+        columns=[*names, "effect"],
+    )
+    of_clause = np.array([bool(card.when) for card in factors.cards for _ in card.factors], bool)
+    known = known.assign(effect=known["effect"].mask(of_clause).astype(float), clause=of_clause)
+    given = known.iloc[cited[positions, ranks]].assign(decision=classes[positions], first=ranks == 0)
+    use = given.groupby(["decision", "column", "direction"], as_index=False).agg(
+        code=("code", "first"),
+        words=("words", "first"),
+        cited=("first", "size"),
+        first=("first", "sum"),
+        clause=("clause", "sum"),
+        effect=("effect", "mean"),
+    )
+    shares = ["cited", "first", "clause"]
+    use[shares] = use[shares].div(np.bincount(classes)[use["decision"]], axis="index")
+    use = use.sort_values(["decision", "cited"], ascending=[True, False], kind="stable")
+    use["decision"] = [factors.decisions[place] for place in use["decision"]]
+    return as_records(use[["decision", *names, *shares, "effect"]])
+
+
 def score_decisions(
-    rules: RuleSet, rows: Rows, classes: np.ndarray, groups: pd.Series | None = None
+    rules: RuleSet, rows: Rows, classes: np.ndarray, served: Served, groups: pd.Series | None = None
 ) -> pd.DataFrame:
     """How well each decision is served in each group: the table that `RuleExplainer.audit` describes.
 
     `classes` has each row's real class. Rows whose class is -1 are left out.
     """
-    implied, reason = rules.predict(rows), rules.give(rows, classes)
+    implied = rules.predict(rows)
     group_of_row, group_names = np.zeros_like(classes), [None]
     if groups is not None:
         group_of_row, group_names = pd.factorize(groups, sort=True, use_na_sentinel=False)
@@ -49,10 +90,11 @@ def score_decisions(
         weights = None if values is None else values[is_known]
         return np.bincount(cell_of_row[is_known], weights, len(rules.decisions) * len(group_names))
 
-    # NO_RULE is -1, so it picks the item that is appended here.
-    lengths = np.array([*(rule.length for rule in rules.rules), 0])[reason]
-    records = np.array([*(rule.right_alone for rule in rules.rules), None], float)[reason]
-    count, right, explained = summed(), summed(implied == classes), summed(reason != NO_RULE)
+    def averaged(values: np.ndarray) -> np.ndarray:
+        """As `summed`, the mean of the values that are not NaN."""
+        return summed(np.nan_to_num(values)) / summed(~np.isnan(values))
+
+    count, right, explained = summed(), summed(implied == classes), summed(~np.isnan(served.conditions))
 
     table = pd.DataFrame({"decision": pd.Series(rules.decisions).repeat(len(group_names)).to_numpy()})
     if groups is not None:
@@ -67,26 +109,38 @@ def score_decisions(
         for name, (hits, total) in shares.items():
             table[name] = hits / total
             table[f"{name}_low"], table[f"{name}_high"] = wilson(hits, total)
-        mean = summed(lengths) / explained
-        variance = np.maximum(summed(lengths**2) / explained - mean**2, 0)
+        mean = averaged(served.conditions)
+        variance = np.maximum(averaged(served.conditions**2) - mean**2, 0)
         margin = Z * np.sqrt(variance / (explained - 1))
         table["conditions"] = mean
         table["conditions_low"], table["conditions_high"] = np.maximum(mean - margin, 0), mean + margin
-        table["right"] = summed(np.nan_to_num(records)) / summed(~np.isnan(records))
+        table["right"], table["weak"] = averaged(served.right), averaged(served.is_weak)
+        if served.hold is not None:
+            table["hold"] = averaged(served.hold)
     return table
 
 
-def describe_scores(scores: Sequence[Mapping[str, Any]], most: int = 8) -> str:
-    """The `most` decisions that are served worst, in words. `scores` are rows of `score_decisions`."""
+def describe_scores(scores: Sequence[Mapping[str, Any]], most: int = 8) -> list[str]:
+    """A sentence for each of the `most` decisions that are predicted worst, from `score_decisions`."""
     tested = sorted((row for row in scores if row["rows"]), key=lambda row: row["recall"])
-    parts = [
-        f"{listing([str(row['decision'])])} is predicted for {row['recall']:.0%} of its {row['rows']:,} "
-        f"rows, and {row['coverage']:.0%} get a reason for it"
+    sentences = [
+        f"{listing([str(row['decision'])])}, {row['rows']:,} held-out rows: {describe_reasons(row)}. "
+        f"The rules alone predict it for {row['recall']:.0%}."
         for row in tested[:most]
     ]
     if len(tested) > most:
-        parts.append(f"{len(tested) - most} more are predicted more often")
-    return "; ".join(parts)
+        sentences.append(f"{len(tested) - most} more decisions are predicted more often.")
+    return sentences
+
+
+def describe_reasons(score: Mapping[str, Any]) -> str:
+    """One decision's reasons in words, given its row of `score_decisions`. Older runs lack some figures."""
+    if not score["coverage"]:
+        return "none gets a reason"
+    parts = [f"{score['coverage']:.0%} get a reason, of {score['conditions']:.1f} conditions"]
+    forms = {"right": "right {:.0%} of the time", "weak": "weak for {:.0%}", "hold": "with a hold of {:.0%}"}
+    parts += [form.format(score[name]) for name, form in forms.items() if pd.notna(score.get(name))]
+    return ", ".join(parts)
 
 
 def wilson(hits: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ratexp.errors import InputError
 from ratexp.rules.conditions import Condition, Value
+from ratexp.rules.factors import Factors
 from ratexp.rules.ruleset import RuleSet
 from ratexp.tables import Reading, Schema
 from ratexp.tables.storage import Storage
@@ -30,6 +31,19 @@ def case_expression(rules: RuleSet, schema: Schema, is_decision: Mapping[Any, st
         else:
             otherwise = code
     return "\n".join(["CASE", *(lines or ["  WHEN 1 = 0 THEN NULL"]), f"  ELSE {otherwise}", "END"])
+
+
+def first_factor(factors: Factors, schema: Schema, is_decision: Mapping[Any, str]) -> str:
+    """The code of each row's first factor for its real decision, or NULL."""
+    if factors.min_right is not None:
+        raise InputError("SQL cannot withhold weak reasons. Fit without min_right.")
+    lines = []
+    for card in factors.cards:
+        for factor in card.factors:
+            conditions = dict.fromkeys([*card.when, factor.condition, *factor.given])
+            tests = [is_decision[card.decision], *(_test(each, schema[each.column]) for each in conditions)]
+            lines.append(f"  WHEN {' AND '.join(tests)} THEN {_text(factor.code)}")
+    return "\n".join(["CASE", *(lines or ["  WHEN 1 = 0 THEN NULL"]), "  ELSE NULL", "END"])
 
 
 def decision_tests(

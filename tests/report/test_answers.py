@@ -78,10 +78,12 @@ def test_a_fit_that_holds_is_set_against_the_controls(control, verdict, mu, said
 def test_rules_are_praised_only_if_they_earn_it(fidelity, guess, shortfall, scored, start):
     rules = pd.DataFrame({"predicts": [True, True, False], "tested": [600, 400, 77]})
     scores = pd.DataFrame({"decision": ["yes", "no"], "rows": [970, 30], "recall": [0.99, 0.6]})
+    scores = scores.assign(coverage=1.0, conditions=[1.1, 3.5], right=[0.98, 0.68], weak=[0.0, 0.2])
     chosen = SetOfRules(1, 2, 1.0, 1.0, fidelity, 0.01, shortfall, rules, scores[: 2 * scored])
-    first, second, third = reasons.of_run(RuleSets([chosen], chosen, 0.8, guess))
+    first, second, third, *each = reasons.of_run(RuleSets([chosen], chosen, 0.8, guess))
     assert first.startswith(start) and "of 1,000 held-out rows" in first
     assert f"{guess:.1%}" in second and ('"no": the rules predict it for 60%' in third) == scored
+    assert ("3.5 conditions, right 68% of the time, weak for 20%" in "".join(each[1:])) == scored
 
 
 def explainer(model, bits, fidelity):

@@ -70,9 +70,11 @@ def test_no_rule_that_the_findings_name_is_cut_and_a_cut_says_where_the_rest_is(
     job = copied.runs()[0]
     write_run_page(job)
     rules, text = pd.read_csv(job.path / "rules.csv"), text_of(job)
+    rules = rules.query("predicts")
     chosen = rules[rules["layer"] == rules["layer"][0]]
     assert len(chosen) > 3 and all(reason in text for reason in chosen["reason"])
-    assert "These are the first 3 of 16 rows. All are in rules.csv" in text
+    assert all(reason in text for reason in rules.groupby(["layer", "decision"]).head(3)["reason"])
+    assert "each decision's first rules" in text and "of 16 rows. All are in rules.csv" in text
 
 
 @pytest.mark.slow

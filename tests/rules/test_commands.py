@@ -107,9 +107,13 @@ def test_a_file_with_decisions_gets_reasons_for_those_and_an_audit(run, explain)
     agrees, has_reason = implied["decision"] == reasons["decision"], reasons["code"].notna()
     assert reasons["decision"].str.removeprefix("'").tolist() == FRAME["decision"].tolist()
     assert f"own decision in {agrees.sum()} of 600 rows" in summary
-    assert reasons["code"][agrees].equals(implied["code"][agrees]) and has_reason[~agrees].any()
-    rules = pd.read_csv(run / "rules.csv").query("layer == 2").set_index("code")
-    assert rules["decision"][reasons["code"][has_reason]].tolist() == reasons["decision"][has_reason].tolist()
+    assert has_reason[~agrees].any()
+    factors = pd.read_csv(run / "factors.csv")
+    assert set(zip(reasons["decision"][has_reason], reasons["code"].dropna(), strict=True)) <= set(
+        zip(factors["decision"], factors["code"], strict=True)
+    )
+    rules = pd.read_csv(run / "rules.csv").query("layer == 2").set_index("rule")
+    assert rules["code"][reasons["rule"].dropna()].tolist() == reasons["code"].dropna().tolist()
     mine = has_reason[(frame["sex"] == "m") & (frame["decision"] == "$y^$")]
     assert re.search(rf"\$y\^\$ +m +{len(mine)} +{mine.mean():.1%} \(", summary)
     assert (
@@ -155,11 +159,11 @@ def test_labels_that_differ_only_in_case_stay_apart(trained, explain):
         frame.to_csv(index=False), run=trained(frame, "model=rules", "model.max_bits=[1]")
     )
     assert "own decision in 450 of 600 rows" in summary and 'No rule of layer 1 predicts "Aa"' in summary
-    assert reasons["code"].isna().tolist() == (frame["decision"] == "Aa").tolist()
+    assert reasons["decision"].tolist() == frame["decision"].tolist()
 
 
 def test_a_budget_chooses_the_layer(explain):
-    assert "with layer 2: 4 rules" in explain(FRAME.to_csv(), "--max-entropy", "2")[1]
+    assert "rules of layer 2 alone" in explain(FRAME.to_csv(), "--max-entropy", "2")[1]
     assert "The briefest take" in explain(FRAME.to_csv(), "--max-entropy", "0.1", code=1)[1]
     assert "numbered 1 to 2" in explain(FRAME.to_csv(), "--layer", "0", code=1)[1]
 

@@ -55,11 +55,9 @@ def test_a_reader_reproduces_the_scores_and_the_explainer_agrees(model, rules_fo
     run = run.with_tables({}, json.loads(json.dumps(report.records, allow_nan=False)))
     held_out = np.isin(messy.index, np.random.default_rng(0).permutation(len(messy))[:300])
     for scores in report.tables["adequacy"].itertuples():
-        rules = report.tables["rules"].query(f"layer == {scores.layer}")
+        rules = report.tables["rules"].query(f"layer == {scores.layer} and predicts")
         meets = np.array([holds(reason, messy) for reason in rules["reason"]])
-        given = rules.iloc[(meets & rules["predicts"].to_numpy()[:, None]).argmax(axis=0)].set_axis(
-            messy.index
-        )
+        given = rules.iloc[meets.argmax(axis=0)].set_axis(messy.index)
         right = (given["decision"] == messy["decision"])[held_out]
         assert right.mean() == pytest.approx(scores.rule_fidelity)
         assert given["right"][held_out].tolist() == pytest.approx(

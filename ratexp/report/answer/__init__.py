@@ -66,7 +66,9 @@ def run_answer(results: Sequence[Result]) -> Answer:
     tables, sets = tables_of(results), rule_sets(results)
     tested = escorts.has_verdicts(tables.get("pairs"))
     if sets and (explains_a_table(results) or not tested):
-        return Answer(reasons.QUESTION, reasons.of_run(sets), reasons.BACKGROUND, shows_reasons=True)
+        return Answer(
+            reasons.QUESTION, reasons.of_run(sets), reasons.BACKGROUND, ["factors"], shows_reasons=True
+        )
     if tested:
         sentences = escorts.of_run(tables["pairs"], tables.get("controls"))
         return Answer(

@@ -10,28 +10,31 @@ import pandas as pd
 
 from ratexp.report.rule_sets import RuleSets, SetOfRules
 from ratexp.report.wording import counted, percent
+from ratexp.rules.scoring import describe_reasons
 from ratexp.tables.text import listing
 
 QUESTION = "Can rules give reasons for these decisions, and how briefly?"
 BACKGROUND = (
     "Rules of several sizes were made from part of the data, and tested on held-out rows that they had not "
-    "seen. They describe which rows tend to get which decision, and need not be what drove any one of them."
+    "seen. They summarise which rows get which decision. The reason for one row's real decision is its "
+    "factors. Both were inferred from the decisions alone, which cannot tell a column from its close twin."
 )
 SWEEP_BACKGROUND = (
     "Each job made rules of several sizes, and tested them on held-out rows. Longer rules have an easier "
     "task, so jobs are compared within the same budget of bits, which measure how varied the reasons are."
 )
 _FEW_ROWS = 10
+_MOST_DECISIONS = 4
 
 
 def of_run(sets: RuleSets) -> list[str]:
-    """Three sentences: how well the chosen rules do, against what, and which decision they serve worst."""
+    """How well the chosen rules do, against what, which decision they serve worst, and each one's reasons."""
     chosen, target = sets.chosen, f"the target of {100 * sets.target:g}%"
     rows = int(chosen.rules.loc[chosen.rules["predicts"], "tested"].sum())
     score = (
         f"{counted(chosen.count, 'rule')} {'gives' if chosen.count == 1 else 'give'} the real decision for "
         f"{percent(chosen.fidelity)} ± {percent(chosen.error)} of {counted(rows, 'held-out row')}, with "
-        f"{chosen.conditions:.1f} conditions in a reason on average"
+        f"{chosen.conditions:.1f} conditions in a rule on average"
     )
     guess = f"lways giving the commonest decision would score {percent(sets.guess)}"
     if chosen.shortfall:
@@ -49,7 +52,22 @@ def of_run(sets: RuleSets) -> list[str]:
             f"{word}: {score}.",
             f"They are the briefest that reach {target}{luck}, and a{guess}.",
         ]
-    return [*sentences, _worst_served(chosen)]
+    return [*sentences, _worst_served(chosen), *of_decisions(chosen.scores)]
+
+
+def of_decisions(scores: pd.DataFrame) -> list[str]:
+    """A sentence on each tested decision's reasons or, among many, on those that are least often right."""
+    if scores.empty:
+        return []
+    tested = scores[scores["rows"] > 0]
+    shown = tested.sort_values("right", na_position="first", kind="stable").head(_MOST_DECISIONS).sort_index()
+    sentences = [
+        f"Of the rows with {listing([str(row['decision'])])}, {describe_reasons(row)}."
+        for row in shown.to_dict("records")
+    ]
+    if len(shown) < len(tested):
+        sentences.append(f"No other of the {len(tested):,} decisions has reasons that are right less often.")
+    return sentences
 
 
 def _worst_served(chosen: SetOfRules) -> str:

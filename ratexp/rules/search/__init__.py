@@ -8,8 +8,7 @@ Each file uses only those before it:
 - `growing`: decision trees, whose leaves are the first rules;
 - `ranking`: an ordered list of rules and its cost;
 - `moves`: changes to such a list;
-- `predicting`: the search itself, `find_rules`;
-- `supporting`: further rules for the rows that those leave without a reason.
+- `predicting`: the search itself, `find_rules`.
 
 Words that all of them use:
 

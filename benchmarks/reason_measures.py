@@ -1,0 +1,113 @@
+"""Whether reasons are the model's own, measured by asking the model, and TreeSHAP's reasons to compare."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from reason_models import Lender
+
+_DRAWS = 40
+
+
+class Cited(NamedTuple):
+    """One part of a reason. `holds` tells which cells of its column meet it."""
+
+    column: str
+    direction: str
+    holds: Callable[[np.ndarray], np.ndarray]
+
+
+Reason = Sequence[Cited]
+
+
+def tree_shap(lender: Lender, rows: pd.DataFrame) -> list[Reason]:
+    """For each row, the four columns with the greatest positive SHAP values.
+
+    SHAP gives no conditions. Here a category must be the row's own, and a number at least or at most the
+    row's own: the side on which the training rows have the greater mean SHAP value.
+    """
+    import shap
+
+    def values(of: pd.DataFrame) -> np.ndarray:
+        return shap.TreeExplainer(lender.model).shap_values(lender.inputs(of), check_additivity=False)
+
+    known, names = lender.train[:2000], list(lender.reads)
+    known_values = values(known)
+
+    def cite(place: int, cell: float | str) -> Cited:
+        name = names[place]
+        if pd.isna(cell):
+            return Cited(name, "missing", pd.isna)
+        if isinstance(cell, str):
+            return Cited(name, cell, lambda cells: cells == cell)
+        seen, effects = known[name].to_numpy(), known_values[:, place]
+        below, above = (effects[side].sum() / max(side.sum(), 1) for side in (seen < cell, seen > cell))
+        if (seen < cell).any() and (below <= above or not (seen > cell).any()):
+            return Cited(name, "high", lambda cells: cells >= cell)
+        return Cited(name, "low", lambda cells: cells <= cell)
+
+    return [
+        [cite(place, cells[place]) for place in np.argsort(-effects)[:4] if effects[place] > 0]
+        for effects, cells in zip(values(rows), rows[names].to_numpy(object), strict=True)
+    ]
+
+
+def measure(lender: Lender, rows: pd.DataFrame, reasons: Sequence[Reason]) -> dict[str, float]:
+    """The figures for the reasons of these declined rows, which are among the lender's held-out rows."""
+    return {
+        "hold": _hold(lender, rows, reasons),
+        "wrong way": _wrong_way(lender, rows, reasons),
+        "precision": _precision(lender, reasons),
+        "unused": np.mean([any(each.column not in lender.reads for each in reason) for reason in reasons]),
+        "factors": np.mean(list(map(len, reasons))),
+    }
+
+
+def moved(reasons: Sequence[Reason], others: Sequence[Reason]) -> float:
+    """The share of rows whose first factor has another column or direction in the other reasons."""
+    firsts, other_firsts = (
+        [reason[0][:2] if reason else None for reason in side] for side in (reasons, others)
+    )
+    return float(np.mean([first != other for first, other in zip(firsts, other_firsts, strict=True)]))
+
+
+def _hold(lender: Lender, rows: pd.DataFrame, reasons: Sequence[Reason]) -> float:
+    """The share that is still declined when all but the cited columns come from a random training row."""
+    rng = np.random.default_rng(0)
+    mixed = lender.train.iloc[rng.integers(len(lender.train), size=_DRAWS * len(rows))].copy()
+    for name in rows:
+        is_cited = np.repeat([any(each.column == name for each in reason) for reason in reasons], _DRAWS)
+        mixed[name] = np.where(is_cited, rows[name].to_numpy().repeat(_DRAWS), mixed[name].to_numpy())
+    return float(np.mean(lender.decide(mixed) == "decline"))
+
+
+def _wrong_way(lender: Lender, rows: pd.DataFrame, reasons: Sequence[Reason]) -> float:
+    """The share of reasons with a condition whose failing, all else equal, raises the mean risk."""
+    rng, risks = np.random.default_rng(0), lender.risk(rows)
+    is_wrong = np.zeros(len(rows), bool)
+    for name in lender.reads:
+        known = lender.train[name].to_numpy()[:2000]
+        citing, drawn = [], []
+        for row, reason in enumerate(reasons):
+            for cited in reason:
+                if cited.column == name and len(failing := known[~cited.holds(known)]):
+                    citing.append(row)
+                    drawn.append(rng.choice(failing, _DRAWS))
+        if citing:
+            changed = rows.iloc[np.repeat(citing, _DRAWS)].assign(**{name: np.concatenate(drawn)})
+            is_wrong[citing] |= lender.risk(changed).reshape(-1, _DRAWS).mean(axis=1) > risks[citing] + 1e-9
+    return float(is_wrong.mean())
+
+
+def _precision(lender: Lender, reasons: Sequence[Reason]) -> float:
+    """The mean share declined among the other held-out rows that meet a reason, where there are any."""
+    is_declined, shares = lender.decide(lender.test) == "decline", []
+    cells = {name: column.to_numpy() for name, column in lender.test.items()}
+    for reason in filter(None, reasons):
+        meets = np.logical_and.reduce([cited.holds(cells[cited.column]) for cited in reason])
+        if meets.sum() > 1:  # the row itself is one of them
+            shares.append((is_declined[meets].sum() - 1) / (meets.sum() - 1))
+    return float(np.mean(shares))

@@ -1,0 +1,116 @@
+"""Asking the model itself about made-up rows.
+
+A made-up row is a *mixture* of real ones. Its *sources* say, for each of some named columns, from which real
+row its cell comes. One more source, the last, is for all of the table's other columns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from ratexp.rules.conditions import Rows
+from ratexp.rules.factors import NOTHING, Factors
+from ratexp.tables.text import fold, tidy
+
+_MOST_CELLS = 5_000_000  # in one call of the model
+_SWAPPED = (0.3, 0.8)  # the least and the most of a mixture's cells that come from its partner
+_PROBES = (1000, 10_000)  # the second lot is only for the columns that the first did not find read
+_HOLD_DRAWS, _MOST_HOLD_DRAWS = 20, 200_000  # for a row, and in all unless the rows are more
+
+
+@dataclass(frozen=True)
+class BlackBox:
+    """Real rows as the user gave them, with their classes, and a function from rows like those to classes.
+
+    A class is the place of a decision among those of training, or -1 for any other.
+    """
+
+    frame: pd.DataFrame
+    classes: np.ndarray
+    ask: Callable[[pd.DataFrame], np.ndarray]
+    _is_read: dict[str, bool] = field(default_factory=dict)
+
+    def renumbered(self, order: np.ndarray) -> BlackBox:
+        """The same box, with each class replaced by its place in `order`."""
+        places = pd.Index(order).get_indexer
+        return replace(self, classes=places(self.classes), ask=lambda rows: places(self.ask(rows)))
+
+    def decide(self, names: Sequence[str], sources: np.ndarray) -> np.ndarray:
+        """Each mixture's class. `sources` has shape (mixtures, names + 1)."""
+        size = max(_MOST_CELLS // self.frame.shape[1], 1)
+        parts = np.split(sources, range(size, len(sources), size))
+        numbers = self._numbers_of(names)
+        return np.concatenate([self.ask(self._mixed(numbers, part)) for part in parts])
+
+    def reads(self, names: Sequence[str], seed: int) -> list[bool]:
+        """For each named column, whether a change of that cell alone ever changed a decision.
+
+        Half of the probes are real rows and half are mixtures, drawn evenly from the classes.
+        """
+        rng = np.random.default_rng(seed)
+        evenly = 1 / np.bincount(self.classes)[self.classes]
+        unknown = [place for place, name in enumerate(names) if name not in self._is_read]
+        for count in _PROBES:
+            if not unknown:
+                break
+            bases, partners, others = rng.choice(len(evenly), (3, count), p=evenly / evenly.sum())
+            partners[::2] = bases[::2]
+            probes = mixtures(bases, partners, len(names), rng)
+            before = self.decide(names, probes)
+            for place in unknown:
+                changed = probes.copy()
+                changed[:, place] = others
+                self._is_read[names[place]] = bool((self.decide(names, changed) != before).any())
+            unknown = [place for place in unknown if not self._is_read[names[place]]]
+        return [self._is_read[name] for name in names]
+
+    def holds(self, factors: Factors, cited: np.ndarray) -> np.ndarray:
+        """For each real row, how often it keeps its class when only the cited columns are kept.
+
+        `cited` is `Citations.factors`. The other cells come from a random row. A row with no reason gets NaN.
+        """
+        names, shares = factors.columns, np.full(len(cited), np.nan)
+        explained = np.flatnonzero(cited[:, 0] != NOTHING)
+        if not len(explained):
+            return shares
+        draws = int(np.clip(_MOST_HOLD_DRAWS // len(explained), 1, _HOLD_DRAWS))
+        bases = explained.repeat(draws)
+        partners = np.random.default_rng(0).integers(len(cited), size=len(bases))
+        # NOTHING picks a spare column of sources, which is then dropped.
+        places = np.array([*(names.index(each.condition.column) for each in factors.every_factor), -1])
+        sources = np.repeat(partners[:, None].astype(np.int32), len(names) + 2, axis=1)
+        np.put_along_axis(sources, places[cited[bases]], bases[:, None], axis=1)
+        is_kept = self.decide(names, sources[:, :-1]) == self.classes[bases]
+        shares[explained] = is_kept.reshape(-1, draws).mean(axis=1)
+        return shares
+
+    def _numbers_of(self, names: Sequence[str]) -> list[int]:
+        """Each named column's position in the frame, which may spell it otherwise."""
+        labels = [tidy(str(label)) for label in self.frame.columns]
+        folded = list(map(fold, labels))
+        return [labels.index(name) if name in labels else folded.index(fold(name)) for name in names]
+
+    def _mixed(self, numbers: Sequence[int], sources: np.ndarray) -> pd.DataFrame:
+        """The mixtures as rows like the user's, given the positions of the columns with own sources."""
+        rows = self.frame.iloc[sources[:, -1]].reset_index(drop=True)
+        for number, own in zip(numbers, sources.T, strict=False):
+            rows.isetitem(number, self.frame.iloc[own, number].reset_index(drop=True))
+        return rows
+
+
+def mixed_rows(rows: Rows, names: Sequence[str], sources: np.ndarray) -> Rows:
+    """The mixtures' values in the named columns, given those of the real rows."""
+    return Rows(
+        {name: rows.values[name][sources[:, place]] for place, name in enumerate(names)}, len(sources)
+    )
+
+
+def mixtures(bases: np.ndarray, partners: np.ndarray, columns: int, rng: np.random.Generator) -> np.ndarray:
+    """Sources, of shape (rows, columns + 1), in which each base has a random share of its partner's cells."""
+    shares = rng.uniform(*_SWAPPED, (len(bases), 1))
+    is_swapped = rng.random((len(bases), columns + 1)) < shares
+    return np.where(is_swapped, partners[:, None], bases[:, None])

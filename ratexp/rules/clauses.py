@@ -1,0 +1,96 @@
+"""Telling the hard clauses of a policy from rules that only approximate a smooth score."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ratexp.rules.conditions import Condition, Rows
+from ratexp.rules.factors import MOST_FACTORS
+
+Clause = tuple[Condition, ...]
+
+# Errors are counted as a share of those that as many random rows would have.
+_NOISY_ERRORS = 0.1  # for a clause of a policy that is all clauses, whose errors are overrides or noise
+_STRICT_ERRORS = 0.01  # for a clause that stands beside a score
+_EDGE_ERRORS = 0.5  # the least among the rows that only just fail one condition
+# A clause's evidence is the surprise, in nats, of as many random rows all having the decision.
+_LEAST_EVIDENCE, _STRICT_EVIDENCE = 5, 50
+_EDGE_ROWS, _EDGE_SHARE = (
+    10,
+    0.05,
+)  # the rows that only just fail: at least so many, and this share of a clause's
+# A policy is all clauses if they take this share of its rows, with at most so many times the rules' errors.
+_COVERED, _SLACK = 0.7, 1.2
+
+
+@dataclass(frozen=True)
+class ClauseFinder:
+    """Judges rules for one decision on the training rows, which `has_decision` marks."""
+
+    rows: Rows
+    has_decision: np.ndarray
+
+    def among(self, rules: Sequence[Clause], rule_errors: int) -> list[Clause]:
+        """The rules that are hard clauses, less needless conditions, with the most widely met first.
+
+        A clause is nearly always right, and stops being so just past each of its limits. `rule_errors` are
+        the rows on which the whole set of rules is wrong about this decision.
+        """
+        shortened = dict.fromkeys(
+            self._shortened(rule) for rule in rules if self._is_right(rule, _NOISY_ERRORS)
+        )
+        clauses = [clause for clause in shortened if self._is_brief(clause) and self._is_sharp(clause)]
+        clauses.sort(key=lambda clause: -self.rows.meeting(clause).sum())
+        meets = meeting_any(self.rows, clauses)
+        is_covered = meets[self.has_decision].mean() >= _COVERED
+        if is_covered and np.sum(meets != self.has_decision) <= _SLACK * rule_errors:
+            return clauses
+        return [each for each in clauses if self._is_right(each, _STRICT_ERRORS, _STRICT_EVIDENCE)]
+
+    def _errors(self, chosen: np.ndarray) -> float:
+        """The chosen rows that lack the decision, as a share of what random rows would give."""
+        return float(np.mean(~self.has_decision[chosen]) / np.mean(~self.has_decision))
+
+    def _is_right(self, clause: Clause, most_errors: float, least_evidence: float = _LEAST_EVIDENCE) -> bool:
+        meets = self.rows.meeting(clause)
+        evidence = -meets.sum() * np.log(self.has_decision.mean())
+        return evidence >= least_evidence and self._errors(meets) <= most_errors
+
+    def _shortened(self, clause: Clause) -> Clause:
+        """The clause, less each condition without which it is as often right."""
+        for condition in clause:
+            others = _without(clause, condition)
+            if self._errors(self.rows.meeting(others)) <= self._errors(self.rows.meeting(clause)):
+                clause = others
+        return clause
+
+    def _is_brief(self, clause: Clause) -> bool:
+        """Whether a reason can cite all of it."""
+        return len({condition.column for condition in clause}) == len(clause) <= MOST_FACTORS
+
+    def _is_sharp(self, clause: Clause) -> bool:
+        """Whether the rows that only just fail any one condition mostly lack the decision."""
+        meets = self.rows.meeting(clause)
+        nearest = max(_EDGE_ROWS, int(_EDGE_SHARE * meets.sum()))
+        for condition in clause:
+            failing = np.flatnonzero(self.rows.meeting(_without(clause, condition)) & ~meets)
+            cells, edges = self.rows.values[condition.column][failing], [failing]
+            for limit, side in ((condition.above, -1), (condition.at_most, 1)):
+                if limit is not None and (is_beyond := cells > limit if side > 0 else cells <= limit).any():
+                    distances = side * cells[is_beyond]
+                    edges.append(failing[is_beyond][distances <= np.sort(distances)[:nearest][-1]])
+            if not len(failing) or min(map(self._errors, edges)) < _EDGE_ERRORS:
+                return False
+        return True
+
+
+def meeting_any(rows: Rows, clauses: Sequence[Clause]) -> np.ndarray:
+    """Whether each row meets some clause."""
+    return np.logical_or.reduce([np.zeros(len(rows), bool), *map(rows.meeting, clauses)])
+
+
+def _without(clause: Clause, condition: Condition) -> Clause:
+    return tuple(other for other in clause if other != condition)

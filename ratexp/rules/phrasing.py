@@ -1,0 +1,154 @@
+"""What a factor is called, and which way it may count: the user's `wording` and `directions`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ratexp.errors import InputError
+from ratexp.rules.conditions import Condition, Value
+from ratexp.rules.factors import Factor
+from ratexp.tables import Reading
+from ratexp.tables.scale import show_value
+from ratexp.tables.text import listing, tidy
+
+Wording = Mapping[str, Mapping[str, str | Mapping[str, str]]]
+Directions = Mapping[Any, Mapping[str, str | Sequence[str]]]
+
+_ANY = "any"
+_OPPOSITES = {"high": "low", "low": "high"}
+_OF_A_RANGE = {"high": "high", "low": "low", "middle": "in a middle range"}
+_OF_A_TIME = {"high": "late", "low": "early", "middle": "in a middle period"}
+_WORDING_FORM = '{"debt": {"high": {"code": "D1", "words": "Your debts are high"}}}'
+_DIRECTIONS_FORM = '{"decline": {"debt": "high", "income": "low"}}'
+
+
+@dataclass(frozen=True)
+class Phrasing:
+    """The user's choices, checked.
+
+    Attributes
+    ----------
+    wording : mapping
+        By column and direction, the factor's own "code" or "words", or both.
+    allowed : sequence of mappings
+        For each decision, by column, the directions in which it may count. Other columns are free.
+    """
+
+    wording: Mapping[tuple[str, str], Mapping[str, str]]
+    allowed: Sequence[Mapping[str, Sequence[str]]]
+
+    @classmethod
+    def checked(
+        cls,
+        wording: Wording | None,
+        directions: Directions | None,
+        features: Sequence[Reading],
+        decisions: Sequence[Any],
+    ) -> Phrasing:
+        by_name = {reading.name: reading for reading in features}
+        return cls(_checked_wording(wording, by_name), _checked_directions(directions, by_name, decisions))
+
+    def allows(self, decision: int, condition: Condition) -> bool:
+        """Whether the condition may count towards the decision at this place."""
+        allowed = self.allowed[decision].get(condition.column)
+        return allowed is None or direction_of(condition) in allowed
+
+    def rises(self, decision: int, column: str) -> bool | None:
+        """Whether only the column's high end may count towards the decision, or only its low end."""
+        ends = [each for each in self.allowed[decision].get(column, ()) if each in _OF_A_RANGE]
+        return ends == ["high"] if ends in (["high"], ["low"]) else None
+
+    def factor(self, condition: Condition, points: int, given: tuple[Condition, ...] = ()) -> Factor:
+        """The factor with its code and its sentence."""
+        column, direction = condition.column, direction_of(condition)
+        is_amount = condition.has_range and not condition.is_flag
+        words = (
+            f"{column} is {(_OF_A_TIME if condition.scale else _OF_A_RANGE)[direction]}"
+            if is_amount
+            else condition.words()
+        )
+        own = {**self.wording.get((column, _ANY), {}), **self.wording.get((column, direction), {})}
+        code = own.get("code", f"{column}:{direction}")
+        return Factor(condition, points, direction, code, own.get("words", words), given)
+
+
+def direction_of(condition: Condition) -> str:
+    """ "high", "low" or "middle" for a range, or else the values, as in "rent", "missing" or "not own"."""
+    if condition.above is not None and condition.at_most is not None:
+        return "middle"
+    if condition.has_range:
+        return "high" if (condition.above is not None) != condition.negated else "low"
+    values = [_plainly(value, dict(condition.spelled)) for value in condition.values]
+    listed = " or ".join(values + ["missing"] * condition.missing)
+    return f"not {listed}" if condition.negated else listed
+
+
+def _plainly(value: Value, spelled: Mapping[str, float]) -> str:
+    """A category, or a special code as it was written, with no quotation marks."""
+    return value if isinstance(value, str) else show_value(value, spelled).strip('"')
+
+
+def _checked_wording(wording: Any, features: Mapping[str, Reading]) -> dict[tuple[str, str], dict[str, str]]:
+    checked = {}
+    for column, by_direction in _nested(wording, "wording", _WORDING_FORM).items():
+        for direction, own in by_direction.items():
+            texts = {"words": own} if isinstance(own, str) else own
+            is_right = isinstance(texts, Mapping) and texts and texts.keys() <= {"code", "words"}
+            if not is_right or not all(isinstance(text, str) and text for text in texts.values()):
+                raise InputError(f"wording has {own!r} for {listing([str(column)])}. Write {_WORDING_FORM}.")
+            name = _checked_column("wording", column, [] if direction == _ANY else [direction], features)
+            checked[name, str(direction)] = dict(texts)
+    return checked
+
+
+def _checked_directions(
+    directions: Any, features: Mapping[str, Reading], decisions: Sequence[Any]
+) -> list[dict[str, list[str]]]:
+    """Of two decisions, what counts towards one counts against the other, unless both are declared."""
+    names = list(map(str, decisions))
+    allowed: list[dict[str, list[str]]] = [{} for _ in decisions]
+    for decision, by_column in _nested(directions, "directions", _DIRECTIONS_FORM).items():
+        if decision not in decisions and str(decision) not in names:
+            raise InputError(
+                f"directions names {listing([str(decision)])}, but the decisions are {listing(names)}. "
+                f"Write {_DIRECTIONS_FORM}."
+            )
+        place = decisions.index(decision) if decision in decisions else names.index(str(decision))
+        for column, ways in by_column.items():
+            listed = [str(way) for way in (ways if isinstance(ways, list | tuple) else [ways])]
+            name = _checked_column("directions", column, listed, features)
+            allowed[place][name] = listed
+            ends = [way for way in listed if way in _OF_A_RANGE]
+            if len(decisions) == 2 and features[name].is_numeric and ends in (["high"], ["low"]):
+                allowed[1 - place].setdefault(name, [_OPPOSITES[ends[0]]])
+    return allowed
+
+
+def _nested(option: Any, name: str, form: str) -> Mapping[Any, Mapping[Any, Any]]:
+    """An option that must be None or a mapping of mappings."""
+    if option is None:
+        return {}
+    if not isinstance(option, Mapping) or not all(isinstance(each, Mapping) for each in option.values()):
+        raise InputError(f"{name} must be a mapping of mappings, as in {form}.")
+    return option
+
+
+def _checked_column(option: str, column: Any, ways: Sequence[Any], features: Mapping[str, Reading]) -> str:
+    """The name of a column in which a factor can have each of these directions."""
+    if (name := tidy(str(column))) not in features:
+        raise InputError(f"{option} names {listing([name])}, but the features are {listing(features)}.")
+    reading = features[name]
+    own = (
+        [*_OF_A_RANGE, *(_plainly(code, reading.words) for code in reading.codes)]
+        if reading.is_numeric
+        else list(reading.known)
+    )
+    for way in map(str, ways):
+        if not set(way.removeprefix("not ").split(" or ")) <= {*own, "missing"} and way not in own:
+            raise InputError(
+                f"{option} gives {listing([name])} the direction {listing([way])}. "
+                f"Choose among {listing([*own, 'missing'])}."
+            )
+    return name

@@ -1,0 +1,198 @@
+"""One decision's scorecard: what each cell adds to its log odds, in a regression with a few interactions.
+
+Two columns interact through their *groups*, which are a few coarse sets of each one's bins.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, pairwise, product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri, entr, expit
+
+from ratexp.rules.regression import Regression
+from ratexp.rules.search.grid import BinnedRows, BinTest
+from ratexp.rules.search.kernels import MOST_VALUES
+from ratexp.rules.shapes import plateaus, shaped
+
+Pair = tuple[int, int]
+
+_GROUPS = 6
+_MOST_PAIRS, _MOST_PARTNERS = 8, 2  # in all, and for one column
+_PAIR_SHARE = 0.01  # of the decision's entropy, which an interaction must explain beyond chance
+_CHANCE = 1e-3
+_LEAST_EFFECT = 0.1  # in log odds
+_LEAST_ERRORS = 2.0  # the standard errors by which a category must stand out
+
+
+class Scored(NamedTuple):
+    """The log odds that passing `test` adds, for rows that pass the tests `given` of other columns."""
+
+    test: BinTest
+    given: tuple[BinTest, ...]
+    points: float
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    """Scores cells against those of the `real` rows, of which `has_decision` marks some.
+
+    `rises` says, for the columns at some places, whether their effect may only rise or only fall.
+    """
+
+    real: BinnedRows
+    has_decision: np.ndarray
+    rises: Mapping[int, bool]
+
+    def fit(self, bins: np.ndarray, outcomes: np.ndarray) -> list[Scored]:
+        """What counts towards the decision, strongest first.
+
+        `bins`, of shape (rows, columns), are of real or made-up rows. `outcomes` marks those that have it.
+        """
+        regression = Regression(outcomes)
+        for cells, steps, size in zip(bins.T, self.real.steps, self.real.sizes, strict=True):
+            regression.add(cells, steps, size)
+        regression.fit()
+        groups = [group_of_bin[cells] for group_of_bin, cells in zip(self._group_of_bin, bins.T, strict=True)]
+        pairs: list[Pair] = []
+        while len(pairs) < _MOST_PAIRS and (pair := self._next_pair(regression, groups, pairs)):
+            size = len(self._groups[pair[0]]) * len(self._groups[pair[1]])
+            regression.add(self._crossed(groups, pair), steps=0, size=size)
+            regression.fit()
+            pairs.append(pair)
+
+        mains, crossed = regression.terms[1 : 1 + len(groups)], regression.terms[1 + len(groups) :]
+        variances = [
+            np.cov(main, aweights=shares, ddof=0) for main, shares in zip(mains, self._shares, strict=True)
+        ]
+        spread = max(float(np.sqrt(sum(variances))), 1.0)
+        scored = []
+        for column, main in enumerate(mains):
+            tables = self._tables(column, dict(zip(pairs, crossed, strict=True)))
+            if tables or regression.is_clear(1 + column):
+                least = self._least_effects(column, regression.covariances[1 + column])
+                for given, effects in self._contexts(main, tables):
+                    scored += [
+                        Scored(test, given, points)
+                        for test, points in self._tests(column, effects, least, spread)
+                    ]
+        return sorted(scored, key=lambda each: -each.points)
+
+    def _next_pair(
+        self, regression: Regression, groups: Sequence[np.ndarray], pairs: Sequence[Pair]
+    ) -> Pair | None:
+        """The two columns whose groups best explain what the regression misses, if that is enough."""
+        partners = np.bincount(np.array(pairs, int).ravel(), minlength=len(groups))
+        free = np.flatnonzero(partners < _MOST_PARTNERS).tolist()
+        candidates = [pair for pair in combinations(free, 2) if pair not in pairs]
+        chances = expit(regression.odds)
+        misses, weights = regression.outcomes - chances, chances * (1 - chances)
+
+        def gain(pair: Pair) -> float:
+            """The nats that one step of Newton's would gain, less the luckiest pair's in noise."""
+            both = self._crossed(groups, pair)
+            weight = np.bincount(both, weights)
+            freedom = max(np.sum(weight / (weight + 1)), 1)
+            statistic = np.sum(np.bincount(both, misses) ** 2 / (weight + 1))
+            return float(statistic - chdtri(freedom, _CHANCE / len(candidates))) / 2
+
+        best, share = max(candidates, key=gain, default=None), regression.outcomes.mean()
+        least_gain = _PAIR_SHARE * len(chances) * (entr(share) + entr(1 - share))
+        return best if best and gain(best) > least_gain else None
+
+    def _crossed(self, groups: Sequence[np.ndarray], pair: Pair) -> np.ndarray:
+        """For each row, one number for its groups in both columns."""
+        return groups[pair[0]] * len(self._groups[pair[1]]) + groups[pair[1]]
+
+    def _tables(self, column: int, terms: Mapping[Pair, np.ndarray]) -> dict[int, np.ndarray]:
+        """The column's term with each partner, of shape (the partner's groups, the column's bins)."""
+        tables = {}
+        for (first, second), term in terms.items():
+            table = term.reshape(len(self._groups[first]), -1)
+            if column == first:
+                tables[second] = table.T[:, self._group_of_bin[column]]
+            elif column == second:
+                tables[first] = table[:, self._group_of_bin[column]]
+        return tables
+
+    def _contexts(
+        self, main: np.ndarray, tables: Mapping[int, np.ndarray]
+    ) -> Iterator[tuple[tuple[BinTest, ...], np.ndarray]]:
+        """For each choice of a group from every partner: their tests, and the effects of a column's bins."""
+        choices = [zip(self._groups[partner], table, strict=True) for partner, table in tables.items()]
+        for chosen in product(*choices):
+            yield tuple(test for test, _ in chosen), main + sum(effects for _, effects in chosen)
+
+    def _least_effects(self, column: int, covariance: np.ndarray) -> np.ndarray:
+        """Each bin's least clear effect. A step's neighbours vouch for it, but a category stands alone."""
+        centring = np.eye(len(covariance)) - self._shares[column]
+        errors = np.sqrt(np.abs(np.diag(centring @ covariance @ centring.T)))
+        errors[: self.real.steps[column]] = 0
+        return np.maximum(_LEAST_ERRORS * errors, _LEAST_EFFECT)
+
+    def _tests(
+        self, column: int, effects: np.ndarray, least: np.ndarray, spread: float
+    ) -> Iterator[tuple[BinTest, float]]:
+        """The ranges and the unordered bins whose effect is clearly above the mean, each with its points.
+
+        Points are measured from a soft minimum of the column's effects, on the scale `spread` of a row's log
+        odds. That ranks a column higher if other cells in it could well have averted the decision.
+        """
+        steps, shares = int(self.real.steps[column]), self._shares[column]
+        in_order = shaped(effects[:steps], self._weights[column][:steps], self.rises.get(column))
+        effects = np.concatenate([in_order, effects[steps:]])
+        effects -= shares @ effects
+        soft_minimum = -spread * np.log(shares @ np.exp(-effects / spread))
+        for low, high, effect in plateaus(effects[:steps]):
+            if high - low < steps and effect >= least[low]:
+                yield BinTest(column, low, high), effect - soft_minimum
+        lower = tuple(np.flatnonzero(effects < effects[0]).tolist())
+        if (
+            steps == 1 and effects[0] >= least[0] and len(lower) <= MOST_VALUES
+        ):  # a text with no bin of its own
+            yield BinTest(column, 0, 1, lower), effects[0] - soft_minimum
+        for value in range(steps, len(effects)):
+            if effects[value] >= least[value]:
+                yield BinTest(column, 0, 0, (value,)), effects[value] - soft_minimum
+
+    @cached_property
+    def _shares(self) -> list[np.ndarray]:
+        """For each column, the share of the real rows in each bin."""
+        return _bin_shares(self.real.bins, self.real.sizes)
+
+    @cached_property
+    def _weights(self) -> list[np.ndarray]:
+        """As `_shares`, where the rows that have the decision weigh as much as all rows."""
+        own = _bin_shares(self.real.bins[self.has_decision], self.real.sizes)
+        return [(of_some + of_all) / 2 for of_some, of_all in zip(own, self._shares, strict=True)]
+
+    @cached_property
+    def _groups(self) -> list[list[BinTest]]:
+        """For each column, the test of each group. Every bin passes exactly one."""
+        groups = []
+        for column, weights in enumerate(self._weights):
+            steps = int(self.real.steps[column])
+            alone = (steps + np.argsort(-weights[steps:], kind="stable")).tolist()
+            if steps == 1:  # text, whose rarer categories share a group
+                alone = alone[: _GROUPS - 1]
+                tests = [BinTest(column, 0, 1, tuple(sorted(alone)))]
+            else:
+                middles = (weights[:steps].cumsum() - weights[:steps] / 2) / weights[:steps].sum()
+                cuts = np.flatnonzero(np.diff((middles * _GROUPS).astype(int))) + 1
+                tests = [BinTest(column, low, high) for low, high in pairwise([0, *cuts.tolist(), steps])]
+            groups.append(tests + [BinTest(column, 0, 0, (value,)) for value in alone])
+        return groups
+
+    @cached_property
+    def _group_of_bin(self) -> list[np.ndarray]:
+        return [np.argmax([self.real.admitted(test) for test in tests], axis=0) for tests in self._groups]
+
+
+def _bin_shares(bins: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
+    """For each column, the share of these rows in each bin. None is quite 0."""
+    counts = [np.bincount(cells, minlength=size) + 0.01 for cells, size in zip(bins.T, sizes, strict=True)]
+    return [each / each.sum() for each in counts]

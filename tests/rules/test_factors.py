@@ -1,0 +1,326 @@
+"""The principal factors, against models whose true reasons are known."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ratexp import InputError, RatexpWarning, RuleExplainer
+from ratexp.rules import explainer as estimator
+from ratexp.rules.conditions import Condition, Rows
+from ratexp.rules.factors import NOTHING, Card, Factor
+
+slow = pytest.mark.slow
+SLOPES = pd.Series({"debt": 3.0, "pay": -2.0, "late": 1.5, "cards": 1.0, "tenure": -1.0})
+WAYS = {"debt:high", "pay:low", "late:high", "cards:high", "tenure:low"}
+
+
+def table(rows, seed=0):
+    """Five measures, a twin of the first, and two columns of noise."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(rows, 6)).round(2), columns=[*SLOPES.index, "noise"])
+    twin = (frame["debt"] + 0.3 * rng.normal(size=rows)).round(2)
+    return frame.assign(twin=twin, home=rng.choice(["rent", "own", "boat"], rows))
+
+
+def risk(rows):
+    return rows[SLOPES.index].to_numpy(float) @ SLOPES.to_numpy()
+
+
+def lender(rows):
+    return np.where(risk(rows) > 4.5, "decline", "approve")
+
+
+def fit(frame, decisions, black_box=None, **options):
+    """Factors depend on no budget, so the search for rules is skipped."""
+    return RuleExplainer(max_rules=1, **options).fit(frame, decisions, black_box)
+
+
+NEW = table(4000, seed=1)
+DECLINED = NEW[lender(NEW) == "decline"]
+DECLINES = ["decline"] * len(DECLINED)
+
+
+@pytest.fixture(scope="module")
+def additive():
+    frame = table(3000)
+    with pytest.warns(RatexpWarning, match="No rule predicts"):
+        return fit(frame, lender(frame), lender)
+
+
+LIMITS = st.sampled_from([None, 0.0, 1.0, 2.0])
+CONDITIONS = st.one_of(
+    st.builds(
+        Condition, st.sampled_from("abcd"), LIMITS, LIMITS, *[st.sampled_from([(), (1.0,), (-7.0,)])] * 2,
+        st.booleans(), st.booleans(),
+    ),
+    st.builds(
+        Condition, st.just("t"), values=st.sampled_from([(), ("x",), ("x", "y")]), missing=st.booleans(),
+        negated=st.booleans(),
+    ),
+)  # fmt: skip
+
+
+@settings(max_examples=40)
+@given(st.lists(st.lists(CONDITIONS, min_size=1, max_size=3), max_size=12))
+def test_citing_equals_a_walk_down_the_card(tested):
+    rng, numbers = np.random.default_rng(0), [-np.inf, -7, 0, 0.5, 1, 1.5, 2, 9, np.inf, np.nan]
+    values = {name: rng.choice(numbers, 60) for name in "abcd"}
+    rows = Rows(values | {"t": rng.choice(["x", "y", "z", ""], 60).astype(object)}, 60)
+    card = Card("no", (), tuple(Factor(first, 1, "", "", "", tuple(rest)) for first, *rest in tested))
+    meets = [rows.meeting(conditions) for conditions in tested]
+    for row, cited in enumerate(card.cite(rows, np.arange(60)).tolist()):
+        first_by_column = {}
+        for place, conditions in enumerate(tested):
+            if meets[place][row]:
+                first_by_column.setdefault(conditions[0].column, place)
+        assert cited == [*first_by_column.values(), *[NOTHING] * 4][:4]
+
+
+@slow
+@pytest.mark.parametrize("black_box", [None, lender])
+def test_an_additive_model_gets_its_own_terms_in_their_order(black_box, additive):
+    explainer = additive if black_box else fit(frame := table(6000), lender(frame))
+    factors = explainer.factors(DECLINED, DECLINES)
+    assert set(factors["code"]) == WAYS
+    strongest = (DECLINED[SLOPES.index] * SLOPES).idxmax(axis=1)
+    assert (factors.query("rank == 1")["column"] == strongest).mean() > 0.8
+    assert set(explainer.factors_.query("decision == 'approve'")["code"]).isdisjoint(WAYS)
+
+
+@slow
+def test_a_reason_is_its_factors_and_its_record_holds_on_new_rows(additive, holds):
+    reasons, factors = additive.explain(DECLINED, DECLINES), additive.factors(DECLINED, DECLINES)
+    by_row = factors.groupby(level=0)
+    assert list(factors) == ["rank", "column", "code", "condition", "words"]
+    assert (factors["rank"] == by_row.cumcount() + 1).all() and factors["rank"].max() == 4
+    assert reasons["reason"].tolist() == ("if " + by_row["condition"].agg(" and ".join)).tolist()
+    assert reasons["codes"].tolist() == by_row["code"].agg("; ".join).tolist()
+    assert reasons["code"].tolist() == by_row["code"].first().tolist()
+    assert set(factors["code"]) <= set(additive.rules_["code"]) and additive.rules_["code"].is_unique
+    is_declined = lender(NEW) == "decline"
+    met = np.array([holds(reason, NEW) for reason in reasons["reason"][:150]])
+    assert met[np.arange(150), DECLINED.index[:150]].all()
+    assert reasons["right"][:150].mean() == pytest.approx(
+        np.mean((met & is_declined).sum(1) / met.sum(1)), abs=0.05
+    )
+
+
+@slow
+def test_codes_outlive_a_refit(additive):
+    other = fit(frame := table(3000, seed=2), lender(frame), lender)
+    codes, others = (each.explain(DECLINED, DECLINES)["code"] for each in (additive, other))
+    assert (codes == others).mean() > 0.85
+
+
+@slow
+def test_a_column_that_is_not_read_is_never_cited_in_a_large_table():
+    frame = table(32_000).assign(copy=lambda rows: rows["debt"])[["copy", "twin", "debt", "pay"]]
+
+    def model(rows):
+        return rows["debt"] - rows["pay"] > 1.5
+
+    explainer = RuleExplainer(max_bits=1).fit(frame, model(frame), model)
+    assert set(explainer.factors_["column"]) == {"debt", "pay"}
+    assert not explainer.rules_["reason"].str.contains("copy|twin").any()
+
+
+@slow
+@pytest.mark.parametrize(("has_box", "overridden"), [(False, 0), (True, 0), (False, 0.02)])
+def test_the_reason_in_a_policy_of_clauses_is_the_clause_that_fired(has_box, overridden):
+    def clauses(rows):
+        is_indebted = (rows["debt"] > 0.5) & (rows["home"] == "rent")
+        is_stretched = (rows["pay"] <= 0) & (rows["cards"] > 0.3) & (rows["tenure"] <= -0.2)
+        fired = {"debt home": is_indebted, "late": rows["late"] > 1.6, "cards pay tenure": is_stretched}
+        return pd.DataFrame(fired)
+
+    def policy(rows):
+        return clauses(rows).any(axis=1)
+
+    frame = table(4000)
+    decisions = policy(frame) ^ (np.random.default_rng(5).random(4000) < overridden)
+    explainer, fired = fit(frame, decisions, policy if has_box else None), clauses(NEW)
+    once = NEW[fired.sum(axis=1) == 1]
+    cited = (
+        explainer.factors(once, policy(once))["column"].groupby(level=0).agg(lambda c: " ".join(sorted(c)))
+    )
+    assert (cited.reindex(once.index) == fired.idxmax(axis=1)[once.index]).mean() > 0.97
+
+
+@slow
+def test_a_knockout_beside_a_score_is_cited_alone():
+    def model(rows):
+        return (lender(rows) == "decline") | (rows["noise"] > 1.5)
+
+    explainer, declined = fit(frame := table(4000), model(frame)), NEW[model(NEW)]
+    reasons = explainer.explain(declined, model(declined))
+    assert set(reasons["codes"][declined["noise"] > 1.52]) == {"noise:high"}
+    assert set(reasons["code"][declined["noise"] < 1.48]) <= WAYS
+
+
+@slow
+def test_a_slope_that_turns_with_another_column_and_a_valley():
+    def model(rows):
+        return np.where(rows["home"] == "rent", 1, -1) * rows["debt"] + 0.6 * rows["pay"] ** 2 > 1.8
+
+    explainer, declined = fit(frame := table(4000), model(frame), model), NEW[model(NEW)]
+    factors = explainer.factors(declined, model(declined)).join(declined)
+    on_debt, on_pay = factors.query("column == 'debt'"), factors.query("column == 'pay'")
+    assert len(on_debt) > 100 and ((on_debt["code"] == "debt:high") == (on_debt["home"] == "rent")).all()
+    assert len(on_pay) > 100 and ((on_pay["code"] == "pay:high") == (on_pay["pay"] > 0)).all()
+
+
+@slow
+def test_noise_gives_no_factor():
+    frame = table(2000)
+    explainer = fit(frame, np.random.default_rng(3).random(2000) < 0.3)
+    assert explainer.factors(NEW, [True] * len(NEW)).empty and explainer.factors_.empty
+
+
+@slow
+def test_bands_of_a_score():
+    frame, bands = table(3000), {"safe": -3, "fair": 3, "risky": np.inf}
+    explainer = RuleExplainer(max_bits=2, bands=bands).fit(frame, risk(frame), risk)
+    use, audit = explainer.factors_, explainer.audit(NEW, risk(NEW)).set_index("decision")
+    assert set(use.query("decision == 'risky'")["code"]) == WAYS
+    assert set(use.query("decision == 'safe'")["code"]).isdisjoint(WAYS)
+    assert (audit["coverage"] > 0.95).all() and (audit["hold"] > audit["rows"] / len(NEW) + 0.2).all()
+    real = np.array(list(bands))[np.digitize(risk(NEW), [-3, 3], right=True)]
+    assert explainer.score(NEW, risk(NEW)) == np.mean(explainer.predict(NEW) == real)
+
+
+@slow
+def test_directions_wording_and_min_right(tmp_path):
+    options = {
+        "directions": {"decline": {"pay": "high", "late": [], "debt": "high"}},
+        "wording": {
+            "debt": {"high": {"code": "D1", "words": "Your debts are high"}},
+            "cards": {"any": "Cards"},
+        },
+    }
+    frame = table(3000)
+    free = fit(frame, lender(frame), **options)
+    factors = free.factors(DECLINED, DECLINES)
+    assert not {"pay", "late"} & set(factors["column"])
+    assert {("D1", "Your debts are high"), ("cards:high", "Cards")} <= set(
+        zip(factors["code"], factors["words"], strict=True)
+    )
+
+    fit(frame, lender(frame), min_right=0.7, **options).save(tmp_path / "rules.json")
+    strict = RuleExplainer.load(tmp_path / "rules.json")
+    before, after = free.explain(DECLINED, DECLINES), strict.explain(DECLINED, DECLINES)
+    is_weak = before["right"] < 0.7
+    assert 0.05 < is_weak.mean() < 0.95 and after["code"][is_weak].isna().all()
+    assert after["words"][~is_weak].equals(before["words"][~is_weak])
+    weak = strict.audit(DECLINED, DECLINES).set_index("decision")["weak"]
+    assert weak["decline"] == pytest.approx(is_weak.sum() / before["code"].count())
+    assert strict.get_params()["wording"] == options["wording"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"directions": {"debt": "high"}}, "mapping of mappings"),
+        ({"directions": {"refuse": {"debt": "high"}}}, 'names "refuse"'),
+        ({"directions": {"decline": {"debt": "up"}}}, 'the direction "up"'),
+        ({"wording": {"debts": {"high": "Debts"}}}, 'names "debts"'),
+        ({"wording": {"home": {"Rent": "You rent"}}}, 'Choose among .*"rent"'),
+        ({"wording": {"debt": {"high": {"text": "Debts"}}}}, "wording has"),
+        ({"min_right": 60}, "min_right=60"),
+        ({"min_right": 0.6, "test_share": 0}, "needs held-out rows"),
+        ({"black_box": risk}, "for only 0% of them"),
+    ],
+)
+def test_a_bad_option_is_named(options, message):
+    with pytest.raises(InputError, match=message):
+        fit(NEW[:100], lender(NEW[:100]), **options)
+
+
+@slow
+def test_the_audit_gives_hold_as_it_is_defined(additive):
+    audit = additive.audit(NEW.assign(sex=["f", "m"] * 2000), lender(NEW), by="sex").query(
+        "decision == 'decline'"
+    )
+    is_cited = additive.factors(DECLINED, DECLINES).pivot(columns="column", values="rank").notna()
+    is_cited = is_cited.reindex(columns=SLOPES.index, fill_value=False)
+    others = (NEW[SLOPES.index].sample(len(DECLINED), random_state=seed).to_numpy() for seed in range(10))
+    kept = [lender(DECLINED[SLOPES.index].where(is_cited, cells)) == "decline" for cells in others]
+    assert np.average(audit["hold"], weights=audit["rows"]) == pytest.approx(np.mean(kept), abs=0.02)
+    copied = pickle.loads(pickle.dumps(additive))
+    assert "hold" in copied.scores_ and "hold" not in copied.audit(NEW, lender(NEW))
+    assert "hold" in copied.audit(NEW, lender(NEW), black_box=lender)
+
+
+@slow
+def test_the_page_stands_alone_and_keeps_text_as_text(additive, tmp_path):
+    groups = ["<script>", "$x^$"] * 2000
+    additive.report(tmp_path / "page.html", NEW.assign(debt=NEW["debt"] * 100), lender(NEW), by=groups)
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert all(text in page for text in ("data:image/png", "debt is high", "&lt;script&gt;", "have drifted"))
+    assert "<script>" not in page and ".csv" not in page and ".pdf" not in page
+    with pytest.raises(InputError, match="html"):
+        additive.report(tmp_path / "data.csv")
+
+
+@slow
+@pytest.mark.parametrize("problem", [InputError, KeyboardInterrupt])
+def test_a_fit_that_fails_changes_nothing(problem, monkeypatch):
+    def fail(*_):
+        raise problem
+
+    explainer = fit(cells := NEW[["debt", "pay"]][:300].to_numpy(), cells[:, 0] > 0)
+    before = dict(vars(explainer))
+    monkeypatch.setattr(estimator, "fit_rules", fail)
+    with pytest.raises(problem):
+        explainer.fit(NEW[:300], lender(NEW[:300]), lender)
+    assert vars(explainer).keys() == before.keys()
+    assert all(value is before[name] for name, value in vars(explainer).items())
+
+
+@slow
+def test_weights_decide_between_two_populations():
+    frame, is_first = NEW[["debt", "pay"]][:1500], np.arange(1500) < 500
+    decisions = np.where(is_first, frame["debt"] > 0, frame["pay"] > 0)
+    for weights in (np.where(is_first, 1, 0), np.where(is_first, 100.0, 1)):
+        explainer = RuleExplainer(max_bits=1.1).fit(frame, decisions, sample_weight=weights)
+        assert explainer.score(frame, decisions, weights) > 0.95
+        assert explainer.scores_["rows"].sum() < 130  # the light rows add little evidence
+
+
+@slow
+@pytest.mark.parametrize("library", ["arrow", "polars"])
+def test_a_black_box_gets_rows_of_the_type_that_it_knows(library):
+    frame = NEW[:400].assign(count=pd.array([1, None, 3, 4] * 100, "Int64"))
+    rows = pa.table(frame) if library == "arrow" else pytest.importorskip("polars").from_pandas(frame)
+
+    def model(given):
+        assert type(given) is type(rows) and given.schema == rows.schema
+        return given["debt"].to_numpy() > 0.5
+
+    audit = fit(rows, model(rows), model).audit(rows, model(rows), by="home")
+    assert set(audit["group"]) == {"rent", "own", "boat"} and (audit["hold"] > 0.99).all()
+
+
+@slow
+def test_a_rule_that_only_means_otherwise_says_so():
+    frame = pd.DataFrame(np.random.default_rng(0).integers(100, size=(4000, 8))).add_prefix("score")
+    decisions = frame.sum(axis=1) > 445
+    for bits in (0.8, 1.5):
+        explainer = RuleExplainer(max_bits=bits).fit(frame, decisions)
+        commonest = explainer.rules_.loc[explainer.rules_["share"].idxmax()]
+        guess = np.mean(decisions == commonest["decision"])
+        assert commonest["reason"] == "if no other rule applies" or commonest["right_alone"] > guess + 0.05
+
+
+@slow
+def test_what_is_saved_is_plain_and_gives_the_same_factors(additive, tmp_path):
+    additive.save(tmp_path / "rules.json")
+    json.loads((tmp_path / "rules.json").read_text(encoding="utf-8"), parse_constant=pytest.fail)
+    loaded = RuleExplainer.load(tmp_path / "rules.json")
+    pd.testing.assert_frame_equal(loaded.explain(NEW, lender(NEW)), additive.explain(NEW, lender(NEW)))
+    pd.testing.assert_frame_equal(loaded.factors_, additive.factors_)
