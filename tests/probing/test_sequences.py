@@ -6,9 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-import timm
 import torch
-import transformers
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_sequence
 from torch.utils.data import DataLoader, TensorDataset
@@ -21,6 +19,7 @@ from ratexp.probing.submodules import blocks_of
 from ratexp.probing.taps import Taps
 from ratexp.probing.weights import untrained_copy
 
+timm, transformers = map(pytest.importorskip, ("timm", "transformers"))
 pytestmark = pytest.mark.slow
 
 RNG = np.random.default_rng(0)
