@@ -21,6 +21,7 @@ nav:
   - Tutorials:
       - A figure for a paper: tutorial-figure.md
       - Deployed reasons: tutorial-reasons.md
+      - A pretrained network: tutorial-network.md
   - Background:
       - Concepts: concepts.md
       - Glossary: glossary.md
