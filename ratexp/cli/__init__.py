@@ -15,6 +15,7 @@ from ratexp.process import collect_rarely
 
 COMMANDS = {
     "train": "train a model, analyse its layers and record the run (-m: a sweep)",
+    "probe": "read a pretrained network's layers on your inputs, and record the run (-m: a sweep)",
     "analyze": "add analyses to a stored run or sweep, with no retraining",
     "rerun": "train a stored run or sweep again from its record",
     "rationalize": "the best short explanation of a table of outcomes",
@@ -24,7 +25,7 @@ COMMANDS = {
     "upload": "send a run or sweep folder to MLflow",
     "plugins": "list the plugins, or write a new one",
 }
-_TAKE_OVERRIDES = ("train", "analyze", "rerun")
+_TAKE_OVERRIDES = ("train", "probe", "analyze", "rerun")
 
 
 def main(argv: list[str] | None = None, program: str | None = None) -> int:

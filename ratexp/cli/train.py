@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 import sys
+from argparse import Namespace
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -54,7 +55,11 @@ class Request:
 def main(argv: list[str], program: str) -> int:
     """Train a run or a sweep, and return the exit code. `program` is how the user started it."""
     arguments = parse_arguments(argv, program, DESCRIPTION.format(program=program), GROUPS)
+    return train_as_asked(arguments, argv, program)
 
+
+def train_as_asked(arguments: Namespace, argv: list[str], program: str) -> int:
+    """Do what the parsed `argv` asks for, and return the exit code."""
     from ratexp.config.composer import composing
 
     begin_command([*program.split(), *argv])

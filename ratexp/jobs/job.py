@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import PurePath
 from typing import Any
 
 from ratexp.config.identity import digest
@@ -54,7 +55,10 @@ class Job:
     def alone(cls, config: Mapping[str, Any], choices: Mapping[str, str], given: Given | None = None) -> Job:
         """Return the job of a run that is no part of a sweep. By default it is named for what it trains."""
         tracking = section(TrackingOptions, config.get("tracking") or {}, "tracking")
-        name = tracking.name or f"{choices['model']} on {choices['data']}, seed {config.get('seed')}"
+        model, data = choices["model"], choices["data"]
+        if (model, data) == ("probe", "inputs"):
+            model, data = f"probe of {config['model']['network']}", PurePath(str(config["data"]["path"])).name
+        name = tracking.name or f"{model} on {data}, seed {config.get('seed')}"
         return cls(name, config, choices, given or Given(), tags=tracking.tags, is_named=bool(tracking.name))
 
     def spec(self) -> RunSpec:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,9 @@ import yaml
 
 from ratexp.files import sha256
 from ratexp.plugins.discovery import find_plugins
+from ratexp.plugins.fingerprints import NO_OWN_CODE, fingerprint_of
+
+NAMED_NETWORK = "ratexp.probing.named.NamedNetwork"
 
 # What timm and transformers read from a folder. An optimiser's state beside them is no part of the network.
 _NETWORK_FILES = ("*.safetensors", "pytorch_model*.bin", "*.pth", "*config.json", "tokenizer*", "vocab*")
@@ -28,11 +32,23 @@ def plugin_options(name: str) -> dict[str, Any] | None:
     return None if file is None else yaml.safe_load(file.read_bytes()) or {}
 
 
-def local_hash(options: Mapping[str, Any]) -> str:
-    """A hash of the files on this machine that `model=probe` with these options reads, or "" for none."""
-    files = []
+def network_fingerprint(options: Mapping[str, Any]) -> str:
+    """Of the weights and the plugins' code on this machine that `model=probe` reads with these options.
+
+    A run is held to them as to a model's code. A name on the Hub counts as a library does.
+    """
+    parts = []
     for name in (str(options[key]) for key in ("network", "checkpoint", "unrelated") if options.get(key)):
-        path = plugin_networks().get(name) or Path(name).expanduser()
-        inside = {file for pattern in _NETWORK_FILES for file in path.glob(pattern)}
-        files += sorted(file for file in (path, *inside) if file.is_file())
-    return hashlib.sha256("".join(map(sha256, files)).encode()).hexdigest()[:16] if files else ""
+        if (plugin := plugin_options(name)) is not None:
+            parts += [repr(plugin), str(fingerprint_of(str(plugin.get("_target_"))))]
+            continue
+        path = Path(name).expanduser().absolute()
+        files = {path, *(file for pattern in _NETWORK_FILES for file in path.glob(pattern))}
+        parts += [_checksum(file, file.stat().st_mtime_ns) for file in sorted(files) if file.is_file()]
+    return hashlib.sha256("".join(parts).encode()).hexdigest()[:16] if parts else NO_OWN_CODE
+
+
+@cache
+def _checksum(file: Path, modified: int) -> str:
+    """A large file is hashed once. `modified` is only part of the cache's key."""
+    return sha256(file)

@@ -52,6 +52,8 @@ def data_of(manifest: RunManifest, glossary: Glossary) -> str:
 def model_of(manifest: RunManifest, glossary: Glossary) -> str:
     """The run's model in words, with its layers' widths if it has any."""
     words = _described("model", manifest, glossary)
+    if isinstance(network := _options(manifest, "model").get("network"), str):
+        words = f"{network}, {words}"
     if isinstance(widths := _options(manifest, "model").get("widths"), list):
         words += f", with layers of {', '.join(map(str, widths))} units"
     return words

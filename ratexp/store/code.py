@@ -12,6 +12,7 @@ from ratexp.files import short, write_text
 from ratexp.notices import tell
 from ratexp.plugins.fingerprints import NO_OWN_CODE, are_comparable, fingerprint_of
 from ratexp.plugins.sources import Sources, sources_of
+from ratexp.probing.sources import NAMED_NETWORK, network_fingerprint
 from ratexp.store.outputs import checksum_of
 
 CODE = "code"
@@ -26,6 +27,8 @@ def target_of(options: Any) -> str | None:
 def code_here(options: Any) -> str | None:
     """The fingerprint of a component's code as it is here, given its options. None if it is not here."""
     target = target_of(options)
+    if target == NAMED_NETWORK:
+        return network_fingerprint(options)
     return NO_OWN_CODE if target is None else fingerprint_of(target)
 
 

@@ -70,3 +70,23 @@ def test_from_a_dataframe_to_deployed_reasons(tmp_path, monkeypatch, capsys):
     unexplained = names["rows"][names["reasons"]["code"].isna()]
     assert set(unexplained["decision"]) == {"review"}
     assert (unexplained["home"] == "rent").mean() > 0.5
+
+
+def test_from_a_hub_name_to_a_figure(tmp_path, monkeypatch, capfd):
+    pytest.importorskip("transformers")
+    monkeypatch.chdir(tmp_path)
+    save, names = Figure.savefig, {}
+    for language, block in blocks("tutorial-network.md"):
+        if language == "python":
+            exec(block, names)
+        elif language == "text":
+            assert block.splitlines()[0].split() in map(str.split, capfd.readouterr().out.splitlines())
+        elif block.startswith("ratexp"):
+            small = ["max_rows=200", "size=8", "analysis=mu_fit"] * block.startswith("ratexp probe")
+            with monkeypatch.context() as patch:
+                patch.setattr(Figure, "savefig", lambda _, *a, **kw: save(Figure((0.1, 0.1)), *a, **kw))
+                assert main([*shlex.split(block)[1:], *small, "tracking.enabled=false"]) == 0
+
+    assert len(names["sentences"]) > 3200 and Path("minilm.pdf").read_bytes().startswith(b"%PDF")
+    assert "untrained" in set(names["run"].tables["controls"]["control"])
+    assert names["figure"].axes[0].get_xticklabels()[-1].get_text().endswith("layer.5")
