@@ -17,7 +17,7 @@ from ratexp.plugins.components import component
 from ratexp.plugins.fingerprints import are_comparable
 from ratexp.report.answer import SWEEP
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.store.code import TRAINED_BY, code_here, target_of
+from ratexp.store.code import TRAINED_BY, code_here, name_of
 from ratexp.store.migrations import UNKNOWN_SOURCE
 from ratexp.store.provenance import provenance_here, version_of
 from ratexp.store.results import read_result
@@ -130,9 +130,9 @@ def _code_changes(run: RunFolder) -> Iterator[str]:
     for options, recorded in made_by:
         now = code_here(options)
         if now and (recorded is None or not are_comparable(recorded, now)):
-            yield f"that of {target_of(options)} was not recorded"
+            yield f"that of {name_of(options)} was not recorded"
         elif now and recorded != now:
-            yield f"{target_of(options)} has changed"
+            yield f"{name_of(options)} has changed"
 
 
 def _data_changes(runs: list[RunFolder], config_of: Callable[[int], Mapping[str, Any]]) -> list[str]:

@@ -19,7 +19,7 @@ from ratexp.notices import tell, warn
 from ratexp.plugins.components import stored_component
 from ratexp.report.run_page import write_run_page
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.store.code import TRAINED_BY, code_here, has_changed, keep_source, target_of
+from ratexp.store.code import TRAINED_BY, code_here, has_changed, keep_source, name_of
 from ratexp.store.folder import REPORT
 from ratexp.store.manifest import RunManifest
 from ratexp.store.provenance import provenance_here
@@ -81,7 +81,7 @@ def agree_on_code(sweep: SweepFolder | None, components: Iterable[Any]) -> None:
     if sweep is None:
         return
     for options in components:
-        target, fingerprint = target_of(options), code_here(options)
+        target, fingerprint = name_of(options), code_here(options)
         if fingerprint and has_changed(sweep.agreed(f"code-{digest(target)}", fingerprint), fingerprint):
             raise ChangedCode(
                 f"The code of {target} was edited while the sweep ran, and its jobs must share one version. "

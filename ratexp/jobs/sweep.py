@@ -28,7 +28,7 @@ from ratexp.jobs.summary import summarise, write_interim_page
 from ratexp.jobs.worker import Progress, Worker
 from ratexp.masking import masked_argument
 from ratexp.store import RunFolder, SweepFolder
-from ratexp.store.code import TRAINED_BY, changed_code, code_here, has_changed, target_of
+from ratexp.store.code import TRAINED_BY, changed_code, code_here, has_changed, name_of
 from ratexp.store.manifest import Search, Status
 from ratexp.store.provenance import provenance_here
 from ratexp.store.run_folder import DATA
@@ -157,7 +157,7 @@ def _settle_data_and_code(sweep: SweepFolder) -> None:
         for group in TRAINED_BY:
             options = manifest.config.get(group)
             if has_changed(manifest.code.get(group), code_here(options)):
-                raise changed_code(sweep.path, f"the {group} {target_of(options)}")
+                raise changed_code(sweep.path, f"the {group} {name_of(options)}")
             agree_on_code(sweep, [options])
 
 

@@ -32,13 +32,18 @@ def plugin_options(name: str) -> dict[str, Any] | None:
     return None if file is None else yaml.safe_load(file.read_bytes()) or {}
 
 
+def networks_in(options: Mapping[str, Any]) -> list[str]:
+    """The networks and the checkpoint that these options of `model=probe` name."""
+    return [str(options[key]) for key in ("network", "checkpoint", "unrelated") if options.get(key)]
+
+
 def network_fingerprint(options: Mapping[str, Any]) -> str:
     """Of the weights and the plugins' code on this machine that `model=probe` reads with these options.
 
     A run is held to them as to a model's code. A name on the Hub counts as a library does.
     """
     parts = []
-    for name in (str(options[key]) for key in ("network", "checkpoint", "unrelated") if options.get(key)):
+    for name in networks_in(options):
         if (plugin := plugin_options(name)) is not None:
             parts += [repr(plugin), str(fingerprint_of(str(plugin.get("_target_"))))]
             continue

@@ -8,7 +8,7 @@ from typing import Any
 
 from ratexp.report.glossary import Glossary
 from ratexp.report.page import Notice
-from ratexp.store.code import target_of
+from ratexp.store.code import name_of
 from ratexp.store.manifest import Manifest, RunManifest, Status
 
 _CONTINUE = "To continue it, repeat its command with this folder as {key}."
@@ -75,9 +75,7 @@ def record_of(manifest: Manifest) -> dict[str, str]:
         "Versions": ", ".join(f"{name} {number}" for name, number in manifest.versions.items()),
     }
     if isinstance(manifest, RunManifest):
-        own = [
-            f"{target_of(manifest.config[group])}, {code}" for group, code in manifest.code.items() if code
-        ]
+        own = [f"{name_of(manifest.config[group])}, {code}" for group, code in manifest.code.items() if code]
         record["Own code"] = "\n".join(own)
     later = []
     for each in manifest.later:

@@ -12,7 +12,7 @@ from ratexp.files import short, write_text
 from ratexp.notices import tell
 from ratexp.plugins.fingerprints import NO_OWN_CODE, are_comparable, fingerprint_of
 from ratexp.plugins.sources import Sources, sources_of
-from ratexp.probing.sources import NAMED_NETWORK, network_fingerprint
+from ratexp.probing.sources import NAMED_NETWORK, network_fingerprint, networks_in
 from ratexp.store.outputs import checksum_of
 
 CODE = "code"
@@ -22,6 +22,12 @@ TRAINED_BY = ("data", "model")
 def target_of(options: Any) -> str | None:
     """The `_target_` in one component's options. Data that were given as an object have none."""
     return str(options["_target_"]) if isinstance(options, Mapping) and "_target_" in options else None
+
+
+def name_of(options: Any) -> str | None:
+    """What a component's fingerprint is of: its target, or the networks that a probe reads."""
+    target = target_of(options)
+    return f"{' and '.join(networks_in(options))} (with its weights)" if target == NAMED_NETWORK else target
 
 
 def code_here(options: Any) -> str | None:

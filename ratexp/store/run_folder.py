@@ -20,7 +20,7 @@ from ratexp.masking import masked_config
 from ratexp.plugins.components import stored_component
 from ratexp.plugins.fingerprints import fingerprint_of_objects, is_of_objects
 from ratexp.store import arrays
-from ratexp.store.code import code_here, refuse_changed, target_of
+from ratexp.store.code import code_here, name_of, refuse_changed
 from ratexp.store.folder import DamagedFile, Folder, read_json
 from ratexp.store.manifest import DataHashes, Provenance, RunManifest, SweepPlace, new_header
 from ratexp.store.results import Files, output_checksums, read_result, write_rendered
@@ -114,7 +114,7 @@ class RunFolder(Folder[RunManifest]):
     def check_code(self, group: str, fingerprint: str | None) -> None:
         """Raise if the code of the run's "data" or "model", which now has this fingerprint, has changed."""
         manifest = self.manifest
-        what = f"the {group} {target_of(manifest.config.get(group))}"
+        what = f"the {group} {name_of(manifest.config.get(group))}"
         refuse_changed(self.path, what, manifest.code.get(group), fingerprint)
 
     def write_result(self, name: str, record: Mapping[str, Any], rendered: Iterable[Files]) -> None:
