@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -110,5 +111,6 @@ def probe(
     run = probed_run(
         module, inputs, labels, test_inputs, test_labels, options, unrelated, has_controls="controls" in asked
     )
+    run = replace(run, name=request.tracking.name or run.name, tags=request.tracking.tags)
     run = analyze_in_memory(run, request.analyses)
     return run if folder is None else save_run(run, folder, overrides)

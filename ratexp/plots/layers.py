@@ -20,7 +20,7 @@ from ratexp.contracts import Plot
 from ratexp.plots.style import as_text, label_decades, panels
 
 _LEGEND_LIMIT = 12
-_LONGEST_NAME = 14
+_LONGEST_NAME, _LONGEST_TICK = 20, 15  # characters
 _SNAPSHOTS = ("resolution", "relevance", "mu")  # analysis=dynamics draws these
 _LABELS = {
     "reconstruction_error": "reconstruction error",
@@ -44,10 +44,11 @@ def submodule_names(layers: pd.DataFrame) -> dict[int, str]:
     return {int(layer): as_text(short_name(name)) for layer, name in named.to_numpy()}
 
 
-def short_name(submodule: str) -> str:
+def short_name(submodule: str, longest: int = _LONGEST_NAME) -> str:
     """A submodule's name without as many of its first parts as it takes to fit, such as "…layer.3"."""
     parts = submodule.split(".")
-    while len(parts) > 2 and len(".".join(parts)) > _LONGEST_NAME:
+    fewest = 2 if parts[-1].isdecimal() else 1
+    while len(parts) > fewest and len(".".join(parts)) > longest:
         parts.pop(0)
     kept = ".".join(parts)
     return kept if kept == submodule else f"…{kept}"
@@ -57,7 +58,12 @@ def name_ticks(axes: Axes, names: Mapping[int, str]) -> None:
     """Label an axis of layers with these names, or with as many as fit."""
     shown = list(names)[:: math.ceil(len(names) / _LEGEND_LIMIT)]
     axes.set_xticks(
-        shown, [names[layer] for layer in shown], size=7, rotation=45, ha="right", rotation_mode="anchor"
+        shown,
+        [short_name(names[layer], _LONGEST_TICK) for layer in shown],
+        size=7,
+        rotation=45,
+        ha="right",
+        rotation_mode="anchor",
     )
 
 

@@ -25,7 +25,7 @@ LOOKS: dict[str, dict[str, Any]] = {
 }
 
 _COLUMNS = {1: 1, 2: 2, 3: 3, 4: 2, 5: 3, 6: 3, 7: 4, 8: 4}  # by the number of panels; more get 5
-_KEY_COLUMNS = {1: 2, 2: 3, 3: 3, 4: 3}  # the same for the legend
+_KEY_COLUMNS = {1: 2, 2: 3, 3: 3, 4: 3, 5: 3, 6: 3}  # the same for the legend
 
 
 def plot_tradeoff(curves: pd.DataFrame, places: pd.DataFrame, layers: pd.DataFrame) -> Plot:

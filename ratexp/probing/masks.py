@@ -22,6 +22,7 @@ class Masks:
     def __init__(self, arguments: Mapping[str, Tensor]) -> None:
         (_, main), *others = arguments.items()
         self._rows = len(main)
+        self._has_decoder = any(map(_is_of_decoder, arguments))
         self._given = {name: _attended(mask) for name, mask in others if name.endswith("attention_mask")}
         self._given.pop("global_attention_mask", None)  # Longformer's, which marks no padding
         self._inner: dict[str, Tensor] = {}
@@ -31,7 +32,9 @@ class Masks:
 
     def note(self, name: str, submodule: nn.Module, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
         """Take note of any mask that the submodule of this name is about to be given."""
-        for key in ("attention_mask", "key_padding_mask"):
+        # Attention to another sequence is given that one's mask.
+        is_across = self._has_decoder and name.endswith(("multihead_attn", "encoder_attn"))
+        for key in () if is_across else ("attention_mask", "key_padding_mask"):
             mask = kwargs.get(key)
             if isinstance(mask, Tensor) and mask.ndim == 2 and len(mask) == self._rows:
                 self._inner[name] = _attended(mask) if key == "attention_mask" else (mask == 0).cpu()
@@ -44,8 +47,11 @@ class Masks:
         """The mask for a layer with so many positions, or None if the batch has no padding."""
         sources = [self._given] if self._given else [self._inner, self._inferred, self._embedded]
         masks = next((source for source in sources if any(not each.all() for each in source.values())), {})
-        own = {name: mask for name, mask in masks.items() if ("decoder" in name) == ("decoder" in layer)}
-        candidates = list((own or masks).values())
+        candidates = [
+            mask
+            for name, mask in masks.items()
+            if not self._has_decoder or _is_of_decoder(name) == _is_of_decoder(layer)
+        ]
         if all(mask.all() for mask in candidates):
             return None
         fitting = [mask for mask in candidates if mask.shape[1] == positions]
@@ -63,6 +69,11 @@ def may_be_mask(values: Any) -> bool:
     if values.ndim != 2 or hasattr(values, "columns"):
         return False
     return bool(((values == 0) | (values == 1) | (values == -torch.inf)).all())
+
+
+def _is_of_decoder(name: str) -> bool:
+    """Whether an argument or a submodule belongs to a second sequence, as transformers and torch name it."""
+    return "decoder" in name or name.startswith("tgt")
 
 
 def _attended(mask: Tensor) -> Tensor:

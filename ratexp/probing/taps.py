@@ -117,9 +117,14 @@ class Taps:
                 return self._find_layouts(batch)
             self._places = self._places or self._places_that_ran()
             shapes.append([self._output(layer).shape for layer in range(len(self.names))])
+        found = list(zip(self.names, self._places, *shapes, strict=True))
+        if (
+            not self._are_named
+        ):  # one that is the same for any rows, as an embedding of positions, is no layer
+            found = [(name, place, two, three) for name, place, two, three in found if two != three] or found
+        self.names, self._places = [name for name, *_ in found], [place for _, place, *_ in found]
         self._layouts = [
-            Layout.of(name, two, three, self._outputs[place].latest)
-            for name, place, two, three in zip(self.names, self._places, *shapes, strict=True)
+            Layout.of(name, two, three, self._outputs[place].latest) for name, place, two, three in found
         ]
         self._channels = [0] * len(self.names)
 
@@ -164,8 +169,10 @@ class Taps:
         try:
             batch.call(self.module, partial(self._converted, is_named=not batch.by_position))
         except Exception as error:
-            kinds = ", ".join(f"{each.dtype} of shape {tuple(each.shape)}" for each in batch.tensors.values())
-            raise InputError(f"The module failed on a batch of {kinds}: {describe(error)}") from error
+            kinds = ", ".join(
+                f"{each.dtype} of shape {tuple(each.shape[1:])}" for each in batch.tensors.values()
+            )
+            raise InputError(f"The module failed on rows of {kinds}: {describe(error)}") from error
 
     def _converted(self, tensor: Tensor, is_main: bool, is_named: bool) -> Tensor:
         """Real numbers take the module's type, as do the bytes and bits of a main input with no name.

@@ -234,7 +234,7 @@ def test_notices():
         (lambda: read(Awkward(), IMAGES, ["relu"]), "from 'relu#1' to 'relu#2'"),
         (lambda: read(Awkward(), IMAGES, ["relu#3"]), "did not run"),
         (lambda: read(nn.Flatten(0), X, [""]), "one axis for the rows"),
-        (lambda: read(NET, X[:, 1:], ["0"]), r"failed on a batch of torch.float32 of shape \(2, 5\)"),
+        (lambda: read(NET, X[:, 1:], ["0"]), r"failed on rows of torch.float32 of shape \(5,\)"),
         (lambda: read(NET, X * np.nan, ["0"]), "NaN"),
         (lambda: read(NET, iter([]), ["0"], k=2), "0 training rows"),
         (lambda: read(NET, "mnist", ["0"]), "a tensor, an array or a DataLoader"),

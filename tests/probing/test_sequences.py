@@ -179,6 +179,15 @@ def test_what_cannot_be_read_rightly_is_refused(attempt, message):
         attempt()
 
 
+def test_a_decoder_does_not_get_its_encoders_mask():
+    config = transformers.T5Config(vocab_size=50, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
+    module, (ids, mask) = transformers.T5Model(config).eval(), padded(9)
+    batch = {"input_ids": ids, "attention_mask": mask, "decoder_input_ids": ids}
+    expected = module(**batch).last_hidden_state.mean(1).numpy()
+    assert activations(module, batch, "decoder.final_layer_norm") == pytest.approx(expected, abs=2e-5)
+    assert activations(module, batch, "encoder") == one_by_one(lambda ids: module.encoder(ids)[0])
+
+
 def test_a_transformer_that_installs_hooks_while_probed_behaves_as_before():
     module = distilbert()
     ids, mask = padded(9)
