@@ -38,14 +38,20 @@ def in_column_order(test: Any, train: Any) -> Any:
 def with_names_for_numbers(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """A frame whose columns are labelled with numbers, under training's `names` for those: 1 is "1" or "x1".
 
-    Any other frame is unchanged. So is one that counts 0, 1, 2, ... where training had other numbers.
+    Any other frame is unchanged. Labels that fit training's only in part could mean either, and are refused.
     """
     if frame.columns.inferred_type != "integer":
         return frame
     if set(map(str, frame.columns)) == set(names):
         return frame.rename(columns=str)
-    are_numbered = list(names) == [f"x{number}" for number in range(len(names))]
-    return frame.add_prefix("x") if are_numbered and not _only_counts(frame.columns) else frame
+    if _only_counts(frame.columns) or list(names) != [f"x{number}" for number in range(len(names))]:
+        return frame
+    if not set(range(len(names))) <= set(frame.columns):
+        raise InputError(
+            f"The rules need the columns 0 to {len(names) - 1}, but these have other labels. "
+            "To take them by position, pass them with .to_numpy()."
+        )
+    return frame.add_prefix("x")
 
 
 def in_row_order(column: Any, rows: Any, what: str) -> Any:
