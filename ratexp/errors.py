@@ -81,3 +81,9 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}. Check the path and its permissions."
     return f"{type(error).__name__}: {error}"
+
+
+def notes_of(error: BaseException) -> list[str]:
+    """The notes of an error or of its cause. They quote the user's cells, and are shown but never kept."""
+    notes = getattr(error, "__notes__", [])
+    return notes or (notes_of(error.__cause__) if error.__cause__ else [])

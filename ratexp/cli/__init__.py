@@ -8,7 +8,7 @@ import sys
 from importlib import import_module
 
 import ratexp
-from ratexp.errors import InputError, Interrupted, describe
+from ratexp.errors import InputError, Interrupted, describe, notes_of
 from ratexp.interrupts import interruptible
 from ratexp.notices import printed_warnings
 from ratexp.process import collect_rarely
@@ -46,7 +46,7 @@ def main(argv: list[str] | None = None, program: str | None = None) -> int:
     except Exception as error:
         if os.environ.get("HYDRA_FULL_ERROR") == "1":
             raise
-        print(f"error: {describe(error)}", file=sys.stderr)
+        print(f"error: {describe(error)}", *notes_of(error), sep="\n", file=sys.stderr)
         return 1
 
 

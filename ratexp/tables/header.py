@@ -114,8 +114,9 @@ def refuse_data_as_header(source: Source, header: Row, body: Sequence[Row], want
             like_names += 1
     if like_data > like_names:
         raise source.error(
-            f"the header seems to be missing, since {listing(names, 6)} look like data. Add a row of names, "
+            f"the header seems to be missing, since this row looks like data. Add a row of names, "
             f"or give {source.option('header', 'false')} to call the columns column_1, column_2 and so on. "
             f"If these are the names, give {source.option('header', 'true')}.",
             line,
+            names,
         )

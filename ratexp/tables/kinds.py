@@ -27,6 +27,7 @@ Codes = Sequence[float] | Mapping[str, Sequence[float]]
 Decided = tuple[Reading, np.ndarray | None]  # a column's reading, and its rows' values if it is a feature
 
 MAX_CATEGORIES = 1000
+_EXCEL_DAYS = 32_874, 51_136  # 1990 to 2040
 _TOP = 300  # different texts, which show how a column is written
 LEFT_OUT: dict[Kind, str] = {
     "identifier": "they identify people, accounts or rows",
@@ -126,7 +127,8 @@ def _with_storage(table: Table, reading: Reading, values: np.ndarray | None) -> 
     if reading.kind == "numbers":
         amounts = values[np.isfinite(values) & ~np.isin(values, reading.codes)]
         usual = UsualRange.of(amounts)
-        _note_likely_codes(table, reading.name, amounts)
+        if not reading.unit and len(amounts) and (other := _other_meaning(amounts)):
+            table.note(reading.name, f"{listing([reading.name])} is read as amounts, but {other}")
     storage = number_storage(table, reading.name, values)
     return replace(reading, storage=storage, usual=usual, may_be_missing=bool(np.isnan(values).any()))
 
@@ -195,18 +197,17 @@ def _categories(table: Table, name: str) -> Decided:
     ), values
 
 
-def _note_likely_codes(table: Table, name: str, amounts: np.ndarray) -> None:
-    """Tell of a column in which only a few values are negative, and those far too often to be amounts."""
+def _other_meaning(amounts: np.ndarray) -> str | None:
+    """What plain numbers may be instead, as the end of a notice. Only the user can tell."""
+    if _EXCEL_DAYS[0] <= amounts.min() < amounts.max() <= _EXCEL_DAYS[1]:
+        return "may hold dates as Excel counts them. If so, save them as dates, and rules will print dates."
     negative = amounts[amounts < 0]
-    if not 0 < (codes := len(pd.unique(negative[:1000]))) <= 3:
-        return
+    if not 0 < (codes := len(pd.unique(negative))) <= 3:
+        return None
     different = len(pd.unique(amounts))
     if different >= 20 and len(negative) / len(amounts) > max(0.02, 3 * codes / different):
-        table.note(
-            name,
-            f"{listing([name])} has only a few negative values, and those often. If they are special codes, "
-            "set data.codes.",
-        )
+        return "has only a few negative values, and those often. If they are special codes, set data.codes."
+    return None
 
 
 def _with_codes(

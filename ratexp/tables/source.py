@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from ratexp.errors import InputError, RatexpWarning
-from ratexp.tables.text import fold, tidy
+from ratexp.tables.text import fold, listing, tidy
 
 MAX_COLUMNS = 2_000
 MAX_ROWS = 50_000_000
@@ -102,9 +102,13 @@ class Source:
         """An option as the user would type it."""
         return self.option_style.format(name, value)
 
-    def error(self, problem: str, line: int | None = None) -> InputError:
+    def error(self, problem: str, line: int | None = None, cells: Sequence[str] = ()) -> InputError:
+        """An error at a line. Its `cells` go in a note, which a terminal shows and no run records."""
         place = "" if line is None else f", {self.line_word} {line}"
-        return InputError(f"{self.path or 'The DataFrame'}{place}: {problem}")
+        error = InputError(f"{self.path or 'The DataFrame'}{place}: {problem}")
+        if cells:
+            error.add_note(f"{self.line_word.capitalize()} {line} has {listing(cells, 6)}.")
+        return error
 
     def warn(self, notice: str) -> None:
         warnings.warn(

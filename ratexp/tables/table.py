@@ -163,12 +163,17 @@ class Table:
             try:
                 results[name] = read(name)
             except InputError as error:
-                errors.append(str(error))
+                errors.append(error)
+        if not errors:
+            return results
+        messages = list(map(str, errors[:_MOST_ERRORS]))
         if len(errors) > _MOST_ERRORS:
-            errors[_MOST_ERRORS:] = [f"{len(errors) - _MOST_ERRORS:,} more columns cannot be read."]
-        if errors:
-            raise InputError("\n".join(errors))
-        return results
+            messages.append(f"{len(errors) - _MOST_ERRORS:,} more columns cannot be read.")
+        together = InputError("\n".join(messages))
+        for each in errors[:_MOST_ERRORS]:
+            for note in getattr(each, "__notes__", ()):
+                together.add_note(note)
+        raise together
 
     def drop_missing(self, name: str) -> Table:
         """The rows that have a value in the given column."""

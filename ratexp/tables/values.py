@@ -72,11 +72,11 @@ class TextColumn:
         raise self.error(differ, f"does not tell the day from the month, and nor does any other. {remedy}.")
 
     def error(self, is_chosen: np.ndarray, problem: str) -> InputError:
-        """An error at the first row that has one of the chosen texts. `problem` follows that text."""
+        """An error at the first row that has one of the chosen texts. `problem` says what that cell is."""
         row = self.cells.first_row(is_chosen)
         text = self.cells.texts[self.cells.places[row]]
         return self.table.source.error(
-            f"{listing([self.name])} has {listing([text])}, which {problem}", self.table.lines[row]
+            f"{listing([self.name])} has a cell that {problem}", self.table.lines[row], [text]
         )
 
 

@@ -228,9 +228,10 @@ def test_record_numbers_are_told_from_measurements(name, cells, kind):
     assert decided(cells, name, keep=[name])[0].kind != "identifier"
 
 
-def test_a_few_frequent_negative_values_get_a_notice():
+def test_numbers_that_may_be_codes_or_dates_get_a_notice():
     months = np.where(RNG.random(ROWS) < 0.3, -7, RNG.integers(80, size=ROWS))
     assert "data.codes" in decided(months)[0].notices[0]
+    assert "as Excel counts" in decided(RNG.integers(44_000, 45_500, ROWS))[0].notices[0]
     assert not decided(RNG.integers(-2, 40, ROWS))[0].notices
 
 

@@ -130,7 +130,7 @@ def test_dates_have_the_order_of_training_unless_they_cannot(trained, read):
     with pytest.raises(InputError, match=r"line 2.*data\.dates=dmy or data\.dates=mdy"):
         read(schema, "day\n04/05/2023\n", "day")
     assert read(schema, "day\n05/04/2023\n", "day", dates="mdy") == [fourth_of_may]
-    with pytest.raises(InputError, match=r'"45000".*it had dates'):
+    with pytest.raises(InputError, match=r'it had dates.*\n.*"45000"'):
         read(schema, "day\n45000\n", "day")
 
 
@@ -141,7 +141,7 @@ def test_new_bands_and_numbers_find_their_place(trained, read):
     sizes = pd.Categorical(["S", "L", "M"] * 9, ["S", "M", "L"], ordered=True)
     schema = trained(pd.DataFrame({"size": sizes}), None)
     assert read(schema, "size\nl\nS\n", "size") == [2, 0]
-    with pytest.raises(InputError, match=r'line 3: "size" has "1"'):
+    with pytest.raises(InputError, match=r'line 3: "size" has a cell that does not fit'):
         read(schema, "size\nS\n1\n", "size")
 
 

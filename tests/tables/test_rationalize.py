@@ -81,7 +81,7 @@ def test_says_when_a_count_column_is_not_used(rationalize):
         (LOG, '--column NAME.*"who", "decision"'),
         ("x,count\na,1\nb,-1\n", "line 3: counts cannot be negative"),
         ("x,count\na,1\nb,\n", 'line 3: "count" is missing'),
-        ("x,count\na,1\nb,many\n", 'line 3.*"many"'),
+        ("x,count\na,1\nb,many\n", 'line 3.*\n.*"many"'),
         ("a,7\nb,2\nc,1\n", "header seems to be missing.*--header false"),
         ("x,count\na,0\n", "sum to 0"),
         ("x,count\na,2\nb,1\n,3\n", "line 4: this outcome has no name"),

@@ -88,10 +88,10 @@ REFUSED = {
         CLEAN.replace("decision", "verdict"),
         'no column is named "decision".*"home", "verdict"',
     ),
-    "text among numbers": (CLEAN + "B,#DIV/0!,1,1,1,own,review\n", 'line 62: "income".*"#DIV/0!"'),
+    "text among numbers": (CLEAN + "B,#DIV/0!,1,1,1,own,review\n", 'line 62: "income".*\\n.*"#DIV/0!"'),
     "two units": (
         FRAME.assign(income=FRAME["income"].map("${}".format)).to_csv() + "60,B,€5,1,1,1,own,review\n",
-        'line 62: "income".*"€5"',
+        'line 62: "income".*\\n.*"€5"',
     ),
     "cp1252": (CLEAN.encode("cp1252"), "not valid utf-8.*data.encoding=cp1252"),
     "empty": ("\n \n", "is empty"),
@@ -209,7 +209,7 @@ def test_workbook_sheets_and_error_cells(tmp_path, load):
     book.save(path)
     with pytest.raises(InputError, match=r'"Old", "New".*data\.sheet=NAME'):
         load(path)
-    with pytest.raises(InputError, match=r"row 4.*#DIV/0!"):
+    with pytest.raises(InputError, match=r"row 4.*\n.*#DIV/0!"):
         load(path, sheet="old")
     assert len(load(path, sheet="New")[0].train) == 48
 

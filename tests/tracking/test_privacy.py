@@ -63,7 +63,8 @@ def test_a_refused_cell_is_shown_only_on_the_terminal(ratexp):
     frame = customers().astype({"income": str})
     frame.loc[7, "income"] = "ask Zyxaa"
     frame.to_csv("in.csv", index=False)
-    refusal = ratexp("train", "data=table", "data.path=in.csv", "data.label=decision", "model=rules", code=1)
-    assert "Zyxaa" in refusal.err
+    options = ["data=table", "data.path=in.csv", "data.label=decision", "model=rules"]
+    assert "Zyxaa" in ratexp("train", *options, code=1).err
+    assert 'line 9: "income"' in ratexp("train", "-m", *options, "seed=0,1", code=1).err
     files = [file for file in Path().rglob("*") if file.is_file() and file.name != "in.csv"]
     assert [str(file) for file in files if PLANTED.search(file.read_bytes())] == []
