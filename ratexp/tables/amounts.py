@@ -17,12 +17,12 @@ from ratexp.tables.source import Mark
 _SIGNS: dict[Mark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}  # decimal, and grouping
 _AMOUNT = re.compile(
     r"(?P<before>\D*?)"
-    r"(?P<digits>(?:(?<![\w/])[.,])?\d(?:[\d.,'’ ]*\d)?(?:[eE][+-]?\d+)?)"
-    r"(?:[.,]-*)?"  # as in 120,- for a whole amount
+    r"(?P<digits>(?:(?<![\w/])[.,])?\d(?:[\d.,'’_ ]*\d)?(?:[eE][+-]?\d+)?)"
+    r"(?:[.,]-*|/[-=])?"  # as in 120,- and 120/- for a whole amount
     r"(?P<after>\D*)"
 )
 _INFINITY = re.compile(r"(?i)[+-]?(inf|infinity|∞)%?")
-_NO_UNIT = re.compile(r"\+ ?$|-[^\W\d]|^[xX]+$")  # after digits: an open end, a compound word, or a mask
+_NO_UNIT = re.compile(r"-[^\W\d]|^[xX]+$")  # after digits: a compound word, or a mask
 _CURRENCY = re.compile(r"[A-Z]{3}|(?i:kr|rs|fr|rp|rm|ksh|zł|kč|ft|lei|лв|руб|грн|tl|euro?|円|元|원|đ)\.?")
 _WRITTEN_WITH_A_POINT = ("$", "US$", "USD", "£", "GBP", "¥", "₹")  # so $66,400 is not 66.4
 _LONGEST_UNIT = 16
@@ -61,10 +61,13 @@ class Amounts:
     """
 
     def __init__(self, texts: list[str], only: Mark | None = None) -> None:
-        self._texts = in_ascii_digits(texts)
+        joined = "\n".join(in_ascii_digits(texts))
+        self._texts = joined.replace("m2", "m²").replace("m3", "m³").split("\n")
         self._shapes = shapes = shapes_of(self._texts)
-        in_myriads = any(re.search(r"\d,\d{4},\d{4}", shape) for shape in shapes.texts)
-        forms = [_form(shape, in_myriads) for shape in shapes.texts]
+        every_shape = "\n".join(shapes.texts)
+        in_myriads = bool(re.search(r"\d,\d{4},\d{4}", every_shape))
+        signs_follow = bool(re.search(r"(?m)\d-$", every_shape))
+        forms = [_form(shape, in_myriads, signs_follow) for shape in shapes.texts]
         units: Counter[str] = Counter()
         for form, count in zip(forms, shapes.counts.tolist(), strict=True):
             if form.marks and not form.suits_any_unit:
@@ -96,7 +99,7 @@ class Amounts:
             row_spans = map(spans.__getitem__, places.tolist())
             texts = [text[span] if span else "nan" for text, span in zip(texts, row_spans, strict=True)]
         digits = "\n".join(texts).replace("∞", "inf").replace(grouping, "").replace(decimal, ".")
-        digits = digits.replace(" ", "").replace("'", "").replace("’", "")
+        digits = digits.replace(" ", "").replace("'", "").replace("’", "").replace("_", "")
         values = np.fromiter(map(float, digits.split("\n")), float, len(texts))
         values *= np.array([form.sign for form in self._forms])[places]
         is_zero = [_is_dash(shape, self.unit) for shape in self._shapes.texts]
@@ -139,12 +142,15 @@ def is_currency(unit: str) -> bool:
 
 
 @lru_cache(10_000)
-def _form(shape: str, in_myriads: bool) -> _Form:
-    """How a text is written as an amount. If it is none, its form fits no mark."""
+def _form(shape: str, in_myriads: bool, signs_follow: bool) -> _Form:
+    """How a text is written as an amount. If it is none, its form fits no mark.
+
+    The column's habits say whether digits are grouped in fours, and whether 5+ is a number and no open end.
+    """
     if infinity := _INFINITY.fullmatch(shape):
         return _Form(infinity.start(1), infinity[1], -1 if shape[0] == "-" else 1, marks=tuple(_SIGNS))
     found = _AMOUNT.fullmatch(shape) if len(shape) < 100 else None
-    if found is None or _NO_UNIT.search(found["after"]):
+    if found is None or _NO_UNIT.search(found["after"]) or ("+" in found["after"] and not signs_follow):
         return _Form()
     around = f"{found['before']} {found['after']}"
     brackets = around.count("(")
@@ -172,7 +178,7 @@ def _is_unit(text: str) -> bool:
 def _digits(mark: Mark, in_myriads: bool) -> str:
     """A pattern for a number with this decimal mark, which may be grouped as 1,234,567 or 12,34,567."""
     decimal, grouping = (re.escape(sign) for sign in _SIGNS[mark])
-    gap = f"[{grouping} '’]"
+    gap = f"[{grouping} '’_]"
     grouped = rf"[1-9]\d{{0,2}}({gap}\d{{3}})+|[1-9]\d?({grouping}\d\d)+{grouping}\d{{3}}"
     if in_myriads:
         grouped = rf"[1-9]\d{{0,3}}({gap}\d{{4}})+"

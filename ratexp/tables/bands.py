@@ -72,8 +72,10 @@ def are_in_order(bands: Iterable[Band], plain: np.ndarray, unit: str) -> bool:
     bands = sorted(bands)
     units = {band.unit for band in bands} | {unit.lower() if unit.isalpha() else ""}
     overlap = any(later.low < one.high for one, later in pairwise(bands) if one[:2] != later[:2])
-    holds_plain = any(((plain > b.low) & (plain < b.high) | (plain == b.position)).any() for b in bands)
-    return len(units - {""}) <= 1 and not overlap and not holds_plain
+    closed = [band for band in bands if math.isfinite(band.high - band.low)]
+    holds_plain = any(((plain > band.low) & (plain < band.high)).any() for band in closed)
+    shares_a_place = np.isin([band.position for band in bands], plain).any()
+    return len(units - {""}) <= 1 and not (overlap or holds_plain or shares_a_place)
 
 
 def _number(found: re.Match[str], mark: Mark | None) -> float:

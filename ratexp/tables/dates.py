@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
@@ -30,7 +30,7 @@ _MONTHS = (  # in English, German, French, Spanish, Portuguese, Italian and Dutc
     "november novembre noviembre novembro",
     "december dezember décembre diciembre dezembro dicembre",
 )
-_FILLER = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|of|at|de|er|t|[年月日년월일]")
+_FILLER = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|of|at|de|er|m|t|[年月日년월일]")
 _CLOCK = re.compile(
     r"(?<!9)(?P<hour>99?):(?P<minute>99)(?::(?P<second>99)(?:[.,]9+)?)?(?!9)"
     r" ?(?P<half>(?i:[ap]\.?m\.?))? ?(?:Z|[A-Z]{2,3}T|UTC)?"
@@ -45,7 +45,7 @@ Span = tuple[int, int]
 class _Layout(NamedTuple):
     """Where the texts of one shape have their fields.
 
-    `readings` has, for each order that they may be in, the spans of y, m, d or q. `month` is that of a name.
+    `readings` has the spans of y, m, d, q or w for each order that may hold. `month` is that of a name.
     """
 
     readings: Mapping[DateOrder, Mapping[str, Span]]
@@ -84,6 +84,8 @@ class Dates:
                     seconds[order][own] = time % DAY
                 elif order in layout.readings:
                     seconds[order][own] = DAY * _days(layout.readings[order], layout.month, digits) + time
+        if _may_be_days(layouts.values(), seconds["ymd"]):
+            seconds = {order: np.full(len(texts), np.nan) for order in _ORDERS}
         is_dotted = all("9.9" in shapes.texts[place] for place in layouts)
         self.seconds = _plausible(seconds, is_dotted)
         self.found = np.isfinite(next(iter(self.seconds.values())))
@@ -109,6 +111,15 @@ def roundest_instant(after: float, at_most: float) -> float:
         if (seconds := float(start.astype("datetime64[s]").astype(np.int64))) <= at_most:
             return seconds
     return after + 1
+
+
+def _may_be_days(layouts: Iterable[_Layout], seconds: np.ndarray) -> bool:
+    """Whether texts such as Apr-23 or 04/23 end in a day and no year: most of 1 to 31, and no more."""
+    spans = [layout.readings.get("ymd", {}) for layout in layouts]
+    if not all(own and "d" not in own and own["y"][1] - own["y"][0] == 2 for own in spans):
+        return False
+    years = {instant(each).year - 2000 for each in seconds[np.isfinite(seconds)]}
+    return len(years) > 20 and min(years) >= 1 and 28 <= max(years) <= 31
 
 
 def _plausible(seconds: dict[DateOrder, np.ndarray], is_dotted: bool) -> dict[DateOrder | None, np.ndarray]:
@@ -141,6 +152,10 @@ def _layout(shape: str) -> _Layout | None:
     ends_in_two_digits = bool(re.search(r"(?<!9)99$", shape.rstrip(" ,Tt")))
     if words == ["q"]:
         fields = {"4n": "yq", "n4": "qy"}.get(widths)
+    elif words == ["w"]:
+        fields = {"4n": "yw"}.get(widths)
+    elif shape == "99/99":
+        fields = "my"
     elif month:
         short_years = {"n": "y", "nn": "dy"} if ends_in_two_digits else {}
         fields = {"4": "y", "n4": "dy", "4n": "yd", **short_years}.get(widths)
@@ -173,9 +188,12 @@ def _field(digits: np.ndarray, span: Span) -> np.ndarray:
 
 
 def _days(spans: Mapping[str, Span], named_month: int, digits: np.ndarray) -> np.ndarray:
-    """Days since 1970, or NaN where there is no such date. A month or a quarter counts as its first day."""
+    """Days since 1970, or NaN where there is no such date. A longer period counts as its first day."""
     fields = {name: _field(digits, span) for name, span in spans.items()}
     year, day = fields["y"], fields.get("d", 1)
+    if "w" in fields:  # the first week is that of 4 January, and 1970 began on a Thursday
+        fourth = (year - 1970).astype("datetime64[Y]").astype("datetime64[D]").astype(np.int64) + 3
+        return np.where(fields["w"] <= 53, fourth - (fourth + 3) % 7 + 7 * (fields["w"] - 1), np.nan)
     month = 3 * fields["q"] - 2 if "q" in fields else fields.get("m", named_month)
     if spans["y"][1] - spans["y"][0] == 2:
         year = _FIRST_YEAR_OF_TWO_DIGITS + (year - _FIRST_YEAR_OF_TWO_DIGITS) % 100

@@ -78,9 +78,9 @@ def are_identifying_texts(name: str, texts: Sequence[str], rows: int) -> bool:
 def are_record_numbers(name: str, values: np.ndarray, may_count: bool) -> bool:
     """Whether plain numbers, with NaN for a missing cell, are references and no measurements.
 
-    References are whole. They are named so, or are all as long as a telephone number, or never repeat and are
-    named as a number. With `may_count`, numbers that count the rows are references too, and so are those that
-    never repeat though they lie so close that measurements would have.
+    References are whole. They are named so, or recur though they are as long as a telephone number, or never
+    repeat and are named as a number. With `may_count`, numbers that count the rows are references too, and
+    so are those that never repeat though they lie so close that measurements would have.
     """
     seen = values[~np.isnan(values)]
     if len(seen) < 2 or not np.isfinite(seen).all() or (seen != np.floor(seen)).any():
@@ -88,11 +88,8 @@ def are_record_numbers(name: str, values: np.ndarray, may_count: bool) -> bool:
     different = pd.unique(seen)
     if is_named_identifier(name, len(different), len(values)):
         return True
-    if (
-        len(different) > _MANY
-        and _are_long_references(different)
-        and not re.search("(?i)time|date|_at$", name)
-    ):
+    is_instant = re.search("(?i)time|date|_at$", name)  # as seconds since 1970 are long too
+    if _MANY < len(different) < 0.99 * len(seen) and _are_long_references(different) and not is_instant:
         return True
     if len(different) < len(values):
         return False

@@ -106,7 +106,8 @@ def _amounts_or_bands(column: TextColumn, tried: Amounts, may_refuse: bool) -> O
     are_all_amounts = amounts.in_any_unit.sum() > max(0.9 * len(values), _MOST_LABELS)
     if may_refuse and are_all_amounts and 1 < amounts.unit_count <= _MOST_UNITS:
         raise column.error(np.isnan(values) & amounts.in_any_unit, f"is in another unit. {_REMEDY}")
-    return None if table.stored_as.get(name) == "categories" else (reading, values)
+    is_categorical = table.stored_as.get(name) == "categories" and not amounts.unit
+    return None if is_categorical else (reading, values)
 
 
 def _are_merged(texts: list[str], values: np.ndarray) -> bool:

@@ -42,6 +42,9 @@ def decided(cells, name="x", **options):
         ("KES {}".format, "KES"),
         ("Rs.{:,}.00".format, "Rs."),
         ("S/ {:,}.00".format, "S/"),
+        ("Rs. {}/-".format, "Rs."),
+        ("{} m2".format, "m²"),
+        (lambda value: f"{abs(value)}" + "+-"[int(value < 0)], ""),
         ("{}円".format, "円"),
         ("{} sq ft".format, "sq ft"),
         (lambda value: f"Fr. {value:_}.–".replace("_", "’"), "Fr."),
@@ -85,6 +88,7 @@ def test_a_repeated_word_among_amounts_is_a_code():
         ["Less than $10,000", "$10,000 to $14,999", "$15,000 - $99,999", "$100,000 or more"],
         ["under 10k", "10-50k", "50k-1M", "over 1M"],
         ["bis 999 €", "1.000 bis 2.499 €", "2.500 € und mehr"],
+        ["1-30 days", "31-60 days", "61+ days"],
         ["<0", "0<=X<200", ">=200"],
         ["(-inf, -0.5]", "(-0.5, 2.0]", "(2.0, 10.0]", "(10.0, inf]"],
         ["[0,5)", "[5,100)", "[100,200]"],
@@ -97,7 +101,7 @@ def test_a_repeated_word_among_amounts_is_a_code():
 def test_bands_and_open_ends_are_ordered(rising):
     places = RNG.integers(len(rising), size=ROWS)
     reading, values = decided(np.array(rising)[places])
-    assert reading.kind == "ordered" and not reading.words
+    assert reading.kind == "ordered" and rising[-1] in reading.levels and not reading.words
     assert np.array_equal(np.unique(values, return_inverse=True)[1], places)
 
 
@@ -112,6 +116,7 @@ def test_bands_and_open_ends_are_ordered(rising):
         ["1st", "2nd", "3rd", "4th"],
         ["1.1", "1.2", "1.10"],
         ["0-6 months", "1-2 years", "3+ years"],
+        [f"Apr-{day:02d}" for day in range(1, 31)],
         ["1-0", "2-1", "0-3"],
         [2**60 + 1, 2**60 + 2, 2**60 + 3],
         ["AA", "Aa", "Baa", "BAA"],
@@ -141,12 +146,13 @@ INSTANTS = pd.Series(pd.to_datetime(RNG.integers(1.55e9, 1.7e9, ROWS), unit="s")
         ),
         *((style, "D") for style in ("%d.%m.%y", "%m/%d/%y", "%d-%m-%y", "%d-%b-%y", "%d%b%Y", "%d %B %Y")),
         *((style, "D") for style in ("%b %d, %Y", "%A, %B %dth %Y", "%Y-%b-%d")),
-        *((style, "M") for style in ("%b-%y", "%B %Y", "%Y-%m", "%m/%Y", "%m.%Y")),
+        *((style, "M") for style in ("%b-%y", "%B %Y", "%Y-%m", "%m/%Y", "%m/%y", "%YM%m", "%m.%Y")),
         *(
             (style, "s")
             for style in ("%Y-%m-%dT%H:%M:%S.%fZ", "%m/%d/%Y %I:%M:%S %p", "%a %b %d %H:%M:%S %Y")
         ),
         ("%d.%m.%Y %H:%M", "min"),
+        ("%G-W%V", "W"),
     ],
 )
 def test_dates_in_their_usual_spellings(style, kept):
@@ -217,6 +223,7 @@ def test_a_stray_cell_among_numbers_is_refused(cells):
         ("age of driver", RNG.integers(18, 90, ROWS), "numbers"),
         ("zip", RNG.integers(10_000, 10_020, ROWS), "categories"),
         ("invoice no", [f"${1000 + row:,}" for row in range(ROWS)], "numbers"),
+        ("price", RNG.integers(10**8, 10**9, ROWS), "numbers"),
         ("salary", RNG.permutation(10**5)[:ROWS], "numbers"),
         ("dose", 5 * RNG.permutation(ROWS), "numbers"),
         ("floor number", RNG.integers(30, size=ROWS), "numbers"),
