@@ -79,7 +79,7 @@ def ratexp(capfd):
         exit_code = main([str(argument) for argument in arguments])
         out, err = capfd.readouterr()
         assert exit_code == code, out + err
-        assert "Traceback" not in err
+        assert "Traceback" not in err and "Error executing job" not in err
         return SimpleNamespace(out=out, err=err)
 
     return run

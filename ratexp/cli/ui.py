@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import time
 
 from ratexp.errors import InputError, Interrupted, RatexpError
 
@@ -29,7 +30,8 @@ def main(argv: list[str]) -> int:
     try:
         with serving(store, arguments.port) as (link, server):
             print(f"Open {link}\nCtrl-C stops it.", flush=True)
-            server.wait()
+            while server.poll() is None:  # a plain wait would miss a signal that another thread is handed
+                time.sleep(0.2)
     except Interrupted:
         return 0
     raise RatexpError(f"The MLflow UI stopped with exit code {server.returncode}. Start it again.")

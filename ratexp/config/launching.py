@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import logging
+import re
+import sys
 from collections.abc import Callable, Sequence
-from contextlib import chdir
+from contextlib import ExitStack, chdir, redirect_stderr
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -69,12 +72,20 @@ def has_callbacks(composer: Composer, sweep: bool) -> bool:
 def launch_run(composer: Composer, task: Callable[[], T]) -> T:
     """Call `task` as Hydra's one job. Relative paths keep their meaning under hydra.job.chdir."""
     working_folder = Path.cwd()
+    after_the_job = io.StringIO()
 
     def job(config: DictConfig) -> T:
-        with chdir(working_folder):
-            return task()
+        try:
+            with chdir(working_folder):
+                return task()
+        finally:
+            redirection.enter_context(redirect_stderr(after_the_job))
 
-    return composer.hydra.run(composer.config_name, job, composer.overrides).return_value
+    try:
+        with ExitStack() as redirection:
+            return composer.hydra.run(composer.config_name, job, composer.overrides).return_value
+    finally:  # Hydra's own line for a failure lists every override, passwords included
+        sys.stderr.write(re.sub("Error executing job with overrides: .*\n", "", after_the_job.getvalue()))
 
 
 def launcher_of(composer: Composer, plan: Plan) -> Launcher:

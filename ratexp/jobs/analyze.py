@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,6 +15,7 @@ from ratexp.config.spec import Analysis, TrackingOptions
 from ratexp.contracts import Model, Plot, Report, Run
 from ratexp.contracts.result import CORE, Result
 from ratexp.errors import AnalysisFailed, InputError, MissingModel, RatexpError, describe
+from ratexp.files import sha256
 from ratexp.interrupts import raise_if_interrupted
 from ratexp.jobs import resume
 from ratexp.jobs.background import Backlog
@@ -179,11 +180,9 @@ def _analyze_folder(
         remade = [name for name in folder.damaged_results() if name in (CORE, *analyses)]
         run = folder.load(but=remade)  # names any other that is damaged
         folder.unlist_results(remade)
+        records_before = _records(folder, analyses.keys() - remade)
         if with_model_of:
             run = run.with_model_of(with_model_of)
-        if analyses:
-            libraries = libraries_of(each.options for each in analyses.values())
-            folder.note_command(provenance_here(libraries=libraries))
         try:
             store_analyses(folder, run, analyses)
             manifest = folder.manifest
@@ -191,8 +190,17 @@ def _analyze_folder(
             if manifest.status != "finished" and configured.issubset(manifest.analyses):
                 folder.mark("finished")
         finally:
+            if _records(folder, analyses.keys() - remade) != records_before:
+                libraries = libraries_of(each.options for each in analyses.values())
+                folder.note_command(provenance_here(libraries=libraries))
             write_run_page(folder)
             Mirroring(store, folder).sync()
+
+
+def _records(folder: RunFolder, names: Iterable[str]) -> dict[str, str]:
+    """The checksum of each of these analyses' records that the folder has."""
+    files = {name: folder.path / "analyses" / f"{name}.json" for name in names}
+    return {name: sha256(file) for name, file in files.items() if file.is_file()}
 
 
 def _noting_a_missing_model(run: Run, missing: list[MissingModel]) -> Run:

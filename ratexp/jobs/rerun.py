@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ratexp.config.identity import identity
@@ -161,13 +162,20 @@ def _tables(folder: Stored) -> dict[str, pd.DataFrame]:
     return {name: table for name, table in tables.items() if name != "jobs"}
 
 
+def _agree(old: pd.Series, new: pd.Series) -> bool:
+    """Whether two columns of one length hold the same values, to within the rounding of floats."""
+    if old.dtype.kind == new.dtype.kind == "f":
+        return np.allclose(old, new, rtol=1e-10, atol=1e-12, equal_nan=True)
+    return old.equals(new)
+
+
 def _change(old: pd.DataFrame, new: pd.DataFrame | None) -> str | None:
     """How a table has changed, in a few words, or None if it has not. A column that is new is no change."""
     if new is None:
         return "missing"
     if len(old) != len(new):
         return f"{len(new)} rows for {len(old)}"
-    columns = [name for name in old if name not in new or not old[name].equals(new[name])]
+    columns = [name for name in old if name not in new or not _agree(old[name], new[name])]
     if not columns:
         return None
     gaps = (old[columns].select_dtypes("number") - new.filter(columns).select_dtypes("number")).abs().max()

@@ -12,14 +12,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
-from pytorch_lightning import Callback, LightningModule, Trainer
-from pytorch_lightning.plugins.environments import LightningEnvironment
 from tqdm import tqdm
 
 from ratexp.contracts import Training
 from ratexp.models import engines
 from ratexp.models.learner import Learner
 from ratexp.models.recipe import Recipe
+
+with warnings.catch_warnings():
+    # Lightning imports transformers if it is installed, and that asks a notebook for bars we never show.
+    warnings.filterwarnings("ignore", "IProgress not found")
+    from pytorch_lightning import Callback, LightningModule, Trainer
+    from pytorch_lightning.plugins.environments import LightningEnvironment
 
 
 class QuietTrainer:

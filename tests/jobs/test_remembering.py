@@ -41,7 +41,7 @@ def test_changed_names_labels_and_units_are_changed_data(ratexp, run):
     ):
         changed.to_csv("t.csv", index=False)
         assert "have changed" in ratexp(*TRAIN, code=1).err
-    Path("t.csv").write_text(FRAME.to_csv(index=False) + "a,1\n")
+    Path("t.csv").write_text(FRAME.to_csv(index=False) + "a,1\n" + FRAME.to_csv(index=False, header=False))
     assert "line 602" in ratexp(*TRAIN, code=1).err
     Path("t.csv").unlink()
     assert "already finished" in ratexp(*TRAIN).out

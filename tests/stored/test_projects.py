@@ -104,16 +104,14 @@ def test_a_table_that_cannot_be_checked_is_said_to_be_so(project, capfd):
 
 
 @pytest.mark.slow
-def test_an_older_sweep_is_completed_and_repeated(project, capfd):
+def test_an_older_sweep_is_completed_and_repeated(project):
     before = pd.read_csv("sweep/summary.csv")
     assert main(["rerun", "sweep", UNTRACKED, "hydra.sweep.dir=again"]) == 0
     shutil.rmtree("sweep/1")
     assert main([*project["sweep"], UNTRACKED]) == 0
     for folder in ("sweep", "again"):
-        assert pd.read_csv(f"{folder}/summary.csv")["resolution"].tolist() == pytest.approx(
-            before["resolution"]
-        )
-    assert "The tables came out the same" in capfd.readouterr().out
+        now = pd.read_csv(f"{folder}/summary.csv")
+        pd.testing.assert_frame_equal(now[["resolution", "mu"]], before[["resolution", "mu"]])
 
 
 @pytest.mark.slow

@@ -3,8 +3,9 @@
 import shutil
 import socket
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
@@ -13,6 +14,7 @@ from ratexp import load_run
 from ratexp.tracking import connection, mirror
 from ratexp.tracking.address import MlflowStore
 from ratexp.tracking.description import describe_run, description_tags
+from ratexp.tracking.time_limits import NoAnswer
 from ratexp.tracking.ui import runs_link
 
 TRAIN = ("train", "experiment=quick", "hydra.run.dir=run")
@@ -112,12 +114,32 @@ def test_a_silent_server_is_given_up(ratexp, monkeypatch):
     assert "did not answer" in result.err and len(load_run("run").layers) == 3
 
 
+def test_a_server_that_freezes_in_an_upload_is_waited_for_once(monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
+    Path("page.html").write_text("a page")
+    with socket.create_server(("127.0.0.1", 0)) as frozen:
+        store = MlflowStore.at(f"http://127.0.0.1:{frozen.getsockname()[1]}")
+        run = SimpleNamespace(
+            info=SimpleNamespace(artifact_uri=f"{store}/api/2.0/mlflow-artifacts/artifacts/1")
+        )
+        with pytest.raises(NoAnswer, match="within 1 seconds"):
+            connection.artifacts_of(store, run).log_artifact("page.html")
+        frozen.setblocking(False)
+        tries = []
+        with suppress(BlockingIOError):
+            while True:
+                with frozen.accept()[0] as asked:
+                    tries.append(asked.recv(3))
+    assert tries.count(b"PUT") == 1
+
+
 @pytest.mark.slow
-def test_an_unreachable_database_is_not_tried_again_and_again(ratexp, free_port, monkeypatch):
+@pytest.mark.parametrize("address", ["me:hunter2@127.0.0.1:{}/runs", "me@127.0.0.1:{}/runs?password=hunter2"])
+def test_an_unreachable_database_is_not_tried_again_and_again(ratexp, free_port, monkeypatch, address):
     monkeypatch.setattr("mlflow.store.db.utils.create_sqlalchemy_engine_with_retry", pytest.fail)
-    uri = f"tracking.uri=postgresql+psycopg2://me:hunter2@127.0.0.1:{free_port}/runs"
-    error = ratexp(*TRAIN, uri).err
+    error = ratexp(*TRAIN, f"tracking.uri=postgresql+psycopg2://{address.format(free_port)}").err
     assert "refused" in error and "hunter2" not in error
+    assert not any(b"hunter2" in file.read_bytes() for file in Path("run").rglob("*.*") if file.is_file())
 
 
 def test_a_deleted_experiment_stops_neither_the_ui_nor_an_analysis(ratexp, tracked):
