@@ -34,7 +34,7 @@ def tree_shap(lender: Lender, rows: pd.DataFrame) -> list[Reason]:
     def values(of: pd.DataFrame) -> np.ndarray:
         return shap.TreeExplainer(lender.model).shap_values(lender.inputs(of), check_additivity=False)
 
-    known, names = lender.train[:2000], list(lender.reads)
+    known, names = lender.train[:1000], list(lender.reads)
     known_values = values(known)
 
     def cite(place: int, cell: float | str) -> Cited:

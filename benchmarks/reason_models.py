@@ -20,11 +20,11 @@ _RISK_BANDS = {"raise limit": 0, "keep": 1, "review": 2, "cut limit": 3}
 _UNREAD = {
     "adult": ["education", "relationship", "race", "sex"],
     "credit": ["SEX", "AGE", "PAY_2", "BILL_AMT2"],
-    "monotone": ["age", "region", "monthly_income"],
+    "monotone": ["age", "home", "purpose", "region", "monthly_income"],
     "segments": ["noise", "twin"],
     "forest": ["pixel_3_3", "pixel_4_4"],
 }
-_MONOTONE = {"income": -1, "years_employed": -1, "home": 0, "purpose": 0}  # the other columns raise the risk
+_MONOTONE = {"income": -1, "years_employed": -1}  # the other columns raise the risk
 
 
 @dataclass

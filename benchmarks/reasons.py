@@ -4,13 +4,16 @@
 
 It needs the `benchmark` extra, and credit/decisions.csv and adult/adult.csv.gz under RATEXP_DATA. ratexp is
 given the whole table, of which each model reads only a part. `moved` is the share of rows whose first factor
-differs between fits on two halves of the training rows, and `agreement` is that of the predicting rules.
+differs between fits on two halves of the training rows. Factors depend on no budget of bits,
+so the search for predicting rules is skipped.
 """
 
 from __future__ import annotations
 
 import argparse
+import json
 import os
+import sys
 import time
 import warnings
 from collections.abc import Iterator
@@ -45,14 +48,12 @@ def reasons_of(explainer: RuleExplainer, rows: pd.DataFrame) -> list[Reason]:
 
 def compare(model: Lender) -> Iterator[dict[str, Any]]:
     """The figures of TreeSHAP, and of ratexp without and with the black box."""
-    decisions = model.decide(model.test)
-    rows = model.test[decisions == "decline"][:_MOST_ROWS]
+    rows = model.test[model.decide(model.test) == "decline"][:_MOST_ROWS]
     yield {"method": "TreeSHAP", **measure(model, rows, tree_shap(model, rows))}
     for method, black_box in (("ratexp", None), ("ratexp, black box", model.decide)):
         start = time.process_time()
-        explainer = RuleExplainer().fit(model.train, model.decide(model.train), black_box)
+        explainer = RuleExplainer(max_rules=1).fit(model.train, model.decide(model.train), black_box)
         seconds = time.process_time() - start
-        # Factors depend on no budget, so these two fits skip the search for rules.
         halves = [
             RuleExplainer(max_rules=1).fit(half, model.decide(half), black_box)
             for half in (model.train[::2], model.train[1::2])
@@ -62,7 +63,6 @@ def compare(model: Lender) -> Iterator[dict[str, Any]]:
             **measure(model, rows, reasons_of(explainer, rows)),
             "right": explainer.explain(rows, ["decline"] * len(rows))["right"].mean(),
             "moved": moved(*(reasons_of(half, rows) for half in halves)),
-            "agreement": explainer.score(model.test, decisions),
             "seconds": seconds,
         }
 
@@ -76,12 +76,13 @@ def main() -> None:
     warnings.simplefilter("ignore", RatexpWarning)
     RuleExplainer().fit([[0], [1]] * 20, [0, 1] * 20)  # so that no timed fit compiles
 
-    results = pd.DataFrame(
-        {"model": name, "split": split, **row}
-        for name in args.models
-        for split in range(args.splits)
-        for row in compare(lender(name, split, root))
-    ).set_index(["model", "split", "method"])
+    rows = []
+    for split in range(args.splits):
+        for name in args.models:
+            for row in compare(lender(name, split, root)):
+                rows.append({"model": name, "split": split, **row})
+                print(json.dumps(rows[-1]), file=sys.stderr, flush=True)
+    results = pd.DataFrame(rows).set_index(["model", "split", "method"])
     print(f"Means over {args.splits} splits. `seconds` is the CPU time of one fit.")
     print(results.groupby(["model", "method"], sort=False).mean().round(3).to_string())
     print("\nMeans over the models:")

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ratexp.errors import RatexpWarning
 from ratexp.rules.black_box import BlackBox, mixed_rows, mixtures
 from ratexp.rules.clauses import Clause, ClauseFinder, meeting_any
 from ratexp.rules.conditions import Condition, Rows
@@ -18,8 +20,9 @@ from ratexp.rules.scorecard import Scorecard
 from ratexp.rules.vocabulary import Vocabulary
 from ratexp.tables.bits import amounts_of, with_thresholds
 from ratexp.tables.encoding import Column
+from ratexp.tables.text import listing
 
-_QUANTILES = 11  # of all rows, and as many of the decision's own
+_QUANTILES = 15  # of all rows, and as many of the decision's own
 _MOST_LIMITS = 6  # further cuts in a column, from the rules
 _MIXTURES = 20_000  # for one decision
 _ROWS_IN_ALL, _FEWEST_ROWS = 400_000, 1000  # the decisions share the first, and each has at least the second
@@ -112,8 +115,17 @@ class CardFitter:
 
         declared = {place: self.phrasing.rises(decision, name) for place, name in enumerate(names)}
         rises = {place: does for place, does in declared.items() if does is not None}
+        scored, twins = Scorecard(grid, has_decision, rises).fit(bins, outcomes)
+        for kept, other in twins:
+            warnings.warn(
+                f"The decisions cannot show whether the model reads {listing([names[kept]])} or its close twin "
+                f"{listing([names[other]])}, and reasons cite the first. Leave out the one that it does not read, or "
+                "in Python pass the model as black_box.",
+                RatexpWarning,
+                stacklevel=2,
+            )
         factors = []
-        for test, given, points in Scorecard(grid, has_decision, rises).fit(bins, outcomes):
+        for test, given, points in scored:
             (condition,) = vocabulary.conditions(grid, [test])
             if self.phrasing.allows(decision, condition):
                 context = vocabulary.conditions(grid, given)

@@ -114,7 +114,7 @@ def fit_rules(examples: Examples, options: RuleOptions, black_box: BlackBox | No
     train = examples.train
     judged = [train, train.joined(examples.test)]
     learn = partial(learner.predicting, max_bits=options.max_bits, judged=judged)
-    if black_box is not None and learner.vocabulary.columns:
+    if black_box is not None and learner.vocabulary.columns and learner.max_rules > 1:
         train, classes = with_neighbours(learner, black_box.renumbered(order), train, learn)
     return replace(learn(train, classes), decisions=examples.decisions)
 

@@ -7,6 +7,8 @@ noise, and a column that only repeats another, are shrunk to nothing.
 
 from __future__ import annotations
 
+import copy
+
 import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag, inv
@@ -15,10 +17,11 @@ from scipy.special import chdtri, expit
 _LEAST_PRECISION = 0.1  # keeps the values finite where the rows can be told apart without an error
 _DEAD = 1e3  # a term of this precision is left out
 _FIRST_PRECISION = 3.0
-_STRICTNESS = 1.5  # multiplies each estimate of a precision, so that a doubtful term dies out
+_VALUE_PRICE = 1.5  # nats
 _STEP_SHRINKAGE, _CATEGORY_SHRINKAGE = 0.01, 0.3  # of the values themselves, where a step's height has 1
-_FEWEST_STEPS, _MOST_STEPS = 4, 14
-_NEAR, _SETTLED = 1e-2, 2e-4  # a step's gain, in nats for a row
+_MOST_STEPS = 25
+_NEAR = 1e-2  # precisions are estimated once a step gains fewer nats for a row
+_SETTLED, _SETTLED_NATS = 1e-3, 0.5  # the fit ends once a step changes the cost by less than either
 _CHANCE = 1e-3
 
 
@@ -29,6 +32,8 @@ class Regression:
     ----------
     terms : list of arrays
         The first is the intercept, with one bin.
+    bins : list of int arrays
+        Each row's bin, for each term.
     covariances : list of square arrays
         The uncertainty of each term's values.
     odds : array of shape (rows,)
@@ -39,7 +44,7 @@ class Regression:
         self.outcomes, self.odds = outcomes, np.zeros(len(outcomes))
         self.terms: list[np.ndarray] = []
         self.covariances: list[np.ndarray] = []
-        self._bins: list[np.ndarray] = []
+        self.bins: list[np.ndarray] = []
         self._priors: list[np.ndarray] = []
         self._precisions: list[float] = []
         self.add(np.zeros(len(outcomes), int), steps=1, size=1)
@@ -50,24 +55,59 @@ class Regression:
         shrinkage = np.where(np.arange(size) < steps, _STEP_SHRINKAGE / max(steps, 1), _CATEGORY_SHRINKAGE)
         self._priors.append(differences.T @ differences + np.diag(shrinkage))
         self._precisions.append(_FIRST_PRECISION)
-        self._bins.append(bins)
+        self.bins.append(bins)
         self.terms.append(np.zeros(size))
         self.covariances.append(np.zeros((size, size)))
 
     def fit(self) -> None:
         """Go on from the present values until they settle."""
-        for step in range(1, _MOST_STEPS + 1):
-            gain = self._newton_step() / len(self.odds)
-            if step > 2 or gain < _NEAR:
+        before = np.inf
+        for step in range(_MOST_STEPS):
+            gain, cost = self._newton_step(), self.cost
+            if step >= 2 or gain < _NEAR * len(self.odds):
                 self._update_precisions()
-            if step >= _FEWEST_STEPS and gain < _SETTLED:
+            if step >= 2 and abs(before - cost) < max(_SETTLED * cost, _SETTLED_NATS):
                 break
+            before = cost
+
+    @property
+    def cost(self) -> float:
+        """The loss, and the price of the values that the rows determine, in nats."""
+        used = [place for place, precision in enumerate(self._precisions) if precision < _DEAD]
+        return self._loss(self.odds) + _VALUE_PRICE * sum(map(self._determined, used))
+
+    def gain(self, place: int) -> float:
+        """The nats by which the loss would rise without the term at this place, if no other changed."""
+        values = self.values(place)
+        return self._loss(self.odds - values + values.mean()) - self._loss(self.odds)
+
+    def values(self, place: int) -> np.ndarray:
+        """What the term at this place adds to each row's log odds."""
+        return self.terms[place][self.bins[place]]
+
+    def means(self, place: int, values: np.ndarray) -> np.ndarray:
+        """For each bin of the term at this place, the mean of its rows' `values`."""
+        bins, size = self.bins[place], len(self.terms[place])
+        return np.bincount(bins, values, size) / np.maximum(np.bincount(bins, minlength=size), 1)
+
+    def moved(self, place: int, other: int) -> Regression:
+        """A copy that is fitted without the term at `place`, whose work goes to the one at `other`."""
+        moved = copy.copy(self)
+        moved.terms, moved.covariances, moved._precisions = (
+            [*self.terms],
+            [*self.covariances],
+            [*self._precisions],
+        )
+        moved.terms[other] = self.terms[other] + self.means(other, self.values(place))
+        moved.terms[place] = np.zeros_like(self.terms[place])
+        moved._precisions[other] = min(self._precisions[other], self._precisions[place])
+        moved._precisions[place] = _DEAD
+        moved.fit()
+        return moved
 
     def is_clear(self, place: int) -> bool:
         """Whether the term at this place lowers the loss by more than it would in noise."""
-        values = self.terms[place][self._bins[place]]
-        gain = self._loss(self.odds - values + values.mean()) - self._loss(self.odds)
-        return bool(2 * gain > chdtri(max(self._determined(place), 1), _CHANCE))
+        return bool(2 * self.gain(place) > chdtri(max(self._determined(place), 1), _CHANCE))
 
     def _loss(self, odds: np.ndarray) -> float:
         """Minus the log likelihood of these log odds, in nats."""
@@ -82,7 +122,7 @@ class Regression:
         """Improve the values of the terms in use, and return the nats by which the loss fell."""
         used = [place for place, precision in enumerate(self._precisions) if precision < _DEAD]
         starts = np.cumsum([0, *(len(self.terms[place]) for place in used)])
-        indices = np.column_stack([self._bins[place] for place in used]) + starts[:-1]
+        indices = np.column_stack([self.bins[place] for place in used]) + starts[:-1]
         pointers = np.arange(len(indices) + 1) * len(used)
         design = sparse.csr_array(
             (np.ones(indices.size), indices.ravel(), pointers), (len(indices), starts[-1])
@@ -113,8 +153,6 @@ class Regression:
         for place, term in enumerate(self.terms[1:], start=1):
             if self._precisions[place] < _DEAD:
                 square = term @ self._priors[place] @ term + 1e-12
-                self._precisions[place] = max(
-                    _STRICTNESS * self._determined(place) / square, _LEAST_PRECISION
-                )
+                self._precisions[place] = max(self._determined(place) / square, _LEAST_PRECISION)
             if self._precisions[place] >= _DEAD:
                 self.terms[place] = np.zeros_like(term)

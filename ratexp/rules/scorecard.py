@@ -18,6 +18,7 @@ from ratexp.rules.regression import Regression
 from ratexp.rules.search.grid import BinnedRows, BinTest
 from ratexp.rules.search.kernels import MOST_VALUES
 from ratexp.rules.shapes import plateaus, shaped
+from ratexp.rules.twins import settle_twins
 
 Pair = tuple[int, int]
 
@@ -48,8 +49,8 @@ class Scorecard:
     has_decision: np.ndarray
     rises: Mapping[int, bool]
 
-    def fit(self, bins: np.ndarray, outcomes: np.ndarray) -> list[Scored]:
-        """What counts towards the decision, strongest first.
+    def fit(self, bins: np.ndarray, outcomes: np.ndarray) -> tuple[list[Scored], list[Pair]]:
+        """What counts towards the decision, strongest first, and the twins that `settle_twins` doubts.
 
         `bins`, of shape (rows, columns), are of real or made-up rows. `outcomes` marks those that have it.
         """
@@ -57,6 +58,7 @@ class Scorecard:
         for cells, steps, size in zip(bins.T, self.real.steps, self.real.sizes, strict=True):
             regression.add(cells, steps, size)
         regression.fit()
+        regression, twins = settle_twins(regression, self.real.steps)
         groups = [group_of_bin[cells] for group_of_bin, cells in zip(self._group_of_bin, bins.T, strict=True)]
         pairs: list[Pair] = []
         while len(pairs) < _MOST_PAIRS and (pair := self._next_pair(regression, groups, pairs)):
@@ -80,7 +82,7 @@ class Scorecard:
                         Scored(test, given, points)
                         for test, points in self._tests(column, effects, least, spread)
                     ]
-        return sorted(scored, key=lambda each: -each.points)
+        return sorted(scored, key=lambda each: -each.points), twins
 
     def _next_pair(
         self, regression: Regression, groups: Sequence[np.ndarray], pairs: Sequence[Pair]
