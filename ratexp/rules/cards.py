@@ -14,6 +14,7 @@ from ratexp.rules.black_box import BlackBox, mixed_rows, mixtures
 from ratexp.rules.clauses import Clause, ClauseFinder, meeting_any
 from ratexp.rules.conditions import Condition, Rows
 from ratexp.rules.factors import NOTHING, Card
+from ratexp.rules.ordering import from_here_on
 from ratexp.rules.phrasing import Phrasing
 from ratexp.rules.ruleset import RuleSet
 from ratexp.rules.scorecard import Scorecard
@@ -100,30 +101,29 @@ class CardFitter:
         has_decision = self.classes == decision
         columns = [self._cut(column, has_decision & is_left) for column in self.vocabulary.columns]
         vocabulary, names = replace(self.vocabulary, columns=columns), [column.name for column in columns]
-        most = max(_ROWS_IN_ALL // len(self.rules.decisions), _FEWEST_ROWS)
-        own, others = np.flatnonzero(has_decision & is_left), np.flatnonzero(~has_decision & is_left)
         grid = vocabulary.grid(self.rows)
+        declared = {place: self.phrasing.rises(decision, name) for place, name in enumerate(names)}
+        rises = {place: does for place, does in declared.items() if does is not None}
+        reached = from_here_on(grid, self.classes, decision, rises)
+        has_reached = np.isin(self.classes, reached)
+        own, others = np.flatnonzero(has_reached & is_left), np.flatnonzero(~has_reached & is_left)
+        if not len(others):
+            return Card(self.rules.decisions[decision], (), ())
+
+        most = max(_ROWS_IN_ALL // len(self.rules.decisions), _FEWEST_ROWS)
         if self.black_box is None:
             chosen = np.concatenate([rng.permutation(each)[: most // 2] for each in (own, others)])
-            bins, outcomes = grid.bins[chosen], has_decision[chosen]
+            bins, outcomes = grid.bins[chosen], has_reached[chosen]
         else:
             count = min(_MIXTURES, most)
             sources = mixtures(rng.choice(own, count), rng.choice(others, count), len(names), rng)
             sources = sources[~meeting_any(mixed_rows(self.rows, names, sources), clauses)]
             bins = np.take_along_axis(grid.bins, sources[:, :-1], axis=0)
-            outcomes = self.black_box.decide(names, sources) == decision
+            outcomes = np.isin(self.black_box.decide(names, sources), reached)
 
-        declared = {place: self.phrasing.rises(decision, name) for place, name in enumerate(names)}
-        rises = {place: does for place, does in declared.items() if does is not None}
         scored, twins = Scorecard(grid, has_decision, rises).fit(bins, outcomes)
         for kept, other in twins:
-            warnings.warn(
-                f"The decisions cannot show whether the model reads {listing([names[kept]])} or its close twin "
-                f"{listing([names[other]])}, and reasons cite the first. Leave out the one that it does not read, or "
-                "in Python pass the model as black_box.",
-                RatexpWarning,
-                stacklevel=2,
-            )
+            _warn_of_twins(names[kept], names[other])
         factors = []
         for test, given, points in scored:
             (condition,) = vocabulary.conditions(grid, [test])
@@ -145,6 +145,16 @@ class CardFitter:
             np.unique(amounts_of(column, cells)).searchsorted(cuts, "right"), return_index=True
         )
         return replace(column, thresholds=cuts[first_in_its_gap].tolist())
+
+
+def _warn_of_twins(kept: str, other: str) -> None:
+    warnings.warn(
+        f"The decisions cannot show whether the model reads {listing([kept])} or its close twin "
+        f"{listing([other])}, and reasons cite the first. Leave out any that it does not read, or in Python "
+        "pass the model as black_box.",
+        RatexpWarning,
+        stacklevel=2,
+    )
 
 
 def _limits(condition: Condition) -> list[float]:

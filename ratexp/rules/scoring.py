@@ -137,10 +137,14 @@ def describe_reasons(score: Mapping[str, Any]) -> str:
     """One decision's reasons in words, given its row of `score_decisions`. Older runs lack some figures."""
     if not score["coverage"]:
         return "none gets a reason"
-    parts = [f"{score['coverage']:.0%} get a reason, of {score['conditions']:.1f} conditions"]
-    forms = {"right": "right {:.0%} of the time", "weak": "weak for {:.0%}", "hold": "with a hold of {:.0%}"}
-    parts += [form.format(score[name]) for name, form in forms.items() if pd.notna(score.get(name))]
-    return ", ".join(parts)
+    forms = {
+        "conditions": "{:.1f} conditions",
+        "right": "right {:.1%} of the time",
+        "weak": "{:.1%} weak",
+        "hold": "hold {:.1%}",
+    }
+    figures = [form.format(score[name]) for name, form in forms.items() if pd.notna(score.get(name))]
+    return f"{score['coverage']:.1%} get a reason ({', '.join(figures)})"
 
 
 def wilson(hits: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -55,7 +55,7 @@ def _twin_of(regression: Regression, column: int, columns: int) -> int | None:
 
 
 def _complexity(regression: Regression, column: int, steps: np.ndarray) -> int:
-    """How many common categories raise the odds. A column of numbers needs only a limit, and counts as none."""
+    """How many common categories raise the odds. Numbers need only a limit, and count as none."""
     if steps[column] > 1:
         return 0
     values, bins = regression.values(1 + column), regression.bins[1 + column]

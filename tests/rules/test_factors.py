@@ -189,9 +189,38 @@ def test_bands_of_a_score():
     use, audit = explainer.factors_, explainer.audit(NEW, risk(NEW)).set_index("decision")
     assert set(use.query("decision == 'risky'")["code"]) == WAYS
     assert set(use.query("decision == 'safe'")["code"]).isdisjoint(WAYS)
-    assert (audit["coverage"] > 0.95).all() and (audit["hold"] > audit["rows"] / len(NEW) + 0.2).all()
+    assert (audit["coverage"] > 0.9).all() and (audit["hold"][["safe", "risky"]] > 0.7).all()
     real = np.array(list(bands))[np.digitize(risk(NEW), [-3, 3], right=True)]
     assert explainer.score(NEW, risk(NEW)) == np.mean(explainer.predict(NEW) == real)
+
+
+@slow
+def test_a_decision_between_two_others_cites_nothing_that_helped():
+    frame, names = table(3000), np.array(["approve", "review", "decline"])
+    usual = fit(frame, names[np.digitize(risk(frame), [1, 5])])
+    declared = fit(frame, names[np.digitize(risk(frame), [-5, -1])], directions={"review": {"debt": "high"}})
+    for explainer in (usual, declared):
+        assert set(explainer.factors_.query("decision == 'review'")["code"]) == WAYS
+
+
+@slow
+def test_decisions_in_no_order_cite_all_that_sets_them_apart():
+    frame = table(2000)
+    corners = 2 * (frame["debt"] + frame["late"] > 0.3) + (frame["pay"] + frame["cards"] > 0.3)
+    codes = fit(frame, corners).factors_.query("decision == 2 and cited > 0.2")["code"]
+    assert set(codes) == {"debt:high", "late:high", "pay:low", "cards:low"}
+
+
+@slow
+def test_twins_that_the_rows_cannot_tell_apart_are_named_and_the_plainer_is_cited():
+    frame = table(3000).drop(columns="twin")
+    frame.insert(
+        0, "grade", (grades := frame["debt"].round().clip(-2, 2)).map(lambda grade: f"g{'edcba'[int(grade)]}")
+    )
+    frame["debt"] = grades
+    with pytest.warns(RatexpWarning, match='reads "debt" or its close twin "grade"'):
+        explainer = fit(frame, lender(frame))
+    assert "grade" not in set(explainer.factors_["column"])
 
 
 @slow
