@@ -34,11 +34,11 @@ class Lender:
     train: pd.DataFrame
     test: pd.DataFrame
     model: Any
-    reads: dict[str, Any]  # each column that it reads, with the type in which it does
+    reads: dict[str, Any]  # each column that it reads, with its categories or None
     cut: float = 0.0
 
     def inputs(self, rows: pd.DataFrame) -> pd.DataFrame:
-        return rows[list(self.reads)].astype(self.reads)
+        return rows[list(self.reads)].astype({name: kind for name, kind in self.reads.items() if kind})
 
     def risk(self, rows: pd.DataFrame) -> np.ndarray:
         return self.model.predict(self.inputs(rows))
@@ -53,7 +53,7 @@ def lender(name: str, seed: int, root: Path) -> Lender:
     order = np.random.default_rng(seed).permutation(len(frame))
     train, test = np.split(order, [round(_TRAINING_SHARE * len(frame))])
     reads = {
-        column: float if cells.dtype.kind in "iuf" else pd.CategoricalDtype(sorted(set(cells)))
+        column: None if cells.dtype.kind in "iuf" else pd.CategoricalDtype(sorted(set(cells)))
         for column, cells in frame.drop(columns=_UNREAD[name]).items()
     }
     model = LGBMRegressor(random_state=seed, n_jobs=1, verbose=-1)

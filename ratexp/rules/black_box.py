@@ -54,17 +54,21 @@ class BlackBox:
         rng = np.random.default_rng(seed)
         evenly = 1 / np.bincount(self.classes)[self.classes]
         unknown = [place for place, name in enumerate(names) if name not in self._is_read]
-        for count in _PROBES:
+        numbers = self._numbers_of(names)
+        for wanted in _PROBES:
             if not unknown:
                 break
+            count = min(wanted, max(_MOST_CELLS // self.frame.shape[1], _PROBES[0]))
             bases, partners, others = rng.choice(len(evenly), (3, count), p=evenly / evenly.sum())
             partners[::2] = bases[::2]
-            probes = mixtures(bases, partners, len(names), rng)
-            before = self.decide(names, probes)
+            probes = self._mixed(numbers, mixtures(bases, partners, len(names), rng))
+            before = self.ask(probes.copy())
             for place in unknown:
                 changed = probes.copy()
-                changed[:, place] = others
-                self._is_read[names[place]] = bool((self.decide(names, changed) != before).any())
+                changed.isetitem(
+                    numbers[place], self.frame.iloc[others, numbers[place]].reset_index(drop=True)
+                )
+                self._is_read[names[place]] = bool((self.ask(changed) != before).any())
             unknown = [place for place in unknown if not self._is_read[names[place]]]
         return [self._is_read[name] for name in names]
 
@@ -96,10 +100,12 @@ class BlackBox:
 
     def _mixed(self, numbers: Sequence[int], sources: np.ndarray) -> pd.DataFrame:
         """The mixtures as rows like the user's, given the positions of the columns with own sources."""
-        rows = self.frame.iloc[sources[:, -1]].reset_index(drop=True)
-        for number, own in zip(numbers, sources.T, strict=False):
-            rows.isetitem(number, self.frame.iloc[own, number].reset_index(drop=True))
-        return rows
+        own = dict(zip(numbers, sources.T, strict=False))
+        columns = {
+            number: pd.Series(cells.array.take(own.get(number, sources[:, -1])), dtype=cells.dtype)
+            for number, (_, cells) in enumerate(self.frame.items())
+        }
+        return pd.DataFrame(columns).set_axis(self.frame.columns, axis="columns")
 
 
 def mixed_rows(rows: Rows, names: Sequence[str], sources: np.ndarray) -> Rows:

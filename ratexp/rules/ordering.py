@@ -9,47 +9,42 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ratexp.rules.regression import Regression
 from ratexp.rules.search.grid import BinnedRows
 
 _AS_COMMON = 0.8  # of the commonest decision's rows. Among such equals, chance must not choose
-_FURTHER = 1.1  # times as far from the usual decision
-_IN_LINE = 0.8  # the least cosine between the two ways
+_MOST_ROWS = 2000  # of each of the two decisions
+_FURTHER = 0.65  # a further decision's median row has higher odds than this share of the decision's own rows
 
 
 def from_here_on(
     grid: BinnedRows, classes: np.ndarray, decision: int, rises: Mapping[int, bool]
 ) -> list[int]:
-    """The decision, and those whose rows lie further out on the way to it from the usual one.
+    """The decision, and those whose rows have still more of what sets it apart from the usual one.
 
-    The usual one is the commonest other decision, among those that the declared directions lead away from.
     `rises` says for the columns at some places whether their high end counts towards the decision.
     """
+    present = np.unique(classes).tolist()
+    if len(present) < 3:
+        return [decision]
+    usual = _usual(grid, classes, decision, rises)
+    own, others = (np.flatnonzero(classes == each) for each in (decision, usual))
+    chosen = np.concatenate([each[:: len(each) // _MOST_ROWS + 1] for each in (own, others)])
+    regression = Regression.of_columns(grid, grid.bins[chosen], classes[chosen] == decision)
+    odds = sum(term[bins] for term, bins in zip(regression.terms[1:], grid.bins.T, strict=True))
+    least = np.quantile(odds[own], _FURTHER)
+    return [each for each in present if each == decision or np.median(odds[classes == each]) > least]
+
+
+def _usual(grid: BinnedRows, classes: np.ndarray, decision: int, rises: Mapping[int, bool]) -> int:
+    """The commonest other decision, among those that the declared directions lead away from, if any do."""
     counts = np.bincount(classes)
-    centres = [_centres(grid, classes, column) for column in range(len(grid.sizes))]
-    towards = np.zeros(len(counts))
+    towards = np.zeros(len(counts))  # how far each class's rows lie in those directions, on average
     for column, does in rises.items():
-        towards += centres[column][:, 0] * (1 if does else -1)
-    is_candidate = np.arange(len(counts)) != decision
-    if (towards < towards[decision]).any():
-        is_candidate = towards < towards[decision]
-    usual = np.argmax(is_candidate & (counts >= _AS_COMMON * counts[is_candidate].max()))
-
-    ways = np.hstack(centres)
-    ways = ways - ways[usual]
-    lengths, along = np.linalg.norm(ways, axis=1), ways @ ways[decision]
-    is_beyond = (along > _FURTHER * along[decision]) & (along > _IN_LINE * lengths * lengths[decision])
-    return [decision, *np.flatnonzero(is_beyond).tolist()]
-
-
-def _centres(grid: BinnedRows, classes: np.ndarray, column: int) -> np.ndarray:
-    """Each class's mean rank among a column's steps, and then its share of each unordered bin.
-
-    The shape is (classes, 1 + unordered bins). Ranks are centred, and scaled to a variance of about 1.
-    """
-    steps, size = grid.steps[column], grid.sizes[column]
-    cells = np.bincount(classes * size + grid.bins[:, column], minlength=(classes.max() + 1) * size)
-    counts = cells.reshape(-1, size)
-    in_step = counts[:, :steps].sum(axis=0)
-    ranks = np.sqrt(12) * ((in_step.cumsum() - in_step / 2) / max(in_step.sum(), 1) - 0.5)
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    return np.column_stack([shares[:, :steps] @ ranks, shares[:, steps:]])
+        steps = grid.steps[column]
+        places = np.where(grid.bins[:, column] < steps, grid.bins[:, column] / steps, 0.5)
+        towards += (1 if does else -1) * np.bincount(classes, places) / np.maximum(counts, 1)
+    is_other = (np.arange(len(counts)) != decision) & (counts > 0)
+    is_behind = is_other & (towards < towards[decision])
+    is_candidate = is_behind if is_behind.any() else is_other
+    return int(np.argmax(is_candidate & (counts >= _AS_COMMON * counts[is_candidate].max())))

@@ -140,7 +140,7 @@ class Reasons:
         names = self.columns if names is None else names
         if not len(frame) or not names:
             return Rows(dict.fromkeys(names, np.zeros(0)), len(frame))
-        return Rows(self.schema.read(self.schema.open(frame, names), names), len(frame))
+        return Rows(self.schema.read_frame(frame, names), len(frame))
 
     def explain(self, rows: Rows, classes: np.ndarray | None = None) -> pd.DataFrame:
         """Each row's reason for its real class or, with no classes, the rule that predicts its decision."""

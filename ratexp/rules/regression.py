@@ -10,9 +10,11 @@ from __future__ import annotations
 import copy
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import block_diag, inv
 from scipy.special import chdtri, expit
+
+from ratexp.rules.search.counting import crossed_weights
+from ratexp.rules.search.grid import BinnedRows
 
 _LEAST_PRECISION = 0.1  # keeps the values finite where the rows can be told apart without an error
 _DEAD = 1e3  # a term of this precision is left out
@@ -49,13 +51,22 @@ class Regression:
         self._precisions: list[float] = []
         self.add(np.zeros(len(outcomes), int), steps=1, size=1)
 
+    @classmethod
+    def of_columns(cls, grid: BinnedRows, bins: np.ndarray, outcomes: np.ndarray) -> Regression:
+        """The fit with a term for each column, to rows that are binned like the grid's."""
+        regression = cls(outcomes)
+        for cells, steps, size in zip(bins.T, grid.steps, grid.sizes, strict=True):
+            regression.add(cells, steps, size)
+        regression.fit()
+        return regression
+
     def add(self, bins: np.ndarray, steps: int, size: int) -> None:
         """Add a term for a column with `size` bins, of which the first `steps` are in order."""
         differences = np.diff(np.eye(size)[:steps], axis=0)
         shrinkage = np.where(np.arange(size) < steps, _STEP_SHRINKAGE / max(steps, 1), _CATEGORY_SHRINKAGE)
         self._priors.append(differences.T @ differences + np.diag(shrinkage))
         self._precisions.append(_FIRST_PRECISION)
-        self.bins.append(bins)
+        self.bins.append(bins.astype(np.int32))
         self.terms.append(np.zeros(size))
         self.covariances.append(np.zeros((size, size)))
 
@@ -111,7 +122,7 @@ class Regression:
 
     def _loss(self, odds: np.ndarray) -> float:
         """Minus the log likelihood of these log odds, in nats."""
-        return float(np.logaddexp(0, odds).sum() - self.outcomes @ odds)
+        return float(np.sum(np.maximum(odds, 0) + np.log1p(np.exp(-np.abs(odds)))) - self.outcomes @ odds)
 
     def _determined(self, place: int) -> float:
         """How many of a term's values the rows determine, and not the prior."""
@@ -122,28 +133,34 @@ class Regression:
         """Improve the values of the terms in use, and return the nats by which the loss fell."""
         used = [place for place, precision in enumerate(self._precisions) if precision < _DEAD]
         starts = np.cumsum([0, *(len(self.terms[place]) for place in used)])
-        indices = np.column_stack([self.bins[place] for place in used]) + starts[:-1]
-        pointers = np.arange(len(indices) + 1) * len(used)
-        design = sparse.csr_array(
-            (np.ones(indices.size), indices.ravel(), pointers), (len(indices), starts[-1])
+        indices = np.column_stack(
+            [self.bins[place] + start for place, start in zip(used, starts.tolist(), strict=False)]
         )
         penalty = block_diag(*(self._precisions[place] * self._priors[place] for place in used))
-
-        def loss(values: np.ndarray) -> float:
-            return self._loss(design @ values) + values @ penalty @ values / 2
-
         values = np.concatenate([self.terms[place] for place in used])
-        chances = expit(design @ values)
+        odds = values[indices].sum(axis=1)
+
+        chances = expit(odds)
         weights = chances * (1 - chances)
         in_doubt = weights > min(1e-3, weights.mean() / 10)  # the others add next to nothing to the curvature
-        doubtful = design[in_doubt]
-        curvature = (doubtful.T @ (sparse.diags_array(weights[in_doubt]) @ doubtful)).toarray()
+        curvature = crossed_weights(indices[in_doubt], weights[in_doubt], len(values))
         covariance = inv(curvature + penalty, assume_a="pos")
-        change, before = covariance @ (design.T @ (self.outcomes - chances) - penalty @ values), loss(values)
-        while (after := loss(values + change)) > before:
-            change /= 2
-        values += change
-        self.odds = design @ values
+        misses = self.outcomes - chances
+        gradient = np.concatenate(
+            [np.bincount(self.bins[place], misses, len(self.terms[place])) for place in used]
+        )
+        change = covariance @ (gradient - penalty @ values)
+        odds_change = change[indices].sum(axis=1)
+
+        def loss(share: float) -> float:
+            """With the penalty, after this share of the step."""
+            moved = values + share * change
+            return self._loss(odds + share * odds_change) + moved @ penalty @ moved / 2
+
+        share, before = 1.0, loss(0.0)
+        while (after := loss(share)) > before:
+            share /= 2
+        values, self.odds = values + share * change, odds + share * odds_change
         for place, start, end in zip(used, starts, starts[1:], strict=False):
             self.terms[place], self.covariances[place] = values[start:end], covariance[start:end, start:end]
         return before - after

@@ -26,6 +26,7 @@ _GROUPS = 6
 _MOST_PAIRS, _MOST_PARTNERS = 8, 2  # in all, and for one column
 _PAIR_SHARE = 0.01  # of the decision's entropy, which an interaction must explain beyond chance
 _CHANCE = 1e-3
+_SURE = 1e-3  # a row that is fitted this well says nothing of interactions
 _LEAST_EFFECT = 0.1  # in log odds
 _LEAST_ERRORS = 2.0  # the standard errors by which a category must stand out
 
@@ -54,10 +55,7 @@ class Scorecard:
 
         `bins`, of shape (rows, columns), are of real or made-up rows. `outcomes` marks those that have it.
         """
-        regression = Regression(outcomes)
-        for cells, steps, size in zip(bins.T, self.real.steps, self.real.sizes, strict=True):
-            regression.add(cells, steps, size)
-        regression.fit()
+        regression = Regression.of_columns(self.real, bins, outcomes)
         regression, twins = settle_twins(regression, self.real.steps)
         groups = [group_of_bin[cells] for group_of_bin, cells in zip(self._group_of_bin, bins.T, strict=True)]
         pairs: list[Pair] = []
@@ -93,6 +91,8 @@ class Scorecard:
         candidates = [pair for pair in combinations(free, 2) if pair not in pairs]
         chances = expit(regression.odds)
         misses, weights = regression.outcomes - chances, chances * (1 - chances)
+        in_doubt = np.abs(misses) > _SURE
+        misses, weights, groups = misses[in_doubt], weights[in_doubt], [each[in_doubt] for each in groups]
 
         def gain(pair: Pair) -> float:
             """The nats that one step of Newton's would gain, less the luckiest pair's in noise."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from ratexp.tables.amounts import is_currency
 from ratexp.tables.bands import read_band
@@ -19,7 +20,21 @@ from ratexp.tables.values import TextColumn, read_numbers, stored_seconds, store
 if TYPE_CHECKING:
     from ratexp.tables.schema import Reading
 
+_FEW_ROWS = 100
 _IN_TRAINING = {"numbers": "numbers in one decimal mark and unit", "ordered": "other ordered values"}
+
+
+def values_as_they_are(cells: pd.Series, reading: Reading) -> np.ndarray | None:
+    """The cells if reading would neither change them nor warn of them, and else None."""
+    if reading.kind == "categories" and len(cells) <= _FEW_ROWS and cells.dtype.kind == "O":
+        texts = cells.tolist()
+        is_known = all(isinstance(text, str) and text in reading.known for text in texts)
+        return np.array(texts, object) if is_known else None
+    is_plain = reading.kind == "numbers" and not reading.unit and not reading.unseen_codes
+    if not is_plain or cells.dtype not in (np.float64, np.int64):
+        return None
+    values = np.asarray(cells.array, float)
+    return values if reading.may_be_missing or not np.isnan(values).any() else None
 
 
 def read_categories(table: Table, name: str, reading: Reading) -> np.ndarray:

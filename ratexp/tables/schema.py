@@ -13,7 +13,7 @@ import pandas as pd
 
 from ratexp.tables.frames import read_frame
 from ratexp.tables.labels import matched_labels
-from ratexp.tables.new_rows import fingerprint, read_categories, read_floats
+from ratexp.tables.new_rows import fingerprint, read_categories, read_floats, values_as_they_are
 from ratexp.tables.source import DateOrder, Mark, Markers, Source
 from ratexp.tables.storage import Storage
 from ratexp.tables.table import Table
@@ -277,6 +277,19 @@ class Schema:
             return values
 
         return table.for_each(names, read)
+
+    def read_frame(self, frame: pd.DataFrame, names: Sequence[str]) -> dict[str, np.ndarray]:
+        """As `read`, for a DataFrame. Columns that hold values as they are skip the slower reader."""
+        values = {}
+        if self.missing is None and frame.columns.is_unique:
+            as_they_are = {
+                name: values_as_they_are(frame[name], self[name]) for name in names if name in frame
+            }
+            values = {name: cells for name, cells in as_they_are.items() if cells is not None}
+        if rest := [name for name in names if name not in values]:
+            is_exact = bool(values) and all(name in frame for name in rest)
+            values |= self.read(self.open(frame[rest] if is_exact else frame, rest), rest)
+        return values
 
     def read_labels(self, table: Table, known: Collection[str]) -> np.ndarray | None:
         """New rows' decisions as `match_labels` gives them, or None if the table lacks their column."""

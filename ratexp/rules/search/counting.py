@@ -222,6 +222,13 @@ class RowCounter:
         return BinTest(column, low, high, tuple(listed))
 
 
+def crossed_weights(indices: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
+    """For every two of `size` bins, the weight of the rows that are in both. Each row's `indices` rise."""
+    sums = np.zeros((size, size))
+    _call(kernels.cross_weights, np.ascontiguousarray(indices, np.int32), weights, sums)
+    return sums + np.triu(sums, 1).T
+
+
 def length_of(tests: Sequence[BinTest]) -> float:
     """A rule's length: the conditions that a reader meets, and a little for each further value in a list."""
     return sum(map(_test_length, tests))

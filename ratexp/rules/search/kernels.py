@@ -233,3 +233,19 @@ def score_tests(
                 scores[slot, column, form] = _best_list(
                     histogram, ordered, negated, total, costs, length, best[form]
                 )
+
+
+def cross_weights(indices: Any, weights: Any, sums: Any) -> None:
+    """Add each row's weight to `sums[i, j]`, for every two of its indices with i <= j.
+
+    Parameters
+    ----------
+    indices : int32 (rows, columns), rising in each row
+    weights : float64 (rows,)
+    sums : float64 (size, size), added to
+    """
+    for first in range(indices.shape[1]):  # outermost, so that the part of `sums` in use stays in the cache
+        for row in range(len(weights)):
+            own = sums[indices[row, first]]
+            for second in range(first, indices.shape[1]):
+                own[indices[row, second]] += weights[row]
