@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import time
+import timeit
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -58,6 +59,8 @@ def main() -> None:
         RuleExplainer().fit(*larger)
     with timed("explain 1,000,000 rows, given their decisions"):
         explainer.explain(*million)
+    one_row = timeit.repeat(lambda: explainer.explain(frame[:1], decisions[:1]), timer=time.process_time, number=1, repeat=200)
+    print(f"{1000 * np.median(one_row):6.1f} ms explain one row, given its decision")
     wide = pd.DataFrame(rng.normal(size=(5000, 2000))).add_prefix("x")
     with timed("fit on 5,000 rows of 2,000 columns and 200 labels"):
         RuleExplainer().fit(wide, pd.qcut(wide["x5"] + 0.5 * wide["x77"], 200, labels=False))

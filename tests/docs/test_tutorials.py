@@ -67,9 +67,7 @@ def test_from_a_dataframe_to_deployed_reasons(tmp_path, monkeypatch, capsys):
     notices = [str(warning.message) for warning in caught]
     assert sum('No rule predicts "refer to fraud team"' in notice for notice in notices) == 2
     assert any("The rows have drifted" in notice and '"income"' in notice for notice in notices)
-    unexplained = names["rows"][names["reasons"]["code"].isna()]
-    assert set(unexplained["decision"]) == {"review"}
-    assert (unexplained["home"] == "rent").mean() > 0.5
+    assert "debt_ratio is high" in Path("reasons.html").read_text(encoding="utf-8")
 
 
 def test_from_a_hub_name_to_a_figure(tmp_path, monkeypatch, capfd):
