@@ -59,7 +59,9 @@ def main() -> None:
         RuleExplainer().fit(*larger)
     with timed("explain 1,000,000 rows, given their decisions"):
         explainer.explain(*million)
-    one_row = timeit.repeat(lambda: explainer.explain(frame[:1], decisions[:1]), timer=time.process_time, number=1, repeat=200)
+    one_row = timeit.repeat(
+        lambda: explainer.explain(frame[:1], decisions[:1]), timer=time.process_time, number=1, repeat=200
+    )
     print(f"{1000 * np.median(one_row):6.1f} ms explain one row, given its decision")
     wide = pd.DataFrame(rng.normal(size=(5000, 2000))).add_prefix("x")
     with timed("fit on 5,000 rows of 2,000 columns and 200 labels"):

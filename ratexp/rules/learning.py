@@ -23,7 +23,7 @@ MAX_RULES = 1000
 _MOST_JUDGED = 4 * MAX_ROWS
 _MOST_COLUMNS = 64
 _LEAST_LIFT = 1.5  # a rule that multiplies the odds of its decision by less says next to nothing
-_MOST_LEFT = 0.8  # such a rule stands for "otherwise" if it takes this share of the rows that reach it
+_MOST_LOST = 0.01  # the agreement that may be given up with the rules that follow such a rule
 
 
 @dataclass(frozen=True)
@@ -94,17 +94,19 @@ class RuleLearner:
 
 
 def _before_otherwise(counter: RowCounter, found: list[BinRule]) -> list[BinRule]:
-    """The rules, up to one that takes most rows that are left and, read alone, is no better than a guess.
+    """The rules, up to one that takes most rows that are left and, read alone, is hardly more than a guess.
 
     Such a rule only means "otherwise", so its rows are left to the last rule, which says so.
     """
-    given = counter.grid.count_first_passed(found)
+    masses = counter.group([counter.grid.cover(rule.tests) for rule in found]).counts * counter.weights
     for place, (tests, decision) in enumerate(found):
         passing = counter.count(counter.grid.cover(tests))
         own, others = passing[decision], passing.sum() - passing[decision]
         all_own, all_others = counter.totals[decision], counter.totals.sum() - counter.totals[decision]
         is_empty = own * all_others < _LEAST_LIFT * others * all_own
-        if is_empty and given[place] >= _MOST_LEFT * given[place:].sum():
+        left = masses[place:]  # by rule and class, the rows that reach this rule
+        lost = left.max(axis=1).sum() - left[:, decision].sum()
+        if is_empty and 2 * left[0].sum() > left.sum() and lost <= _MOST_LOST * masses.sum():
             return found[:place]
     return found
 

@@ -31,7 +31,7 @@ def from_here_on(
     own, others = (np.flatnonzero(classes == each) for each in (decision, usual))
     chosen = np.concatenate([each[:: len(each) // _MOST_ROWS + 1] for each in (own, others)])
     regression = Regression.of_columns(grid, grid.bins[chosen], classes[chosen] == decision)
-    odds = sum(term[bins] for term, bins in zip(regression.terms[1:], grid.bins.T, strict=True))
+    odds = np.sum([term[bins] for term, bins in zip(regression.terms[1:], grid.bins.T, strict=True)], axis=0)
     least = np.quantile(odds[own], _FURTHER)
     return [each for each in present if each == decision or np.median(odds[classes == each]) > least]
 

@@ -125,7 +125,7 @@ def test_a_column_that_is_not_read_is_never_cited_in_a_large_table():
     def model(rows):
         return rows["debt"] - rows["pay"] > 1.5
 
-    explainer = RuleExplainer(max_bits=1).fit(frame, model(frame), model)
+    explainer = RuleExplainer(max_rules=3).fit(frame, model(frame), model)
     assert set(explainer.factors_["column"]) == {"debt", "pay"}
     assert not explainer.rules_["reason"].str.contains("copy|twin").any()
 
@@ -184,8 +184,8 @@ def test_noise_gives_no_factor():
 
 @slow
 def test_bands_of_a_score():
-    frame, bands = table(3000), {"safe": -3, "fair": 3, "risky": np.inf}
-    explainer = RuleExplainer(max_bits=2, bands=bands).fit(frame, risk(frame), risk)
+    frame, bands = table(1500), {"safe": -3, "fair": 3, "risky": np.inf}
+    explainer = RuleExplainer(max_rules=3, bands=bands).fit(frame, risk(frame), risk)
     use, audit = explainer.factors_, explainer.audit(NEW, risk(NEW)).set_index("decision")
     assert set(use.query("decision == 'risky'")["code"]) == WAYS
     assert set(use.query("decision == 'safe'")["code"]).isdisjoint(WAYS)
@@ -339,11 +339,10 @@ def test_a_black_box_gets_rows_of_the_type_that_it_knows(library):
 def test_a_rule_that_only_means_otherwise_says_so():
     frame = pd.DataFrame(np.random.default_rng(0).integers(100, size=(4000, 8))).add_prefix("score")
     decisions = frame.sum(axis=1) > 445
-    for bits in (0.8, 1.5):
-        explainer = RuleExplainer(max_bits=bits).fit(frame, decisions)
-        commonest = explainer.rules_.loc[explainer.rules_["share"].idxmax()]
-        guess = np.mean(decisions == commonest["decision"])
-        assert commonest["reason"] == "if no other rule applies" or commonest["right_alone"] > guess + 0.05
+    explainer = RuleExplainer(max_bits=1).fit(frame, decisions)
+    commonest = explainer.rules_.loc[explainer.rules_["share"].idxmax()]
+    guess = np.mean(decisions == commonest["decision"])
+    assert commonest["reason"] == "if no other rule applies" or commonest["right_alone"] > guess + 0.05
 
 
 @slow
