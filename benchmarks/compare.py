@@ -47,7 +47,14 @@ def stream(rows: int) -> tuple[float, float, float | None]:
 
 
 if __name__ == "__main__":
-    print("| noise | texts | coverage |\n| --- | --- | --- |")
+    # First, since a new process begins with its parent's peak.
+    print("| rows | CPU seconds | peak memory, MB | mu |\n| --- | --- | --- | --- |")
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        for rows in (2_000, 20_000):
+            seconds, memory, mu = pool.apply(stream, (rows,))
+            print(f"| {rows:,} | {seconds:.1f} | {memory:.0f} | {mu:.6f} |", flush=True)
+
+    print("\n| noise | texts | coverage |\n| --- | --- | --- |")
     rng = np.random.default_rng(0)
     for make in (sampled, tempered):
         # The mean of noisy escorts is no escort, so there the truth is the fit on very many texts.
@@ -56,9 +63,3 @@ if __name__ == "__main__":
             intervals = np.array([ratexp.compare(*make(rng, texts)).interval for _ in range(TRIALS)])
             covered = (intervals[:, 0] <= truth) & (truth <= intervals[:, 1])
             print(f"| {make.__name__} | {texts} | {covered.mean():.1%} |", flush=True)
-
-    print("\n| rows | CPU seconds | peak memory, MB | mu |\n| --- | --- | --- | --- |")
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for rows in (2_000, 20_000):
-            seconds, memory, mu = pool.apply(stream, (rows,))
-            print(f"| {rows:,} | {seconds:.1f} | {memory:.0f} | {mu:.6f} |", flush=True)

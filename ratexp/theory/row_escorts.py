@@ -13,6 +13,7 @@ from ratexp.theory.family import root
 _MOST_EXACT = 256  # a row with more outcomes is binned
 _BIN_GROWTH = 0.04  # a bin's width, as a share of its distance from the likeliest outcome
 _FINEST_GAP = 0.05  # nearer to the likeliest outcome than this, bins shrink no further
+_LEAST_BLOCK = 2**14  # values; a smaller block is joined with the next, since each costs some calls
 _LOG_MU_LIMIT = 32
 
 
@@ -39,7 +40,11 @@ class RowEscorts:
         """Append rows, of shape (rows, outcomes)."""
         possible = gaps > -np.inf
         finite = np.where(possible, gaps, 0)
-        self._blocks.append((finite, possible) if gaps.shape[1] <= _MOST_EXACT else _binned(finite, possible))
+        block = (finite, possible) if gaps.shape[1] <= _MOST_EXACT else _binned(finite, possible)
+        if self._blocks and self._blocks[-1][0].size < _LEAST_BLOCK:
+            earlier = self._blocks.pop()
+            block = _stacked(earlier[0], block[0]), _stacked(earlier[1], block[1])
+        self._blocks.append(block)
 
     def moments(self, mu: float) -> Moments:
         """Each row's values at a mu from 0 to infinity."""
@@ -86,6 +91,12 @@ def _binned(gaps: np.ndarray, possible: np.ndarray) -> tuple[np.ndarray, np.ndar
     spread = np.minimum(spread, -mean / 2)  # no point may reach the likeliest outcome
     points = np.hstack([mean - spread, mean + spread])
     return points.astype(np.float32), np.tile(count[:, used] / 2, 2).astype(np.float32)
+
+
+def _stacked(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
+    """Two tables as one, with zeros after the narrower."""
+    width = max(upper.shape[1], lower.shape[1])
+    return np.vstack([np.pad(each, ((0, 0), (0, width - each.shape[1]))) for each in (upper, lower)])
 
 
 def _solve(rising: Callable[[float], float]) -> float:
