@@ -23,7 +23,7 @@ MAX_RULES = 1000
 _MOST_JUDGED = 4 * MAX_ROWS
 _MOST_COLUMNS = 64
 _LEAST_LIFT = 1.5  # a rule that multiplies the odds of its decision by less says next to nothing
-_MOST_LOST = 0.01  # the agreement that may be given up with the rules that follow such a rule
+_MOST_LOST = 0.05  # of any decision's rows, which may be given up with the rules that follow such a rule
 
 
 @dataclass(frozen=True)
@@ -98,15 +98,17 @@ def _before_otherwise(counter: RowCounter, found: list[BinRule]) -> list[BinRule
 
     Such a rule only means "otherwise", so its rows are left to the last rule, which says so.
     """
-    masses = counter.group([counter.grid.cover(rule.tests) for rule in found]).counts * counter.weights
+    given = counter.group([counter.grid.cover(rule.tests) for rule in found]).counts  # by rule and class
     for place, (tests, decision) in enumerate(found):
         passing = counter.count(counter.grid.cover(tests))
         own, others = passing[decision], passing.sum() - passing[decision]
         all_own, all_others = counter.totals[decision], counter.totals.sum() - counter.totals[decision]
         is_empty = own * all_others < _LEAST_LIFT * others * all_own
-        left = masses[place:]  # by rule and class, the rows that reach this rule
-        lost = left.max(axis=1).sum() - left[:, decision].sum()
-        if is_empty and 2 * left[0].sum() > left.sum() and lost <= _MOST_LOST * masses.sum():
+        lost = np.zeros(len(counter.totals))  # for each class, the rows that only the later rules get right
+        for later, rule in enumerate(found[place:], start=place):
+            lost[rule.decision] += given[later, rule.decision] * (rule.decision != decision)
+        takes_most = 2 * given[place].sum() > given[place:].sum()
+        if is_empty and takes_most and (lost <= _MOST_LOST * counter.totals).all():
             return found[:place]
     return found
 

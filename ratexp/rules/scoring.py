@@ -137,14 +137,17 @@ def describe_reasons(score: Mapping[str, Any]) -> str:
     """One decision's reasons in words, given its row of `score_decisions`. Older runs lack some figures."""
     if not score["coverage"]:
         return "none gets a reason"
-    forms = {
-        "conditions": "{:.1f} conditions",
-        "right": "right {:.1%} of the time",
-        "weak": "{:.1%} weak",
-        "hold": "hold {:.1%}",
-    }
-    figures = [form.format(score[name]) for name, form in forms.items() if pd.notna(score.get(name))]
-    return f"{score['coverage']:.1%} get a reason ({', '.join(figures)})"
+    forms = {"right": "right {} of the time", "weak": "{} weak", "hold": "hold {}"}
+    figures = [f"{score['conditions']:.1f} conditions"]
+    figures += [
+        form.format(_percent(score[name])) for name, form in forms.items() if pd.notna(score.get(name))
+    ]
+    return f"{_percent(score['coverage'])} get a reason ({', '.join(figures)})"
+
+
+def _percent(share: float) -> str:
+    """A whole percentage, or one with a decimal where that would round to none or all."""
+    return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.005 else f"{share:.0%}"
 
 
 def wilson(hits: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
