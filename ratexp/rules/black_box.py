@@ -109,9 +109,10 @@ class BlackBox:
 
 
 def mixed_rows(rows: Rows, names: Sequence[str], sources: np.ndarray) -> Rows:
-    """The mixtures' values in the named columns, given those of the real rows."""
+    """The mixtures' values, given those of the real rows."""
+    own = dict(zip(names, sources.T, strict=False))
     return Rows(
-        {name: rows.values[name][sources[:, place]] for place, name in enumerate(names)}, len(sources)
+        {name: cells[own.get(name, sources[:, -1])] for name, cells in rows.values.items()}, len(sources)
     )
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -25,6 +27,7 @@ from ratexp.tables.text import listing
 
 _QUANTILES = 15  # of all rows, and as many of the decision's own
 _MOST_LIMITS = 6  # further cuts in a column, from the rules
+_COLUMNS_IN_ALL, _FEWEST_COLUMNS = 400, 8  # the decisions share the first, and each has at least the second
 _MIXTURES = 20_000  # for one decision
 _ROWS_IN_ALL, _FEWEST_ROWS = 400_000, 1000  # the decisions share the first, and each has at least the second
 _CLEAR_SHARE = 0.05  # a factor has at least this share of the points of the decision's usual first factor
@@ -72,6 +75,17 @@ class CardFitter:
             cards.append(_clear_factors(card, self.rows, np.flatnonzero(has_decision & is_left)))
         return [card for card in cards if card.factors]
 
+    @cached_property
+    def _columns(self) -> list[Column]:
+        """The columns of a scorecard. With many decisions, those that the rules test for most rows."""
+        most = max(_COLUMNS_IN_ALL // len(self.rules.decisions), _FEWEST_COLUMNS)
+        given = np.bincount(self.rules.give(self.rows), minlength=len(self.rules.rules))
+        tested: Counter[str] = Counter()
+        for rule, count in zip(self.rules.rules, given.tolist(), strict=True):
+            tested.update({condition.column: count for condition in rule.conditions})
+        names = sorted((column.name for column in self.vocabulary.columns), key=lambda name: -tested[name])
+        return [column for column in self.vocabulary.columns if column.name in names[:most]]
+
     def _holds(self, decision: int, clause: Clause, rng: np.random.Generator) -> bool:
         """Whether the black box, if there is one, gives the decision whatever the other columns hold."""
         if self.black_box is None:
@@ -99,7 +113,7 @@ class CardFitter:
         With a black box it is fitted to mixtures, in which columns vary apart that in real rows go together.
         """
         has_decision = self.classes == decision
-        columns = [self._cut(column, has_decision & is_left) for column in self.vocabulary.columns]
+        columns = [self._cut(column, has_decision & is_left) for column in self._columns]
         vocabulary, names = replace(self.vocabulary, columns=columns), [column.name for column in columns]
         grid = vocabulary.grid(self.rows)
         declared = {place: self.phrasing.rises(decision, name) for place, name in enumerate(names)}

@@ -27,6 +27,7 @@ _MOST_PAIRS, _MOST_PARTNERS = 8, 2  # in all, and for one column
 _PAIR_SHARE = 0.01  # of the decision's entropy, which an interaction must explain beyond chance
 _CHANCE = 1e-3
 _SURE = 1e-3  # a row that is fitted this well says nothing of interactions
+_FLAT = 0.25  # a column's steps count as one if they span at most this share of its effects
 _LEAST_EFFECT = 0.1  # in log odds
 _LEAST_ERRORS = 2.0  # the standard errors by which a category must stand out
 
@@ -147,16 +148,17 @@ class Scorecard:
         steps, shares = int(self.real.steps[column]), self._shares[column]
         in_order = shaped(effects[:steps], self._weights[column][:steps], self.rises.get(column))
         effects = np.concatenate([in_order, effects[steps:]])
+        is_flat = np.ptp(in_order) <= _FLAT * np.ptp(effects)
+        if is_flat:
+            effects[:steps] = np.average(in_order, weights=shares[:steps])
         effects -= shares @ effects
         soft_minimum = -spread * np.log(shares @ np.exp(-effects / spread))
         for low, high, effect in plateaus(effects[:steps]):
             if high - low < steps and effect >= least[low]:
                 yield BinTest(column, low, high), effect - soft_minimum
         lower = tuple(np.flatnonzero(effects < effects[0]).tolist())
-        if (
-            steps == 1 and effects[0] >= least[0] and len(lower) <= MOST_VALUES
-        ):  # a text with no bin of its own
-            yield BinTest(column, 0, 1, lower), effects[0] - soft_minimum
+        if is_flat and effects[0] >= least[0] and len(lower) <= MOST_VALUES:  # what the cell is not
+            yield BinTest(column, 0, steps, lower), effects[0] - soft_minimum
         for value in range(steps, len(effects)):
             if effects[value] >= least[value]:
                 yield BinTest(column, 0, 0, (value,)), effects[value] - soft_minimum

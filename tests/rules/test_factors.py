@@ -176,6 +176,16 @@ def test_a_slope_that_turns_with_another_column_and_a_valley():
 
 
 @slow
+def test_where_only_a_gap_counts_no_range_is_cited():
+    def model(rows):
+        return rows["debt"] + rows["pay"] + 2 * rows["noise"].isna() > 1.5
+
+    frame = table(1500).assign(noise=lambda rows: rows["noise"].mask(rows.index % 4 == 0))
+    use = fit(frame, model(frame), model).factors_.query("column == 'noise'")
+    assert use["direction"].tolist() == ["not missing", "missing"]
+
+
+@slow
 def test_noise_gives_no_factor():
     frame = table(2000)
     explainer = fit(frame, np.random.default_rng(3).random(2000) < 0.3)
