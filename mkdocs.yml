@@ -33,6 +33,7 @@ nav:
       - Browse runs in MLflow: mlflow.md
       - Study other networks: networks.md
       - Explain a CSV file: guide.md
+      - Deploy reasons: deploying.md
       - Write a plugin: plugins.md
   - Reference:
       - Python API: api.md

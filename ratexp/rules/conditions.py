@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ratexp.contracts.dataset import Values
 from ratexp.tables.scale import Scale, show_cut, show_value
 from ratexp.tables.text import is_word_code, quote
 
 if TYPE_CHECKING:
+    from ratexp.contracts.dataset import Values
     from ratexp.tables.encoding import Column
 
 Value = str | float

@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import column_or_1d
 
 from ratexp.errors import InputError
-from ratexp.options import plain
 from ratexp.rules.conditions import Condition
 from ratexp.tables.labels import match_labels
 from ratexp.tables.text import commonest_spellings
@@ -26,6 +24,8 @@ def as_column(decisions: ArrayLike, rows: int, what: str = "decisions") -> np.nd
     """A 1-D array, which must have an item for each of the `rows`. `what` names the items in errors."""
     column = np.asarray(decisions, dtype=object if _mixes_text(decisions) else None)
     if column.ndim != 1:
+        from sklearn.utils.validation import column_or_1d  # an exported model has no scikit-learn
+
         column = column_or_1d(column, warn=True)
     if len(column) != rows:
         raise InputError(f"X has {rows:,} rows, but there are {len(column):,} {what}. Give one for each row.")
@@ -34,7 +34,7 @@ def as_column(decisions: ArrayLike, rows: int, what: str = "decisions") -> np.nd
 
 def name_bands(bands: Bands) -> dict[str, float | None]:
     """Each band's name and upper edge, which belongs to it. A list of cuts ends in a band with no edge."""
-    edges = [float(edge) for edge in (bands.values() if isinstance(bands, Mapping) else plain(bands))]
+    edges = [float(edge) for edge in (bands.values() if isinstance(bands, Mapping) else bands)]
     if not edges or np.isnan(edges).any() or any(low >= high for low, high in pairwise(edges)):
         raise InputError(f"bands must rise, as in [0.1, 0.5] or {{'low': 0.1, 'high': 1}}, but are {bands}.")
     if isinstance(bands, Mapping):
@@ -85,11 +85,20 @@ def match_classes(decisions: np.ndarray, known: Sequence[Any]) -> np.ndarray:
     """Each decision's place among the known ones, or -1. Those that are unknown are named in a warning."""
     classes = pd.Index(known, dtype=object).get_indexer(pd.Index(decisions, dtype=object))
     if len(others := np.flatnonzero((classes < 0) & ~pd.isna(decisions))):
-        names = pd.Index(
-            [str(label).removesuffix(".0") if isinstance(label, float) else str(label) for label in known]
-        )
+        names = pd.Index(list(map(decision_text, known)))
         classes[others] = names.get_indexer(match_labels(decisions[others], list(names)))
     return classes
+
+
+def as_known(decisions: np.ndarray, classes: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Each decision in the spelling and type of its class among the `known` ones, or else as it came."""
+    spelled = known[classes]
+    return spelled if (classes >= 0).all() else np.where(classes < 0, decisions, spelled.astype(object))
+
+
+def decision_text(decision: Any) -> str:
+    """A decision as a table's reader would give it."""
+    return str(decision).removesuffix(".0") if isinstance(decision, float) else str(decision)
 
 
 def _mixes_text(decisions: Any) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import pdtrc
 
 from ratexp.rules.conditions import Rows
 from ratexp.rules.ruleset import RuleSet
@@ -32,6 +31,8 @@ def _far_values(name: str, usual: UsualRange, cells: np.ndarray) -> Iterator[str
 
     A heavy tail is allowed for: the share beyond k spans may fall as slowly as 1 / k.
     """
+    from scipy.special import pdtrc  # an exported model has this module, and no SciPy
+
     span = usual.high - usual.low or abs(usual.high) or 1
     distance = np.maximum(usual.low - cells, cells - usual.high) / span
     for spans in _SPANS:

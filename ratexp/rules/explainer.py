@@ -23,7 +23,7 @@ from ratexp.errors import InputError
 from ratexp.options import checked_options, plain
 from ratexp.rules.black_box import BlackBox
 from ratexp.rules.conditions import Rows
-from ratexp.rules.decisions import Bands, find_classes, match_classes, name_bands
+from ratexp.rules.decisions import Bands, as_known, find_classes, match_classes, name_bands
 from ratexp.rules.fitting import Examples, FactorOptions, RuleOptions, fit_factors, fit_rules
 from ratexp.rules.inputs import (
     Asker,
@@ -33,10 +33,12 @@ from ratexp.rules.inputs import (
     read_decisions,
     read_groups,
     read_weights,
+    stored_decisions,
 )
+from ratexp.rules.model_folder import write_model
 from ratexp.rules.phrasing import Directions, Wording
 from ratexp.rules.reasons import Reasons, warn_of_unpredicted
-from ratexp.rules.saving import in_current_format, read_explainer, write_explainer
+from ratexp.rules.saving import read_rules, write_rules
 from ratexp.tables.dataset import split_rows
 
 
@@ -245,11 +247,8 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         else:
             real = read_decisions(X, decisions, len(rows), self._reasons.bands)
             classes = match_classes(real, self._reasons.rules.decisions)
-            known = self.classes_[classes]
             reasons = self._reasons.explain(rows, classes)
-            reasons["decision"] = (
-                known if (classes >= 0).all() else np.where(classes < 0, real, known.astype(object))
-            )
+            reasons["decision"] = as_known(real, classes, self.classes_)
         reasons.index = _index_of(X, len(rows))
         return reasons
 
@@ -372,41 +371,55 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         else:
             write_explainer_page(Path(path), self._reasons, partial(self.audit, X, decisions, by))
 
-    def to_sql(self, decision_column: str | None = None) -> str:
-        """Write the rules as one CASE expression of standard SQL, which gives each row's code.
+    def to_sql(
+        self, decision_column: str | None = None, dialect: str = "sqlite", table: str | None = None
+    ) -> str:
+        """Write SQL that gives each row its reason, for a table that is stored as training's was.
 
         Parameters
         ----------
         decision_column : str, optional
-            The column of real decisions, or of scores with `bands`. The code is then one for that
+            The column of real decisions, or of scores with `bands`. The reason is then one for that
             decision, or NULL.
+        dialect : {"sqlite", "postgres", "duckdb", "mysql", "spark", "bigquery", "snowflake"}
+        table : str, optional
+            Write a query of this table, which adds the codes and words of all of a row's ranked factors.
 
         Returns
         -------
         str
+            Without `table`, one CASE expression for what `explain` gives as `code`.
+
+        Raises
+        ------
+        InputError
+            If SQL cannot read a column as it was stored, such as one of durations.
 
         Examples
         --------
         >>> X = pd.DataFrame({"debt": np.arange(100)})
-        >>> print(ratexp.RuleExplainer(max_rules=2).fit(X, X["debt"] > 60).to_sql())  # doctest: +ELLIPSIS
+        >>> explainer = ratexp.RuleExplainer(max_rules=2).fit(X, X["debt"] > 60)
+        >>> print(explainer.to_sql(dialect="postgres"))  # doctest: +ELLIPSIS
         CASE
           WHEN "debt" <= 60 THEN 'R...'
           ELSE 'R...'
         END
         """
+        from ratexp.rules.sql.queries import write_sql  # sqlglot is slow to load
+
         check_is_fitted(self)
         if decision_column is None:
             warn_of_unpredicted(self._reasons.rules)
-        return self._reasons.to_sql(decision_column)
+        return write_sql(self._reasons, decision_column, dialect, table)
 
     def save(self, path: str | Path) -> None:
-        """Write the explainer, with no pickle.
+        """Write the explainer, with no pickle. Only what an earlier `save` wrote is ever replaced.
 
         Parameters
         ----------
         path : str or Path
             A name such as "rules.json" gets JSON with named conditions. A name with no suffix gets a folder
-            with that file in it, which `mlflow.pyfunc.load_model` opens too.
+            with that file in it, which is an MLflow model that needs no ratexp.
 
         Returns
         -------
@@ -430,7 +443,10 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
             params["random_state"] = None
         names = plain(getattr(self, "feature_names_in_", None))
         own = {"params": params, "features": self._features, "feature_names": names}
-        write_explainer(Path(path), {**self._reasons.to_json(), **own})
+        path = Path(path)
+        is_file = path.is_file() or (path.suffix and not path.is_dir())
+        write = write_rules if is_file else write_model
+        write(path, self._reasons, own)
 
     @classmethod
     def load(cls, path: str | Path) -> RuleExplainer:
@@ -451,16 +467,11 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         >>> ratexp.RuleExplainer.load("rules.json").predict(X.tail(1)).tolist()
         [True]
         """
-        stored = read_explainer(Path(path))
-        try:
-            params, reasons = stored["params"], Reasons.from_json(in_current_format(stored))
-            if reasons.bands is not None:
-                params["bands"] = {
-                    name: np.inf if edge is None else edge for name, edge in reasons.bands.items()
-                }
-            explainer = cls.of(reasons, stored["features"]).set_params(**params)
-        except (KeyError, TypeError, AttributeError) as problem:
-            raise InputError(f"{path} is damaged ({problem!r}). Save the rules again.") from problem
+        reasons, stored = read_rules(Path(path))
+        params = stored["params"]
+        if reasons.bands is not None:
+            params["bands"] = {name: np.inf if edge is None else edge for name, edge in reasons.bands.items()}
+        explainer = cls.of(reasons, stored["features"]).set_params(**params)
         if stored["feature_names"] is None:
             del explainer.feature_names_in_
         return explainer
@@ -522,7 +533,11 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         )
         label = str(getattr(decisions, "name", None) or "decision")
         reasons = Reasons.tested_on(examples, rules, factors, test_box)
-        self._set(replace(reasons, label=None if label in frame.columns else label, bands=bands), labels)
+        if label not in (reading.name for reading in reasons.schema.readings):
+            as_given = (real, labels, classes) if bands is None else (decisions, labels, None)
+            readings = [*reasons.schema.readings, stored_decisions(label, *as_given)]
+            reasons = replace(reasons, schema=replace(reasons.schema, readings=readings), label=label)
+        self._set(replace(reasons, bands=bands), labels)
         warn_of_unpredicted(reasons.rules)
 
     def _classes(self, X: Any, decisions: Any, rows: int) -> np.ndarray:

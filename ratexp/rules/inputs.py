@@ -12,8 +12,11 @@ import pandas as pd
 
 from ratexp.contracts.alignment import in_row_order
 from ratexp.errors import InputError, RatexpWarning
-from ratexp.rules.decisions import as_column, in_bands, match_classes
-from ratexp.tables.text import listing
+from ratexp.rules.decisions import as_column, decision_text, in_bands, match_classes
+from ratexp.tables.frames import read_frame
+from ratexp.tables.schema import Reading
+from ratexp.tables.storage import category_storage, declared_storage
+from ratexp.tables.text import listing, tidy
 
 Model = Callable[[Any], Any]  # from rows to their decisions or scores
 BandEdges = Mapping[str, float | None]
@@ -26,6 +29,15 @@ def read_decisions(X: Any, decisions: Any, rows: int, bands: BandEdges | None) -
     """A decision for each of the `rows` of X, in their order. With `bands`, each score's band."""
     column = as_column(in_row_order(decisions, X, "decisions"), rows)
     return column if bands is None else in_bands(column, bands)
+
+
+def stored_decisions(name: str, decisions: Any, labels: np.ndarray, classes: np.ndarray | None) -> Reading:
+    """How a column would hold the decisions, which are `labels[classes]`. Scores have no classes."""
+    table = read_frame(pd.DataFrame({name: np.ravel(decisions)}))
+    if classes is None:
+        return Reading(name, "label", storage=declared_storage(table, tidy(name)))
+    texts = np.array(list(map(decision_text, labels.tolist())), dtype=object)
+    return Reading(name, "label", storage=category_storage(table, tidy(name), texts[classes]))
 
 
 def read_groups(X: Any, by: Any, rows: int) -> pd.Series | None:

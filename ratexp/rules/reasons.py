@@ -17,7 +17,6 @@ from ratexp.rules.drift import drift_notices
 from ratexp.rules.factors import NOTHING, Factors
 from ratexp.rules.ruleset import RuleSet
 from ratexp.rules.scoring import WEAK, Served, as_records, factor_use, score_decisions, with_records
-from ratexp.rules.sql import case_expression, decision_tests, first_factor
 from ratexp.tables.schema import Reading, Schema
 from ratexp.tables.source import Source
 from ratexp.tables.text import listing
@@ -210,19 +209,6 @@ class Reasons:
     def warn_of_drift(self, rows: Rows) -> None:
         for notice in drift_notices(self.rules, self.schema, rows):
             warnings.warn(notice, RatexpWarning, stacklevel=3)
-
-    def to_sql(self, decision_column: str | None) -> str:
-        """A CASE expression for each row's code or, given the column of decisions, for that of its own."""
-        readings = [self.schema[name] for name in self.columns]
-        if written := [reading.name for reading in readings if reading.unit or reading.decimal == "comma"]:
-            notice = f"The SQL needs {listing(written)} as plain numbers, with no unit and a decimal point."
-            warnings.warn(notice, RatexpWarning, stacklevel=3)
-        if decision_column is None:
-            return case_expression(self.rules, self.schema)
-        is_decision = decision_tests(decision_column, self.rules.decisions, self.bands, self.schema)
-        if self.factors is not None:
-            return first_factor(self.factors, self.schema, is_decision)
-        return case_expression(self.rules, self.schema, is_decision)
 
 
 def warn_of_unpredicted(rules: RuleSet, which: str = "No rule") -> None:

@@ -1,81 +1,114 @@
-"""An explainer on disk: one JSON file, alone or in a folder that is an MLflow model."""
+"""An explainer as one JSON file: writing it, and reading this release's format and the earlier one."""
 
 from __future__ import annotations
 
+import hashlib
 import json
-import platform
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-import ratexp
 from ratexp.errors import InputError
-from ratexp.files import write_json, write_text
+from ratexp.files import write_json
+from ratexp.rules.reasons import Reasons
 from ratexp.tables.source import Markers
-from ratexp.tables.text import MISSING, fold
+from ratexp.tables.text import MISSING, fold, near_twins
 
 FORMAT, VERSION = "ratexp rules", 2
-_FILE = "rules.json"
+RULES_FILE = "rules.json"  # its name in a model's folder
+
+_OPENING = re.compile(rb'\s*\{\s*"format"\s*:\s*"ratexp rules"')
+_CHANGED = (
+    "was damaged or edited after it was saved. Save the rules again. To change what they say, fit with "
+    "`wording`."
+)
 
 
-def write_explainer(path: Path, content: Mapping[str, Any]) -> None:
-    """Write the content as JSON. A path with no suffix, or a folder, gets MLflow's layout around it."""
-    content = {"format": FORMAT, "format_version": VERSION, **content}
-    if path.is_file() or (path.suffix and not path.is_dir()):
-        write_json(path, content)
-        return
-    if not (path / _FILE).exists() and (path / "MLmodel").exists():
-        raise InputError(f"{path} holds another model. Choose another folder.")
-    flavor = {
-        "loader_module": "ratexp.tracking.rule_model",
-        "data": _FILE,
-        "env": {"virtualenv": "python_env.yaml"},
-        "python_version": platform.python_version(),
-    }
-    environment = {
-        "python": platform.python_version(),
-        "build_dependencies": ["pip"],
-        "dependencies": ["-r requirements.txt"],
-    }
-    write_json(path / _FILE, content)
-    write_text(path / "requirements.txt", f"ratexp=={ratexp.__version__}\n")
-    write_text(path / "python_env.yaml", yaml.safe_dump(environment))
-    write_text(path / "MLmodel", yaml.safe_dump({"flavors": {"python_function": flavor}}))
+def write_rules(file: Path, reasons: Reasons, estimator: Mapping[str, Any]) -> None:
+    """Write the reasons, and the `estimator`'s own entries, to a new file or over earlier saved rules."""
+    if is_foreign(file):
+        raise InputError(f"{file} exists, and holds no saved rules. Choose another name, or delete it.")
+    content = {"format": FORMAT, "format_version": VERSION, **reasons.to_json(), **estimator}
+    write_json(file, content | {"checksum": _checksum(content)})
 
 
-def read_explainer(path: Path) -> dict[str, Any]:
-    """The content that `write_explainer` was given, in this release's format or an earlier one."""
+def is_foreign(file: Path) -> bool:
+    """Whether a file is there that holds something other than saved rules. Damaged ones are still ours."""
+    if not file.exists():
+        return False
+    with file.open("rb") as stream:
+        opening = stream.read(200)
+    return bool(opening) and not _OPENING.match(opening)
+
+
+def read_rules(path: Path) -> tuple[Reasons, dict[str, Any]]:
+    """The reasons in a saved file or a model's folder, and all of the file's entries."""
     if (path / "manifest.json").exists():
         raise InputError(f"{path} is a run folder. Open its rules with ratexp.load_explainer.")
     try:
-        content = json.loads((path / _FILE if path.is_dir() else path).read_text(encoding="utf-8"))
+        content = json.loads((path / RULES_FILE if path.is_dir() else path).read_bytes())
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be saved rules. Check the path.") from None
     except (OSError, ValueError) as problem:
-        raise InputError(f"{path} cannot be read as saved rules ({problem}). Check the path.") from problem
+        raise InputError(f"{path} cannot be read as saved rules ({problem}). Check the path.") from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise InputError(f"{path} was not written by RuleExplainer.save. Check the path.")
-    if content["format_version"] > VERSION:
+    version = content.get("format_version")
+    if isinstance(version, int) and version > VERSION:
         raise InputError(f"{path} was written by a newer ratexp. Upgrade ratexp to open it.")
-    return content
+    try:
+        reasons = _from_format_1(content) if version == 1 else _from_current_format(content)
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as problem:
+        raise InputError(f"{path} {_CHANGED}") from problem
+    return reasons, content
 
 
-def in_current_format(content: Mapping[str, Any]) -> dict[str, Any]:
-    """A saved explainer's content in today's format.
+def _checksum(content: Mapping[str, Any]) -> str:
+    """A hash of the content, which a change of layout, such as 1.0 written as 1, leaves as it is."""
+    with_floats = json.loads(json.dumps(content), parse_int=float)
+    return hashlib.sha256(json.dumps(with_floats).encode()).hexdigest()
 
-    Format 1 kept each column's storage and range beside its schema. Unless it named markers of missing
-    cells, the usual ones counted among categories too.
+
+def _from_current_format(content: dict[str, Any]) -> Reasons:
+    if content.pop("checksum") != _checksum(content):
+        raise ValueError("The content does not have its checksum.")
+    return Reasons.from_json(content)
+
+
+def _from_format_1(content: Mapping[str, Any]) -> Reasons:
+    """Format 1 kept each column's storage and range beside its schema, and had no checksum.
+
+    Unless it named markers of missing cells, the usual ones counted among categories too.
     """
-    if content["format_version"] == VERSION:
-        return dict(content)
     readings = []
     for reading in content["schema"]["readings"]:
-        name = reading["name"]
-        readings.append(
-            reading | {"storage": content["storage"].get(name), "usual": content["ranges"].get(name)}
-        )
+        usual = content["ranges"].get(reading["name"])
+        readings.append(reading | {"storage": _storage_in_format_1(reading, content), "usual": usual})
     missing = markers_in_every_column(content["schema"]["missing"], [reading["name"] for reading in readings])
-    return {**content, "schema": content["schema"] | {"readings": readings, "missing": missing}}
+    schema = content["schema"] | {"readings": readings, "missing": missing}
+    reasons = Reasons.from_json({**content, "schema": schema})
+
+    rules = reasons.rules
+    printed = [(rule["code"], rule["reason"]) for rule in content["rules"]]
+    if printed != list(zip(rules.codes, rules.reasons(), strict=True)):
+        raise ValueError("A rule's code or reason is not that of its conditions.")
+    if not {rule.decision for rule in rules.rules} <= set(rules.decisions):
+        raise ValueError("A rule is for an unknown decision.")
+    if not {"params", "features", "feature_names"} <= content.keys():
+        raise ValueError("The estimator's entries are missing.")
+    return reasons
+
+
+def _storage_in_format_1(reading: Mapping[str, Any], content: Mapping[str, Any]) -> dict[str, Any]:
+    """A column's storage, with what format 1 left to its reading. It kept no unit's spellings."""
+    storage = content["storage"].get(reading["name"]) or {"name": reading["name"]}
+    is_text = storage.get("type") == "text"
+    return storage | {
+        "has_twins": bool(near_twins({*reading["known"], *reading["twins"]})),
+        "replaced": {",": ""} if is_text else {},
+        "is_opaque": bool(reading["unit"]) or (is_text and reading["decimal"] == "comma"),
+    }
 
 
 def markers_in_every_column(missing: Markers | None, columns: Iterable[str]) -> Markers:

@@ -129,7 +129,7 @@ def _with_storage(table: Table, reading: Reading, values: np.ndarray | None) -> 
         usual = UsualRange.of(amounts)
         if not reading.unit and len(amounts) and (other := _other_meaning(amounts)):
             table.note(reading.name, f"{listing([reading.name])} is read as amounts, but {other}")
-    storage = number_storage(table, reading.name, values)
+    storage = number_storage(table, reading.name, values, reading.kind)
     return replace(reading, storage=storage, usual=usual, may_be_missing=bool(np.isnan(values).any()))
 
 

@@ -1,6 +1,5 @@
 """`ratexp.RuleExplainer`, as its user sees it."""
 
-import json
 import subprocess
 import sys
 import warnings
@@ -187,25 +186,6 @@ def test_a_wide_table_keeps_the_columns_that_matter():
     rows = np.random.default_rng(0).random((600, 150)).round(1)
     explainer = RuleExplainer().fit(rows, decisions := (rows[:, 70] > 0.5) & (rows[:, 149] > 0.3))
     assert set(explainer.explain(rows[decisions])["reason"]) == {"if x70 > 0.5 and x149 > 0.3"}
-
-
-def test_json_and_the_mlflow_model_give_the_same_reasons(fitted, messy, tmp_path):
-    from mlflow.pyfunc import load_model
-
-    fitted.save(tmp_path / "rules.json")
-    fitted.save(tmp_path / "model")
-    text = (tmp_path / "rules.json").read_text(encoding="utf-8")
-    stored = json.loads(text, parse_constant=pytest.fail)
-    assert {condition["column"] for rule in stored["rules"] for condition in rule["conditions"]} <= set(messy)
-    assert not any(
-        str(tmp_path) in file.read_text(encoding="utf-8") for file in (tmp_path / "model").iterdir()
-    )
-    loaded, model = RuleExplainer.load(tmp_path / "rules.json"), load_model(str(tmp_path / "model"))
-    assert loaded.get_params() == fitted.get_params() and loaded.to_sql() == fitted.to_sql()
-    pd.testing.assert_frame_equal(loaded.rules_, fitted.rules_)
-    pd.testing.assert_frame_equal(loaded.scores_, fitted.scores_)
-    pd.testing.assert_frame_equal(model.predict(messy), fitted.explain(messy, messy["decision"]))
-    pd.testing.assert_frame_equal(model.predict(messy.drop(columns="decision")), fitted.explain(messy))
 
 
 def test_a_series_is_matched_by_its_index(fitted, messy):

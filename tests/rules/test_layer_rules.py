@@ -20,8 +20,9 @@ from ratexp.contracts import Samples
 from ratexp.data.table import table
 from ratexp.models.rules import Rules
 from ratexp.rules.conditions import Rows, describe
+from ratexp.rules.reasons import Reasons
 from ratexp.rules.ruleset import Rule, RuleSet
-from ratexp.rules.sql import case_expression
+from ratexp.rules.sql.queries import write_sql
 from ratexp.rules.vocabulary import Vocabulary
 from ratexp.store.migrations.tables import stand_ins
 from ratexp.tables.encoding import Column, Encoding
@@ -111,7 +112,8 @@ def test_words_conditions_and_sql_select_the_rows_that_the_bits_do(holds, row, t
     assert np.array_equal(holds(describe(conditions), frame), expected)
     for values in (VALUES, stand_ins(WORDS.columns, Samples.of(BITS))):  # the second as in an older folder
         assert np.array_equal(Rows(values, len(GRID)).meeting(conditions), expected)
-    sql = case_expression(RuleSet([Rule(conditions, 1)], [1]), Encoding(WORDS.columns).schema)
+    reasons = Reasons(RuleSet([Rule(conditions, 1)], [1]), Encoding(WORDS.columns).schema)
+    sql = write_sql(reasons, None, "sqlite", None)
     with closing(sqlite3.connect(":memory:")) as database:
         frame.to_sql("t", database)
         assert [bool(code) for (code,) in database.execute(f"SELECT {sql} FROM t")] == expected.tolist()

@@ -1,49 +1,88 @@
-"""SQLite gives every row the code that Python does, for an estimator's rules and for a run's."""
+"""SQLite and DuckDB give every row the reason that Python does, for an estimator's rules and for a run's."""
 
+import csv
 import io
 import re
 import sqlite3
 from contextlib import closing
+from datetime import date, time
+from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+import sqlglot
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from ratexp import RuleExplainer, load_explainer
+from ratexp import InputError, RuleExplainer, load_explainer
 from ratexp.cli import main
 
-WORDS = st.text(alphabet="aAé'\"\\%;-,() ", max_size=5)
+WORDS = st.text(alphabet="aAéÉ'\"`\\%;-,()${} ", max_size=5)
 VALUES = WORDS | st.sampled_from(["NA", "null", "true", "2.0", "'); DROP TABLE t; --"])
+RANKED = [f"reason_{part}_{rank}" for rank in range(1, 5) for part in ("code", "words")]
 
 
-def codes_in_sqlite(expression, frame):
+def in_sqlite(query, frame):
+    is_text = {name: frame[name].map(type).isin([Decimal, date, time]).any() for name in frame}
+    frame = frame.astype({name: "string" for name in frame if is_text[name]})  # it has no such types
     with closing(sqlite3.connect(":memory:")) as database:
         frame.to_sql("t", database, index=False)
-        return [code for (code,) in database.execute(f"SELECT {expression} FROM t ORDER BY rowid")]
+        return pd.read_sql(query, database)
 
 
-def codes_in_python(reasons):
-    return reasons["code"].astype(object).where(reasons["code"].notna(), None).tolist()
+def in_duckdb(query, frame):
+    with duckdb.connect() as database:
+        floats = {name: pa.array(frame[name].to_numpy()) for name in frame.select_dtypes(np.floating)}
+        cells = {name: pa.Array.from_pandas(frame[name]) for name in frame} | floats  # NaN stays NaN
+        database.register("t", pa.table(cells))
+        return database.sql(query).df()
 
 
-def from_a_run(frame, decisions, folder, file="table.parquet", options=()):
+ENGINES = {"sqlite": in_sqlite, "duckdb": in_duckdb}
+
+
+def listed(cells):
+    return cells.astype(object).where(cells.notna(), None).to_numpy().tolist()
+
+
+def assert_sql_is_python(explainer, frame, decisions="decision", engines=ENGINES):
+    """The implied code, the code for the real decision, and the ranked codes and words."""
+    frame = frame.reset_index(drop=True)
+    factors = explainer.factors(frame, frame[decisions])
+    ranked = pd.DataFrame(index=frame.index)
+    for name in RANKED:
+        _, part, rank = name.split("_")
+        ranked[name] = factors[part][factors["rank"] == int(rank)]
+    for dialect, run in engines.items():
+        implied, real = explainer.to_sql(dialect=dialect), explainer.to_sql(decisions, dialect)
+        codes = run(f"SELECT {implied} AS implied_code, {real} AS real_code FROM t", frame)
+        assert listed(codes["implied_code"]) == listed(explainer.explain(frame)["code"]), dialect
+        assert listed(codes["real_code"]) == listed(explainer.explain(frame, frame[decisions])["code"]), (
+            dialect
+        )
+        assert listed(run(explainer.to_sql(decisions, dialect, "t"), frame)[RANKED]) == listed(ranked), (
+            dialect
+        )
+
+
+def from_a_run(file, options=()):
     """Train on a file, and open what `ratexp export` writes."""
-    if frame is not None:
-        frame.assign(decision=decisions).to_parquet(folder / file)
-    data = ["data=table", f"data.path={folder / file}", "data.label=decision", *options]
+    run, saved = file.with_name("run"), file.with_name("rules.json")
+    data = ["data=table", f"data.path={file}", "data.label=decision", *options]
     rest = ["model=rules", "model.max_bits=[4]", "analysis=[]", "tracking.enabled=false"]
-    assert main(["train", *data, *rest, f"hydra.run.dir={folder}/run"]) == 0
-    assert main(["export", str(folder / "run"), str(folder / "rules.json")]) == 0
-    return RuleExplainer.load(folder / "rules.json")
+    assert main(["train", *data, *rest, f"hydra.run.dir={run}"]) == 0
+    assert main(["export", str(run), str(saved)]) == 0
+    return RuleExplainer.load(saved)
 
 
 @pytest.mark.slow
-@settings(max_examples=6)
+@settings(max_examples=4, phases=[Phase.generate])  # shrinking would train for minutes
 @given(st.lists(WORDS, min_size=6, max_size=6), st.lists(VALUES, min_size=5, max_size=5), st.integers(0, 99))
-def test_both_doors_give_the_same_rules_and_sqlite_the_same_codes(tmp_path_factory, names, values, seed):
-    rng, rows = np.random.default_rng(seed), 300
+def test_both_doors_give_the_same_rules_and_sql_the_same_reasons(tmp_path_factory, names, values, seed):
+    rng, rows = np.random.default_rng(seed), 400
     names = [f"{number}{name}" for number, name in enumerate(names)]
     columns = [
         rng.normal(0, 10.0 ** rng.integers(-8, 12), rows),
@@ -58,79 +97,192 @@ def test_both_doors_give_the_same_rules_and_sqlite_the_same_codes(tmp_path_facto
     score = sum(effects) + frame[names[0]] / frame[names[0]].std() + 3 * frame[names[1]].fillna(rng.normal())
     decisions = np.array(["it's", 'a "no"', "x"])[np.digitize(score, score.quantile([0.4, 0.7]))]
     explainer = RuleExplainer(max_bits=4).fit(frame, decisions)
-    exported = from_a_run(frame, decisions, tmp_path_factory.mktemp("run"))
+    frame.assign(decision=decisions).to_parquet(file := tmp_path_factory.mktemp("run") / "table.parquet")
+    exported = from_a_run(file)
     pd.testing.assert_frame_equal(exported.rules_, explainer.rules_)
 
     new = frame.apply(lambda cells: cells.sample(frac=1, random_state=rng).reset_index(drop=True))
-    cuts = [float(cut) for cut in re.findall(r"(?:>|<=) (\S+)", explainer.to_sql())]
+    cuts = [float(cut) for cut in re.findall(r"` (?:>|<=) (\S+)", explainer.to_sql(names[5]))]
     new.loc[::2, names[0]] = rng.choice([0.0, *cuts], rows // 2)
     new.loc[::9, names[0]] = np.nan
     new.loc[::11, names[2]] = "never seen"
     new[names[5]] = rng.permutation(decisions)
+    both = pd.concat([frame.assign(**{names[5]: decisions}), new])
     for door in (explainer, exported):
-        assert codes_in_sqlite(door.to_sql(), new) == codes_in_python(door.explain(new))
-        assert codes_in_sqlite(door.to_sql(names[5]), new) == codes_in_python(
-            door.explain(new, new[names[5]])
-        )
+        assert_sql_is_python(door, both, names[5])
+
+
+STEPS = np.arange(240) % 24  # each column below is made from these, and its decision changes with them
+DAYS = pd.Timestamp("2022-12-20") + pd.to_timedelta(STEPS, "D")
+HOURS = pd.Timestamp("2022-12-31 12:10") + pd.to_timedelta(STEPS, "h")
+
+
+def texts(pattern, scale=1):
+    return pd.Series([pattern.format(step * scale) for step in STEPS.tolist()])
+
+
+def chosen(*values, dtype=None):
+    return pd.Series([values[step * len(values) // 24] for step in STEPS], dtype=dtype)
+
+
+STORED = {
+    "numbers as text": texts(" {}"),
+    "thousands": texts("{:,.2f}", 1500.25),
+    "money": texts("${:,}", 700),
+    "decimal commas": texts("{:.1f} %", 0.5).str.replace(".", ","),
+    "markers": texts("{}").mask(STEPS > 17, "?").mask(STEPS == 12, " "),
+    "a word": texts("{}").mask(STEPS > 17, "Exempt").mask(STEPS == 3, "exempt "),
+    "infinity": pd.Series(STEPS / 3).mask(STEPS > 15, np.inf),
+    "decimals": pd.Series([Decimal(step) / 10 for step in STEPS.tolist()]),
+    "32 bits": pd.Series(np.float32(0.1) + np.spacing(np.float32(0.1)) * STEPS, dtype=np.float32),
+    "17 digits": pd.Series(0.7 + np.spacing(0.7) * STEPS),
+    "huge whole numbers": pd.Series(2**60 + 1000 * STEPS + 127),
+    "whole numbers with gaps": chosen(1, 2, None, 3, dtype="Int64"),
+    "truths with gaps": chosen(True, None, False, dtype="boolean"),
+    "numbered categories with gaps": chosen(10**7, None, 2, 3, dtype="category"),
+    "padded codes": chosen("01", "02", "003", "04"),
+    "stray case": chosen("rent", "Rent ", "own", "OWN", "Éa b", "éa  b"),
+    "ratings": chosen("AA", "aa", "Aa", "B"),
+    "bands": chosen("<1", "1-2", "3", "5", "6-9", "10+"),
+    "ranks": chosen("NA", "b", None, "B").astype(pd.CategoricalDtype(["NA", "b", "B"], ordered=True)),
+    "datetimes": pd.Series(HOURS).mask(STEPS == 20),
+    "zoned datetimes": pd.Series(HOURS.tz_localize("Asia/Tokyo")),
+    "dates": pd.Series(DAYS.date),
+    "dates as text": pd.Series(DAYS.strftime("%Y-%m-%d")).mask(STEPS > 19, "never"),
+    "datetimes as text": pd.Series(HOURS.strftime("%Y-%m-%dT%H:%M:%S")),
+    "dates as digits": pd.Series(DAYS.strftime("%Y%m%d")).astype(int),
+    "times": pd.Series(HOURS.time),
+}
+UNREADABLE = {
+    "durations": pd.Series(pd.to_timedelta(STEPS, "D")),
+    "full stops for thousands": texts("{:_.2f}", 1500.25).str.replace(".", ",").str.replace("_", "."),
+    "parentheses for losses": texts("{}", 7).mask(STEPS < 12, texts("({})", 7)),
+    "days first": pd.Series(DAYS.strftime("%d/%m/%Y")),
+}
+
+
+def fitted_on(cells):
+    frame = pd.DataFrame({"cells": cells, "decision": np.array(["a", "b", "c"])[STEPS // 8]})
+    explainer = RuleExplainer(test_share=0).fit(frame[["cells"]], frame["decision"])
+    assert explainer.score(frame, frame["decision"]) > 0.6
+    return explainer, frame
 
 
 @pytest.mark.slow
-def test_a_runs_sql_meets_a_text_file_as_it_was_typed(tmp_path):
-    rng, rows = np.random.default_rng(0), 600
-    pay, region = rng.integers(20_000, 70_000, rows), rng.choice(["NA", "EU", "a, b"], rows)
-    years, debt = rng.choice(["?", "2", "9", "10"], rows), rng.choice([-999, 1, 5], rows)
-    is_declined = ((pay <= 41_317) & (region == "NA")) | ((years == "?") & (debt == 1))
-    decisions = np.where(is_declined, "N/A", "approve")
-    written = {"NA": "NA", "EU": "EU", "a, b": '"a, b"'}
-    columns = pay, map(written.get, region), years, debt, decisions
-    lines = [", ".join(map(str, row)) for row in zip(*columns, strict=True)]
-    text = "\n".join(["pay, region, years, debt, decision", *lines])
-    (tmp_path / "typed.csv").write_text(text)
-    explainer = from_a_run(None, None, tmp_path, "typed.csv", ["data.missing={debt:[-999]}"])
-    stored = pd.read_csv(io.StringIO(text.replace(', "', ',"')), keep_default_na=False)
-    reasons = explainer.explain(stored, decisions)
-    assert explainer.score(stored, decisions) > 0.99
-    assert 'region is "NA"' in " ".join(reasons["reason"][is_declined])
-    assert codes_in_sqlite(explainer.to_sql(), stored) == codes_in_python(explainer.explain(stored))
-    assert codes_in_sqlite(explainer.to_sql("decision"), stored) == codes_in_python(reasons)
+@pytest.mark.parametrize("name", STORED)
+def test_sql_meets_a_column_as_it_is_stored(name):
+    explainer, frame = fitted_on(STORED[name])
+    every_pair = pd.concat([frame[:24].assign(decision=decision) for decision in ("a", "B ", "c", None)])
+    assert_sql_is_python(explainer, every_pair)
+
+
+@pytest.mark.parametrize("name", UNREADABLE)
+def test_a_column_that_sql_cannot_read_is_refused_by_name(name):
+    explainer, _ = fitted_on(UNREADABLE[name])
+    with pytest.raises(InputError, match='cannot read the column "cells"'):
+        explainer.to_sql()
+
+
+def test_new_rows_may_have_another_case_or_a_marker():
+    explainer, frame = fitted_on(chosen("rent", "own", "other"))
+    assert_sql_is_python(explainer, frame.assign(cells=frame["cells"].str.upper() + " "))
+    explainer, frame = fitted_on(STORED["money"])
+    assert_sql_is_python(explainer, frame.assign(cells=frame["cells"].mask(STEPS % 5 == 0, "N/A")))
+
+
+@pytest.mark.parametrize("name", ["pay", "Pay (net)", "order", "current_date"])
+def test_sqlite_misses_a_column_that_the_table_lacks(name):
+    frame = pd.DataFrame({name: STEPS, "decision": STEPS > 9})
+    explainer = RuleExplainer().fit(frame[[name]], frame["decision"])
+    assert_sql_is_python(explainer, frame)
+    with pytest.raises(pd.errors.DatabaseError, match="no such column"):
+        in_sqlite(f"SELECT {explainer.to_sql()} FROM t", frame[["decision"]])
+
+
+@pytest.fixture(scope="module")
+def additive():
+    """Six columns count, so that a reason is a choice among them."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(1500, 6)).round(1), columns=list("uvwxyz"))
+    frame["home"] = rng.choice(["own", "it's ${rent}\\"], len(frame))
+    score = frame[list("uvwxyz")].sum(axis=1) + (frame["home"] == "own") + rng.normal(size=len(frame))
+    decisions = np.where(score > 1, "decline", "approve")
+    wording = {"u": {"high": {"code": "U'1", "words": "Too much 'u';\n-- \\ ${x}"}}}
+    explainer = RuleExplainer(wording=wording, min_right=0.8).fit(frame, decisions)
+    return explainer, frame.assign(decision=decisions)[:300]
 
 
 @pytest.mark.slow
-def test_a_run_finds_a_sharp_limit_and_meets_a_parquet_file_as_it_is_stored(tmp_path):
-    rng, rows = np.random.default_rng(0), 2000
+def test_ranks_wording_and_withheld_reasons(additive):
+    explainer, frame = additive
+    factors, reasons = (
+        explainer.factors(frame, frame["decision"]),
+        explainer.explain(frame, frame["decision"]),
+    )
+    assert factors["rank"].max() == 4 and "U'1" in set(factors["code"])
+    assert 0 < (reasons["code"].isna() & reasons["right"].notna()).mean() < 0.5
+    assert_sql_is_python(explainer, frame)
+    implied = in_sqlite(explainer.to_sql(table="main.t"), frame)[["reason_code", "reason_words"]]
+    assert listed(implied) == listed(explainer.explain(frame)[["code", "reason"]])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dialect", ["postgres", "spark", "bigquery", "snowflake"])
+def test_other_dialects_mean_the_same_once_translated(dialect):
+    def translated(query, frame):
+        return in_duckdb(sqlglot.transpile(query, dialect, "duckdb")[0], frame)
+
     frame = pd.DataFrame(
-        {
-            "pay": rng.integers(41_000, 41_600, rows),
-            "rate": (rng.integers(1, 6, rows) / 10).astype(np.float32),
-            "home": rng.choice(["own ", "rent"], rows),
-            "term": rng.choice(["6", "12", "120"], rows),
-        }
+        {"a b": STORED["money"], "Home": chosen("it's", 'a"b')[::-1].array, "n": STEPS % 5 / 2}
     )
-    is_risky = (frame["rate"] > 0.15) & (frame["home"] == "own ") & (frame["term"] != "120")
-    decisions = np.where(frame["pay"] > 41_317, "approve", np.where(is_risky, "decline", "review"))
-    explainer = from_a_run(frame, decisions, tmp_path)
-    assert "if pay > 41317" in set(explainer.rules_["reason"]) and explainer.score(frame, decisions) == 1
-    assert codes_in_sqlite(explainer.to_sql(), frame) == codes_in_python(explainer.explain(frame))
-    assert load_explainer(tmp_path / "run").to_sql() == explainer.to_sql()
+    decisions = np.where((STEPS > 7) & (frame["Home"] == "it's") & (frame["n"] > 1), "no", "yes")
+    explainer = RuleExplainer().fit(frame, decisions)
+    assert_sql_is_python(explainer, frame.assign(decision=decisions), engines={dialect: translated})
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("decisions", [[True, True, False, False], [3, 3, 7, 7], ["a"] * 4])
-def test_numbers_stored_as_text_and_decisions_of_other_types(decisions):
-    frame = pd.DataFrame({"n": ["2", "9", "10", None] * 20, "real": decisions * 20})
+def test_a_runs_sql_meets_a_text_file_however_it_is_loaded(tmp_path):
+    rng, rows = np.random.default_rng(0), 600
+    pay, region = rng.integers(5_000, 70_000, rows), rng.choice(["NA", "EU", "AS"], rows)
+    years, debt = rng.choice(["?", "2", "9", "10"], rows), rng.choice([-999, 1, 5, 12], rows)
+    is_declined = ((pay <= 41_317) & (region == "NA")) | ((years == "?") & (debt == 1))
+    columns = pay, region, years, debt, np.where(is_declined, "N/A", "approve")
+    lines = [", ".join(map(str, row)) for row in zip(*columns, strict=True)]
+    (file := tmp_path / "typed.csv").write_text("\n".join(["pay, region, years, debt, decision", *lines]))
+    explainer = from_a_run(file, ["data.missing={debt:[-999]}"])
+    header, *cells = csv.reader(io.StringIO(file.read_text()))
+    by_pandas = pd.read_csv(file, keep_default_na=False)
+    assert explainer.score(by_pandas, by_pandas[" decision"]) > 0.99
+    by_pandas["decision"] = by_pandas[" decision"]
+
+    def imported_as_text(query, _):
+        return in_sqlite(query, pd.DataFrame(cells, columns=header))
+
+    assert_sql_is_python(explainer, by_pandas, "decision")
+    assert_sql_is_python(explainer, by_pandas, "decision", {"sqlite": imported_as_text})
+
+    options = ["--decision-column", "decision", "--dialect", "spark", "--table", "db.t"]
+    assert main(["export", str(tmp_path / "run"), str(tmp_path / "rules.sql"), *options]) == 0
+    written = load_explainer(tmp_path / "run").to_sql("decision", "spark", "db.t")
+    assert (tmp_path / "rules.sql").read_text() == written + "\n" and "FROM `db`.`t`" in written
+    assert main(["export", str(tmp_path / "run"), str(tmp_path / "other.sql"), "--dialect", "oracle"]) == 1
+    assert not (tmp_path / "other.sql").exists()
+
+
+@pytest.mark.parametrize(
+    "decisions",
+    [[True, True, False, False], [3, 3, 7, 7], [0.0, 0.0, 1.0, 1.0], ["a"] * 4, ["AA", "AA", "Aa", "Aa"]],
+)
+def test_decisions_of_any_type(decisions):
+    frame = pd.DataFrame({"n": [2, 9, 10, None] * 20, "real": decisions * 20})
     explainer = RuleExplainer().fit(frame[["n"]], frame["real"])
-    assert explainer.score(frame, frame["real"]) == 1
-    assert codes_in_sqlite(explainer.to_sql(), frame) == codes_in_python(explainer.explain(frame))
-    assert codes_in_sqlite(explainer.to_sql("real"), frame) == codes_in_python(
-        explainer.explain(frame, frame["real"])
-    )
+    assert_sql_is_python(explainer, pd.concat([frame, frame.assign(real=decisions[::-1] * 20)]), "real")
 
 
-@pytest.mark.slow
-def test_a_score_column_is_cut_into_the_bands_and_twin_columns_count_once():
+def test_bands_take_a_column_of_scores_or_of_their_names():
     frame = pd.DataFrame({"debt": np.arange(90) % 30, "score": np.arange(90) % 30 / 10})
-    twins = frame.assign(home="own")[["home", "home", "debt"]]
-    explainer = RuleExplainer(bands=[1, 2]).fit(twins, frame["score"])
+    explainer = RuleExplainer(bands={"low": 1, "mid": 2, "high": np.inf}).fit(frame[["debt"]], frame["score"])
+    frame["band"] = explainer.predict(frame)
     frame.loc[:5, "score"] = [1, 1.01, 2, 2.01, np.nan, -3]
-    expected = codes_in_python(explainer.explain(frame, frame["score"]))
-    assert codes_in_sqlite(explainer.to_sql("score"), frame) == expected and expected.count(None) == 4
+    for name in ("score", "band"):
+        assert_sql_is_python(explainer, frame, name)

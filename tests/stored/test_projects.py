@@ -63,7 +63,12 @@ def test_the_exported_model_still_loads_in_mlflow(project):
     import mlflow.pyfunc
 
     rows = pd.read_csv("loans.csv", keep_default_na=False, na_values=[""])
-    answers = mlflow.pyfunc.load_model("exported_model").predict(rows)
+    model = mlflow.pyfunc.load_model("exported_model")
+    answers = model.predict(rows)
+    assert model.predict(rows.rename(columns={"decision": "Decision"})).equals(answers)
+    assert model.predict(rows.drop(columns="decision"))["code"].notna().all()
+    with pytest.raises(mlflow.MlflowException, match='no column "decision"'):
+        model.predict(rows.rename(columns={"decision": "outcome"}))
     assert (
         answers["code"].fillna("").tolist()
         == pd.read_csv("exported_model_reasons.csv")["code"].fillna("").tolist()
