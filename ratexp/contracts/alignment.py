@@ -68,7 +68,7 @@ def in_row_order(column: Any, rows: Any, what: str) -> Any:
     by_position = "To pair them by position, pass them with .to_numpy()."
 
     if not wanted.isin(own).all():
-        if is_as_long and _is_left_from_counting(own, wanted):
+        if is_as_long and (_is_left_from_counting(own) or _is_left_from_counting(wanted)):
             return column
         raise InputError(f"The index of the {what} does not name every row. {by_position}")
     if not own.is_unique:
@@ -85,10 +85,9 @@ def in_row_order(column: Any, rows: Any, what: str) -> Any:
     return by_index
 
 
-def _is_left_from_counting(own: pd.Index, wanted: pd.Index) -> bool:
-    """Whether one of two indexes is 0, 1, 2, ..., or the first is what cross-validation leaves of that."""
-    is_a_fold = own.dtype.kind in "iu" and own.is_monotonic_increasing and own.is_unique
-    return is_a_fold or _only_counts(wanted)
+def _is_left_from_counting(index: pd.Index) -> bool:
+    """Whether an index is 0, 1, 2, ..., or what cross-validation leaves of that."""
+    return index.dtype.kind in "iu" and index.is_monotonic_increasing and index.is_unique
 
 
 def _only_counts(index: pd.Index) -> bool:

@@ -22,6 +22,7 @@ def paired(own, wanted, values="abcd"):
         ([0, 1, 2], [7, 1, 4], "abc"),
         ([7, 1, 4], [0, 1, 2], "abc"),
         ([0, 1, 5], [4, 0, 1], "abc"),
+        ([4, 0, 1], [0, 1, 5], "abc"),
     ],
 )
 def test_the_one_plausible_pairing_is_taken(own, wanted, expected):
@@ -44,5 +45,6 @@ def test_two_pairings_that_agree_need_no_choice():
 @pytest.mark.slow
 def test_cross_validation_works_on_a_shuffled_frame():
     X = pd.DataFrame({"debt": np.arange(120) % 10}).sample(frac=1, random_state=0)
-    for y in (X["debt"] > 4, pd.Series(X["debt"].to_numpy() > 4)):
-        assert cross_val_score(RuleExplainer(), X, y, cv=3, error_score="raise").tolist() == [1, 1, 1]
+    y = X["debt"] > 4
+    for pair in ((X, y), (X, y.reset_index(drop=True)), (X.reset_index(drop=True), y)):
+        assert cross_val_score(RuleExplainer(), *pair, cv=3, error_score="raise").tolist() == [1, 1, 1]
