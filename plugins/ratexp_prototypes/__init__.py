@@ -1,5 +1,6 @@
 """`analysis=prototypes`: each layer's commonest states, shown as the mean of the inputs that reach them."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import pandas as pd
 from pydantic import Field
 
 from ratexp.contracts import Plot, Report, Run, Samples, gives
+from ratexp.tables import Encoding
 from ratexp.toolkit import mosaic
 
 
@@ -56,7 +58,7 @@ def prototypes(
     if data.width:
         stored = data.train_samples.stored
         means = np.array([Samples(stored[layer.train == s], data.width).mean() for layer, s in common])
-        names = data.feature_names or [f"feature {index}" for index in range(data.width)]
+        names = _feature_names(run)
         overall = data.train_samples.mean()
         table["distinctive_features"] = [_distinctive(mean, overall, names) for mean in means]
         figures["prototype_means"] = _plot(table, means, names, data.image_shape)
@@ -66,6 +68,20 @@ def prototypes(
     else:
         return Report(findings=["This run keeps no inputs and has no labels, so it has no prototypes."])
     return Report(tables={"prototypes": table}, figures=figures, findings=findings)
+
+
+def _feature_names(run: Run) -> list[str]:
+    """Each input's name. A table's cells may name people, so one is quoted only if the run's rules do so."""
+    data = run.dataset
+    names = list(data.feature_names or (f"feature {index}" for index in range(data.width)))
+    if not Encoding.describes(data.encoding):
+        return names
+    reasons = run.tables["rules"]["reason"] if "rules" in run.tables else []
+    for index, name in enumerate(names):
+        quoting = re.fullmatch(r'(.*? (?:is|>)) (".*")', name)
+        if quoting and not any(quoting[2] in reason for reason in reasons):
+            names[index] = f"{quoting[1]} (value of bit {index})"
+    return names
 
 
 def _distinctive(mean: np.ndarray, overall: np.ndarray, names: Sequence[str]) -> str:

@@ -1,10 +1,12 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ratexp
 from ratexp.contracts import Dataset, Run
+from ratexp.data.table import table
 from ratexp_prototypes import prototypes
 
 ROWS = np.repeat([[1, 0, 1, 0], [1, 0, 0, 0], [0, 1, 0, 0]], [30, 10, 5], axis=0)
@@ -33,6 +35,14 @@ def test_states_of_a_few_rows_are_not_shown():
     run = Run.fit(FirstBit, Dataset(ROWS, ROWS))
     assert prototypes(run).tables["prototypes"]["state"].tolist() == [0]
     assert prototypes(run, min_count=41).findings[0].startswith("No state holds 41")
+
+
+def test_a_tables_cell_is_quoted_only_where_a_rule_quotes_it():
+    run = Run.fit(FirstBit, table(pd.DataFrame({"x": ["Zyx", "own"] * 300})))
+    report = prototypes(run.with_tables({"rules": pd.DataFrame({"reason": ['if x is "own"']})}))
+    assert list(report.plots["prototype_means"].data)[2:] == ["x is (value of bit 0)", 'x is "own"']
+    assert "Zyx" not in report.tables["prototypes"].to_csv()
+    assert "own" not in prototypes(run).tables["prototypes"].to_csv()
 
 
 @pytest.mark.slow

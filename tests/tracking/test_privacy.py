@@ -51,7 +51,7 @@ def test_no_person_reaches_mlflow_a_page_or_an_export(ratexp):
     customers().to_csv("in.csv", index=False)
     said = ""
     for model, options in MODELS.items():
-        data = "data=table data.path=in.csv data.label=decision analysis=adequacy"
+        data = "data=table data.path=in.csv data.label=decision analysis=[adequacy,prototypes]"
         said += ratexp("train", *f"{data} model={model} {options} hydra.run.dir={model}".split()).err
         for export in (f"{model}.json", f"{model}.sql", f"{model}_model"):
             said += ratexp("export", model, export).err
