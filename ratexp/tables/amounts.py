@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ratexp.tables.bands import OPEN_END
+from ratexp.tables.bands import MAGNITUDES, OPEN_END
 from ratexp.tables.cells import in_ascii_digits, shapes_of
 from ratexp.tables.source import Mark
 
@@ -22,18 +22,23 @@ _AMOUNT = re.compile(
     r"(?P<after>\D*)"
 )
 _INFINITY = re.compile(r"(?i)[+-]?(inf|infinity|∞)%?")
-_NO_UNIT = re.compile(r"-[^\W\d]|^[xX]+$")  # after digits: a compound word, or a mask
+_NO_UNIT = re.compile(r"-[^\W\d]|^(xx+|X+)$")  # after digits: a compound word, or a mask
 _CURRENCY = re.compile(r"[A-Z]{3}|(?i:kr|rs|fr|rp|rm|ksh|zł|kč|ft|lei|лв|руб|грн|tl|euro?|円|元|원|đ)\.?")
 _WRITTEN_WITH_A_POINT = ("$", "US$", "USD", "£", "GBP", "¥", "₹")  # so $66,400 is not 66.4
 _LONGEST_UNIT = 16
+_UNIT_WITH_DIGITS = re.compile(r"(?![eE][-+\d])(?=[^\W\d_])\D*[\w/^](?<!\d)\d")
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹", "^")
 
 
 class _Form(NamedTuple):
-    """How the amounts of one shape are written. Their `digits` start at `start`, and fit the `marks`."""
+    """How the amounts of one shape are written. Their `digits` start at `start`, and fit the `marks`.
+
+    The amount is the digits times `factor`, which holds the sign and any magnitude, such as the M of $2.6M.
+    """
 
     start: int = 0
     digits: str = ""
-    sign: int = 1
+    factor: float = 1
     unit: str = ""
     has_prefix: bool = False
     marks: tuple[Mark, ...] = ()
@@ -61,8 +66,7 @@ class Amounts:
     """
 
     def __init__(self, texts: list[str], only: Mark | None = None) -> None:
-        joined = "\n".join(in_ascii_digits(texts))
-        self._texts = joined.replace("m2", "m²").replace("m3", "m³").split("\n")
+        self._texts = _with_raised_unit(in_ascii_digits(texts))
         self._shapes = shapes = shapes_of(self._texts)
         every_shape = "\n".join(shapes.texts)
         in_myriads = bool(re.search(r"\d,\d{4},\d{4}", every_shape))
@@ -101,7 +105,10 @@ class Amounts:
         digits = "\n".join(texts).replace("∞", "inf").replace(grouping, "").replace(decimal, ".")
         digits = digits.replace(" ", "").replace("'", "").replace("’", "").replace("_", "")
         values = np.fromiter(map(float, digits.split("\n")), float, len(texts))
-        values *= np.array([form.sign for form in self._forms])[places]
+        factors = np.array([form.factor for form in self._forms])[places]
+        values *= factors
+        is_scaled = np.abs(factors) > 1
+        values[is_scaled] = values[is_scaled].round(3)  # 1.1 * 1000 is a little over 1100
         is_zero = [_is_dash(shape, self.unit) for shape in self._shapes.texts]
         values[np.array(is_zero)[places]] = 0
         return values
@@ -124,11 +131,11 @@ class Amounts:
         Letters stand before whole numbers that are padded, or all as long, or mostly consecutive.
         """
         forms = [form for form in self._forms if form.has_prefix]
-        if not forms or any(form.has_mark or " " in form.digits for form in forms):
+        if not forms or any(form.has_mark or " " in form.digits or form.factor > 1 for form in forms):
             return False
         if is_currency(self.unit) and not self.unit.isupper():
             return False
-        if all(form.sign < 0 for form in forms) or any(re.match(r"0\d", form.digits) for form in forms):
+        if all(form.factor < 0 for form in forms) or any(re.match(r"0\d", form.digits) for form in forms):
             return True
         if is_currency(self.unit) and all(form.start > len(self.unit) for form in forms):  # as in KES 500
             return False
@@ -139,6 +146,15 @@ class Amounts:
 
 def is_currency(unit: str) -> bool:
     return any(unicodedata.category(sign) == "Sc" for sign in unit) or bool(_CURRENCY.fullmatch(unit))
+
+
+def _with_raised_unit(texts: list[str]) -> list[str]:
+    """The texts, with the digits raised in a unit that they share, such as m2, so that those do not count."""
+    found = (re.search(r"\d[\d.,' ]*(.*)", text.rstrip(")-")) for text in texts[:50])
+    endings = {each[1] for each in found if each}
+    if len(endings) != 1 or not _UNIT_WITH_DIGITS.match(unit := endings.pop()):
+        return texts
+    return "\n".join(texts).replace(unit, unit.translate(_RAISED)).split("\n")
 
 
 @lru_cache(10_000)
@@ -156,11 +172,22 @@ def _form(shape: str, in_myriads: bool, signs_follow: bool) -> _Form:
     brackets = around.count("(")
     minus_signs = around.count("-") + brackets
     before, after = (found[part].strip("()+- ") for part in ("before", "after"))
+    if after in ("DR", "Dr"):  # a debit is a negative credit
+        after, minus_signs = "C" + after[1], minus_signs + 1
+    scale, after = _magnitude(before, after)
     unit = before + re.sub(r"(?<=[^\W\d]{2})s$", "", after)
     if minus_signs > 1 or brackets != around.count(")") or OPEN_END.search(around) or not _is_unit(unit):
         return _Form()
     marks = tuple(mark for mark in _SIGNS if re.fullmatch(_digits(mark, in_myriads), found["digits"]))
-    return _Form(found.start("digits"), found["digits"], (-1) ** minus_signs, unit, bool(before), marks)
+    factor = (-1) ** minus_signs * scale
+    return _Form(found.start("digits"), found["digits"], factor, unit, bool(before), marks)
+
+
+def _magnitude(before: str, after: str) -> tuple[float, str]:
+    """The factor that begins the text `after` the digits, and the rest. Without money, m may be metres."""
+    word, _, rest = after.partition(" ")
+    is_sure = len(word) > 1 or word == "k" or is_currency(before) or is_currency(rest)
+    return (MAGNITUDES[word.lower()], rest) if is_sure and word.lower() in MAGNITUDES else (1, after)
 
 
 def _is_dash(text: str, unit: str) -> bool:
@@ -169,10 +196,10 @@ def _is_dash(text: str, unit: str) -> bool:
 
 
 def _is_unit(text: str) -> bool:
-    """Whether a text is short, and made of letters, currency signs and those of measures."""
-    others = [sign for sign in text if sign not in "%‰°/.²³ "]
+    """Whether a text is short, and made of letters, raised digits, and the signs of money and measures."""
+    others = [sign for sign in text if sign not in '%‰°/.×"″′ ']
     kinds = {unicodedata.category(sign) for sign in others}
-    return len(text) <= _LONGEST_UNIT and all(kind == "Sc" or kind[0] in "LM" for kind in kinds)
+    return len(text) <= _LONGEST_UNIT and all(kind in ("Sc", "No") or kind[0] in "LM" for kind in kinds)
 
 
 def _digits(mark: Mark, in_myriads: bool) -> str:

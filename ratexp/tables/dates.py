@@ -30,9 +30,11 @@ _MONTHS = (  # in English, German, French, Spanish, Portuguese, Italian and Dutc
     "november novembre noviembre novembro",
     "december dezember décembre diciembre dezembro dicembre",
 )
-_FILLER = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|of|at|de|er|m|t|[年月日년월일]")
+_FILLER = re.compile(
+    r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|of|at|de|er|um|uhr|às?|[mtг年月日년월일]"
+)
 _CLOCK = re.compile(
-    r"(?<!9)(?P<hour>99?):(?P<minute>99)(?::(?P<second>99)(?:[.,]9+)?)?(?!9)"
+    r"(?<!9)(?P<hour>99?)(?:[:h](?P<minute>99)(?::(?P<second>99)(?:[.,]9+)?)?(?!9)|(?= ?(?i:[ap]\.?m)\b))"
     r" ?(?P<half>(?i:[ap]\.?m\.?))? ?(?:Z|[A-Z]{2,3}T|UTC)?"
     r" ?(?:(?P<sign>[+-])(?P<zone_hour>99):?(?P<zone_minute>99)?$)?"
 )
@@ -61,6 +63,8 @@ class Dates:
     seconds : dict
         For each order of day, month and year that the texts may be in, their values, with NaN for no date.
         Texts such as 2023-04-06 and 6 Apr 2023 are the same in any order, which is then None.
+    likely : list
+        Those of the orders that one would mean, where neither an option nor training says which.
     found : bool array
         Which texts are dates.
     are_times : bool
@@ -86,9 +90,17 @@ class Dates:
                     seconds[order][own] = DAY * _days(layout.readings[order], layout.month, digits) + time
         if _may_be_days(layouts.values(), seconds["ymd"]):
             seconds = {order: np.full(len(texts), np.nan) for order in _ORDERS}
-        is_dotted = all("9.9" in shapes.texts[place] for place in layouts)
-        self.seconds = _plausible(seconds, is_dotted)
-        self.found = np.isfinite(next(iter(self.seconds.values())))
+        self.seconds = _fitting(seconds)
+        self.likely = _likely(self.seconds, all("9.9" in shapes.texts[place] for place in layouts))
+        self.found = np.isfinite(self.seconds[self.likely[0]])
+        self._layouts = list(layouts.values())
+
+    def in_doubtful_century(self, order: DateOrder | None) -> np.ndarray:
+        """Which texts are in the 2040s, if years have two digits and others are in the 1950s."""
+        years = [layout.readings.get(order or "ymd", {}).get("y", (0, 0)) for layout in self._layouts]
+        year = 1970 + self.seconds[order] / (365.25 * DAY) - _FIRST_YEAR_OF_TWO_DIGITS
+        wraps = any(end - start == 2 for start, end in years) and bool((year < 10).any())
+        return wraps & (year >= 90)
 
 
 def instant(seconds: float) -> datetime:
@@ -122,18 +134,23 @@ def _may_be_days(layouts: Iterable[_Layout], seconds: np.ndarray) -> bool:
     return len(years) > 20 and min(years) >= 1 and 28 <= max(years) <= 31
 
 
-def _plausible(seconds: dict[DateOrder, np.ndarray], is_dotted: bool) -> dict[DateOrder | None, np.ndarray]:
-    """The readings under which most texts are dates, less those that nobody would mean."""
+def _fitting(seconds: dict[DateOrder, np.ndarray]) -> dict[DateOrder | None, np.ndarray]:
+    """The readings under which most texts are dates."""
     if all(np.array_equal(values, seconds["ymd"], equal_nan=True) for values in seconds.values()):
         return {None: seconds["ymd"]}
     counts = {order: np.isfinite(values).sum() for order, values in seconds.items()}
-    orders = [order for order in _ORDERS if counts[order] == max(counts.values())]
-    if is_dotted and orders[0] == "dmy":
-        return {"dmy": seconds["dmy"]}
+    return {order: seconds[order] for order in _ORDERS if counts[order] == max(counts.values())}
+
+
+def _likely(seconds: dict[DateOrder | None, np.ndarray], is_dotted: bool) -> list[DateOrder | None]:
+    """The orders that fit, less those that nobody would mean."""
+    orders = list(seconds)
+    if len(orders) == 1 or (is_dotted and orders[0] == "dmy"):
+        return orders[:1]
     spans = {order: np.nanmax(seconds[order]) - np.nanmin(seconds[order]) for order in orders}
-    if len(orders) > 1 and spans.get("ymd", -1) >= spans[orders[0]]:  # days taken for years lie decades apart
+    if spans.get("ymd", -1) >= spans[orders[0]]:  # days taken for years lie decades apart
         orders.remove("ymd")
-    return {order: seconds[order] for order in orders}
+    return orders
 
 
 @lru_cache(10_000)
@@ -141,17 +158,18 @@ def _layout(shape: str) -> _Layout | None:
     """The layout of a text with a 9 for each digit, or None if that is no date and no time."""
     if len(shape) > 60:
         return None
+    shape = re.sub(r"(?<=9[ T])99\.99\.99(?!9)", "99:99:99", shape)  # as Oracle and DB2 write the time
     if clock := _CLOCK.search(shape):
         shape = shape[: clock.start()] + " " * len(clock[0]) + shape[clock.end() :]
         if not shape.strip():
             return _Layout({}, 0, clock)
-    words = [word for word in re.findall(r"[^9 ,./:'’-]+", shape.lower()) if not _FILLER.fullmatch(word)]
+    words = [word for word in re.findall(r"[^9 ,./:'’_-]+", shape.lower()) if not _FILLER.fullmatch(word)]
     numbers = [found.span() for found in re.finditer("9+", shape)]
     widths = "".join("n" if end - start <= 2 else str(min(end - start, 9)) for start, end in numbers)
     month = _month(words[0]) if len(words) == 1 else 0
     ends_in_two_digits = bool(re.search(r"(?<!9)99$", shape.rstrip(" ,Tt")))
     if words == ["q"]:
-        fields = {"4n": "yq", "n4": "qy"}.get(widths)
+        fields = {"4n": "yq", "n4": "qy", "nn": "qy" if ends_in_two_digits else None}.get(widths)
     elif words == ["w"]:
         fields = {"4n": "yw"}.get(widths)
     elif shape == "99/99":

@@ -26,8 +26,8 @@ UNPACKERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.op
 
 _SEPARATORS = ",;\t| "
 _BLOCK = 2**22
-_MOST_PACKING = 200  # times its size that a file may unpack to, beyond 256 MiB. Real tables reach about 20
-_LONGEST_LINE = 2**24
+_SMALL = 2**26  # bytes of text, which are parsed in a few seconds
+_LONGEST_LINE = 2**20
 # A cell such as `"Big" Co`. Quoting cannot give this, and many programs write TSV without any.
 _BEGINS_WITH_QUOTATION = re.compile(r'(?<![^\t])"[^"\t\r\n]+"[^"\t\r\n][^\t\r\n]*')
 
@@ -39,7 +39,7 @@ def read_delimited(source: Source, wanted: Sequence[str]) -> Table:
     try:
         with opener(source.file, "rt", encoding=encoding, newline="") as file:
             lines = _lines(source, file)
-            top = list(islice(lines, 4 * HEAD_ROWS))
+            top = _top(lines)
             separator = max(_SEPARATORS, key=lambda candidate: _merit(source, top, candidate, wanted))
             if opener is not open:
                 _check_unpacked_size(source, separator)
@@ -56,7 +56,6 @@ def read_delimited(source: Source, wanted: Sequence[str]) -> Table:
 def _check_unpacked_size(source: Source, separator: str) -> None:
     """Count what a packed file holds, keeping none of it. Its own size says nothing of that."""
     size = rows = separators = 0
-    most_from_packing = max(_MOST_PACKING * source.file.stat().st_size, 64 * _BLOCK)
     with UNPACKERS[source.file.suffix.lower()](source.file, "rb") as file:
         while block := file.read(_BLOCK):
             codes = np.frombuffer(block, np.uint8)
@@ -64,10 +63,7 @@ def _check_unpacked_size(source: Source, separator: str) -> None:
             rows += max(int(np.count_nonzero(codes == ord(end))) for end in "\r\n")
             separators += int(np.count_nonzero(codes == ord(separator))) if separator != " " else 0
             source.check_size(rows, separators // max(rows, 1) + 1 if rows else 0, size)
-            if size > most_from_packing:
-                raise source.error(
-                    f"it unpacks to over the limit of {_MOST_PACKING} times its size. Unpack it first."
-                )
+            source.check_packing(size, _SMALL)
 
 
 def _lines(source: Source, file: IO[str]) -> Iterator[str]:
@@ -75,6 +71,15 @@ def _lines(source: Source, file: IO[str]) -> Iterator[str]:
         if len(line) == _LONGEST_LINE:
             raise source.error(f"a line is over the limit of {_LONGEST_LINE:,} characters. Is this a table?")
         yield line
+
+
+def _top(lines: Iterator[str]) -> list[str]:
+    """Take enough lines to try each separator on, and fewer if they are very long."""
+    top, size = [], 0
+    while len(top) < 4 * HEAD_ROWS and size < _LONGEST_LINE and (line := next(lines, "")):
+        top.append(line)
+        size += len(line)
+    return top
 
 
 def _quoted(cell: re.Match[str]) -> str:

@@ -19,7 +19,6 @@ from ratexp.tables.frames import read_frame, typed_table
 from ratexp.tables.source import Source
 from ratexp.tables.table import Table
 from ratexp.tables.text import listing
-from ratexp.tables.workbook import read_workbook
 
 _UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".pkl", ".feather")
 _ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".zst")
@@ -78,6 +77,12 @@ def read_table(source: Source, wanted: Sequence[str] = ()) -> Table:
                 ".astype(float) before saving."
             ) from problem
         raise source.error(f"the file cannot be read ({problem}). Check it, or save it again.") from problem
+
+
+def _read_workbook(source: Source, wanted: Sequence[str]) -> Table:
+    from ratexp.tables.workbook import read_workbook  # openpyxl is slow to load
+
+    return read_workbook(source, wanted)
 
 
 def _read_parquet(source: Source, wanted: Sequence[str]) -> Table:
@@ -159,8 +164,8 @@ def _array_columns(source: Source, name: str, array: np.ndarray) -> list[tuple[s
 
 
 _READERS: dict[str, Callable[[Source, Sequence[str]], Table]] = {
-    ".xlsx": read_workbook,
-    ".xlsm": read_workbook,
+    ".xlsx": _read_workbook,
+    ".xlsm": _read_workbook,
     ".parquet": _read_parquet,
     ".parq": _read_parquet,
     ".pq": _read_parquet,

@@ -20,6 +20,7 @@ from ratexp.tables.text import tidy
 HEAD_ROWS = 60  # a title lies within so many rows, and so does a footer
 
 _MOST_EMPTY_ROWS = 2**21  # twice the rows of a worksheet
+_MOST_CELLS_IN_A_ROW = 2**14  # a worksheet's columns, which may all be saved though most are empty
 _SAMPLE_ROWS = 300
 _CHUNK_CELLS = 200_000
 _CHUNK_ROWS = 250  # so few are freed before the garbage collector has to walk through them
@@ -29,6 +30,8 @@ def filled_rows(source: Source, rows: Iterable[Row]) -> Iterator[Row]:
     """The rows that are not empty. There may be an empty one for each of those, and very many more."""
     allowed = _MOST_EMPTY_ROWS
     for row in rows:
+        if len(row[1]) > _MOST_CELLS_IN_A_ROW:
+            source.check_size(columns=len(row[1]))
         if any(map(str.strip, row[1])):
             allowed += 1
             yield row

@@ -15,18 +15,21 @@ _ROLE = (
     "account|acct|agent|applicant|author|beneficiary|borrower|buyer|candidate|card ?holder|client|cliente"
     "|contact|cust|customer|doctor|driver|employee|guest|holder|insured|kunden?|manager|member|officer|owner"
     "|patient|payee|payer|person|physician|recipient|reviewer|seller|sender|staff|student|underwriter|user"
+    "|adjuster|advis[eo]r|analyst|assignee|broker|caseworker|guarantor|handler|interviewer|judge|landlord|login"
+    "|nurse|passenger|player|rep|respondent|salesperson|supervisor|surgeon|teacher|tenant"
 )
 _REFERENCE = r"id|no\.?|nr|num|number|nummer|ref|key|#"
 _ADDRESS = "e[ -]?mail|(tele)?phone|tel|telefon|mobile|cell|fax|address|street"
 _PERSONAL = re.compile(
     rf"(^| )(({_ROLE}) ?(name|{_REFERENCE})|({_ADDRESS}) ?(address|{_REFERENCE})"
     rf"|(first|last|given|family|middle|maiden|full|nick|sur|fore|vor|nach|f|l) ?names?"
-    rf"|(nat|national|insurance|social security|tax|personal|card|passport|licen[cs]e) ?({_REFERENCE})"
-    r"|ssn|nino|iban|passport|aadhaar|cpf|dni|bsn|pesel|pr[eé]nom|apellidos?)$"
-    rf"|^(names?|nom|nombre|naam|nome)$|^name of (the )?({_ROLE})$"
+    "|(legal|father|mother|spouse) ?name"
+    rf"|(nat|national|nhs|insurance|social security|tax|personal|card|passport|licen[cs]e) ?({_REFERENCE})"
+    r"|ssn|nino|mrn|iban|passport|aadhaar|cpf|dni|bsn|pesel|pr[eé]nom|apellidos?)$"
+    rf"|^(names?|nom|nombre|naam|nome)$|^name (first|last|of (the )?({_ROLE}))$"
 )
-_MAY_BE_PERSONAL = re.compile(f"{_ROLE}|{_ADDRESS}")
-_ENDS_IN_A_ROLE = re.compile(f"(^| )({_ROLE}|by|name)$")
+_MAY_BE_PERSONAL = re.compile(f"(?!staff$|insured$)({_ROLE})( code)?|{_ADDRESS}")  # those two are amounts
+_ENDS_IN_A_ROLE = re.compile(rf"(^| )({_ROLE}|\w+ed by|assigned to)$")
 _RECORD = re.compile(
     r"(^| )(id|uuid|guid|key|no|nr)$|^id |^(index|row)$"
     r"|(application|case|invoice|loan|order|policy|record|transaction) ?(id|number)$"
@@ -35,8 +38,18 @@ _ANY_NUMBER = re.compile(r"(number|nummer|num|num[eé]ro|ref|reference|serial|co
 _SAVED_INDEX = re.compile(r"column 1|Unnamed: 0(\.\d+)?|level_0")  # what row names end up as
 _POSTCODE = re.compile(r"(^| )(zip|plz|post(al)? ?code|zip ?code)$")
 
+# Common given names, less those of places and things. A few of them show a column of people.
+_GIVEN_NAME = re.compile(
+    r"(?i)(?:^|, )(?:(?:dr|mrs?|ms)\.? )?(ahmed|aisha|alex|ali|alice|amanda|amit|amy|ana|andrea|andrew|anna"
+    "|anne|anthony|barbara|ben|bob|brian|carlos|carol|charles|chris|christopher|daniel|david|elena|emily|emma"
+    "|eric|eva|fatima|george|hannah|hans|helen|ivan|james|jane|jason|jean|jennifer|jessica|john|jos[eé]"
+    "|joseph|juan|julia|karen|kevin|laura|lena|linda|lisa|luca|lucas|luis|marco|mar[ií]a|marie|mary|matthew"
+    "|michael|michelle|mike|mohamm[ae]d|muhammad|nancy|nina|olga|oliver|olivia|omar|patricia|paul|pedro|peter"
+    "|pierre|priya|rahul|richard|robert|ryan|sandra|sarah?|sophie|steven|susan|thomas|tom|wei|william|yuki)"
+    r"\b"
+)
 _EMAIL = re.compile(r"\S@\S+\.\w")
-_LONG_REFERENCE = re.compile(r"(?:\d\D{0,2}){7}")  # as in a telephone number, an IBAN or a national number
+_LONG_REFERENCE = re.compile(r"(?:\d\D{0,2}){6}")  # as in a telephone number, an IBAN or a national number
 _FEW, _SEVERAL, _MANY = 3, 12, 30  # different values
 _REPEATS_DUE = 20  # where chance would repeat so many numbers, it repeats none once in e^20 tables
 
@@ -48,7 +61,7 @@ def is_named_identifier(name: str, different: int, rows: int) -> bool:
     values, such as "savings", and neither is `branch_id`.
     """
     words = _in_words(name)
-    if _PERSONAL.search(words):
+    if _PERSONAL.search(re.sub(r"['’]s\b|[():]| ?\d+$", "", words)):
         return different > _FEW
     if _MAY_BE_PERSONAL.fullmatch(words):
         return different > _SEVERAL
@@ -58,7 +71,7 @@ def is_named_identifier(name: str, different: int, rows: int) -> bool:
 
 
 def are_identifying_texts(name: str, texts: Sequence[str], rows: int) -> bool:
-    """Whether a column's different texts hardly repeat, or are e-mail addresses, references or full names."""
+    """Whether a column's different texts hardly repeat, or are e-mail addresses, references or names."""
     if len(texts) > 0.9 * rows:
         return True
     sample = [text for text in texts[:200] if text]
@@ -70,9 +83,12 @@ def are_identifying_texts(name: str, texts: Sequence[str], rows: int) -> bool:
         return True
     if len(texts) > _MANY and most([_LONG_REFERENCE.search(text) for text in sample]):
         return True
-    may_be_names = len(texts) > _FEW + 1 and _ENDS_IN_A_ROLE.search(_in_words(name))
-    is_of_things = _in_words(name).endswith((" name", "account"))
-    return bool(may_be_names) and not is_of_things and most([" " in t and t.istitle() for t in sample])
+    given_names = [found[1].lower() for found in map(_GIVEN_NAME.search, sample) if found]
+    if len(set(given_names)) >= _FEW and 6 * len(given_names) >= len(sample):
+        return True
+    words = _in_words(name)
+    is_of_a_role = len(texts) > _FEW + 1 and _ENDS_IN_A_ROLE.search(words) and not words.endswith("account")
+    return bool(is_of_a_role) and most([re.search(r"^[A-Z]\S* .*[A-Z]", text) for text in sample])
 
 
 def are_record_numbers(name: str, values: np.ndarray, may_count: bool) -> bool:

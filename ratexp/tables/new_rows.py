@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ratexp.tables.amounts import is_currency
-from ratexp.tables.bands import read_band
+from ratexp.tables.bands import are_in_order, read_band
 from ratexp.tables.cells import in_ascii_digits
 from ratexp.tables.dates import Dates
 from ratexp.tables.table import Table
@@ -52,8 +52,8 @@ def read_categories(table: Table, name: str, reading: Reading) -> np.ndarray:
 
 
 def fingerprint(category: str) -> str:
-    """Four hexadecimal digits: enough to see that a category is new, and too few to tell what it is."""
-    return f"{zlib.crc32(gist(category).encode()) & 0xFFFF:04x}"
+    """Two hexadecimal digits: they show that most new categories are new, and fit many names each."""
+    return f"{zlib.crc32(gist(category).encode()) & 0xFF:02x}"
 
 
 def read_floats(table: Table, name: str, reading: Reading, is_resaved: Callable[[], bool]) -> np.ndarray:
@@ -101,22 +101,24 @@ def _plain_values(column: TextColumn, reading: Reading, is_resaved: Callable[[],
 
 
 def _named_values(texts: list[str], reading: Reading) -> np.ndarray:
-    """The values of training's words and levels, of True and False, and of new bands. Else NaN."""
+    """The values of training's words and levels, of True and False, and of bands that fit. Else NaN."""
     truths = {"True": 1.0, "False": 0.0} if reading.kind == "numbers" else {}
     named: Mapping[str, float] = {**truths, **reading.levels, **reading.words}
     values = np.array([named.get(text, np.nan) for text in respell(texts, named)], float)
     if reading.kind == "ordered" and not reading.is_ranked:
+        known = [read_band(text, reading.decimal) for text in in_ascii_digits(list(reading.levels))]
         for place in np.flatnonzero(np.isnan(values)):
             band = read_band(in_ascii_digits([texts[place]])[0], reading.decimal)
-            values[place] = band.position if band else np.nan
+            if band and are_in_order(filter(None, [*known, band]), np.empty(0), reading.unit):
+                values[place] = band.position
     return values
 
 
 def _check_unit(table: Table, name: str, reading: Reading, unit: str, values: np.ndarray) -> None:
     """Refuse amounts in another unit. Money is often saved without its sign, but 0.6 may be 60% or 0.6%."""
-    is_free = not reading.unit and reading.kind == "ordered"  # training had only bands
+    is_of_the_bands = not reading.unit and any(unit.lower() in band.lower() for band in reading.levels)
     is_alike = unit == reading.unit or (not unit and is_currency(reading.unit))
-    if not (is_free or is_alike) and (np.isfinite(values) & (values != 0)).any():
+    if not (is_of_the_bands or is_alike) and (np.isfinite(values) & (values != 0)).any():
         here, there = (f"the unit {listing([each])}" if each else "no unit" for each in (unit, reading.unit))
         raise table.source.error(
             f"{listing([name])} has {here}, but had {there} in training. Write it as it was written there."

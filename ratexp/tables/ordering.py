@@ -74,6 +74,8 @@ def _dates(column: TextColumn, sample: list[str], tried: Amounts, with_digits: i
         return None
     dates = Dates(column.cells.texts)
     order = column.date_order(dates)
+    if (doubtful := dates.in_doubtful_century(order)).any():
+        raise column.error(doubtful, "could be in either century. Write the years with four digits.")
     reading = Reading(column.name, "times" if dates.are_times else "dates", date_order=order)
     return reading, dates.seconds[order]
 
@@ -97,6 +99,8 @@ def _amounts_or_bands(column: TextColumn, tried: Amounts, may_refuse: bool) -> O
     bands = {
         place: band for place, text in zip(others, texts, strict=True) if (band := read_band(text, mark))
     }
+    if bands and any(re.search(r"\d-$", text) for text in cells.texts):  # beside 18-24, 25- is no -25
+        return None
     if bands and are_in_order(bands.values(), values, amounts.unit):
         values[list(bands)] = [band.position for band in bands.values()]
         rising = sorted(bands, key=lambda place: (values[place], -cells.counts[place], cells.texts[place]))
@@ -129,7 +133,8 @@ def _with_words(column: TextColumn, reading: Reading, values: np.ndarray, may_re
     cells = column.cells
     odd = np.flatnonzero(cells.filled & np.isnan(values))
     different = np.count_nonzero(~np.isnan(values))
-    if len(odd) > max(2 * _MOST_WORDS, different / 10):
+    may_be_references = reading.kind != "dates" and reading.decimal is None
+    if may_be_references and len(odd) > max(2 * _MOST_WORDS, different / 10):
         return None
     spellings = commonest_spellings({cells.texts[place]: int(cells.counts[place]) for place in odd})
     rows: Counter[str] = Counter()

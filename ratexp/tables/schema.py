@@ -18,9 +18,7 @@ from ratexp.tables.source import DateOrder, Mark, Markers, Source
 from ratexp.tables.storage import Storage
 from ratexp.tables.table import Table
 from ratexp.tables.text import gist, listing
-from ratexp.tables.values import (
-    proven_marks,
-)
+from ratexp.tables.values import proven_marks
 
 Kind = Literal[
     "numbers",

@@ -16,6 +16,7 @@ MAX_COLUMNS = 2_000
 MAX_ROWS = 50_000_000
 MAX_CELLS = 200_000_000
 MAX_BYTES = 2 * 1024**3
+MAX_PACKING = 200  # times its size that text or a workbook may unpack to. Real tables reach about 20
 
 Mark = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -124,6 +125,16 @@ class Source:
                 f"{MAX_BYTES // 1024**3} GiB. Use a sample of its rows."
             )
 
-    def check_unpacked_size(self) -> None:
+    def check_unpacked_size(self) -> int:
+        """Check and give the bytes that a zip archive holds."""
         with zipfile.ZipFile(self.file) as archive:
-            self.check_size(size=sum(member.file_size for member in archive.infolist()))
+            size = sum(member.file_size for member in archive.infolist())
+        self.check_size(size=size)
+        return size
+
+    def check_packing(self, size: int, small: int) -> None:
+        """Refuse a file that unpacks to far more than its size suggests, unless that is still `small`."""
+        if size > max(MAX_PACKING * self.file.stat().st_size, small):
+            raise self.error(
+                f"it unpacks to over the limit of {MAX_PACKING} times its size. Save it as plain CSV."
+            )

@@ -16,6 +16,7 @@ TOTAL = (
     r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|gesamtsumme|totale|totaal|合計|合计|итого)\b\W*(\(.*\))?"
 )
 _STATISTIC = re.compile(r"(?i)(.* )?(totals?|average|mean|median|count|min|max|all)\b.*")
+_WORDS = re.compile(r"[^\W\d](?:[^\W\d]|[ .'-])*")
 _LOOKS_LIKE_A_NUMBER = "9"
 
 
@@ -33,8 +34,13 @@ class BodySample:
         a lone sentence. Unless it `may_be_full`, as a row of units is, a row with no gap is data.
         """
         filled = self._filled(cells)
-        if len(cells) < self.width:  # the separator may have cut a sentence before a number
-            filled[1:] = [(place, cell) for place, cell in filled[1:] if _look(cell) != _LOOKS_LIKE_A_NUMBER]
+        if len(cells) < self.width:
+            if self._may_begin_a_row(cells[0]):
+                return False
+            # The separator may have cut a sentence before a number, as in "Source: the bank, 2024".
+            filled = [
+                (place, cell) for place, cell in filled if not (place and re.match(r" \d", cells[place]))
+            ]
         if not self.count or self.width < 2 or any(self._fits(place, cell) for place, cell in filled):
             return False
         if len(cells) != self.width:
@@ -45,10 +51,15 @@ class BodySample:
         return bool(is_sentence) or any(self._holds_numbers(place) for place, _ in filled)
 
     def is_total(self, cells: Sequence[str]) -> bool:
-        """Whether a row begins with a word such as Total or, if it has gaps, such as Average."""
+        """Whether a row begins with a word such as Total or, if it has gaps, such as Average.
+
+        A row with a word that its column has is data, though it be of the firm Total.
+        """
         filled = self._filled(cells)
         words = [(place, cell) for place, cell in filled if _look(cell) != _LOOKS_LIKE_A_NUMBER]
         if not self.count or not words or self._fits(*words[0]):
+            return False
+        if any(self._fits(place, cell) for place, cell in words if _WORDS.fullmatch(cell)):
             return False
         has_gaps = len(words) == 1 < len(filled) < self.width and filled[0] == words[0]
         return bool(re.fullmatch(TOTAL, words[0][1]) or (has_gaps and _STATISTIC.fullmatch(words[0][1])))
@@ -59,6 +70,13 @@ class BodySample:
 
     def _fits(self, place: int, cell: str) -> bool:
         return _look(cell) in self._looks(place)
+
+    def _may_begin_a_row(self, cell: str) -> bool:
+        """Whether a first cell may be that of a row which was cut short, perhaps within this cell."""
+        looks, own = self._looks(0), _look(cell)
+        is_among_names = 2 * len(looks) > looks.total() > 0 and len(own) <= max(map(len, looks))
+        is_a_beginning = own != "" and any(look.startswith(own) for look in looks)
+        return is_a_beginning or (is_among_names and _WORDS.fullmatch(own) is not None)
 
     def _holds_numbers(self, place: int) -> bool:
         looks = self._looks(place)

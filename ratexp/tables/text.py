@@ -12,7 +12,7 @@ MISSING = ("?", "na", "n/a", "#n/a", "nan", "null")
 
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
-_SHORT_WORDS = ("no", "ok", "ja", "si", "sí", "on", "off", "non", "nee", "all")
+_SHORT_WORDS = ("y", "n", "no", "ok", "ja", "si", "sí", "on", "off", "non", "nee", "all")
 _FIRST_WORD_CODE = -1e300
 
 

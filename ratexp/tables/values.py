@@ -58,9 +58,9 @@ class TextColumn:
 
     def date_order(self, dates: Dates, usual: DateOrder | None = None) -> DateOrder | None:
         """A key of `dates.seconds`. `usual` is taken where the column fits several orders."""
-        source, orders = self.table.source, list(dates.seconds)
+        source, orders = self.table.source, dates.likely
         for order in (source.dates, usual):
-            if order is not None and order in orders:
+            if order is not None and order in dates.seconds:
                 return order
         first, last = dates.seconds[orders[0]], dates.seconds[orders[-1]]
         if not (differ := np.isfinite(first) & (first != last)).any():

@@ -44,6 +44,10 @@ def decided(cells, name="x", **options):
         ("S/ {:,}.00".format, "S/"),
         ("Rs. {}/-".format, "Rs."),
         ("{} m2".format, "m²"),
+        ("{} kg/m^2".format, "kg/m²"),
+        ("{}x".format, "x"),
+        (lambda value: f"${value / 1000}k" if value > 999 else f"${value}", "$"),
+        (lambda value: f"{abs(value)} " + ("DR" if value < 0 else "CR"), "CR"),
         (lambda value: f"{abs(value)}" + "+-"[int(value < 0)], ""),
         ("{}円".format, "円"),
         ("{} sq ft".format, "sq ft"),
@@ -64,6 +68,10 @@ def test_numbers_in_one_unit_are_numbers(write_cell, unit):
     [
         (["₹1,23,45,678.50", "₹12,345", "₹999"], [12_345_678.5, 12_345, 999]),
         (["1,2345,6789", "12,3456", "5"], [123_456_789, 123_456, 5]),
+        (["$1.1M", "$950k", "$2 billion", "$7"], [1_100_000, 950_000, 2e9, 7]),
+        (["5 m", "12 m"], [5, 12]),
+        (["6.5 l/100km", "12 l/100km"], [6.5, 12]),
+        (["1e5", "2e5"], [1e5, 2e5]),
         (["0.5", "inf", "-Infinity", "1e999"], [0.5, np.inf, -np.inf, np.inf]),
         (np.array([0.1, 1e-7, 123456.7, 3e10], "f4"), [0.1, 1e-7, 123456.7, 3e10]),
     ],
@@ -88,6 +96,9 @@ def test_a_repeated_word_among_amounts_is_a_code():
         ["Less than $10,000", "$10,000 to $14,999", "$15,000 - $99,999", "$100,000 or more"],
         ["under 10k", "10-50k", "50k-1M", "over 1M"],
         ["bis 999 €", "1.000 bis 2.499 €", "2.500 € und mehr"],
+        ["$0.00 - $999.99", "$1,000.00 - $4,999.99", "$5,000.00+"],
+        ["500 thousand to 1 million", "1 to 5 million", "over 5 million"],
+        ["before 1950", "1950-1999", "2000 or later"],
         ["1-30 days", "31-60 days", "61+ days"],
         ["<0", "0<=X<200", ">=200"],
         ["(-inf, -0.5]", "(-0.5, 2.0]", "(2.0, 10.0]", "(10.0, inf]"],
@@ -118,6 +129,9 @@ def test_bands_and_open_ends_are_ordered(rising):
         ["0-6 months", "1-2 years", "3+ years"],
         [f"Apr-{day:02d}" for day in range(1, 31)],
         ["1-0", "2-1", "0-3"],
+        ["men 18-24", "women 18-24", "men 25-34", "women 25-34"],
+        ["-17", "18-24", "25-"],
+        ["1h 5m", "2h 5m", "2h 30m"],
         [2**60 + 1, 2**60 + 2, 2**60 + 3],
         ["AA", "Aa", "Baa", "BAA"],
     ],
@@ -132,6 +146,7 @@ def test_other_values_stay_different_categories(values):
 def test_stray_case_and_spacing_take_the_commonest_spelling():
     cells = ["Part time", "part  time", "PART_TIME", "Part time", "no", "No ", "no", "own", "Own", "own"]
     assert decided(cells * 3)[1][:10].tolist() == [*["Part time"] * 4, *["no"] * 3, *["own"] * 3]
+    assert set(decided(["Y", "Y", "y", "N", "N", "n"])[1]) == {"Y", "N"}
 
 
 INSTANTS = pd.Series(pd.to_datetime(RNG.integers(1.55e9, 1.7e9, ROWS), unit="s"))
@@ -151,7 +166,9 @@ INSTANTS = pd.Series(pd.to_datetime(RNG.integers(1.55e9, 1.7e9, ROWS), unit="s")
             (style, "s")
             for style in ("%Y-%m-%dT%H:%M:%S.%fZ", "%m/%d/%Y %I:%M:%S %p", "%a %b %d %H:%M:%S %Y")
         ),
-        ("%d.%m.%Y %H:%M", "min"),
+        *((style, "min") for style in ("%d.%m.%Y %H:%M", "%d.%m.%Y, %H:%M Uhr", "%d/%m/%Y à %Hh%M")),
+        ("%d-%b-%y %I.%M.%S.000000 %p", "s"),
+        ("%Y_%m_%d %I%p", "h"),
         ("%G-W%V", "W"),
     ],
 )
@@ -166,6 +183,7 @@ def test_dates_in_their_usual_spellings(style, kept):
     [
         (["3. März 2023", "1er août 2022", "5 de enero de 2021"], ["2023-03-03", "2022-08-01", "2021-01-05"]),
         (["2023Q2", "Q4 2022", "2021-Q1"], ["2023-04-01", "2022-10-01", "2021-01-01"]),
+        (["Q2'23", "4Q22"], ["2023-04-01", "2022-10-01"]),
         ([20230406, 19991231], ["2023-04-06", "1999-12-31"]),
         (["2023-04-06 01:30+02:00", "2023-04-06T23:00-0130"], ["2023-04-05 23:30", "2023-04-07 00:30"]),
         (
@@ -188,10 +206,17 @@ def test_a_day_that_could_be_the_month_is_not_guessed(write, load):
     assert load(path, dates="mdy")[0].feature_names == ("opened >= 2023-01-03",)
 
 
+def test_a_century_is_not_guessed_where_years_lie_on_both_sides_of_1950():
+    with pytest.raises(InputError, match=r"row 2.*either century"):
+        decided(["25/03/52", "17/08/47", "30/01/88"] * 9)
+
+
 @pytest.mark.parametrize(
     "cells",
     [
         [*map(str, AMOUNTS), "none"],
+        [*INSTANTS[:400].dt.strftime("%d/%m/%Y"), *INSTANTS[400:].dt.strftime("%m/%d/%Y")],
+        [f"{value:,}.00" if value > 20_000 else f"△{abs(value):,}.00" for value in AMOUNTS],
         [*INSTANTS.dt.strftime("%F"), "2023-02-30"],
         [*map(str, AMOUNTS % 7), "1O"],
         [f"{value}%" for value in AMOUNTS] + ["0.5"],
@@ -218,6 +243,12 @@ def test_a_stray_cell_among_numbers_is_refused(cells):
         ("b", RNG.choice([f"{n}-{n % 90 + 10}-{7 * n}" for n in range(300, 380)], ROWS), "identifier"),
         ("c", RNG.choice(RNG.integers(10**9, size=100), ROWS), "identifier"),
         ("d", RNG.choice([f"+44 7700 900{n}" for n in range(300, 380)], ROWS), "identifier"),
+        ("e", RNG.choice([f"QQ{n}C" for n in range(100_000, 900_000, 9001)], ROWS), "identifier"),
+        ("f", RNG.choice(["Maria Okafor", "Tran, Peter", "Dr Anna Novak", "Chidi Eze"], ROWS), "identifier"),
+        ("Father's name", RNG.choice(list("abcdefgh"), ROWS), "identifier"),
+        ("customer", RNG.integers(90, size=ROWS), "identifier"),
+        ("staff", RNG.integers(1, 90, ROWS), "numbers"),
+        ("city", RNG.choice(["San Jose", "Santa Ana", "St Paul", "Austin"], ROWS), "categories"),
         ("account", RNG.choice(["savings", "current"], ROWS), "categories"),
         ("product name", RNG.choice([f"Big {name}ox" for name in "BCDFGH"], ROWS), "categories"),
         ("age of driver", RNG.integers(18, 90, ROWS), "numbers"),

@@ -126,6 +126,8 @@ def test_dates_have_the_order_of_training_unless_they_cannot(trained, read):
     for rows in ("day\n04/05/2023\n", "day\n05/04/2023\n05/31/2023\n", "day\n4 May 23\n"):
         assert read(schema, rows, "day")[0] == fourth_of_may
     assert read(schema, pd.DataFrame({"day": [pd.Timestamp("2023-05-04")]}), "day") == [fourth_of_may]
+    schema = trained("day,decision\n" + "01.25.2023,a\n03.02.2023,b\n" * 10)
+    assert read(schema, "day\n05.04.2023\n", "day") == [fourth_of_may]
     schema = trained("day,decision\n" + "2023-01-25,a\n2023-03-02,b\n" * 10)
     with pytest.raises(InputError, match=r"line 2.*data\.dates=dmy or data\.dates=mdy"):
         read(schema, "day\n04/05/2023\n", "day")
@@ -138,11 +140,20 @@ def test_new_bands_and_numbers_find_their_place(trained, read):
     schema = trained("age,decision\n" + "18-29,a\n30-39,b\n60+,b\nUnknown,a\n" * 10)
     values = read(schema, "age\n<18\n20\n18-29\n30\n30 - 39\n40-49\n60+\nUNKNOWN\n", "age")
     assert values[:-1] == sorted(set(values[:-1])) and values[-1] == schema["age"].words["Unknown"]
+    with pytest.raises(InputError, match="does not fit"):  # a cut may lie within it
+        read(schema, "age\n25-34\n", "age")
     sizes = pd.Categorical(["S", "L", "M"] * 9, ["S", "M", "L"], ordered=True)
     schema = trained(pd.DataFrame({"size": sizes}), None)
     assert read(schema, "size\nl\nS\n", "size") == [2, 0]
     with pytest.raises(InputError, match=r'line 3: "size" has a cell that does not fit'):
         read(schema, "size\nS\n1\n", "size")
+
+
+def test_one_new_row_among_bands_is_read_in_their_unit(trained, read):
+    schema = trained("term,decision\n" + "1 to 5 years,a\n6 to 20 years,b\n" * 10)
+    assert [read(schema, f"term\n{cell}\n", "term") for cell in ("1 to 5 years", "7 years")] == [[5], [7]]
+    with pytest.raises(InputError, match='the unit "month"'):
+        read(schema, "term\n18 months\n", "term")
 
 
 def test_a_column_is_never_taken_for_another_that_training_had(trained, read):

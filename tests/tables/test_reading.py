@@ -83,6 +83,11 @@ REFUSED = {
     "open quote": (lines(HEADER, *ROWS[:2], '"' + ROWS[2], *ROWS[3:]), "line 4: a quote"),
     "header again": (lines(HEADER, *ROWS[:5], HEADER, *ROWS[5:]), "line 7: the header appears again"),
     "cut off": (CLEAN + "A0-00061,52000,0.3", "line 62: this row has 3 cells"),
+    "cut off in its first cell": (CLEAN + "A", "line 62: this row has 1 cells"),
+    "cut off after a name": (
+        lines("surname,pay,decision", *(f"{name}son,5,yes" for name in "BCDFGHJKLMNP"), "Eze,5"),
+        "line 14: this row has 2 cells",
+    ),
     "same name twice": (CLEAN.replace("home", "income"), 'more than one column is named "income"'),
     "no such label": (
         CLEAN.replace("decision", "verdict"),
@@ -105,6 +110,11 @@ def test_names_the_cause(name, write, load):
     content, message = REFUSED[name]
     with pytest.raises(InputError, match=message):
         load(write(content))
+
+
+def test_a_last_row_of_the_firm_total_is_data(write):
+    rows = ["Shell,5,yes", "Eni,7,no"] * 10
+    assert len(read_table(Source(write(lines("firm,pay,decision", *rows, "Total,6,yes"))))) == 21
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -265,6 +275,10 @@ def test_a_small_file_that_holds_too_much_is_refused_before_it_is_read(tmp_path,
 def test_limits(write, load, monkeypatch):
     with pytest.raises(InputError, match="2,001 columns"):
         load(write(lines(",".join(["decision", *map(str, range(2000))]), "1," * 2000 + "1")))
+    with pytest.raises(InputError, match="20,001 columns"):
+        load(write(CLEAN + "1," * 20_000 + "1"))
+    with pytest.raises(InputError, match="1,048,576 characters"):
+        load(write(CLEAN + "1," * 2**19))
     monkeypatch.setattr(limits, "MAX_CELLS", 100)
     with pytest.raises(InputError, match="limit of 100 cells"):
         load(write(CLEAN))
@@ -353,6 +367,14 @@ def rewritten(path, member, old, new):
         for name, content in (parts | {member: parts[member].replace(old, new)}).items():
             archive.writestr(name, content)
     return path
+
+
+def test_a_workbook_that_is_nearly_all_padding_is_refused(tmp_path, load):
+    FRAME.to_excel(path := tmp_path / "a.xlsx")
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/worksheets/sheet2.xml", b"<c/>" * 2**21)
+    with pytest.raises(InputError, match="200 times its size"):
+        load(path)
 
 
 def test_a_zero_that_stands_for_an_uncalculated_formula_is_refused(tmp_path, load):
