@@ -6,6 +6,7 @@ use_directory_urls: false
 hooks: [docs/hooks.py]
 watch: [README.md, ratexp]
 extra_css: [site.css, code.css]
+extra_javascript: [search.js]
 exclude_docs: |
   hooks.py
   __pycache__/
@@ -62,6 +63,7 @@ theme:
   name: readthedocs
   highlightjs: false  # it would come from another host, so Pygments colours the code while the site is built
   navigation_depth: 3
+  search_index_only: true  # the theme's own search needs a server, so docs/search.js replaces it
 
 markdown_extensions:
   - pymdownx.highlight

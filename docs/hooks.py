@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import html
+import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.exceptions import PluginError
+from mkdocs.plugins import event_priority
 from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 from pygments.formatters.html import HtmlFormatter
@@ -31,6 +33,20 @@ def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
         glossary = load_glossary(plugin for plugin in find_plugins() if plugin.origin == "bundled")
         markdown = "\n\n".join([markdown, *write(glossary)])
     return re.sub(r"\[([^\]]+)\]\(\.\./([^)#]+)\)", _path_in_checkout, markdown)
+
+
+@event_priority(-100)  # after the plugin that writes the index
+def on_post_build(config: MkDocsConfig) -> None:
+    """Give search.js the sections as a script, since a page on the disk can fetch no JSON."""
+    index = Path(config.site_dir, "search", "search_index.json")
+    entries = json.loads(index.read_text(encoding="utf-8"))["docs"]
+    page_titles = {each["location"]: each["title"] for each in entries if "#" not in each["location"]}
+    sections = [
+        each | {"page": page_titles[each["location"].partition("#")[0]]}
+        for each in entries
+        if "#" in each["location"]
+    ]
+    index.with_name("sections.js").write_text(f"const SECTIONS = {json.dumps(sections)};", encoding="utf-8")
 
 
 def terms(glossary: Glossary) -> Iterator[str]:

@@ -21,6 +21,7 @@ from ratexp.tracking.connection import connect
 
 collect_ignore = [] if os.name == "posix" else ["jobs/test_interruptions.py"]
 
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 TESTS = Path(__file__).parent
 QUICK = TESTS / "quick"
 COMMAND_FOLDERS = [TESTS / name for name in ("api", "cli", "config", "jobs", "plugins", "tracking")]
@@ -136,6 +137,16 @@ def look_into():
         return client, {run.info.run_name: run for run in runs}
 
     return look
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("needs Chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-quic"])
 
 
 @pytest.fixture

@@ -25,3 +25,24 @@ def test_the_concepts_page_has_the_true_escorts():
     for mu, *shown in (map(float, row.split("|")) for row in rows):
         best = ratexp.rationalize([0.7, 0.2, 0.1], mu=mu)
         assert shown == pytest.approx([*best.p, best.entropy, best.distortion], abs=0.005)
+
+
+@pytest.mark.slow
+def test_the_manual_is_searched_from_the_disk(browser, tmp_path):
+    from mkdocs.commands.build import build
+    from mkdocs.config import load_config
+    from playwright.sync_api import expect
+
+    build(load_config(str(DOCS.parent / "mkdocs.yml"), site_dir=str(tmp_path)))
+    with browser.new_context(offline=True, viewport={"width": 1100, "height": 500}) as context:
+        page = context.new_page()
+        page.goto((tmp_path / "development.html").as_uri())  # the last in the sidebar
+        box = page.locator("nav").get_by_label("Search docs")
+        expect(box).to_be_in_viewport()
+        box.fill("mu")
+        box.press("Enter")
+        found = page.locator("article a")
+        expect(found.first).to_have_attribute("href", "glossary.html#mu")
+        page.locator("#mkdocs-search-query").fill("tracking.uri: (password")
+        found.filter(has_text="MLflow").first.click()
+        expect(page).to_have_url(re.compile("mlflow.html#"))

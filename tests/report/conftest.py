@@ -1,12 +1,9 @@
-import shutil
 from contextlib import chdir
 
 import pytest
 
 from ratexp.cli import main
 from ratexp.data.table.example import loans
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
 
 @pytest.fixture(scope="session")
@@ -27,16 +24,6 @@ def sweep(tmp_path_factory, odd_decision):
     with chdir(folder):
         assert main(["train", "-m", *table, *trees, "hydra.sweep.dir=sweep"]) == 0
     return (folder / "sweep").rename(folder / "my #1 sweep")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        pytest.skip("needs Chromium on the PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
 @pytest.fixture

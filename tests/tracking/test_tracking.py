@@ -16,8 +16,6 @@ from ratexp.tracking.connection import connect
 
 pytestmark = pytest.mark.slow
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows allows no ? in a file's name")
 def test_many_processes_open_an_empty_store_at_once():
@@ -75,19 +73,17 @@ def test_a_deleted_experiment_is_explained(ratexp):
     ratexp("upload", "run", "--experiment", "another")
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
 @pytest.mark.real_figures
-def test_the_ui_shows_a_sweep_its_children_and_its_report(ratexp, spawn, wait_until, free_port):
-    from playwright.sync_api import expect, sync_playwright
+def test_the_ui_shows_a_sweep_its_children_and_its_report(browser, ratexp, spawn, wait_until, free_port):
+    from playwright.sync_api import expect
 
     ratexp("train", "-m", "experiment=quick", "seed=0,1")
     ui = spawn("ui", "--port", free_port)
     wait_until(lambda: "Ctrl-C" in ui.output() or ui.poll() is not None)
     (link,) = [word for word in ui.output().split() if word.startswith("http://127.0.0.1")]
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-quic"])
-        page = browser.new_context(viewport={"width": 1500, "height": 900}).new_page()
+    with browser.new_context(viewport={"width": 1500, "height": 900}) as context:
+        page = context.new_page()
         page.context.route(
             lambda url: url.startswith("http") and "//127.0.0.1:" not in url, lambda route: route.abort()
         )
