@@ -36,7 +36,7 @@ class Training:
     threads : int, optional
         The most threads to use. By default, all cores.
     progress : bool
-        Whether to show progress bars.
+        Whether to show progress: a bar on a terminal, and elsewhere a line for each stage.
 
     Examples
     --------

@@ -18,6 +18,7 @@ from ratexp.contracts import Training
 from ratexp.models import engines
 from ratexp.models.learner import Learner
 from ratexp.models.recipe import Recipe
+from ratexp.progress import progress_bar
 
 with warnings.catch_warnings():
     # Lightning imports transformers if it is installed, and that asks a notebook for bars we never show.
@@ -53,13 +54,6 @@ class QuietTrainer:
         self.trainer.fit_loop.max_epochs = self.trainer.current_epoch + epochs
         with _quiet(), _interrupts_kept():
             self.trainer.fit(module, **arguments)
-
-
-def progress_bar(title: str, training: Training, done: int, total: int) -> tqdm:
-    """A bar over minibatches. It is plain text, so a notebook shows it without ipywidgets."""
-    return tqdm(
-        desc=title, total=total, initial=done, unit=" batches", leave=False, disable=not training.progress
-    )
 
 
 class RBMModule(LightningModule):
@@ -111,7 +105,8 @@ def train_layer(trainer: QuietTrainer, learners: Sequence[Learner], recipe: Reci
     """Run the remaining epochs of learners that are equally far. `title` stands beside the progress bar."""
     training, done = learners[0].training, learners[0].epochs_done
     steps = recipe.steps(len(learners[0].inputs))
-    with progress_bar(title, training, done * steps, recipe.epochs * steps) as bar, ExitStack() as cleanup:
+    bar = progress_bar(title, recipe.epochs * steps, "batches", is_shown=training.progress, done=done * steps)
+    with bar, ExitStack() as cleanup:
         trainer.fit(RBMModule(learners, recipe, bar, cleanup), recipe.epochs - done)
 
 

@@ -20,11 +20,12 @@ from ratexp.errors import InputError, RatexpError
 from ratexp.files import atomic
 from ratexp.models import engines, options, snapshots
 from ratexp.models.learner import checksum
-from ratexp.models.lightning import QuietTrainer, progress_bar
+from ratexp.models.lightning import QuietTrainer
 from ratexp.models.recipe import generator
 from ratexp.models.storage import read_arrays, write_arrays
 from ratexp.notices import warn
 from ratexp.options import checked, describe_call
+from ratexp.progress import progress_bar
 
 WEIGHTS_FILE = "weights.npz"
 UNSEEN_LABEL = -100  # which torch's cross-entropy ignores
@@ -211,8 +212,9 @@ class _Fitting(Callback):
 
         steps = len(self.batches)
         validates = type(model).validation_step is not LightningModule.validation_step
+        total, done = model.epochs * steps, self.epochs_done * steps
         with progress_bar(
-            "training", self.training, self.epochs_done * steps, model.epochs * steps
+            "training", total, "batches", is_shown=self.training.progress, done=done
         ) as self.bar:
             QuietTrainer(self.training, [self]).fit(
                 model,

@@ -111,14 +111,13 @@ class NamedNetwork:
     def _read(self, network: Network, files: InputFiles, layers: Sequence[str], title: str) -> ProbedRows:
         """Pass the files through a network. `title` stands before the progress bar."""
         from threadpoolctl import threadpool_limits
-        from tqdm import tqdm
 
         from ratexp.probing.batches import GivenRows
         from ratexp.probing.reading import read
+        from ratexp.progress import progress_bar
 
         options = replace(self._options, layers=layers, seed=self._training.seed)
         rows, train_rows = len(files.held_out), int(np.sum(~files.held_out))
-        is_hidden = None if self._training.progress else True  # None shows it on a terminal alone
 
         def batches(first: int, end: int) -> Iterator[Any]:
             for start in range(first, end, options.batch_size):
@@ -129,6 +128,6 @@ class NamedNetwork:
         parts = [GivenRows(batches(*ends), 0, "inputs") for ends in ((0, train_rows), (train_rows, rows))]
         parts[0].rows = rows  # so that too many are refused at once
         parts[0].has_rows_first = parts[1].has_rows_first = True
-        bar = tqdm(desc=title, total=rows, unit="row", leave=False, disable=is_hidden)
+        bar = progress_bar(title, rows, "rows", is_shown=self._training.progress)
         with bar, threadpool_limits(self._training.threads):
             return read(network.module, parts[0], parts[1], options)

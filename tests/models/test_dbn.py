@@ -64,7 +64,8 @@ def test_training_is_silent_and_leaves_no_files(engine, capfd, tmp_path, monkeyp
     assert not [one for one in caught if not issubclass(one.category, DeprecationWarning)]
     assert torch.get_num_threads() == threads
     fitted(DBN([9], epochs=2), engine=engine, progress=True)
-    assert "layer 1/1" in capfd.readouterr().err
+    (line,) = capfd.readouterr().err.splitlines()  # a bar's redraws would each count as a line
+    assert line.startswith("layer 1/1: ")
 
 
 @each_engine
