@@ -2,6 +2,6 @@
 
 `run` is the way in from Python, and `named` from a config, which names `networks` and input `files`. Both
 lead to `reading`. It hands the user's rows (`batches`) to the module (`arguments`), and catches the outputs
-(`taps`) of some `submodules`. `positions` pools those outside the `masks`, and only bits of them are kept:
-the signs of the units, or of a wide layer's principal `components`. `description` reports what was read.
+(`taps`) of some of its layers (`modules`). `positions` pools them without the padding, and only bits are
+kept: the signs of the units, or of a wide layer's principal `components`. `description` reports on those.
 """

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ratexp.errors import InputError
-from ratexp.probing.masks import may_be_mask
+from ratexp.probing.positions import may_be_mask
 
 _LABEL_KEYS = ("labels", "label")
 _AS_A_DICT = 'Give each batch as a dict of the arguments of forward, with any labels under "labels".'

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import pickle
+import tempfile
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sized
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -18,8 +21,11 @@ from torch.utils.data import (
 )
 
 from ratexp.errors import InputError
-from ratexp.probing.masks import may_be_mask
-from ratexp.probing.spool import Spool
+from ratexp.probing.positions import may_be_mask
+
+T = TypeVar("T")
+
+_IN_MEMORY = 2**26  # bytes
 
 
 class GivenRows:
@@ -154,3 +160,24 @@ def _is_in_order(loader: DataLoader) -> bool:
     if type(loader.batch_sampler) is BatchSampler:  # a subclass may reorder the rows
         sampler = loader.batch_sampler.sampler
     return isinstance(sampler, SequentialSampler) and getattr(loader, "in_order", True)
+
+
+class Spool(Generic[T]):
+    """A list that is filled and then read in order, any number of times.
+
+    When it grows large it moves to a temporary file with no name, so its pickles are always our own.
+    """
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        self._length = 0
+        weakref.finalize(self, self._file.close)
+
+    def append(self, item: T) -> None:
+        pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+        self._length += 1
+
+    def __iter__(self) -> Iterator[T]:
+        self._file.seek(0)
+        for _ in range(self._length):
+            yield pickle.load(self._file)

@@ -50,7 +50,8 @@ class NamedNetwork:
         self._layers: tuple[Layer, ...] = ()
 
     def fit(self, dataset: Dataset, training: Training) -> None:
-        from ratexp.probing.weights import weights_hash
+        from ratexp.probing.modules import weights_hash
+        from ratexp.probing.reading import warn_of_one_state
 
         self._training = training
         files = files_of(dataset)
@@ -59,6 +60,7 @@ class NamedNetwork:
             self._load(files, self.unrelated)  # a wrong name is refused before the work
         probed = self._read(network, files, self._options.layers, self.network)
         self._layers, self.record = probed.layers(), record_of(probed, weights_hash(network.module))
+        warn_of_one_state(self._layers)
 
     def read_layers(self, dataset: Dataset) -> tuple[Layer, ...]:
         if not self._layers:
@@ -66,7 +68,7 @@ class NamedNetwork:
         return self._layers
 
     def untrained_layers(self, dataset: Dataset) -> tuple[Layer, ...]:
-        from ratexp.probing.weights import untrained_copy
+        from ratexp.probing.modules import untrained_copy
 
         files = files_of(dataset)
         network = self._load(files, self.network, self.checkpoint)
@@ -74,7 +76,7 @@ class NamedNetwork:
         return self._read(twin, files, self.record["submodules"], "untrained").layers()
 
     def unrelated_layers(self, dataset: Dataset) -> tuple[Layer, ...]:
-        from ratexp.probing.submodules import shared_layers
+        from ratexp.probing.modules import shared_layers
 
         if self.unrelated is None:
             raise MissingModel("none was given: add unrelated= to the probe")

@@ -22,7 +22,7 @@ from ratexp.errors import InputError
 from ratexp.interrupts import raise_if_interrupted
 from ratexp.notices import warn
 from ratexp.probing.arguments import Batch, Signature
-from ratexp.probing.batches import GivenRows
+from ratexp.probing.batches import GivenRows, Spool
 from ratexp.probing.components import (
     Components,
     auto_components,
@@ -30,11 +30,10 @@ from ratexp.probing.components import (
     sample_size,
     tried_components,
 )
+from ratexp.probing.modules import tensor_bytes
 from ratexp.probing.options import ProbeOptions
 from ratexp.probing.split import check_rows, held_out_fifth
-from ratexp.probing.spool import Spool
 from ratexp.probing.taps import Taps
-from ratexp.probing.weights import tensor_bytes
 
 MAX_STATE_BYTES = 2**30
 

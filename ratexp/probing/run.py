@@ -17,11 +17,10 @@ from ratexp.notices import collected_warnings
 from ratexp.probing.arguments import as_labels
 from ratexp.probing.batches import GivenRows
 from ratexp.probing.description import record_of
+from ratexp.probing.modules import shared_layers, untrained_copy, weights_hash
 from ratexp.probing.options import ProbeOptions
 from ratexp.probing.reading import ProbedRows, read, warn_of_one_state
 from ratexp.probing.split import labels_alone
-from ratexp.probing.submodules import shared_layers
-from ratexp.probing.weights import untrained_copy, weights_hash
 
 Inputs = tuple[GivenRows, GivenRows | None]
 """The training rows, and any held-out ones that were given apart."""

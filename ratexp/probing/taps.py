@@ -18,11 +18,9 @@ from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 from ratexp.errors import InputError, describe
 from ratexp.notices import warn
 from ratexp.probing.arguments import Batch
-from ratexp.probing.masks import Masks
+from ratexp.probing.modules import blocks_of, cuda_devices, find, known_names, restored, submodules_of
 from ratexp.probing.options import Pool
-from ratexp.probing.positions import Channels, Layout, channels_of, pooled
-from ratexp.probing.submodules import blocks_of, find, known_names, submodules_of
-from ratexp.probing.weights import cuda_devices, restored
+from ratexp.probing.positions import Channels, Layout, Masks, channels_of, pooled
 
 Place = tuple[nn.Module, int]
 """A submodule, and the number of one of its calls, from 1."""

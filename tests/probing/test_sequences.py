@@ -15,9 +15,8 @@ import ratexp
 from ratexp import InputError
 from ratexp.probing.arguments import Signature
 from ratexp.probing.batches import GivenRows
-from ratexp.probing.submodules import blocks_of
+from ratexp.probing.modules import blocks_of, untrained_copy
 from ratexp.probing.taps import Taps
-from ratexp.probing.weights import untrained_copy
 
 timm, transformers = map(pytest.importorskip, ("timm", "transformers"))
 pytestmark = pytest.mark.slow
