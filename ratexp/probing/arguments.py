@@ -70,6 +70,8 @@ class Signature:
         self.optional = [each.name for each in named if each.name not in self.required]
         self._keyword_only = {each.name for each in named if each.kind == each.KEYWORD_ONLY}
         self._is_time_first = False
+        is_of_transformers = hasattr(getattr(module, "config", None), "model_type")
+        self._config = module.config if is_of_transformers and "attention_mask" in self.optional else None
 
     def bind(self, item: Any) -> Batch:
         """Sort one batch, as `GivenRows` gives it, into the module's arguments and the targets."""
@@ -133,6 +135,8 @@ class Signature:
             raise InputError(
                 "A batch must hold numbers, in rows of one shape. Give texts as a tokenizer's output."
             )
+        if self._config is not None and getattr(arguments.get("input_ids"), "ndim", 0) == 2:
+            arguments = _blind_to_padding(arguments, getattr(self._config, "pad_token_id", None))
         main, labels = arguments[tensors[0]], as_labels(targets)
         lengths = {len(arguments[name]) for name in tensors[1:]}
         lengths |= set(labels.shape[:1]) if labels is not None else set()
@@ -154,6 +158,26 @@ def as_labels(values: Any) -> np.ndarray | None:
         values = None  # several targets, as for detection, are no class
     array = np.array(values)
     return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def _blind_to_padding(arguments: dict[str, Any], pad_id: int | None) -> dict[str, Any]:
+    """The arguments of a text model of transformers, such that it reads each text as it would alone.
+
+    With no mask it would attend to the padding, and it would count padding on the left among the positions.
+    """
+    ids = arguments["input_ids"]
+    if arguments.get("attention_mask") is None and pad_id is not None:
+        arguments = arguments | {"attention_mask": (ids != pad_id).long()}
+    mask = arguments.get("attention_mask")
+    if getattr(mask, "shape", None) != ids.shape or "position_ids" in arguments:
+        return arguments
+    first_real = arguments["attention_mask"].long().argmax(dim=1, keepdim=True)
+    texts_first = (first_real + torch.arange(ids.shape[1], device=ids.device)) % ids.shape[1]
+    return arguments | {
+        name: value.gather(1, texts_first)
+        for name, value in arguments.items()
+        if isinstance(value, Tensor) and value.shape == ids.shape and "decoder" not in name
+    }
 
 
 def _main_input_first(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -54,10 +54,7 @@ def known_names(module: nn.Module) -> str:
 
 
 def blocks_of(module: nn.Module) -> list[str]:
-    """The names of the parts that the module stacks, such as residual blocks or a transformer's layers.
-
-    A module with under two of them gives its layers that have a matrix of weights.
-    """
+    """The names of the parts that the module stacks, such as residual blocks or a transformer's layers."""
     uses = Counter(type(each) for each in module.modules())
 
     def within(parent: nn.Module, prefix: str) -> Iterator[str]:
@@ -71,9 +68,11 @@ def blocks_of(module: nn.Module) -> list[str]:
                 yield prefix + name
             yield from inner
 
-    blocks = list(map(_uncompiled, within(module, "")))
-    if len(blocks) >= 2:
-        return blocks
+    return list(map(_uncompiled, within(module, "")))
+
+
+def weighted_layers(module: nn.Module) -> list[str]:
+    """The names of the layers that have a matrix of weights, which stand in for a lack of blocks."""
     return [
         name
         for name, each in submodules_of(module).items()

@@ -116,7 +116,7 @@ def _of_transformers(source: str, revision: str | None, kind: str, size: int | N
         sizes = {"size": dict.fromkeys(dict(processor.size), size), "crop_size": size} if size else {}
         return Network(module, partial(_of_pictures, partial(processor, return_tensors="pt", **sizes)))
     if kind == "numbers":
-        return Network(module, partial(_with_mask, pad=getattr(module.config, "pad_token_id", None)))
+        return Network(module, _as_token_ids)
     tokenizer = transformers.AutoTokenizer.from_pretrained(source, padding_side="right", **options)
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError(f"{source} has no tokenizer. Save one there with tokenizer.save_pretrained.")
@@ -129,16 +129,13 @@ def _of_transformers(source: str, revision: str | None, kind: str, size: int | N
 def _tokenized(tokenizer: Any, longest: int, texts: list[str]) -> Any:
     batch = tokenizer(texts, padding=True, truncation=True, max_length=longest, return_tensors="pt")
     if batch["input_ids"].shape[1] == longest:
-        warn(f"Texts are cut to their first {longest} tokens. size= changes that.")
+        warn(f"Texts of over {longest} tokens are cut there. size= changes that.")
     return batch
 
 
-def _with_mask(rows: np.ndarray, pad: int | None) -> Any:
-    """An array as a batch. Token ids get the mask that leaves out the padding token."""
-    if rows.dtype.kind not in "iu":
-        return rows
-    ids = rows.astype(np.int64)
-    return {"input_ids": ids, "attention_mask": (ids != pad).astype(np.int64)}
+def _as_token_ids(rows: np.ndarray) -> np.ndarray:
+    """Whole numbers in the type that an embedding takes, since tokens are often stored in 16 bits."""
+    return rows.astype(np.int64) if rows.dtype.kind in "iu" else rows
 
 
 def _of_pictures(prepare: Callable[[list[Image.Image]], Any], rows: Any) -> Any:

@@ -18,7 +18,15 @@ from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 from ratexp.errors import InputError, describe
 from ratexp.notices import warn
 from ratexp.probing.arguments import Batch
-from ratexp.probing.modules import blocks_of, cuda_devices, find, known_names, restored, submodules_of
+from ratexp.probing.modules import (
+    blocks_of,
+    cuda_devices,
+    find,
+    known_names,
+    restored,
+    submodules_of,
+    weighted_layers,
+)
 from ratexp.probing.options import Pool
 from ratexp.probing.positions import Channels, Layout, Masks, channels_of, pooled
 
@@ -49,7 +57,7 @@ class Taps:
             raise InputError("The module has lazy layers with no weights yet. Run it once before probing it.")
         self.module, self.pool = module, pool
         self._are_named = bool(names)
-        self.names = list(names) or blocks_of(module)
+        self.names = list(names) or blocks_of(module) or weighted_layers(module)
         self._wanted = [find(module, name) for name in self.names]
         if not self.names or (names and len(set(self._wanted)) < len(names)):
             raise InputError(
@@ -113,12 +121,15 @@ class Taps:
             if self._mistook_rows_for_time(rows):
                 self.takes_time_first = True
                 return self._find_layouts(batch)
+            if self._has_one_block_alone():
+                self.names = weighted_layers(self.module)
+                self._wanted = [find(self.module, name) for name in self.names]
+                return self._find_layouts(batch)
             self._places = self._places or self._places_that_ran()
             shapes.append([self._output(layer).shape for layer in range(len(self.names))])
         found = list(zip(self.names, self._places, *shapes, strict=True))
-        if (
-            not self._are_named
-        ):  # one that is the same for any rows, as an embedding of positions, is no layer
+        if not self._are_named:
+            # One that is the same for any rows, as an embedding of positions, is no layer.
             found = [(name, place, two, three) for name, place, two, three in found if two != three] or found
         self.names, self._places = [name for name, *_ in found], [place for _, place, *_ in found]
         self._layouts = [
@@ -130,6 +141,11 @@ class Taps:
         """Whether a layer with batch_first=False has just been given the rows as its steps."""
         shape = self._time_first_shape
         return not self.takes_time_first and len(shape) == 3 and shape[0] == rows and shape[1] != rows
+
+    def _has_one_block_alone(self) -> bool:
+        """Whether the default would give no pair. One block that runs again and again, as ALBERT's, does."""
+        is_alone = not self._are_named and len(self._wanted) == 1 and len(self._outputs) < 2
+        return is_alone and len(weighted_layers(self.module)) > 1
 
     def _places_that_ran(self) -> list[Place]:
         """The calls to read, judged by the last forward pass. Blocks get their final names here."""
@@ -163,14 +179,17 @@ class Taps:
         self._calls.clear()
         self._outputs.clear()
         self._latest, self._time_first_shape = None, ()
-        self._masks = Masks(batch.tensors)
         try:
+            self._masks = Masks(batch.tensors)
             batch.call(self.module, partial(self._converted, is_named=not batch.by_position))
         except Exception as error:
             kinds = ", ".join(
                 f"{each.dtype} of shape {tuple(each.shape[1:])}" for each in batch.tensors.values()
             )
-            raise InputError(f"The module failed on rows of {kinds}: {describe(error)}") from error
+            raise InputError(
+                f"The module failed on rows of {kinds}, taking the first axis of each batch for its rows: "
+                f"{describe(error)}"
+            ) from error
 
     def _converted(self, tensor: Tensor, is_main: bool, is_named: bool) -> Tensor:
         """Real numbers take the module's type, as do the bytes and bits of a main input with no name.

@@ -41,6 +41,11 @@ def padded(width, texts=TEXTS):
     return ids, (ids != 0).long()
 
 
+def padded_on_the_left(width):
+    ids = torch.stack([nn.functional.pad(text, (width - len(text), 0)) for text in TEXTS])
+    return ids, (ids != 0).long()
+
+
 def activations(module, inputs, layer, pool="mean"):
     taps, signature = Taps(module, [layer], pool), Signature(module)
     with taps.attached(0):
@@ -62,7 +67,7 @@ def distilbert():
 
 def gpt2():
     config = transformers.GPT2Config(
-        vocab_size=50, n_embd=12, n_layer=2, n_head=2, bos_token_id=0, eos_token_id=0
+        vocab_size=50, n_embd=12, n_layer=2, n_head=2, bos_token_id=0, eos_token_id=0, pad_token_id=0
     )
     return transformers.GPT2Model(config).eval()
 
@@ -80,8 +85,21 @@ def test_any_padding_and_any_form_give_the_activations_of_each_text_alone(make, 
         TensorDataset(*padded(32), LABELS),
         TensorDataset(*padded(32)),
         DataLoader(TEXTS, 3, collate_fn=lambda texts: padded(0, texts)),
+        padded(11)[0],  # the config names the padding token
+        padded_on_the_left(11),
     ):
         assert activations(module, inputs, layer, pool) == expected
+
+
+def test_a_block_that_runs_again_and_again_gives_the_default_layers():
+    sizes = {"embedding_size": 4, "hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 8}
+    albert = transformers.AlbertModel(transformers.AlbertConfig(vocab_size=50, num_hidden_layers=3, **sizes))
+    one_block = nn.Sequential(nn.Embedding(50, 8), nn.Sequential(nn.Linear(8, 4), nn.ReLU()))
+    for module, expected in (
+        (albert, [f"encoder.albert_layer_groups.0.albert_layers.0#{call}" for call in (1, 2, 3)]),
+        (one_block, ["0", "1.0"]),
+    ):
+        assert [layer.name for layer in ratexp.probe(module, padded(9)[0], analysis=[]).layers] == expected
 
 
 @pytest.mark.parametrize("pool", ["mean", "none"])
@@ -117,8 +135,7 @@ def test_masks_and_lengths_under_any_name_and_on_either_side(pool):
     module = Tagger(nn.Linear(8, 5), lambda inner, x, _: inner(x))
     expected = one_by_one(lambda ids: module(ids, None), pool)
     ids, mask = padded(10)
-    on_the_left = torch.stack([row.roll(10 - int(length)) for row, length in zip(ids, LENGTHS, strict=True)])
-    for parts in ((ids, mask), (ids, mask == 0), (ids, LENGTHS), (on_the_left, on_the_left != 0)):
+    for parts in ((ids, mask), (ids, mask == 0), (ids, LENGTHS), padded_on_the_left(10)):
         assert activations(module, TensorDataset(*parts, LABELS), "inner", pool) == expected
     module.embed.padding_idx = 0
     assert activations(module, TensorDataset(ids, torch.randn(40)), "inner", pool) == expected
@@ -159,6 +176,10 @@ def test_torchs_encoder_with_a_padding_mask(batch_first):
         ),
         (lambda: activations(nn.Embedding(50, 4), TensorDataset(*padded(9)), ""), "forward takes input"),
         (lambda: activations(gpt2(), TensorDataset(padded(9)[0], LENGTHS, LABELS), "ln_f"), "as a dict"),
+        (
+            lambda: activations(gpt2(), [{"input_ids": TEXTS[0], "attention_mask": TEXTS[0]}], ""),
+            "first axis",
+        ),
         (
             lambda: activations(gpt2(), {"input_ids": [text.tolist() for text in TEXTS]}, "ln_f"),
             "padding=True",
