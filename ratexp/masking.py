@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+import io
 import re
+import tokenize
 from typing import Any
 
 MASK = "***"
 
-_SECRET_NAME = (
-    r"(?:\w*_)?(?:password|passwd|pwd|secret|(?:api|access|secret)_?key|(?:access|auth|api|bearer|hf)_?token)"
-)
-_SHORTEST_TOKEN = 16  # a shorter value of an option called `token` is a word of a language model's
-_IN_ADDRESS = re.compile(r"(://[^/:@\s]*:)(?!\$?[{])[^\s]*(?=@)")  # a placeholder is no password
-_IN_QUERY = re.compile(rf"(?i)([?&;](?:{_SECRET_NAME}|sslpassword|token)=)(?!\$?[{{])[^&;\s'\"]+")
-_IN_PYTHON = re.compile(rf"(?i)(\b{_SECRET_NAME}[\"']?(?:\s*:\s*str)?\s*[:=]\s*([\"']))[^\"'\n]+(?=\2)")
-_IN_YAML = re.compile(r"(?m)^( *(\w+): +)([^\s$].*)$")
+_PASSWORD = r"(?:\w*_|ssl)?(?:password|passwd|pwd|passphrase)"
+_KEY = r"(?:\w*_)?(?:secret|(?:api|access|secret|private)_?key|(?:access|auth|api|bearer|hf)_?token)"
+# Under these names only a long run of letters and digits is a secret: a language model has tokens too.
+_TOKEN = r"(?:\w*_)?token|authorization"
+_TOKEN_VALUE = r"(?:(?:Bearer|Basic|Token) )?[\w.+/=-]{16,}"
+_NO_VALUE = ("", "null", "???", "true", "false", "True", "False")
+
+# Neither takes a placeholder for a password, nor a port and a path.
+_IN_ADDRESS = re.compile(r"(://[^/:@\s]*:)(?!\d+/)[^\s{}]*(?=@)")
+_IN_SETTING = re.compile(rf"(?i)(\b(?:{_PASSWORD}|{_KEY})=|[?&;]token=)(?!\$?[{{]|%[s(])[^&;\s'\"\\{{}}]+")
+_IN_MAPPING = re.compile(r"""([{,] *["']?(\w+)["']?: *)("[^"]*"|'[^']*'|[^][{},]+)""")
+_IN_YAML = re.compile(r"(?m)^([ #-]*(\w+): +)([^\s$#].*?)(?= +#|\s*$)")
+_IN_REMARK = re.compile(r"""(\b(\w+)["']? *[:=] *)("[^"\n]+"|'[^'\n]+')""")
+# The code before a string that gives it a name: `x =`, `x: str =`, `"x":`, `["x"] =` and `getenv("x",`.
+_NAMING = re.compile(r"""(\w+)["']? (?:\] |: str )?[:=]$|(?:get|getenv|setdefault) \( ["'](\w+)["'] ,$""")
+_TEXT_TOKENS = ("STRING", "FSTRING_MIDDLE", "COMMENT")
 
 
 def masked_addresses(text: str) -> str:
-    """Return the text with the password of each URL masked, before the host and in the query."""
-    return _IN_ADDRESS.sub(rf"\1{MASK}", _IN_QUERY.sub(rf"\1{MASK}", text))
+    """Return the text with the password of each URL or connection string masked."""
+    return _IN_ADDRESS.sub(rf"\1{MASK}", _IN_SETTING.sub(rf"\1{MASK}", text))
 
 
 def masked_config(value: Any, name: str = "") -> Any:
@@ -28,38 +38,76 @@ def masked_config(value: Any, name: str = "") -> Any:
         return {key: masked_config(inner, str(key)) for key, inner in value.items()}
     if isinstance(value, list):
         return [masked_config(inner, name) for inner in value]
-    if not isinstance(value, str):
-        return value
-    return MASK if _is_secret(name, value) else masked_addresses(value)
+    if isinstance(value, str | int) and _is_secret(name, str(value)):
+        return MASK
+    return masked_addresses(value) if isinstance(value, str) else value
 
 
 def masked_argument(argument: str) -> str:
-    """Return an argument of a command with its secret masked, if it is `key=value` or holds a URL."""
+    """Return an argument of a command with its secrets masked, if it is `key=value` or holds a URL."""
     key, equals, value = argument.partition("=")
-    is_looked_up = value.startswith("${")  # as ${oc.env:API_KEY}, which only says where the secret is
-    if equals and not is_looked_up and _is_secret(re.split(r"\W", key)[-1], value):
+    if not equals or "://" in key:
+        return masked_addresses(argument)
+    if _is_secret(re.split(r"\W", key)[-1], value):
         return f"{key}={MASK}"
-    return masked_addresses(argument)
-
-
-def masked_python(source: str) -> str:
-    """Return source code with URLs' passwords masked, and the strings given to names such as API_KEY."""
-    return masked_addresses(_IN_PYTHON.sub(rf"\1{MASK}", source))
+    return f"{key}={masked_addresses(_IN_MAPPING.sub(_masked_entry, value))}"
 
 
 def masked_yaml(source: str) -> str:
     """Return a config file with its secret options and URLs' passwords masked."""
+    return masked_addresses(_IN_MAPPING.sub(_masked_entry, _IN_YAML.sub(_masked_entry, source)))
 
-    def masked_line(line: re.Match[str]) -> str:
-        start, name, value = line.groups()
-        is_unset = value.split()[0] in ("null", "???")
-        return f"{start}'{MASK}'" if _is_secret(name, value) and not is_unset else line[0]
 
-    return masked_addresses(_IN_YAML.sub(masked_line, source))
+def masked_remark(text: str) -> str:
+    """Return text that may quote code, such as a comment or a traceback, with its secrets masked."""
+    return masked_addresses(_IN_REMARK.sub(_masked_entry, text))
+
+
+def masked_python(source: str) -> str:
+    """Return valid source code with URLs' passwords masked, and the strings given to names such as API_KEY.
+
+    Only strings and comments change, so it stays valid.
+    """
+    lines = io.StringIO(source).readlines()
+    tokens = [each for each in tokenize.generate_tokens(iter(lines).__next__) if each.string.strip()]
+    for place, token in reversed(list(enumerate(tokens))):  # so that the places before stay right
+        if tokenize.tok_name[token.type] not in _TEXT_TOKENS:
+            continue
+        before = " ".join(each.string for each in tokens[max(0, place - 4) : place])
+        masked = _masked_token(token, before)
+        if masked != token.string:
+            (first, start), (last, end) = token.start, token.end
+            lines[first - 1 : last] = [lines[first - 1][:start] + masked + lines[last - 1][end:]]
+    return "".join(lines)
+
+
+def _masked_token(token: tokenize.TokenInfo, before: str) -> str:
+    """A string or a comment without its secrets. `before` is the last tokens before it, with spaces."""
+    if token.type == tokenize.COMMENT:
+        return masked_remark(token.string)
+    naming = _NAMING.search(before)
+    literal = re.fullmatch(r"(?is)([bru]*)(\"\"\"|'''|\"|')(.*)\2", token.string)
+    if naming and literal:
+        prefix, quote, value = literal.groups()
+        if _is_secret(naming[1] or naming[2], value):
+            return f"{prefix}{quote}{MASK}{quote}"
+    return masked_addresses(token.string)
+
+
+def _masked_entry(entry: re.Match[str]) -> str:
+    """Replace a match, whose groups are all before the value, the name in that, and the value."""
+    start, name, value = entry.groups()
+    return f"{start}'{MASK}'" if _is_secret(name, value) else entry[0]
 
 
 def _is_secret(name: str, value: str) -> bool:
-    """Whether an option's name says that its value is a secret."""
-    if name.lower() == "token":
-        return len(value) >= _SHORTEST_TOKEN
-    return bool(value) and re.fullmatch(_SECRET_NAME, name, re.IGNORECASE) is not None
+    """Whether an option's name says that its value, which may be in quotes, is a secret."""
+    value = value.strip("\"' ")
+    is_looked_up = value == "$" or value.startswith("${")  # as ${oc.env:KEY}, which only says where it is
+    if value in _NO_VALUE or is_looked_up:
+        return False
+    if re.fullmatch(_KEY, name, re.IGNORECASE):
+        return not (value.isdecimal() and len(value) < 8)  # a short number is a setting
+    if re.fullmatch(_TOKEN, name, re.IGNORECASE):
+        return re.fullmatch(_TOKEN_VALUE, value) is not None
+    return re.fullmatch(_PASSWORD, name, re.IGNORECASE) is not None

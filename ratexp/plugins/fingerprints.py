@@ -9,12 +9,14 @@ from __future__ import annotations
 import ast
 import dis
 import hashlib
-import inspect
+import os
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, is_dataclass
+from enum import Enum
 from functools import cached_property, lru_cache, partial
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -50,7 +52,7 @@ def fingerprint_of(target: str) -> str | None:
 def fingerprint_of_objects(*objects: object) -> str:
     """The fingerprint of classes or functions in memory, with all of the user's code and values they use."""
     seen: set[int] = set()
-    parts = [part for each in objects for part in _described(each, seen)]
+    parts = [part for each in objects for part in _described(each, seen, ())]
     return _COMPILED + _digest(parts) if seen else NO_OWN_CODE
 
 
@@ -156,39 +158,76 @@ def _dumped(node: Any) -> str:
         return f"[{','.join(_dumped(each) for each in node if not _is_docstring(each))}]"
     if not isinstance(node, ast.AST):
         return repr(node)
-    fields = [f"{name}={_dumped(value)}" for name, value in ast.iter_fields(node) if value not in (None, [])]
-    return f"{type(node).__name__}({','.join(fields)})"
+    parts = [f"{name}={_dumped(value)}" for name, value in ast.iter_fields(node) if value not in (None, [])]
+    return f"{type(node).__name__}({','.join(parts)})"
 
 
 # By compiled code.
 
 
-def _described(value: Any, seen: set[int]) -> Iterator[str]:
-    """Text for a plain value, or for a class, function or module of the user's. `seen` gathers those."""
+def _described(value: Any, seen: set[int], around: tuple[int, ...]) -> Iterator[str]:
+    """Yield texts that stand for a value and all that it is made of.
+
+    `seen` gathers the ids of the user's classes, functions and modules, each of which is described once.
+    `around` has those of the values that this one is inside of, since a value may hold itself.
+    """
     if value is None or isinstance(value, bool | int | float | complex | str | bytes):
         yield repr(value)
-    elif isinstance(value, np.ndarray | np.generic) and value.dtype.kind != "O":
-        yield hashlib.sha256(value.tobytes()).hexdigest()
-    elif isinstance(value, list | tuple | dict):
-        for item in value.items() if isinstance(value, dict) else value:
-            yield from _described(item, seen)
+    elif id(value) in seen or id(value) in around:
+        yield "again"
     elif isinstance(value, set | frozenset):
-        yield from sorted(part for item in value for part in _described(item, seen))
-    elif isinstance(value, partial):
-        yield from _described([value.func, value.args, value.keywords], seen)
-    elif isinstance(value, property):
-        yield from _described([value.fget, value.fset], seen)
-    elif isinstance(value, cached_property):
-        yield from _described(value.func, seen)
-    elif "__wrapped__" in dir(value) and not _is_users(value):  # a static method, or a library's decorator
-        yield from _described(value.__wrapped__, seen)
-    elif not isinstance(value, type | FunctionType | ModuleType):
-        yield from _described(type(value), seen)
-    elif id(value) in seen or not _is_users(value):
-        yield value.__name__
+        for item in sorted(value, key=lambda item: list(_described(item, set(seen), around))):
+            yield from _described(item, seen, around)
     else:
-        seen.add(id(value))
-        yield from _described(_parts_of(value), seen)
+        if _is_users(value):
+            seen.add(id(value))
+        yield "("
+        for part in _parts_of_code(value) if _is_users(value) else _parts_of_value(value):
+            yield from _described(part, seen, (*around, id(value)))
+        yield ")"
+
+
+def _parts_of_value(value: Any) -> Iterable[Any]:
+    """What a value is made of, unless it is the user's code."""
+    kind = type(value)
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, dict):
+        return value.items()
+    if isinstance(value, type | ModuleType):
+        return [value.__name__]
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, property):
+        return [value.fget, value.fset]
+    if isinstance(value, cached_property):
+        return [value.func]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, Enum):
+        return [value.name, value.value]
+    if "__wrapped__" in dir(value):  # a static method, or a library's decorator
+        return [value.__wrapped__]
+    if hasattr(kind, "__array__"):
+        return _parts_of_array(value)
+    if hasattr(kind, "named_parameters"):  # a torch module
+        return [kind, repr(value), value.state_dict()]
+    if is_dataclass(value):
+        return [kind, {field.name: getattr(value, field.name, None) for field in fields(value)}]
+    if _is_users(kind) or isinstance(value, SimpleNamespace):
+        return [kind, getattr(value, "__dict__", None)]
+    # A library's object. It shows its settings, as a path or an estimator does, or only what and where it is.
+    shown = repr(value)
+    shows_settings = not shown.startswith("<") and " at 0x" not in shown and value is not os.environ
+    return [kind, shown if shows_settings else getattr(value, "__name__", None)]
+
+
+def _parts_of_array(value: Any) -> list[Any]:
+    """The shape and the contents of an array, a tensor or a table, with the names of a table's columns."""
+    array = np.asarray(value.detach().cpu().double() if hasattr(value, "requires_grad") else value)
+    contents = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
+    columns = list(map(str, value.columns)) if hasattr(type(value), "columns") else None
+    return [array.shape, columns, hashlib.sha256(contents).hexdigest()]
 
 
 def _is_users(value: Any) -> bool:
@@ -203,7 +242,7 @@ def _is_users(value: Any) -> bool:
     return home.get("__name__") == "__main__" or is_users_file(home.get("__file__"))
 
 
-def _parts_of(value: type | FunctionType | ModuleType) -> list[Any]:
+def _parts_of_code(value: type | FunctionType | ModuleType) -> list[Any]:
     """What decides how a function, a class or a module behaves."""
     if not isinstance(value, FunctionType):
         members = sorted(vars(value).items())
@@ -212,8 +251,11 @@ def _parts_of(value: type | FunctionType | ModuleType) -> list[Any]:
     instructions = list(_instructions(value.__code__))
     read = {argument for operation, argument in instructions if operation == "LOAD_GLOBAL"}
     used = {name: value.__globals__.get(name) for name in sorted(read - _changed_names(instructions))}
-    enclosed = inspect.getclosurevars(value).nonlocals
-    return [instructions, value.__defaults__, value.__kwdefaults__, used, dict(enclosed)]
+    enclosed = []
+    for cell in value.__closure__ or ():
+        with suppress(ValueError):  # a variable that has no value yet
+            enclosed.append(cell.cell_contents)
+    return [instructions, value.__defaults__, value.__kwdefaults__, used, enclosed]
 
 
 def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:

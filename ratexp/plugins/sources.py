@@ -144,8 +144,10 @@ def _read_module(name: str, root: Path, file: Path) -> SourceModule:
         _contents[file] = file.read_bytes()
         if name in sys.modules and file.stat().st_mtime > _earliest_import_time(name):
             _forget_package_of(name)
-    text = masked_python(importlib.util.decode_source(_contents[file]))
-    return SourceModule(name, root, file, text, ast.parse(text, str(file)))
+    source = importlib.util.decode_source(_contents[file])
+    tree = ast.parse(source, str(file))  # first, since it names a mistake best
+    text = masked_python(source)
+    return SourceModule(name, root, file, text, tree if text == source else ast.parse(text))
 
 
 def _earliest_import_time(name: str) -> float:

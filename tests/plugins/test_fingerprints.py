@@ -138,6 +138,60 @@ def test_a_notebook_s_class_is_known_by_all_that_it_uses(old, new, is_change):
     assert len(fingerprints) == 1 + is_change
 
 
+SETTINGS_CELL = """
+import dataclasses, enum, pathlib, types
+import numpy as np, pandas as pd
+
+@dataclasses.dataclass
+class Config:
+    rate: float = 0.1
+
+class Plain:
+    def __init__(self, size):
+        self.size, self.itself = size, self
+
+Kind = enum.Enum("Kind", "A B")
+rng = np.random.default_rng()
+loop = []
+loop.append(loop)
+SETTING = {}
+
+def make():
+    class Model:
+        def fit(self):
+            return SETTING, rng.random(), loop, unset
+    return Model
+    unset = None
+"""
+
+
+@pytest.mark.parametrize(
+    ("setting", "values"),
+    [
+        ("Config({})", (1, 2)),
+        ("Plain({})", (1, 2)),
+        ("types.SimpleNamespace(rate={})", (1, 2)),
+        ("Kind.{}", "AB"),
+        ("np.{}", ("tanh", "sin")),
+        ("pathlib.Path('{}')", "ab"),
+        ("range({})", (1, 2)),
+        ("np.zeros({})", ((2, 3), (3, 2))),
+        ("pd.DataFrame(dict(a=['x', '{}'], b=1))", "yz"),
+        ("{}", ([[1], [2, 3]], [[1, 2], [3]])),
+        ("__import__('torch').full([2], {}, requires_grad=True)", (1.0, 2.0)),
+        ("__import__('torch').nn.Dropout({})", (0.1, 0.2)),
+        ("__import__('torch').{}", ("relu", "tanh")),
+    ],
+)
+def test_a_notebook_s_settings_count_in_whatever_form_they_are_kept(setting, values):
+    def fingerprint(value):
+        notebook = {"__name__": "__main__"}
+        exec(SETTINGS_CELL.format(setting.format(value)), notebook)
+        return fingerprint_of_objects(notebook["make"]())
+
+    assert fingerprint(values[0]) == fingerprint(values[0]) != fingerprint(values[1])
+
+
 def test_secrets_are_masked_and_words_are_not():
     config = {"url": "postgresql://bob@db/x?password=hunter2&sslmode=on", "hf_token": "hunter2"}
     harmless = {"token": "cls", "pad_token": "[PAD]", "max_tokens": 5, "password": None, "key": "id"}
@@ -154,3 +208,29 @@ def test_secrets_are_masked_and_words_are_not():
         masked_python("connect('mysql://bob:hunter2@db', pwd='x')")
         == "connect('mysql://bob:***@db', pwd='***')"
     )
+
+
+@pytest.mark.parametrize(
+    ("line", "masked"),
+    [
+        ('x = "user=bob password=" + word + " host=db"', None),
+        ('x = input("API_KEY: ") or "none"', None),
+        ('x = f"?api_key={key}", "?api_key=%s", "http://host:5000/a@b"', None),
+        ('eos_token = "<|begin_of_text|>"', None),
+        ('x = "é host=db password=hunter2 port=1"', 'x = "é host=db password=*** port=1"'),
+        ('x = os.getenv("API_KEY", "hunter2")', 'x = os.getenv("API_KEY", "***")'),
+        ('os.environ["HF_TOKEN"] = r"hunter2"', 'os.environ["HF_TOKEN"] = r"***"'),
+        ('x = {"Authorization": "Bearer 0123456789abcdef"}', 'x = {"Authorization": "***"}'),
+        ("SECRET = '''a\nb'''  # pwd = 'old'", "SECRET = '''***'''  # pwd = '***'"),
+    ],
+)
+def test_masking_leaves_code_that_runs(line, masked):
+    assert masked_python(line) == (masked or line)
+
+
+def test_a_secret_in_a_mapping_or_of_digits_is_masked_and_a_switch_is_not():
+    assert masked_argument("data.login={user:bob,password:hunter2}") == "data.login={user:bob,password:'***'}"
+    assert masked_yaml("login: {pwd: hunter2, user: bob}\n") == "login: {pwd: '***', user: bob}\n"
+    assert masked_config({"password": 1234, "n_secret": 3}) == {"password": "***", "n_secret": 3}
+    harmless = "use_api_key: true  # or not\napi_key: ${oc.env:KEY}\n"
+    assert masked_yaml(harmless) == harmless
