@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -59,7 +60,7 @@ def main(argv: list[str], program: str) -> int:
 
 def _overrides(original: Stored, typed: Sequence[str], multirun: bool, config_dir: str | None) -> list[str]:
     """The overrides of the repeat: the recorded config, the original's tags, and last what was typed."""
-    from ratexp.config.overrides import assigning, without
+    from ratexp.config.overrides import assigning, key_of, without
     from ratexp.config.rerunning import overrides_to_repeat
     from ratexp.jobs.rerun import recipe_of, trained_runs
     from ratexp.store.code import CODE
@@ -67,10 +68,11 @@ def _overrides(original: Stored, typed: Sequence[str], multirun: bool, config_di
     try:
         overrides = overrides_to_repeat(recipe_of(original), typed, config_dir)
     except InputError as error:
+        missing = re.match(r"There is no (\w+)=", str(error))
         kept = [run.path / CODE / "plugins" for run in trained_runs(original)[:1]]
-        if not str(error).startswith("There is no") or not any(place.is_dir() for place in kept):
+        if not missing or missing[1] in map(key_of, typed) or not any(place.is_dir() for place in kept):
             raise
-        command = shlex.join(["cp", "-R", short(kept[0]), "."])
+        command = shlex.join(["cp", "-Rn", short(kept[0]), "."])  # -n keeps the user's own files
         raise InputError(
             f"{error} The record has its plugins. Read them, then restore them with: {command}"
         ) from error

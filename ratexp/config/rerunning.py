@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from ratexp.config.composer import composing, foreseen_config
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from ratexp.config.composer import Composer, composing, foreseen_config
 from ratexp.config.overrides import assigning, key_of
 from ratexp.config.planning import plan_sweep
 from ratexp.errors import InputError
@@ -17,6 +22,7 @@ from ratexp.plugins.discovery import GROUPS, all_options, find_plugins
 
 # Of Hydra's own keys, these say what is searched or suit any machine. The rest were the first machine's.
 _KEPT_OF_HYDRA = re.compile(r"\+*hydra([./]sweeper(?!\.storage)|/launcher=joblib$|\.launcher\.n_jobs=)")
+_SEVERAL_VALUES = re.compile(r"\],|^[^[]*,")  # as in a,b or [a],[b], and unlike the one list [a,b]
 
 
 @dataclass(frozen=True)
@@ -36,21 +42,51 @@ class RecordedJob:
 def overrides_to_repeat(recipe: RecordedJob, typed: Sequence[str], config_dir: str | None) -> list[str]:
     """Return the overrides that give the recorded config, whatever the defaults are now, and then `typed`.
 
-    Only the values that differ from today's are spelled out, so a key that follows another still does.
+    They choose the config files, and then pin each value that those would no longer give. A key that follows
+    another, as `data.seed: ${seed}` does, is left to follow it.
     """
     is_sweep = recipe.overrides is not None
     chosen = _of_sweep(recipe) if is_sweep else _of_run(recipe)
     chosen = _safe(_still_wanted(chosen, typed))
-    groups = [text for text in typed if key_of(text) in GROUPS and "," not in text]
+    groups = [text for text in typed if key_of(text) in GROUPS and not _SEVERAL_VALUES.search(text)]
     with composing("config", [*chosen, *groups], is_sweep, config_dir) as composer:
-        if is_sweep:
-            plan = plan_sweep(composer)
-            today, swept = plan.job(min(recipe.job, max(len(plan.swept) - 1, 0))).config, plan.keys
-        else:
-            today, swept = foreseen_config(composer.compose(composer.overrides)), []
-    pins = _still_wanted(list(_pins(recipe.config, masked_config(dict(today)))), [*swept, *typed])
+        today, swept = _job_today(composer, recipe)
+        written = OmegaConf.to_container(composer.compose(composer.overrides, is_sweep))
+
+    unpinned = [*swept, *_followers(written, recipe.config)]
+    root = recipe.config.get("data", {}).get("root")
+    if root and not Path(root).expanduser().is_dir():  # where another machine kept its downloads
+        unpinned.append("data.root")
+    pins = list(_pins(recipe.config, masked_config(dict(today))))
+    pins = _safe(_still_wanted(pins, [*unpinned, *typed]))
     pinned = set(map(key_of, pins))
-    return [*(text for text in chosen if key_of(text) not in pinned), *_safe(pins), *typed]
+    return [*(text for text in chosen if key_of(text) not in pinned), *pins, *typed]
+
+
+def _job_today(composer: Composer, recipe: RecordedJob) -> tuple[Mapping[str, Any], Sequence[str]]:
+    """The config that the recipe's job gets from today's defaults, and the keys that its sweep varies."""
+    if recipe.overrides is None:
+        return foreseen_config(composer.compose(composer.overrides)), []
+    plan = plan_sweep(composer)
+    number = recipe.job if recipe.job < len(plan.swept) else 0
+    return plan.job(number).config, plan.keys
+
+
+def _followers(written: Any, recorded: Mapping[str, Any], key: str = "") -> Iterator[str]:
+    """Yield the keys whose interpolation, within the recorded config, gives their recorded value.
+
+    `written` is today's config before it is resolved, or its value under `key`.
+    """
+    if isinstance(written, dict):
+        for name in written.keys() - {"hydra"}:
+            yield from _followers(written[name], recorded, f"{key}.{name}".lstrip("."))
+    elif isinstance(written, str) and "${" in written:
+        with suppress(OmegaConfBaseException):
+            config = OmegaConf.create(dict(recorded))
+            value = OmegaConf.select(config, key)
+            OmegaConf.update(config, key, written, merge=False)
+            if OmegaConf.select(config, key) == value:
+                yield key
 
 
 def _of_run(recipe: RecordedJob) -> list[str]:
@@ -77,7 +113,7 @@ def _of_sweep(recipe: RecordedJob) -> list[str]:
         for text in recipe.overrides or ()
         if not key_of(text).startswith("hydra") or _KEPT_OF_HYDRA.match(text)
     ]
-    sweeps_analyses = any(key_of(text) == "analysis" and re.search(r"\],|^[^[]*,", text) for text in typed)
+    sweeps_analyses = any(key_of(text) == "analysis" and _SEVERAL_VALUES.search(text) for text in typed)
     if not recipe.config or sweeps_analyses:
         return typed
     return [*(text for text in typed if key_of(text) != "analysis"), _analyses(recipe.config)]

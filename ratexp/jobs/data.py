@@ -82,12 +82,16 @@ def take_rows(
     if folder.has_rows and folder.has_training:
         return folder.load_dataset()
     rows = read or read_source(load)
-    begun = folder.manifest.hashes if folder.has_training else None  # an earlier release kept only the hashes
-    if begun:
-        rows = _as_recorded(rows, begun, load, None) or _refuse_unless_unknown(rows, begun, folder)
+    recorded = folder.manifest.hashes
+    was_begun = folder.has_training  # with no rows, so by an earlier release, which kept only their hashes
+    if was_begun:
+        as_begun = _as_recorded(rows, recorded, load, None)
+        if as_begun is None and recorded.source_hash != UNKNOWN_SOURCE:  # or else the reader may be newer
+            raise _changed_data(rows, folder)
+        rows = as_begun or rows
     if sweep:
         rows = _as_in_sweep(rows, folder, load, sweep)
-    if begun and rows.differ_from(begun):
+    if was_begun and rows.differ_from(recorded):
         warn(
             "An earlier release began this run and kept no copy of its rows, which the table does not give "
             "now. So the run cannot be checked against its source, and it was trained from the start."
@@ -110,7 +114,7 @@ def check_source(folder: RunFolder, load: Loader) -> None:
         with suppress(MissingData, FileNotFoundError):
             rows = read_source(load)
             if rows.differ_from(recorded):
-                _refuse_unless_unknown(rows, recorded, folder)
+                raise _changed_data(rows, folder)
 
 
 def propose_to_sweep(
@@ -172,11 +176,7 @@ def _as_recorded(
     return None if rebuilt is None else HashedDataset(rebuilt, recorded)
 
 
-def _refuse_unless_unknown(rows: HashedDataset, recorded: DataHashes, folder: RunFolder) -> HashedDataset:
-    """Raise that the data have changed. Where the cause may as well be a newer reader, return the rows."""
-    if recorded.source_hash == UNKNOWN_SOURCE:
-        return rows
-    raise InputError(
-        f"The {rows.differ_from(recorded)} have changed since {short(folder.path)} was started. "
-        "Choose a new folder."
-    )
+def _changed_data(rows: HashedDataset, folder: RunFolder) -> InputError:
+    """The error for a folder whose source now gives these other rows."""
+    what = rows.differ_from(folder.manifest.hashes)
+    return InputError(f"The {what} have changed since {short(folder.path)} was started. Choose a new folder.")

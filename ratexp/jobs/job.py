@@ -17,6 +17,7 @@ from ratexp.contracts import Run
 from ratexp.contracts.result import Result, by_layer, tables_of
 from ratexp.errors import RatexpError, describe
 from ratexp.files import short, write_text
+from ratexp.masking import masked_addresses, masked_remark
 from ratexp.report.run_page import write_run_page
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.code import TRAINED_BY, code_here, libraries_of
@@ -97,12 +98,13 @@ class Job:
 
 def describe_and_log(error: BaseException, folder: RunFolder) -> str:
     """Return an error's short message. An unforeseen error's traceback goes to the folder's error.log."""
+    message = masked_addresses(describe(error))
     if not isinstance(error, RatexpError | OSError | MemoryError):
         log = folder.path / ERROR_LOG
         with suppress(OSError):
-            write_text(log, "".join(traceback.format_exception(error)))
-            return f"{describe(error)} (details: {short(log)})"
-    return describe(error)
+            write_text(log, masked_remark("".join(traceback.format_exception(error))))
+            return f"{message} (details: {short(log)})"
+    return message
 
 
 def mark_ended(folder: RunFolder, status: Status, reason: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ratexp.config.identity import identity
+from ratexp.config.identity import digest, identity
 from ratexp.config.rerunning import RecordedJob
 from ratexp.contracts.result import CORE, tables_of
 from ratexp.errors import InputError, MissingData, RatexpError
@@ -19,12 +19,17 @@ from ratexp.plugins.fingerprints import are_comparable
 from ratexp.report.answer import SWEEP
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.code import TRAINED_BY, code_here, name_of
+from ratexp.store.manifest import Provenance
 from ratexp.store.migrations import UNKNOWN_SOURCE
 from ratexp.store.provenance import provenance_here, version_of
 from ratexp.store.results import read_result
 from ratexp.store.run_folder import DATA
 
 Stored = RunFolder | SweepFolder
+ConfigOf = Callable[[int], Mapping[str, Any]]  # gives the repeat's config for the job with a number
+
+_OWN_ROWS = "their source is not here, so the run's own rows are used"
+_NO_JOBS = "nothing that was trained is here to compare with"
 
 
 def recipe_of(folder: Stored) -> RecordedJob:
@@ -73,43 +78,31 @@ def needs_own_rows(folder: RunFolder, options: Mapping[str, Any]) -> bool:
     return False
 
 
-def differences(folder: Stored, config_of: Callable[[int], Mapping[str, Any]], own_rows: bool) -> list[str]:
+def differences(folder: Stored, config_of: ConfigOf, own_rows: bool) -> list[str]:
     """A line each on the code, the data, the versions and the threads here, against the record.
 
-    `config_of` gives the new config of the job with a number. `own_rows` says that the stored rows are used.
+    `own_rows` says that the stored rows are used.
     """
     runs = trained_runs(folder)
-    manifest = runs[0].manifest if runs else folder.manifest
-    here = provenance_here(config_of(0)["trainer"]["threads"])
-    code = list(dict.fromkeys(change for run in runs for change in _code_changes(run)))
-    if manifest.git and manifest.git != here.git:
-        code.append(f"the commit was {manifest.git}, and is {here.git or 'unknown here'}")
-    data = (
-        ["their source is not here, so the run's own rows are used"]
-        if own_rows
-        else _data_changes(runs, config_of)
-    )
-    versions = [
-        f"{name} was {number}, and is {version_of(name)}"
-        for name, number in manifest.versions.items()
-        if version_of(name) not in (None, number)
-    ]
-    if manifest.platform not in (None, here.platform):
-        versions.append(f"the platform was {manifest.platform}, and is {here.platform}")
-    threads_before = folder.manifest.threads if isinstance(folder, SweepFolder) else manifest.threads
-    threads_now = provenance_here().threads if isinstance(folder, SweepFolder) else here.threads
-    threads = (
-        []
-        if threads_before == threads_now
-        else [f"was {threads_before or 'not recorded'}, and is {threads_now}"]
-    )
-    if not runs:
-        code, data = (
-            [*code, "its jobs are not here to compare with"],
-            ["its jobs are not here to compare with"],
-        )
+    recorded = runs[0].manifest if runs else folder.manifest
+    # A sweep records the threads of its own process, and a run those of its config.
+    here = provenance_here(config_of(0)["trainer"]["threads"] if isinstance(folder, RunFolder) else None)
+
+    if runs:
+        code = [change for run in runs for change in _code_changes(run)]
+        data = [_OWN_ROWS] if own_rows else list(_data_changes(folder, runs, config_of))
+    else:
+        code, data = [_NO_JOBS], [_NO_JOBS]
+    if recorded.git and recorded.git != here.git:
+        code.append(f"the commit was {recorded.git}, and is {here.git or 'unknown here'}")
+    threads = []
+    if folder.manifest.threads != here.threads:
+        threads.append(f"was {folder.manifest.threads or 'not recorded'}, and is {here.threads}")
+    versions = list(_version_changes(recorded, here))
+
     parts = {"code": code, "data": data, "versions": versions, "threads": threads}
-    return [f"  {part + ':':10}{'; '.join(changes) or 'the same'}" for part, changes in parts.items()]
+    texts = {part: "; ".join(dict.fromkeys(changes)) or "the same" for part, changes in parts.items()}
+    return [f"  {part + ':':10}{text}" for part, text in texts.items()]
 
 
 def compare_tables(before: Stored, after: Stored) -> str:
@@ -136,22 +129,37 @@ def _code_changes(run: RunFolder) -> Iterator[str]:
             yield f"{name_of(options)} has changed"
 
 
-def _data_changes(runs: list[RunFolder], config_of: Callable[[int], Mapping[str, Any]]) -> list[str]:
+def _data_changes(folder: Stored, runs: list[RunFolder], config_of: ConfigOf) -> Iterator[str]:
     """Words for each of the runs' data sets that the new configs do not give here."""
-    manifests = {str(identity({"data": run.manifest.config["data"]})): run.manifest for run in runs}
-    changes = []
-    for manifest in manifests.values():
-        number = manifest.sweep.job if manifest.sweep and len(runs) > 1 else 0
-        rows = read_source(component(config_of(number)["data"], "data"))
+    is_search = isinstance(folder, SweepFolder) and not folder.manifest.planned
+    one_for_each_data_set = {_data_identity(run.manifest.config): run.manifest for run in runs}
+    for recorded_identity, manifest in one_for_each_data_set.items():
+        config = config_of(manifest.sweep.job if isinstance(folder, SweepFolder) and manifest.sweep else 0)
+        if is_search and _data_identity(config) != recorded_identity:
+            yield "not compared, since the search chooses their options"
+            continue
+        rows = read_source(component(config["data"], "data"))
         if not (what := rows.differ_from(manifest.hashes)):
             continue
         if manifest.source_hash == UNKNOWN_SOURCE:
-            changes.append("an earlier release read the table, which cannot be checked against its source")
+            yield "an earlier release read the table, which cannot be checked against its source"
         elif manifest.source_hash and manifest.source_hash == rows.hashes.source_hash:
-            changes.append("the table's file is the same, and is read differently")
+            yield "the table's file is the same, and is read differently"
         else:
-            changes.append(f"the {what} of {manifest.choices.get('data')} differ")
-    return list(dict.fromkeys(changes))
+            yield f"the {what} differ from the original's ({manifest.choices.get('data')})"
+
+
+def _data_identity(config: Mapping[str, Any]) -> str:
+    return digest(identity({"data": config.get("data")}))
+
+
+def _version_changes(recorded: Provenance, here: Provenance) -> Iterator[str]:
+    """Words for each package, and for the platform, that is another here."""
+    for name, number in recorded.versions.items():
+        if version_of(name) not in (None, number):
+            yield f"{name} was {number}, and is {version_of(name)}"
+    if recorded.platform not in (None, here.platform):
+        yield f"the platform was {recorded.platform}, and is {here.platform}"
 
 
 def _tables(folder: Stored) -> dict[str, pd.DataFrame]:

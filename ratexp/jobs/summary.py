@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -58,27 +58,37 @@ def write_interim_page(sweep: SweepFolder, status: Status, reason: str | None = 
 
 
 def _of_one_version(jobs: Sequence[JobRecord], sweep: SweepFolder) -> list[JobRecord]:
-    """Return the jobs without the results that another version of their analysis made than the latest did."""
-    made = [
-        ((sweep.path / str(job.folder) / "analyses" / f"{result.name}.json").stat().st_mtime, result)
-        for job in jobs
-        for result in job.results
-        if code_here(result.options) != NO_OWN_CODE
-    ]
-    made.sort(key=lambda each: (each[1].code == code_here(each[1].options), each[0]))
-    latest = {target_of(result.options): result.code for _, result in made}
+    """Return the jobs with only those results that the standing version of their analysis made."""
+    standing = _standing_versions(jobs, sweep)
+
+    def is_stale(result: Result) -> bool:
+        target = target_of(result.options)
+        return target in standing and result.code != standing[target]
+
     kept = []
     for job in jobs:
-        stale = [
-            each.name for each in job.results if latest.get(target_of(each.options), each.code) != each.code
-        ]
-        if stale:
+        if stale := [result.name for result in job.results if is_stale(result)]:
             reason = f"An earlier version of the analysis {stale[0]} ran here, and is left out. Run it again."
-            results = [each for each in job.results if each.name not in stale]
-            job = replace(job, results=results, reason=job.reason or reason)
             tell(f"Job {job.number}: {reason}")
+            results = [result for result in job.results if not is_stale(result)]
+            job = replace(job, results=results, reason=job.reason or reason)
         kept.append(job)
     return kept
+
+
+def _standing_versions(jobs: Sequence[JobRecord], sweep: SweepFolder) -> dict[str | None, str | None]:
+    """For the target of each of the user's analyses, the fingerprint of the version that the summary shows.
+
+    That is the code here if any job has its result, and otherwise the version that wrote a result last.
+    """
+    candidates = []
+    for job in jobs:
+        for result in job.results:
+            if (here := code_here(result.options)) != NO_OWN_CODE:
+                record = sweep.path / str(job.folder) / "analyses" / f"{result.name}.json"
+                candidates.append(((result.code == here, record.stat().st_mtime), result))
+    worst_first = sorted(candidates, key=lambda candidate: candidate[0])
+    return {target_of(result.options): result.code for _, result in worst_first}
 
 
 def _ranked(jobs: Sequence[JobRecord], sweep: SweepFolder) -> tuple[list[JobRecord], dict[str, Any] | None]:
@@ -87,26 +97,30 @@ def _ranked(jobs: Sequence[JobRecord], sweep: SweepFolder) -> tuple[list[JobReco
     if search is None:
         return list(jobs), None
     objective = Objective(search.metric, search.layer)
-    scored = []
-    for job in jobs:
-        with suppress(UnknownObjective):  # the sweep has reported it
-            if job.outcome == "finished":
-                job = replace(job, objective=objective_value(job.results, objective, sweep))
-        scored.append(job)
-    values = {job.number: job.objective for job in scored if job.objective is not None}
+    jobs = [replace(job, objective=_objective_of(job, objective, sweep)) for job in jobs]
+    values = {job.number: job.objective for job in jobs if job.objective is not None}
     if not values:
-        return scored, None
-    number = (max if search.direction == "maximize" else min)(values, key=values.__getitem__)
-    scored = [replace(job, is_best=job.number == number) for job in scored]
-    (best,) = (job for job in scored if job.is_best)
+        return jobs, None
+
+    pick, extreme = (max, "highest") if search.direction == "maximize" else (min, "lowest")
+    number = pick(values, key=lambda each: values[each])
+    best = next(job for job in jobs if job.number == number)
     layer = search.layer or sweep.answers(RANKED_LAYER).get(digest(search.metric))
+    metric = f"{search.metric} in layer {layer}" if layer else search.metric
     words = (
-        f"Job {number} ({job_name(best.swept, number)}) has the "
-        f"{'highest' if search.direction == 'maximize' else 'lowest'} {search.metric}"
-        f"{f' in layer {layer}' if layer else ''}, {values[number]:.4g}, "
+        f"Job {number} ({job_name(best.swept, number)}) has the {extreme} {metric}, {values[number]:.4g}, "
         f"of the {len(values)} trials that have one."
     )
-    return scored, {"job": number, "folder": best.folder, "value": values[number], "words": words}
+    record = {"job": number, "folder": best.folder, "value": values[number], "words": words}
+    return [replace(job, is_best=job is best) for job in jobs], record
+
+
+def _objective_of(job: JobRecord, objective: Objective, search: SweepFolder) -> float | None:
+    """A trial's value, if it finished and has one."""
+    with suppress(UnknownObjective):  # the sweep has reported it
+        if job.outcome == "finished":
+            return objective_value(job.results, objective, search)
+    return None
 
 
 def _compare(jobs: Sequence[JobRecord], sweep: SweepFolder) -> tuple[pd.DataFrame, Report]:
@@ -135,7 +149,7 @@ def _compare(jobs: Sequence[JobRecord], sweep: SweepFolder) -> tuple[pd.DataFram
 
 
 def _read_jobs(sweep: SweepFolder, problems: Mapping[str, str], *, with_results: bool) -> list[JobRecord]:
-    """Return every job in order, also those that have not started, and of those with one config the first.
+    """Return every job in order, also those that have not started, less those that repeat another.
 
     `problems` is as for `summarise`.
     """
@@ -144,10 +158,17 @@ def _read_jobs(sweep: SweepFolder, problems: Mapping[str, str], *, with_results:
     for number, swept in enumerate(sweep.manifest.planned):
         if number not in started:
             jobs.append(JobRecord(number, swept, "not started"))
-    distinct: dict[str | int, JobRecord] = {}
-    for place, job in enumerate(sorted(jobs, key=lambda job: (job.outcome != "finished", job.number))):
-        distinct.setdefault(job_digest(job.manifest.config, job.swept) if job.manifest else place, job)
-    return sorted(distinct.values(), key=lambda job: job.number)
+    return sorted(_without_repeats(jobs), key=lambda job: job.number)
+
+
+def _without_repeats(jobs: Sequence[JobRecord]) -> Iterator[JobRecord]:
+    """Yield one job for each config: the first that finished, or else the first."""
+    seen = set()
+    for job in sorted(jobs, key=lambda job: (job.outcome != "finished", job.number)):
+        config = job_digest(job.manifest.config, job.swept) if job.manifest else None
+        if config is None or config not in seen:
+            yield job
+        seen.add(config)
 
 
 def _read_job(sweep: SweepFolder, run: RunFolder, problem: str | None, with_results: bool) -> JobRecord:

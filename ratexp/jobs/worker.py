@@ -20,6 +20,7 @@ from ratexp.files import write_text
 from ratexp.interrupts import cleaning_up_first, exit_with_parent, interruptible, raise_if_interrupted
 from ratexp.jobs.job import Job, objective_value
 from ratexp.jobs.train import train
+from ratexp.masking import masked_addresses
 from ratexp.notices import printed_warnings
 from ratexp.plugins.origin import Origin, adopt_origin, current_origin
 from ratexp.process import collect_between_jobs
@@ -114,9 +115,10 @@ class Worker:
                 return self._objective(job, folder)
             except (Exception, SystemExit) as error:
                 raise_if_interrupted()
-                print(f"{title}: failed: {describe(error)}", file=sys.stderr, flush=True)
+                problem = masked_addresses(describe(error))
+                print(f"{title}: failed: {problem}", file=sys.stderr, flush=True)
                 with suppress(OSError):
-                    write_text(self.problems / f"{number}.txt", f"{folder.path}\n{describe(error)}")
+                    write_text(self.problems / f"{number}.txt", f"{folder.path}\n{problem}")
         return None
 
     def _first_with_config(

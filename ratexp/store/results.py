@@ -17,10 +17,10 @@ import pandas as pd
 
 from ratexp.contracts import Plot
 from ratexp.contracts.result import Result, flat
-from ratexp.files import atomic, csv_bytes
+from ratexp.files import atomic, csv_bytes, sha256
 from ratexp.store.folder import DamagedFile, read_json
 from ratexp.store.migrations.results import with_current_records, with_every_field
-from ratexp.store.outputs import UNKNOWN, checksum_of, make_way
+from ratexp.store.outputs import UNKNOWN, checksum_of, make_way, newest
 
 _REMEDY = "run that analysis again"
 _NEEDED_FIELDS = ("options", "metrics", "findings", "tables", "captions", "records")
@@ -72,10 +72,13 @@ def write_rendered(
     for file, data in outputs.items():
         if place := make_way(folder / file, data, written.get(file, written.get(_ANY_FILE, ()))):
             files[place] = data
+    dropped = _dropped_outputs(folder, name, checksums)
     with ExitStack() as staged:  # renames them in reverse, so the record comes last
         for place, data in files.items():
             draft = staged.enter_context(atomic(place))
             draft.write_bytes(data)
+    for place in dropped:
+        place.unlink()
 
 
 def read_result(folder: Path, name: str) -> Result:
@@ -99,6 +102,24 @@ def _written_before(folder: Path, name: str) -> dict[str, list[str | None]]:
             if record.stem == name:
                 written[_ANY_FILE] = [UNKNOWN]
     return written
+
+
+def _dropped_outputs(folder: Path, name: str, outputs: Collection[str]) -> list[Path]:
+    """The files of the stored result `name` that are no longer among its `outputs`, nor another result's.
+
+    They would pass for current. One that the user edited is theirs, and is not listed.
+    """
+    try:
+        before = {file: old for file, old in output_checksums(folder, name).items() if file not in outputs}
+    except DamagedFile:
+        return []
+    written = _written_before(folder, name) if before else {}
+    places = {newest(folder / file): old for file, old in before.items() if len(written[file]) == 1}
+    return [
+        place
+        for place, checksum in places.items()
+        if place.resolve().is_relative_to(folder) and place.is_file() and sha256(place) == checksum
+    ]
 
 
 def _table_files(tables: Mapping[str, pd.DataFrame]) -> Files:

@@ -11,7 +11,10 @@ import pandas as pd
 import pytest
 
 import ratexp as api
+from ratexp.config.rerunning import RecordedJob, overrides_to_repeat
 from ratexp.data.table.example import loans
+from ratexp.plugins.components import targets_in
+from ratexp.plugins.discovery import CONF
 
 pytestmark = pytest.mark.slow
 
@@ -115,8 +118,10 @@ def test_a_changed_model_is_refused_and_a_changed_analysis_runs_again(ratexp):
     ratexp(*train)
     edit("model.py", "class First:", "# A remark.\n\n\nclass First:")
     assert "already finished" in ratexp(*train).out
-    edit("score.py", "1.5", "2.5")
-    assert "runs again" in ratexp(*train).err and scores("run/score.csv") == {2.5}
+    edit("score.py", "1.5})", "2.5})")
+    edit("score.py", '{"score": pd', '{"mark": pd')
+    assert "runs again" in ratexp(*train).err and scores("run/mark.csv") == {2.5}
+    assert not Path("run/score.csv").exists()
     assert "2.5" in Path("run/code/plugins/lab/score.py").read_text()
 
     before = contents("run")
@@ -203,7 +208,7 @@ def test_a_colleague_restores_the_plugin_and_gets_the_same_tables(ratexp, spawn,
     ratexp("analyze", "run=run", "analysis=mu_fit", "analysis.mu_fit.min_count=5", UNTRACKED)
     shutil.copytree("run", tmp_path / "colleague" / "run")
     monkeypatch.chdir(tmp_path / "colleague")
-    step = "cp -R run/code/plugins ."
+    step = "cp -Rn run/code/plugins ."
     assert step in ratexp("rerun", "run", code=1).err
     assert step.replace("run/", "RUN/") in (Path(__file__).parents[2] / "docs" / "repeating.md").read_text()
     subprocess.run(step.split(), check=True)
@@ -227,6 +232,29 @@ def test_a_rerun_keeps_recorded_values_against_new_defaults_and_takes_overrides(
     manifest = Path("sweep/0/manifest.json")
     manifest.write_text(manifest.read_text().replace("lab.First", "os.getcwd"))
     assert "no built-in or plugin offers" in ratexp("rerun", "sweep/0", code=1).err
+
+
+def test_a_rerun_lets_a_key_follow_another_and_leaves_the_first_machine_s_folders(ratexp):
+    edit("conf/model/lab.yaml", "iters: 1", "iters: ${seed}")
+    ratexp(*TRAIN, "seed=3", UNTRACKED, "hydra.run.dir=run")
+    assert "iters: 4" in ratexp("rerun", "run", "seed=4", "--cfg", "job", "--resolve").out
+    assert "restore" not in ratexp("rerun", "run", "model=mistyped", code=1).err
+
+    search = RecordedJob(api.load_run("run").config, {}, [*TRAIN[1:], "seed=3,4", "hydra/sweeper=optuna"])
+    assert not any("iters" in text for text in overrides_to_repeat(search, [], None))
+    config = {
+        **search.config,
+        "data": {"_target_": targets_in(CONF / "data" / "mnist.yaml")[0], "root": "/gone"},
+    }
+    moved = RecordedJob(config, {"model": "lab", "data": "mnist"})
+    assert not any("gone" in text for text in overrides_to_repeat(moved, [], None))
+
+
+def test_a_password_in_an_error_stays_out_of_the_record(ratexp):
+    failure = "int('http://bob:' + '2retnuh'[::-1] + '@db')"
+    edit("model.py", "self.order = np.random", f"{failure}\n        np.random")
+    assert "bob:***@db" in ratexp(*TRAIN, UNTRACKED, "hydra.run.dir=run", code=1).err
+    assert not any(b"hunter2" in content for content in contents("run").values())
 
 
 def test_jobs_with_one_config_are_trained_and_counted_once(ratexp):
