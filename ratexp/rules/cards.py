@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -32,6 +33,7 @@ _MIXTURES = 20_000  # for one decision
 _ROWS_IN_ALL, _FEWEST_ROWS = 400_000, 1000  # the decisions share the first, and each has at least the second
 _CLEAR_SHARE = 0.05  # a factor has at least this share of the points of the decision's usual first factor
 _CLAUSE_TRIALS, _CLAUSE_HOLD = 1000, 0.98
+_MOST_LEVELS = 5  # the decisions that get a turn in a policy of clauses
 _POINTS = 100  # for a log odds of 1
 
 
@@ -55,25 +57,69 @@ class CardFitter:
         has_decision = self.classes == decision
         if has_decision.all() or not has_decision.any():
             return []
-        rng = np.random.default_rng(self.seed)
-        own = [
-            rule.conditions
-            for rule, of in zip(self.rules.rules, self.rules.classes, strict=True)
-            if of == decision
-        ]
-        rule_errors = int(np.sum((self.rules.predict(self.rows) == decision) != has_decision))
-        clauses = [
-            clause
-            for clause in ClauseFinder(self.rows, has_decision).among(own, rule_errors)
-            if all(self.phrasing.allows(decision, each) for each in clause)
-            and self._holds(decision, clause, rng)
-        ]
+        clauses, earlier = self._clauses[decision]
         cards = [self._clause_card(decision, clause) for clause in clauses]
-        is_left = ~meeting_any(self.rows, clauses)
+        is_left = ~meeting_any(self.rows, earlier + clauses)
         if (has_decision & is_left).any():
-            card = self._scorecard(decision, clauses, is_left, rng)
+            card = self._scorecard(decision, earlier + clauses, is_left)
             cards.append(_clear_factors(card, self.rows, np.flatnonzero(has_decision & is_left)))
         return [card for card in cards if card.factors]
+
+    @cached_property
+    def _clauses(self) -> dict[int, tuple[list[Clause], list[Clause]]]:
+        """For each decision, its own clauses, and those of other decisions that the policy tries earlier.
+
+        In "decline if A, or else review if B", the reason for a review is B, and not "B and not A". So the
+        rows of an earlier decision's clauses are set aside. A decision that gets no turn, such as the last,
+        which means "otherwise", is told from all the others.
+        """
+        waiting: list[int] = np.unique(self.classes).tolist()
+        earlier: list[Clause] = []
+        found = self._clauses_after(earlier, waiting)
+        settled = {decision: (clauses, earlier) for decision, clauses in found.items()}
+        for _ in range(_MOST_LEVELS):
+            if (first := self._tried_first(found)) is None:
+                break
+            settled[first] = found[first], earlier
+            waiting.remove(first)
+            if len(waiting) < 2:
+                break
+            earlier = earlier + found[first]
+            found = self._clauses_after(earlier, waiting)
+        return settled
+
+    def _tried_first(self, clauses: Mapping[int, Sequence[Clause]]) -> int | None:
+        """Of the decisions that have clauses, the one that a policy seems to try first.
+
+        That an earlier clause did not fire is a condition that most rows meet. So it is the decision whose
+        commonest condition is rarest.
+        """
+        shares = {
+            decision: max(self.rows.meeting([condition]).mean() for clause in own for condition in clause)
+            for decision, own in clauses.items()
+            if own
+        }
+        return min(shares, key=shares.__getitem__, default=None)
+
+    def _clauses_after(self, earlier: Sequence[Clause], decisions: Sequence[int]) -> dict[int, list[Clause]]:
+        """Each of these decisions' clauses, among the rows that meet none of the `earlier` ones."""
+        reaching = np.flatnonzero(~meeting_any(self.rows, earlier))
+        rows, classes = self.rows.take(reaching), self.classes[reaching]
+        predicted, found = self.rules.predict(rows), {}
+        for decision in decisions:
+            has_decision = classes == decision
+            own = [
+                tuple(map(self._positive, rule.conditions))
+                for rule in compress(self.rules.rules, self.rules.classes == decision)
+            ]
+            rule_errors = int(np.sum((predicted == decision) != has_decision))
+            found[decision] = [
+                clause
+                for clause in ClauseFinder(rows, has_decision).among(own, rule_errors)
+                if all(self.phrasing.allows(decision, case) for each in clause for case in _cases(each))
+                and self._holds(decision, clause, earlier)
+            ]
+        return found
 
     @cached_property
     def _columns(self) -> list[Column]:
@@ -86,33 +132,36 @@ class CardFitter:
         names = sorted((column.name for column in self.vocabulary.columns), key=lambda name: -tested[name])
         return [column for column in self.vocabulary.columns if column.name in names[:most]]
 
-    def _holds(self, decision: int, clause: Clause, rng: np.random.Generator) -> bool:
-        """Whether the black box, if there is one, gives the decision whatever the other columns hold."""
+    def _holds(self, decision: int, clause: Clause, earlier: Sequence[Clause]) -> bool:
+        """Whether any black box gives the decision to all rows that meet the clause and no earlier one."""
         if self.black_box is None:
             return True
+        rng, names = np.random.default_rng(self.seed), [condition.column for condition in clause]
         bases = rng.choice(np.flatnonzero(self.rows.meeting(clause)), _CLAUSE_TRIALS)
         partners = rng.choice(np.flatnonzero(self.classes != decision), _CLAUSE_TRIALS)
         sources = np.column_stack([*[bases] * len(clause), partners])
-        answers = self.black_box.decide([condition.column for condition in clause], sources)
-        return bool(np.mean(answers == decision) >= _CLAUSE_HOLD)
+        sources = sources[~meeting_any(mixed_rows(self.rows, names, sources), earlier)]
+        if not len(sources):
+            return False
+        return bool(np.mean(self.black_box.decide(names, sources) == decision) >= _CLAUSE_HOLD)
 
     def _clause_card(self, decision: int, clause: Clause) -> Card:
         """A clause's conditions are all needed, so the rarest comes first: its points are its surprise."""
         factors = []
         for condition in clause:
             surprise = -math.log(self.rows.meeting([condition]).mean())
-            factors.append(self.phrasing.factor(condition, math.ceil(_POINTS * surprise)))
+            factors += [
+                self.phrasing.factor(each, math.ceil(_POINTS * surprise)) for each in _cases(condition)
+            ]
         factors.sort(key=lambda factor: -factor.points)
         return Card(self.rules.decisions[decision], clause, tuple(factors))
 
-    def _scorecard(
-        self, decision: int, clauses: Sequence[Clause], is_left: np.ndarray, rng: np.random.Generator
-    ) -> Card:
-        """The card for the rows that meet no clause, which `is_left` marks.
+    def _scorecard(self, decision: int, clauses: Sequence[Clause], is_left: np.ndarray) -> Card:
+        """The card for the rows that meet none of the clauses, which `is_left` marks.
 
         With a black box it is fitted to mixtures, in which columns vary apart that in real rows go together.
         """
-        has_decision = self.classes == decision
+        rng, has_decision = np.random.default_rng(self.seed), self.classes == decision
         columns = [self._cut(column, has_decision & is_left) for column in self._columns]
         vocabulary, names = replace(self.vocabulary, columns=columns), [column.name for column in columns]
         grid = vocabulary.grid(self.rows)
@@ -140,11 +189,20 @@ class CardFitter:
             _warn_of_twins(names[kept], names[other])
         factors = []
         for test, given, points in scored:
-            (condition,) = vocabulary.conditions(grid, [test])
+            (condition,) = map(self._positive, vocabulary.conditions(grid, [test]))
             if self.phrasing.allows(decision, condition):
                 context = vocabulary.conditions(grid, given)
                 factors.append(self.phrasing.factor(condition, round(_POINTS * points), context))
         return Card(self.rules.decisions[decision], (), tuple(factors))
+
+    def _positive(self, condition: Condition) -> Condition:
+        """`is not "no"` as `is "yes"`, where no training row tells them apart, so that both have one code."""
+        (column,) = (column for column in self.vocabulary.columns if column.name == condition.column)
+        if condition.negated and len(others := set(column.categories) - set(condition.values)) == 1:
+            positive = Condition(column.name, values=tuple(others))
+            if np.array_equal(self.rows.meeting([positive]), self.rows.meeting([condition])):
+                return positive
+        return condition
 
     def _cut(self, column: Column, is_own: np.ndarray) -> Column:
         """The column, cut where the rules cut it, and at quantiles of all rows and of the marked ones."""
@@ -169,6 +227,14 @@ def _warn_of_twins(kept: str, other: str) -> None:
         RatexpWarning,
         stacklevel=2,
     )
+
+
+def _cases(condition: Condition) -> list[Condition]:
+    """A list of values as a condition for each. A row then cites its own, whichever list a fit put it in."""
+    if condition.has_range or condition.negated:
+        return [condition]
+    cases = [replace(condition, values=(value,), missing=False) for value in condition.values]
+    return [*cases, replace(condition, values=())] if condition.missing else cases
 
 
 def _limits(condition: Condition) -> list[float]:

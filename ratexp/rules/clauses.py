@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,11 +17,10 @@ _NOISY_ERRORS = 0.1  # for a clause of a policy that is all clauses, whose error
 _STRICT_ERRORS = 0.01  # for a clause that stands beside a score
 _EDGE_ERRORS = 0.5  # the least among the rows that only just fail one condition
 # A clause's evidence is the surprise, in nats, of as many random rows all having the decision.
-_LEAST_EVIDENCE, _STRICT_EVIDENCE = 5, 50
-_EDGE_ROWS, _EDGE_SHARE = (
-    10,
-    0.05,
-)  # the rows that only just fail: at least so many, and this share of a clause's
+_LEAST_EVIDENCE = 5
+_STRICT_EVIDENCE = 25  # for a clause beside a score, and as much again for each of its comparisons
+# The rows that only just fail a condition: at least so many, and this share of those that meet the clause.
+_EDGE_ROWS, _EDGE_SHARE = 10, 0.05
 # A policy is all clauses if they take this share of its rows, with at most so many times the rules' errors.
 _COVERED, _SLACK = 0.7, 1.2
 
@@ -39,6 +38,8 @@ class ClauseFinder:
         A clause is nearly always right, and stops being so just past each of its limits. `rule_errors` are
         the rows on which the whole set of rules is wrong about this decision.
         """
+        if self.has_decision.all() or not self.has_decision.any():
+            return []
         shortened = dict.fromkeys(
             self._shortened(rule) for rule in rules if self._is_right(rule, _NOISY_ERRORS)
         )
@@ -48,7 +49,19 @@ class ClauseFinder:
         is_covered = meets[self.has_decision].mean() >= _COVERED
         if is_covered and np.sum(meets != self.has_decision) <= _SLACK * rule_errors:
             return clauses
-        return [each for each in clauses if self._is_right(each, _STRICT_ERRORS, _STRICT_EVIDENCE)]
+        return [clause for clause in clauses if self._stands_beside_a_score(clause)]
+
+    def _stands_beside_a_score(self, clause: Clause) -> bool:
+        """Whether the clause has the stronger evidence that it needs where a score also gives the decision.
+
+        The far end of a score looks like a clause, once conditions are added that shut out its few errors. So
+        each condition must shut out more than a few rows.
+        """
+        meeting = self.rows.meeting(clause).sum()
+        shut_out = [self.rows.meeting(_without(clause, each)).sum() - meeting for each in clause]
+        is_needed = min(shut_out) >= max(_EDGE_ROWS, _EDGE_SHARE * meeting)
+        evidence = _STRICT_EVIDENCE * (1 + sum(condition.length for condition in clause))
+        return is_needed and self._is_right(clause, _STRICT_ERRORS, evidence)
 
     def _errors(self, chosen: np.ndarray) -> float:
         """The chosen rows that lack the decision, as a share of what random rows would give."""
@@ -60,12 +73,18 @@ class ClauseFinder:
         return evidence >= least_evidence and self._errors(meets) <= most_errors
 
     def _shortened(self, clause: Clause) -> Clause:
-        """The clause, less each condition without which it is as often right."""
+        """The clause, less each condition, or each end of a range, without which it is as often right."""
         for condition in clause:
             others = _without(clause, condition)
-            if self._errors(self.rows.meeting(others)) <= self._errors(self.rows.meeting(clause)):
-                clause = others
-        return clause
+            shorter = [others]
+            if condition.length == 2:
+                ends = replace(condition, above=None), replace(condition, at_most=None)
+                shorter += [(*others, end) for end in ends]
+            errors = self._errors(self.rows.meeting(clause))
+            clause = next(
+                (each for each in shorter if self._errors(self.rows.meeting(each)) <= errors), clause
+            )
+        return tuple(sorted(clause, key=lambda condition: condition.column))
 
     def _is_brief(self, clause: Clause) -> bool:
         """Whether a reason can cite all of it."""

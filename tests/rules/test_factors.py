@@ -153,6 +153,41 @@ def test_the_reason_in_a_policy_of_clauses_is_the_clause_that_fired(has_box, ove
 
 
 @slow
+@pytest.mark.parametrize("has_box", [False, True])
+def test_a_clause_does_not_cite_that_an_earlier_one_failed(has_box):
+    def clauses(rows):
+        return {
+            "flag:yes": ("fraud", rows["flag"] == "yes"),
+            "debt:high": ("decline", rows["debt"] > 1.3),
+            "late:high; cards:high": ("decline", (rows["late"] > 1) & (rows["cards"] > 0.2)),
+            "pay:low; home:rent": ("review", (rows["pay"] <= -0.8) & (rows["home"] == "rent")),
+            "debt:high ": ("review", rows["debt"] > 0.8),
+        }
+
+    def policy(rows):
+        decisions, fired = zip(*clauses(rows).values(), strict=True)
+        return np.select(fired, decisions, "approve")
+
+    frame, new = (
+        rows.assign(flag=np.where(rows["noise"] > 1.8, "yes", "no")).drop(columns="noise")
+        for rows in (table(4000), NEW)
+    )
+    reasons = fit(frame, policy(frame), policy if has_box else None).explain(new, policy(new))
+    for decision in ("fraud", "decline", "review"):
+        own = {codes.strip() for codes, (of, _) in clauses(new).items() if of == decision}
+        assert set(reasons["codes"][policy(new) == decision].dropna()) == own
+    assert reasons["code"].notna().mean() > 0.99
+
+
+@slow
+def test_a_clause_that_lists_categories_cites_the_rows_own():
+    frame = table(1500).assign(state=np.random.default_rng(0).choice(list("ABCDEFGHIJ"), 1500))
+    is_declined = frame["state"].isin(list("ACEG")) & (frame["debt"] > 0)
+    factors = fit(frame, is_declined).factors(frame[is_declined], is_declined[is_declined])
+    assert set(factors["code"]) == {"debt:high", "state:A", "state:C", "state:E", "state:G"}
+
+
+@slow
 def test_a_knockout_beside_a_score_is_cited_alone():
     def model(rows):
         return (lender(rows) == "decline") | (rows["noise"] > 1.5)
