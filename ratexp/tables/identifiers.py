@@ -123,6 +123,11 @@ def only_number_rows(seconds: np.ndarray) -> bool:
     return len(steps) > 1 and bool(steps.min() > 0 and np.quantile(steps, 0.7) < 1.2 * steps.min())
 
 
+def rows_to_be_named(rows: int) -> int:
+    """How many of so many rows must share a category before it is named: ten, or fewer in a tiny table."""
+    return min(max(rows // 20, 2), 10)
+
+
 def is_named_postcode(name: str) -> bool:
     return _POSTCODE.search(_in_words(name)) is not None
 

@@ -144,11 +144,6 @@ def note_left_out(table: Table, readings: Iterable[Reading]) -> None:
         table.source.warn(f"left out these columns, as {LEFT_OUT[kind]}: {listing(left_out)}.{remedy}")
 
 
-def rows_to_be_named(rows: int) -> int:
-    """How many of so many rows must share a category before it is named: ten, or fewer in a tiny table."""
-    return min(max(rows // 20, 2), 10)
-
-
 def commonest_categories(texts: np.ndarray, most: int) -> list[str]:
     """Up to `most` of the commonest texts that enough rows share, in alphabetical order.
 
@@ -156,7 +151,7 @@ def commonest_categories(texts: np.ndarray, most: int) -> list[str]:
     so is a text that fills every row.
     """
     counts = pd.Series(texts, dtype=object).value_counts().drop("", errors="ignore")
-    counts = counts[(counts >= rows_to_be_named(len(texts))) & (counts < len(texts))]
+    counts = counts[(counts >= identifiers.rows_to_be_named(len(texts))) & (counts < len(texts))]
     commonest_first = counts.sort_index().sort_values(ascending=False, kind="stable")
     return sorted(commonest_first.index[:most])
 

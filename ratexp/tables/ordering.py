@@ -17,6 +17,7 @@ from ratexp.tables.amounts import Amounts
 from ratexp.tables.bands import are_in_order, read_band
 from ratexp.tables.cells import in_ascii_digits, shapes_of
 from ratexp.tables.dates import Dates
+from ratexp.tables.identifiers import rows_to_be_named
 from ratexp.tables.schema import Reading
 from ratexp.tables.table import Table
 from ratexp.tables.text import commonest_spellings, word_code
@@ -125,6 +126,12 @@ def _are_merged(texts: list[str], values: np.ndarray) -> bool:
     return len(long_numbers) > 1 or bool(versions)
 
 
+def _is_code(text: str, rows: int, all_rows: int) -> bool:
+    """Whether a text that so many rows share stands for a kind of row. A rare remark may name someone."""
+    fewest = rows_to_be_named(all_rows) if re.search("[ @]", text) else 2
+    return rows >= fewest and not re.search("[1-9]", text)
+
+
 def _with_words(column: TextColumn, reading: Reading, values: np.ndarray, may_refuse: bool) -> Ordered | None:
     """The reading with a code for each repeated word, by row. None if categories suit the column better.
 
@@ -143,7 +150,7 @@ def _with_words(column: TextColumn, reading: Reading, values: np.ndarray, may_re
     if different <= len(rows):
         return None
 
-    words = sorted(word for word in rows if rows[word] > 1 and not re.search("[1-9]", word))
+    words = sorted(word for word in rows if _is_code(word, rows[word], len(cells.places)))
     codes = {word: word_code(place) for place, word in enumerate(words[:_MOST_WORDS])}
     values[odd] = [codes.get(word, np.nan) for word in spellings]
     strays = cells.filled & np.isnan(values)

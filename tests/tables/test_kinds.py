@@ -81,6 +81,7 @@ def test_other_groupings_and_extremes(cells, expected):
 
 
 def test_a_repeated_word_among_amounts_is_a_code():
+    assert list(decided([*map(str, AMOUNTS), *["not stated"] * 10])[0].words) == ["not stated"]
     reading, values = decided([*map(str, AMOUNTS), "Waived", "waived", "Waived", "-", "-"])
     assert reading.kind == "numbers" and list(reading.words) == ["-", "Waived"]
     assert values.tolist() == [*AMOUNTS, *[reading.words["Waived"]] * 3, *[reading.words["-"]] * 2]
@@ -215,6 +216,7 @@ def test_a_century_is_not_guessed_where_years_lie_on_both_sides_of_1950():
     "cells",
     [
         [*map(str, AMOUNTS), "none"],
+        [*map(str, AMOUNTS), *["ask Eze"] * 9],
         [*INSTANTS[:400].dt.strftime("%d/%m/%Y"), *INSTANTS[400:].dt.strftime("%m/%d/%Y")],
         [f"{value:,}.00" if value > 20_000 else f"△{abs(value):,}.00" for value in AMOUNTS],
         [*INSTANTS.dt.strftime("%F"), "2023-02-30"],
