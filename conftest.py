@@ -12,6 +12,7 @@ from hypothesis import settings
 
 import ratexp
 import ratexp.testing
+from ratexp.config import launching
 from ratexp.jobs import background
 from ratexp.tracking import connection
 
@@ -53,9 +54,10 @@ def copied_stores(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def one_process():
-    """A second process imports everything anew, so a command run here has one only if given two threads."""
+    """Other processes import everything anew, so a command run here has them only if it asks for them."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(background, "cpu_count", lambda: 1)
+        patch.setattr(launching, "cpu_count", lambda: 1)
         yield
 
 

@@ -1,17 +1,16 @@
 """How long a user waits for a command, as ratios between commands that take turns.
 
-python benchmarks/commands.py [report] [start] [twenty]
+python benchmarks/commands.py [report] [start] [sweep]
 
 report  `experiment=mnist` on a new store, against a script that only imports, loads and trains
 start   until the first job of 2,000 starts, against the first of 2
-twenty  a sweep of 20 default jobs, against the first release
+sweep   each further default job of a plain sweep, against its training on one thread
 """
 
 from __future__ import annotations
 
 import argparse
 import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -25,7 +24,7 @@ from pathlib import Path
 import psutil
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-FIRST_RELEASE = "e96b7cb"
+FEW, MANY = 4, 20  # jobs
 BARE_SCRIPT = """
 import os
 from ratexp.contracts import Training
@@ -34,14 +33,29 @@ from ratexp.models.dbn import DBN
 
 DBN([500, 250, 120, 60, 30, 25, 20, 15, 10, 5]).fit(mnist(os.environ.get("RATEXP_DATA")), Training(0))
 """
+TRAINING_SCRIPT = """
+import time
+from threadpoolctl import threadpool_limits
+from ratexp.contracts import Training
+from ratexp.data.synthetic import hierarchy
+from ratexp.models.dbn import DBN
+from ratexp.process import collect_rarely
+
+collect_rarely()
+rows = hierarchy()
+for seed in range(5):
+    with threadpool_limits(1):
+        began = time.perf_counter()
+        DBN([64, 48, 32, 24, 16, 12, 8, 4]).fit(rows, Training(seed, threads=1, progress=False))
+        print(time.perf_counter() - began)
+"""
 
 
 @dataclass(frozen=True)
 class Command:
-    """Python's arguments, the source tree to import, and a file whose appearance ends the wait early."""
+    """Python's arguments, and a file whose appearance ends the wait early."""
 
     arguments: Sequence[str]
-    source: Path = CHECKOUT
     until: str | None = None
 
     def measure(self) -> tuple[float, float]:
@@ -52,7 +66,7 @@ class Command:
             process = psutil.Popen(
                 [sys.executable, *self.arguments],
                 cwd=folder,
-                env=environment | {"PYTHONPATH": str(self.source)},
+                env=environment | {"PYTHONPATH": str(CHECKOUT)},
                 stdout=output,
                 stderr=output,
             )
@@ -71,8 +85,8 @@ class Command:
         return seconds, peak / 1e9
 
 
-def train(*overrides: str, source: Path = CHECKOUT, until: str | None = None) -> Command:
-    return Command([str(source / "train.py"), *overrides], source, until)
+def train(*overrides: str, until: str | None = None) -> Command:
+    return Command([str(CHECKOUT / "train.py"), *overrides], until)
 
 
 def compare(commands: Mapping[str, Command], repeats: int, warm_up: Sequence[Command]) -> None:
@@ -102,18 +116,23 @@ def start(repeats: int) -> None:
     compare(sweeps, repeats, list(sweeps.values())[1:])
 
 
-def twenty(repeats: int) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        archive, released = Path(scratch, "released.tar"), Path(scratch, "released")
-        subprocess.run(["git", "archive", "-o", archive, FIRST_RELEASE], cwd=CHECKOUT, check=True)
-        shutil.unpack_archive(archive, released)
-        sources = {"20 jobs": CHECKOUT, f"20 jobs at {FIRST_RELEASE}": released}
-        sweeps = {name: train("-m", "seed=range(20)", source=source) for name, source in sources.items()}
-        compare(sweeps, repeats, [train(source=source) for source in sources.values()])
+def sweep(repeats: int) -> None:
+    train().measure()  # fills Numba's cache and the disk's
+    ratios = []
+    for _ in range(repeats):
+        few, _ = train("-m", f"seed=range({FEW})").measure()
+        printed = subprocess.check_output([sys.executable, "-c", TRAINING_SCRIPT], cwd=CHECKOUT, text=True)
+        training = statistics.median(map(float, printed.split()[1:]))  # the first also imports
+        many, gigabytes = train("-m", f"seed=range({MANY})").measure()
+        further = (many - few) / (MANY - FEW)
+        ratios.append(further / training)
+        print(f"{MANY} jobs {many:.1f} s, {gigabytes:.2f} GB", end="; ")
+        print(f"a further job {further:.2f} s; its training {training:.2f} s", flush=True)
+    print(f"{'ratio':28} {statistics.median(ratios):6.2f}   ({min(ratios):.2f} to {max(ratios):.2f})\n")
 
 
 if __name__ == "__main__":
-    trials = {trial.__name__: trial for trial in (report, start, twenty)}
+    trials = {trial.__name__: trial for trial in (report, start, sweep)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("trials", nargs="*", metavar="TRIAL", help="by default, all three")
     parser.add_argument("--repeats", type=int, default=3)

@@ -16,6 +16,7 @@ from functools import cache
 from types import FrameType
 
 from ratexp.errors import Interrupted
+from ratexp.process import free_memory
 
 _SECONDS_TO_CLEAN_UP = 10
 _MOST_SECONDS_FOR_AN_IMPORT = 60
@@ -104,14 +105,19 @@ def raise_if_interrupted() -> None:
 
 
 @cache
-def exit_with_parent(parent: int) -> None:
-    """End this worker when its sweep's process is gone. It would otherwise go on holding a run folder."""
+def exit_with_parent(parent: int, least_memory: float = 0) -> None:
+    """End this worker when its sweep's process is gone. It would otherwise go on holding a run folder.
+
+    It also ends when fewer than `least_memory` bytes are free, before the system swaps or kills at random.
+    """
     import psutil
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):
             sweep = psutil.Process(parent)
             while sweep.is_running() and sweep.status() != psutil.STATUS_ZOMBIE:
+                if least_memory and free_memory() < least_memory:
+                    break
                 time.sleep(0.2)
         os._exit(1)
 

@@ -1,4 +1,4 @@
-"""Settings of the whole process: its environment, and when it collects cyclic garbage."""
+"""The whole process: its environment, its memory, and when it collects cyclic garbage."""
 
 from __future__ import annotations
 
@@ -6,8 +6,11 @@ import atexit
 import gc
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
+
+_CONTROL_GROUPS = Path("/sys/fs/cgroup")
 
 
 @contextmanager
@@ -20,6 +23,21 @@ def added_environment(variables: Mapping[str, str]) -> Iterator[None]:
     finally:
         for name in added:
             os.environ.pop(name, None)
+
+
+def free_memory() -> int:
+    """The bytes that this process could still take, on its machine and within a container's limit."""
+    import psutil
+
+    free = psutil.virtual_memory().available
+    with suppress(OSError):  # only Linux has control groups
+        own = Path(Path("/proc/self/cgroup").read_text().rpartition(":/")[2].strip())
+        for group in (own, *own.parents):
+            with suppress(OSError, ValueError):  # it has no limit
+                limit = int((_CONTROL_GROUPS / group / "memory.max").read_text())
+                usage = (_CONTROL_GROUPS / group / "memory.stat").read_text().split()
+                free = min(free, limit - int(usage[usage.index("anon") + 1]))
+    return free
 
 
 @cache

@@ -18,6 +18,7 @@ COMMANDS = {
     "probe": "read a pretrained network's layers on your inputs, and record the run (-m: a sweep)",
     "analyze": "add analyses to a stored run or sweep, with no retraining",
     "rerun": "train a stored run or sweep again from its record",
+    "figures": "write PDFs of the figures of a sweep's jobs",
     "rationalize": "the best short explanation of a table of outcomes",
     "explain": "a trained run's reason for each row of a table",
     "export": "write a run's rules as SQL, JSON or an MLflow model",

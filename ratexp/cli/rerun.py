@@ -32,6 +32,7 @@ def main(argv: list[str], program: str) -> int:
     from ratexp.cli.train import carry_out, request_of
     from ratexp.config.calls import analysis_call
     from ratexp.config.composer import composing
+    from ratexp.config.launching import launcher_of
     from ratexp.config.overrides import key_of
     from ratexp.jobs.rerun import compare_tables
     from ratexp.plugins.origin import begin_command
@@ -52,7 +53,8 @@ def main(argv: list[str], program: str) -> int:
         request = request_of(composer, multirun)
         if request.folder.resolve() == original.path:
             raise InputError("A rerun needs a new folder. To continue this one, repeat its train command.")
-        request = _announced(request, original, typed)
+        core_share = launcher_of(composer, request.plan).core_share if request.plan else None
+        request = _announced(request, original, typed, core_share)
         code = carry_out(composer, request, argv, program)
     print(f"\n{compare_tables(original, open_folder(request.folder))}")
     return code
@@ -82,7 +84,7 @@ def _overrides(original: Stored, typed: Sequence[str], multirun: bool, config_di
     return [tags, *(without(overrides, "hydra.mode") if multirun else overrides)]
 
 
-def _announced(request: Request, original: Stored, typed: Sequence[str]) -> Request:
+def _announced(request: Request, original: Stored, typed: Sequence[str], core_share: int | None) -> Request:
     """Print what differs here. Returns the request, on the run's own rows if their source is not here."""
     from dataclasses import replace
 
@@ -104,7 +106,7 @@ def _announced(request: Request, original: Stored, typed: Sequence[str]) -> Requ
             )
 
     print(f"Repeating {original.manifest.name}, from {short(original.path)}")
-    print("\n".join(differences(original, request.config_of, own_rows=request.given is not None)))
+    print("\n".join(differences(original, request.config_of, request.given is not None, core_share)))
     if changed := [text for text in typed if not key_of(text).startswith(("hydra", "tracking"))]:
         print(f"  {'options:':10}{' '.join(map(masked_argument, changed))}")
     print(flush=True)

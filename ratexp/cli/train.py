@@ -30,7 +30,7 @@ examples:
   {program} experiment=mnist
   {program} 'model.widths=[64,32,16]' model.epochs=5 seed=1
   {program} 'analysis=[mu_fit,controls]'
-  {program} -m seed=0,1,2 hydra/launcher=joblib
+  {program} -m seed=0,1,2
   {program} hydra.run.dir=FOLDER      (continues an unfinished run there)"""
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from hydra.core.hydra_config import HydraConfig
+from joblib import cpu_count, effective_n_jobs
 from omegaconf import DictConfig, OmegaConf
 
 from ratexp.config.composer import Composer, choices_of, output_folder, plain_config
@@ -20,6 +21,7 @@ from ratexp.config.hydra_private import launching_at_once
 from ratexp.config.overrides import key_of, quoted, swept_values, without
 from ratexp.config.planning import Plan, PlannedJob, without_foreign_keys
 from ratexp.errors import InputError
+from ratexp.process import free_memory
 
 T = TypeVar("T")
 LauncherKind = Literal["serial", "joblib", "submitit_local", "submitit_slurm", "other"]
@@ -33,15 +35,34 @@ _KINDS: dict[str, LauncherKind] = {
     "SlurmLauncher": "submitit_slurm",
 }
 _REQUEUES_AFTER_TIMEOUT = 20  # Hydra's default is none, but a ratexp job continues from its last epoch
+_BYTES_FOR_A_WORKER = 1.5e9  # torch, Lightning and MLflow, with MNIST
 
 
 @dataclass(frozen=True)
 class Launcher:
-    """How a sweep's jobs will be run. `at_once` counts those that share this machine's cores, if any do."""
+    """How a sweep's jobs will be run.
+
+    `at_once` counts those that share this machine's cores, if any do. `is_automatic` says that the user
+    named no launcher, and joblib's was chosen to fill the cores.
+    """
 
     kind: LauncherKind
     at_once: int | None
     numbers_folders: bool
+    is_automatic: bool = False
+
+    @property
+    def core_share(self) -> int | None:
+        """The cores for each job, if it shares the machine with others."""
+        return max(1, cpu_count() // self.at_once) if self.at_once else None
+
+    def overrides(self) -> list[str]:
+        """Return what Hydra must be told of an automatic launcher."""
+        if not (self.is_automatic and self.at_once):
+            return []
+        workers = max(2, self.at_once)  # with one, joblib would run the jobs in this process
+        settings = {"n_jobs": workers, "pre_dispatch": self.at_once, "batch_size": 1}
+        return ["hydra/launcher=joblib", *(f"hydra.launcher.{key}={n}" for key, n in settings.items())]
 
 
 def folder_key(sweep: bool) -> str:
@@ -89,25 +110,40 @@ def launch_run(composer: Composer, task: Callable[[], T]) -> T:
 
 
 def launcher_of(composer: Composer, plan: Plan) -> Launcher:
-    from joblib import effective_n_jobs
-
+    """Return the launcher that the user chose. With no choice, jobs run side by side where that helps."""
     hydra = composer.compose(composer.overrides, sweep=True).hydra
     kind = _KINDS.get(hydra.launcher._target_.rpartition(".")[2], "other")
     jobs, at_once = len(plan.swept) or hydra.sweeper.get("n_jobs", 1), None
-    if kind == "joblib":
+    is_automatic = False
+    if kind == "serial" and "hydra/launcher" not in composer.typed_keys and not hydra.callbacks:
+        if (workers := _workers_for(plan)) > 1:
+            kind, at_once, is_automatic = "joblib", workers, True
+    elif kind == "joblib":
         at_once = min(jobs, effective_n_jobs(hydra.launcher.n_jobs))
     elif kind == "submitit_local":
         at_once = jobs
     unresolved = OmegaConf.to_container(hydra.sweep)
     assert isinstance(unresolved, dict)
-    return Launcher(kind, at_once, unresolved["subdir"] == "${hydra.job.num}")
+    return Launcher(kind, at_once, unresolved["subdir"] == "${hydra.job.num}", is_automatic)
 
 
-def launch_sweep(composer: Composer, plan: Plan, task: Task) -> None:
+def _workers_for(plan: Plan) -> int:
+    """How many of a grid's jobs this machine's cores and memory can take at once."""
+    trainer = plan.first["trainer"]
+    sets_its_hardware = trainer.get("threads") or any(key.startswith("trainer") for key in plan.keys)
+    trains_seeds_together = trainer.get("accelerator") == "gpu" or trainer.get("engine") == "batched"
+    reads_a_network = "network" in plan.first["model"]  # which is large, and fills the cores by itself
+    if sets_its_hardware or trains_seeds_together or reads_a_network:
+        return 1
+    return min(len(plan.swept), cpu_count(), int(free_memory() // _BYTES_FOR_A_WORKER))
+
+
+def launch_sweep(composer: Composer, plan: Plan, launcher: Launcher, task: Task) -> None:
     """Have the launcher call `task` for each job, in whichever process it chooses."""
     logging.getLogger("hydra_plugins").setLevel(logging.CRITICAL)  # each job reports its own failure
     # Jobs are handed their store, and Hydra would write a password in the URI to multirun.yaml.
     overrides = [text for text in composer.overrides if not key_of(text).startswith("tracking.")]
+    overrides += launcher.overrides()
     requeues = "hydra.launcher.max_num_timeout"
     settings = composer.compose(composer.overrides, sweep=True)
     if OmegaConf.select(settings, requeues) == 0 and requeues not in composer.typed_keys:

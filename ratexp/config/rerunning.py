@@ -21,7 +21,9 @@ from ratexp.plugins.components import offered_targets
 from ratexp.plugins.discovery import GROUPS, all_options, find_plugins
 
 # Of Hydra's own keys, these say what is searched or suit any machine. The rest were the first machine's.
-_KEPT_OF_HYDRA = re.compile(r"\+*hydra([./]sweeper(?!\.storage)|/launcher=joblib$|\.launcher\.n_jobs=)")
+_KEPT_OF_HYDRA = re.compile(
+    r"\+*hydra([./]sweeper(?!\.storage)|/launcher=(basic|joblib)$|\.launcher\.n_jobs=)"
+)
 _SEVERAL_VALUES = re.compile(r"\],|^[^[]*,")  # as in a,b or [a],[b], and unlike the one list [a,b]
 
 

@@ -132,7 +132,10 @@ def _columns_of(table: pd.DataFrame) -> list[dict[str, Any]]:
         {
             "name": str(name),
             "type": str(column.dtype) if column.dtype.kind in "biuf" else None,
-            "values": column.astype(object).where(column.notna(), None).tolist(),
+            "values": [
+                None if is_gap else value
+                for value, is_gap in zip(column.tolist(), column.isna(), strict=True)
+            ],
         }
         for name, column in table.items()
     ]

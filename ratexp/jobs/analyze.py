@@ -111,11 +111,12 @@ def store_analyses(folder: RunFolder, run: Run, analyses: Mapping[str, Analysis]
     """Run the analyses and store each in the run's locked folder. Failures are raised once all have run."""
     backlog = Backlog()
     explain = partial(describe_and_log, folder=folder)
+    formats = folder.figure_formats
 
     def store(result: Result, plots: Mapping[str, Plot]) -> None:
         write = partial(folder.write_result, result.name, result.to_json())
         keep_source(folder.path, result.options, _place_for_code(folder, result.name))
-        backlog.add(result.name, renderers(result, plots), write)
+        backlog.add(result.name, renderers(result, plots, formats), write)
 
     with collected_warnings() as warned:
         try:

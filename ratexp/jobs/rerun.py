@@ -78,15 +78,14 @@ def needs_own_rows(folder: RunFolder, options: Mapping[str, Any]) -> bool:
     return False
 
 
-def differences(folder: Stored, config_of: ConfigOf, own_rows: bool) -> list[str]:
+def differences(folder: Stored, config_of: ConfigOf, own_rows: bool, core_share: int | None) -> list[str]:
     """A line each on the code, the data, the versions and the threads here, against the record.
 
-    `own_rows` says that the stored rows are used.
+    `own_rows` says that the stored rows are used. `core_share` is what the new sweep gives each job.
     """
     runs = trained_runs(folder)
     recorded = runs[0].manifest if runs else folder.manifest
-    # A sweep records the threads of its own process, and a run those of its config.
-    here = provenance_here(config_of(0)["trainer"]["threads"] if isinstance(folder, RunFolder) else None)
+    here = provenance_here(config_of(0)["trainer"]["threads"] or core_share)
 
     if runs:
         code = [change for run in runs for change in _code_changes(run)]
@@ -95,9 +94,9 @@ def differences(folder: Stored, config_of: ConfigOf, own_rows: bool) -> list[str
         code, data = [_NO_JOBS], [_NO_JOBS]
     if recorded.git and recorded.git != here.git:
         code.append(f"the commit was {recorded.git}, and is {here.git or 'unknown here'}")
-    threads = []
-    if folder.manifest.threads != here.threads:
-        threads.append(f"was {folder.manifest.threads or 'not recorded'}, and is {here.threads}")
+    threads = [] if runs else [_NO_JOBS]
+    if runs and recorded.threads != here.threads:
+        threads.append(f"was {recorded.threads or 'not recorded'}, and is {here.threads}")
     versions = list(_version_changes(recorded, here))
 
     parts = {"code": code, "data": data, "versions": versions, "threads": threads}

@@ -149,14 +149,32 @@ def remake_missing_outputs(folder: RunFolder) -> bool:
     if not missing:
         return False
     warn(f"In {short(folder.path)}, these files are missing, and are made again: {', '.join(missing)}.")
-    run = folder.load()
+    for problem in _make_outputs(folder, missing):
+        warn(problem)
+    return True
+
+
+def add_pdfs(folder: RunFolder) -> list[str]:
+    """Write a PDF of each figure that has none, and link it from the page. Returns what went wrong."""
+    owners = {f"figures/{name}.pdf": each.name for each in folder.results() for name in each.captions}
+    missing = {file: owner for file, owner in owners.items() if not (folder.path / file).exists()}
+    if not missing:
+        return []
+    problems = _make_outputs(folder, missing)
+    write_run_page(folder)
+    return problems
+
+
+def _make_outputs(folder: RunFolder, owners: Mapping[str, str]) -> list[str]:
+    """Write these tables and figures, each from the stored result that owns it. Returns what went wrong."""
+    run, problems = folder.load(), []
     for result in run.results:
-        files = [file for file, owner in missing.items() if owner == result.name]
+        files = [file for file, owner in owners.items() if owner == result.name]
         if not files:
             continue
         figures = {PurePosixPath(file).stem for file in files if file.startswith("figures/")}
         try:
             write_result(folder.path, result, redraw(run, result, figures), only=files)
         except RatexpError as error:
-            warn(f"{', '.join(files)} cannot be made again. {error}")
-    return True
+            problems.append(f"{', '.join(files)} cannot be made. {error}")
+    return problems

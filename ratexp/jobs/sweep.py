@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import pandas as pd
-from joblib import cpu_count
 
 from ratexp.config.composer import Composer
 from ratexp.config.launching import Launcher, has_callbacks, launch_sweep, launcher_of
@@ -27,6 +26,7 @@ from ratexp.jobs.resume import agree_on_code, changes_since
 from ratexp.jobs.summary import summarise, write_interim_page
 from ratexp.jobs.worker import Progress, Worker
 from ratexp.masking import masked_argument
+from ratexp.notices import tell
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.code import TRAINED_BY, changed_code, code_here, has_changed, name_of
 from ratexp.store.manifest import Search, Status
@@ -71,12 +71,13 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
             sweep.mark("running")
             mirroring.begin()
             remove(worker.problems)
-            print(f"{sweep.manifest.name}, in {short(sweep.path)}", flush=True)
+            side_by_side = f", {launcher.at_once} jobs at a time" if launcher.is_automatic else ""
+            print(f"{sweep.manifest.name}, in {short(sweep.path)}{side_by_side}", flush=True)
             if not has_whole_page:
                 write_interim_page(sweep, "running")
 
             with sweep.guarding_hydras_files():
-                launch_problem = _launch(composer, plan, worker)
+                launch_problem = _launch(composer, plan, launcher, worker)
             _settle(sweep, store, "failed", DIED)
 
             print("Comparing the jobs.", flush=True)
@@ -161,22 +162,32 @@ def _settle_data_and_code(sweep: SweepFolder) -> None:
             agree_on_code(sweep, [options])
 
 
-def _launch(composer: Composer, plan: Plan, worker: Worker) -> str | None:
-    """Run the jobs. Returns what stopped the launcher or the sweeper, if anything did."""
+def _launch(composer: Composer, plan: Plan, launcher: Launcher, worker: Worker) -> str | None:
+    """Run the jobs. Returns what stopped the launcher or the sweeper, if anything did.
+
+    joblib gives up all its workers when one dies, and a new pool goes on. An automatic launcher tries the
+    lost jobs again, half as many at a time, so that only a job which dies alone has failed.
+    """
     while True:
+        fewer = (launcher.at_once or 1) // 2 if launcher.is_automatic else 0
         try:
-            launch_sweep(composer, plan, worker)
+            launch_sweep(composer, plan, launcher, replace(worker, gives_way=fewer > 0))
         except Exception as error:
             raise_if_interrupted()
             if worker.stopped():
                 return worker.stopped()
             pool_died = isinstance(error, BrokenExecutor)
-            lost = _settle(worker.sweep, worker.store, "failed", _POOL_DIED if pool_died else DIED)
-            if not (pool_died and lost):
+            reason = _POOL_DIED if pool_died and not launcher.is_automatic else DIED
+            lost = _settle(worker.sweep, worker.store, "failed", reason)
+            if pool_died and fewer:
+                tell(f"A worker crashed or ran out of memory. The sweep goes on, {fewer} at a time.")
+                launcher = replace(launcher, at_once=fewer)
+                remove(worker.problems)
+            elif pool_died and lost:
+                worker = replace(worker, given_up=worker.given_up | {run.path for run in lost})
+            else:
                 first_line = describe(error).splitlines()[0]
                 return f"The sweep stopped early: {first_line.rstrip('.')}."
-            # joblib gives up all its workers when one dies. A new pool takes the jobs that had not started.
-            worker = replace(worker, given_up=worker.given_up | {run.path for run in lost})
         else:
             raise_if_interrupted()
             return worker.stopped()
@@ -200,10 +211,8 @@ def _settle(sweep: SweepFolder, store: MlflowStore | None, status: Status, reaso
 
 def _worker(launcher: Launcher, plan: Plan, sweep: SweepFolder, store: MlflowStore | None) -> Worker:
     """Return what the launcher calls for each job. Jobs that run at once on this machine share its cores."""
-    core_share = None
-    if launcher.at_once:
-        core_share = max(1, cpu_count() // launcher.at_once)
-        os.environ.setdefault("OMP_NUM_THREADS", str(core_share))
+    if launcher.core_share:
+        os.environ.setdefault("OMP_NUM_THREADS", str(launcher.core_share))
     trains_seeds_together = launcher.kind == "serial" and launcher.numbers_folders and plan.swept
     companions = plan.companions if trains_seeds_together else None
     progress = Progress(len(plan.swept), frozenset(_finished_jobs(sweep)) | sweep.repeats)
@@ -214,7 +223,7 @@ def _worker(launcher: Launcher, plan: Plan, sweep: SweepFolder, store: MlflowSto
         progress,
         store,
         launcher.kind,
-        core_share,
+        launcher.core_share,
         companions,
         manifest.tags,
         manifest.search is not None,

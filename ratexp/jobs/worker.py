@@ -30,6 +30,7 @@ from ratexp.store.sweep_folder import REPEAT
 from ratexp.tracking.address import MlflowStore
 
 _JOBS_FOR_AN_ESTIMATE = 4  # the first ones also pay for the imports
+_LEAST_FREE_BYTES = 3e8
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ class Worker:
     A job's error is left in a file under `problems`, because its manifest may be damaged or another's.
     `companions` is `Plan.companions` where seeds may train together. `parent` is the sweep's process id.
     `tags` are the sweep's, and `is_search` says that a sweeper ranks the jobs.
-    `given_up` holds the folders of jobs that died with their process, and are not started again.
+    `given_up` holds the folders of jobs that died with their process, and are not started again. `gives_way`
+    says that a worker should end when memory runs low, since the sweep will go on with fewer.
     """
 
     sweep: SweepFolder
@@ -83,6 +85,7 @@ class Worker:
     origin: Origin = field(default_factory=current_origin)
     parent: int = field(default_factory=os.getpid)
     given_up: frozenset[Path] = frozenset()
+    gives_way: bool = False
 
     @property
     def problems(self) -> Path:
@@ -92,7 +95,7 @@ class Worker:
     def __call__(self, number: int, path: Path, resolve: Callable[[], PlannedJob]) -> float | None:
         """Run a job and return its objective. Optuna passes over None, while NaN would end its study."""
         if self.launcher == "joblib" and os.getpid() != self.parent:
-            exit_with_parent(self.parent)
+            exit_with_parent(self.parent, _LEAST_FREE_BYTES if self.gives_way else 0)
         folder = RunFolder(path)
         if folder.path in self.given_up or self.stopped():
             return None

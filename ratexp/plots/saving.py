@@ -2,51 +2,31 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from collections.abc import Collection
 from io import BytesIO
-from typing import Any
 
-from matplotlib import rc_context, rcParams, rcParamsOrig
+from matplotlib import rcParams
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
 
 from ratexp.plots.fonts import use_small_fonts
 from ratexp.plots.style import paper_style
 
 
-@dataclass(frozen=True)
-class Surroundings:
-    """What a plugin may have changed in matplotlib, which another process must have to render its figure."""
+def render_figure(figure: Figure, formats: Collection[str] = ("png",)) -> dict[str, bytes]:
+    """The contents of a file in each of the `formats`, "png" or "pdf".
 
-    settings: Any
-    font_count: int
-
-    @classmethod
-    def here(cls) -> Surroundings:
-        """This process's settings that differ from those it started with, and its number of fonts."""
-        changed = {
-            key: rcParams[key] for key in rcParams if key != "backend" and rcParams[key] != rcParamsOrig[key]
-        }
-        return cls(changed, len(fontManager.ttflist))
-
-    def applied(self) -> AbstractContextManager[None]:
-        """A context with those settings. Raises LookupError in a process that has fewer fonts."""
-        if len(fontManager.ttflist) < self.font_count:
-            raise LookupError("This process lacks a font that the figure's own process added.")
-        return rc_context(self.settings)
-
-
-def render_figure(figure: Figure) -> dict[str, bytes]:
-    """The contents of a "png" and a "pdf" file. The figure's layout and fonts are fixed from then on."""
-    png, pdf = BytesIO(), BytesIO()
+    The figure's layout and fonts are fixed from then on.
+    """
+    files = {kind: BytesIO() for kind in formats}
     with paper_style():
         _lay_out(figure)
-        figure.savefig(png, format="png", pil_kwargs={"compress_level": 4})
-        use_small_fonts(figure)
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return {"png": png.getvalue(), "pdf": pdf.getvalue()}
+        if "png" in files:
+            figure.savefig(files["png"], format="png", pil_kwargs={"compress_level": 4})
+        if "pdf" in files:
+            use_small_fonts(figure)
+            figure.savefig(files["pdf"], format="pdf", metadata={"CreationDate": None})
+    return {kind: file.getvalue() for kind, file in files.items()}
 
 
 def _lay_out(figure: Figure) -> None:

@@ -59,7 +59,6 @@ def write_explainer_page(path: Path, reasons: Reasons, audit: Callable[[], pd.Da
             _BACKGROUND + (_ASKED if "hold" in scores else _NOT_ASKED),
         ),
         lead=_picture(use) if len(use) else None,
-        stands_alone=True,
     )
     write_text(path, text)
 

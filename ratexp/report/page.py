@@ -61,19 +61,20 @@ class TextTable:
 
 
 class Picture(NamedTuple):
-    """A figure to inline. `png` is the file in base64, and the size is in CSS pixels."""
+    """A figure to inline. `png` is in base64, the size is in CSS pixels, and `file` is the one to link."""
 
     name: str
     caption: str
     png: str
     width: int
     height: int
+    file: str
 
     @classmethod
-    def of(cls, name: str, caption: str, png: bytes) -> Picture:
+    def of(cls, name: str, caption: str, png: bytes, file: str = "") -> Picture:
         # A PNG's header has its width at byte 16 and its height at byte 20.
         width, height = (round(0.8 * int.from_bytes(png[start : start + 4])) for start in (16, 20))
-        return cls(name, caption, base64.b64encode(png).decode(), width, height)
+        return cls(name, caption, base64.b64encode(png).decode(), width, height, file)
 
 
 @dataclass(frozen=True)
@@ -130,9 +131,12 @@ class Page:
 
     def picture(self, name: str, caption: str) -> Picture | None:
         """The folder's figure of this name, or None if its PNG is missing or is no PNG."""
-        file = self.folder and newest(self.folder / "figures" / f"{name}.png")
-        png = file.read_bytes() if file and file.is_file() else b""
-        return Picture.of(name, caption, png) if png.startswith(_PNG) else None
+        if self.folder is None:
+            return None
+        file = newest(self.folder / "figures" / f"{name}.png")
+        png = file.read_bytes() if file.is_file() else b""
+        kind = "pdf" if (self.folder / "figures" / f"{name}.pdf").is_file() else "png"
+        return Picture.of(name, caption, png, f"figures/{name}.{kind}") if png.startswith(_PNG) else None
 
     def lead_picture(self, names: Sequence[str], results: Sequence[Result]) -> Picture | None:
         """The first of the named figures that a result has and the folder holds, to open the page with."""

@@ -25,6 +25,7 @@ from ratexp.store.outputs import UNKNOWN, checksum_of, make_way, newest
 _REMEDY = "run that analysis again"
 _NEEDED_FIELDS = ("options", "metrics", "findings", "tables", "captions", "records")
 _ANY_FILE = "*"
+FIGURE_FORMATS = ("png", "pdf")
 
 Files = Mapping[str, bytes]  # contents, by their paths inside a folder
 
@@ -36,9 +37,11 @@ def write_result(
     write_rendered(folder, result.name, result.to_json(), render_outputs(result, plots), only)
 
 
-def renderers(result: Result, plots: Mapping[str, Plot]) -> list[Callable[[], Files]]:
+def renderers(
+    result: Result, plots: Mapping[str, Plot], formats: Collection[str] = FIGURE_FORMATS
+) -> list[Callable[[], Files]]:
     """Return calls that make a result's outputs in memory: one for its tables, and one for each figure."""
-    figures = [partial(_plot_files, key, plot) for key, plot in plots.items()]
+    figures = [partial(_plot_files, key, plot, formats) for key, plot in plots.items()]
     return [partial(_table_files, result.tables), *figures]
 
 
@@ -127,11 +130,11 @@ def _table_files(tables: Mapping[str, pd.DataFrame]) -> Files:
     return {f"{key}.csv": csv_bytes(table) for key, table in tables.items()}
 
 
-def _plot_files(key: str, plot: Plot) -> Files:
+def _plot_files(key: str, plot: Plot, formats: Collection[str]) -> Files:
     """Return a figure's pictures and, if it has them, its numbers as a CSV file."""
     from ratexp.plots.saving import render_figure
 
-    files = render_figure(plot.figure)
+    files = render_figure(plot.figure, formats)
     if plot.data is not None:
         files["csv"] = csv_bytes(flat(plot.data))
     return {f"figures/{key}.{kind}": data for kind, data in files.items()}

@@ -23,7 +23,7 @@ from ratexp.store import arrays
 from ratexp.store.code import code_here, name_of, refuse_changed
 from ratexp.store.folder import DamagedFile, Folder, read_json
 from ratexp.store.manifest import DataHashes, Provenance, RunManifest, SweepPlace, new_header
-from ratexp.store.results import Files, output_checksums, read_result, write_rendered
+from ratexp.store.results import FIGURE_FORMATS, Files, output_checksums, read_result, write_rendered
 from ratexp.theory.counts import resolution
 
 DATA, STATES, WEIGHTS, CURVES = "data.npz", "states.npz", "weights", "curves.json"
@@ -72,6 +72,12 @@ class RunFolder(Folder[RunManifest]):
     @property
     def is_trained(self) -> bool:
         return STATES in self.manifest.checksums
+
+    @property
+    def figure_formats(self) -> Sequence[str]:
+        """PDFs are slow to write, so a sweep's job makes none until `ratexp figures` has given it some."""
+        has_pdfs = any((self.path / "figures").glob("*.pdf"))
+        return FIGURE_FORMATS if has_pdfs or self.manifest.sweep is None else ("png",)
 
     def write_rows(self, dataset: Dataset, hashes: DataHashes) -> None:
         """Store the data. That comes before training, so that a run can always continue from its own rows."""

@@ -1,3 +1,4 @@
+import filecmp
 import shutil
 import signal
 from pathlib import Path
@@ -8,7 +9,10 @@ import yaml
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from joblib import cpu_count
 
-from ratexp import load_run
+from ratexp import load_run, process
+from ratexp.config import launching
+from ratexp.config.composer import composing
+from ratexp.config.planning import plan_sweep
 from ratexp.errors import Interrupted
 from ratexp.jobs.train import train
 from ratexp.jobs.worker import Progress
@@ -139,6 +143,69 @@ def test_a_worker_that_crashes_stops_no_later_job(spawn, wait_until):
     Path("go").touch()
     assert sweep.wait() == 1, sweep.output()
     assert pd.read_csv("sweep/jobs.csv")["outcome"].tolist() == ["failed", "failed", "finished", "finished"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "gigabytes", "at_once"),
+    [
+        ([], 64, 8),
+        (["seed=0,1,2"], 64, 3),
+        ([], 7, 4),
+        ([], 2, None),
+        (["hydra/launcher=basic"], 64, None),
+        (["trainer.threads=2"], 64, None),
+        (["trainer.engine=batched"], 64, None),
+    ],
+)
+def test_a_plain_sweep_fills_the_cores_within_the_memory(monkeypatch, overrides, gigabytes, at_once):
+    monkeypatch.setattr(launching, "cpu_count", lambda: 8)
+    monkeypatch.setattr(launching, "free_memory", lambda: gigabytes * 1e9)
+    swept = [] if "seed=0,1,2" in overrides else ["seed=range(20)"]
+    with composing("config", ["experiment=quick", *swept, *overrides], True, None) as composer:
+        assert launching.launcher_of(composer, plan_sweep(composer)).at_once == at_once
+
+
+def test_free_memory_keeps_to_a_container_s_limit(monkeypatch, tmp_path):
+    if not Path("/proc/self/cgroup").exists():
+        pytest.skip("needs Linux")
+    monkeypatch.setattr(process, "_CONTROL_GROUPS", tmp_path)
+    (tmp_path / "memory.stat").write_text("anon 300\nfile 650\n")
+    (tmp_path / "memory.max").write_text("1000\n")
+    assert process.free_memory() == 700
+    (tmp_path / "memory.max").write_text("max\n")
+    assert process.free_memory() > 1000
+
+
+@pytest.mark.skipif(cpu_count() < 2, reason="needs two cores")
+def test_in_a_plain_sweep_only_the_job_that_crashes_fails(ratexp, spawn, wait_until):
+    command = (*SWEEP, "model.fail=crash,null", "model.wait_for=go", UNTRACKED)
+    sweep = spawn(*command)
+    wait_until(lambda: all(Path(f"sweep/{job}/checkpoints/starts").exists() for job in (0, 1)))
+    Path("go").touch()
+    assert sweep.wait() == 1 and "goes on, 1 at a time" in sweep.output(), sweep.output()
+    assert pd.read_csv("sweep/jobs.csv")["outcome"].tolist() == ["failed", "finished"]
+
+    threads = f"trainer.threads={cpu_count() // 2}"
+    ratexp("train", "experiment=quick", "model.wait_for=go", threads, UNTRACKED, "hydra.run.dir=alone")
+    tables = [file.name for file in Path("alone").glob("*.csv")]
+    assert tables and filecmp.cmpfiles("alone", "sweep/1", tables, shallow=False)[0] == tables
+
+
+def test_a_job_s_page_is_whole_without_pdfs_which_come_on_request(ratexp):
+    def figures(job, kind):
+        return {file.stem for file in Path(f"sweep/{job}/figures").glob(f"*.{kind}")}
+
+    ratexp(*SWEEP, "seed=0,1", UNTRACKED)
+    page = Path("sweep/0/report.html").read_text()
+    assert page.count("data:image/png") == len(figures(0, "png")) > 0
+    assert ".pdf" not in page and not figures(0, "pdf") and figures("", "pdf")
+
+    ratexp("figures", "sweep/0")
+    assert "figures/distributions.pdf" in Path("sweep/0/report.html").read_text()
+    ratexp("analyze", "run=sweep", "analysis=relevance", UNTRACKED)
+    assert figures(0, "pdf") == figures(0, "png") >= {"relevance_plane"} and not figures(1, "pdf")
+    ratexp("figures", "sweep")
+    assert figures(1, "pdf") == figures(1, "png")
 
 
 def test_a_key_reaches_the_options_that_have_it(ratexp):
