@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-import pickletools
+import re
 import tempfile
 import warnings
 import zipfile
@@ -210,12 +210,10 @@ def _holds_pickle(file: Path) -> bool:
 
 
 def _is_pickle(content: bytes) -> bool:
+    """Whether these bytes are a NumPy array of objects, or begin as pickle and joblib write by default."""
     if content.startswith(b"\x93NUMPY"):
         return b"'|O'" in content[:4096].partition(b"\n")[0]
-    try:
-        return next(pickletools.genops(content))[0].name == "PROTO"
-    except ValueError:
-        return False
+    return re.match(rb"\x80[\x02-\x05][^\x00]", content) is not None  # a protocol, then an instruction
 
 
 def _require_same(expected: Sequence[Layer], actual: Sequence[Layer], message: str) -> None:

@@ -14,15 +14,18 @@ def main(argv: list[str]) -> int:
     parser.add_argument("folder")
     arguments = parser.parse_args(argv)
 
-    from ratexp.errors import RatexpError
+    from ratexp.errors import InputError, RatexpError
     from ratexp.files import short
     from ratexp.jobs.resume import add_pdfs
     from ratexp.process import collect_between_jobs
     from ratexp.store import SweepFolder, open_folder
 
     folder = open_folder(arguments.folder)
+    runs = folder.runs() if isinstance(folder, SweepFolder) else [folder]
+    if not runs:
+        raise InputError(f"{short(folder.path)} has no job's folder. Repeat the sweep's command first.")
     has_failed = False
-    for run in folder.runs() if isinstance(folder, SweepFolder) else [folder]:
+    for run in runs:
         try:
             with run.locked():
                 problems = add_pdfs(run) if run.is_trained else ["It has not finished training."]

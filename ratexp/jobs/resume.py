@@ -27,7 +27,10 @@ from ratexp.store.results import read_result, write_result
 
 
 def changes_since(manifest: RunManifest, config: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
-    """Each key in which a config differs from a run's, with both values. A newer default is no difference."""
+    """Map each key in which a config differs from a run's to (the run's value, the config's).
+
+    A key that is left at its default does not count, though that default has changed since the run.
+    """
     values = deciding_values(config)
     moved = [key for key, default in manifest.newer_defaults.items() if values.get(key) == default]
     return {key: both for key, both in changes(manifest.config, config).items() if key not in moved}
@@ -67,7 +70,10 @@ def claim(job: Job, folder: RunFolder) -> Job:
 
 
 def record_start(job: Job, spec: RunSpec, folder: RunFolder) -> None:
-    """Record the circumstances and, unless earlier training stands, the code that is about to train."""
+    """Record this command's provenance and the code that is about to train, in place of any earlier try's.
+
+    Where earlier training stands, so does its record, and this command is only added to it.
+    """
     if folder.has_training:
         folder.note_command(job.provenance(spec))
         return
@@ -94,16 +100,19 @@ def unlist_outdated(folder: RunFolder, configured: Mapping[str, Analysis]) -> di
 
     Those are the ones whose record is damaged or whose code has changed, and after one of the latter every
     later analysis of the user's, which may have read its tables. A run with any is no longer finished.
-    `configured` are the job's own analyses.
+    Analyses that never finished are returned too. `configured` are the job's own analyses.
     """
     manifest = folder.manifest
     outdated = folder.damaged_results()
     for name in outdated:
         tell(f"{short(folder.path / 'analyses' / name)}.json is damaged or missing. It is made again.")
     follows_a_change = False
-    for name in [each for each in manifest.analyses if each not in outdated]:
+    for name in manifest.analyses:
         if not (now := code_here(manifest.analysis_options.get(name) or folder.options_of(name))):
             continue  # ratexp's own, or a plugin's that is not here
+        if name in outdated:  # its damaged record cannot show that its code is the same
+            follows_a_change = True
+            continue
         recorded = read_result(folder.path, name).code
         if recorded is None:
             tell(f"An earlier release ran the analysis {name}, which cannot be checked against its code.")

@@ -26,7 +26,10 @@ class JobCounts:
         self._drawn: set[int] = set()  # the numbers of jobs behind the points so far
 
     def draw(self, axes: Axes, x: pd.Series, rows: pd.DataFrame, y: str, **look: Any) -> None:
-        """Draw column `y` with bars of `y`_sd, hollow for one job, and with `y`_jobs where unusual."""
+        """Draw column `y` with bars of `y`_sd, hollow for one job, and with `y`_jobs where unusual.
+
+        `look` goes to matplotlib, and must have a `color`.
+        """
         jobs = rows[f"{y}_jobs"]
         self._drawn |= set(jobs) - {0}
         if (jobs > 1).any():
