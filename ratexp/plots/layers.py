@@ -20,7 +20,7 @@ from ratexp.contracts import Plot
 from ratexp.plots.style import as_text, label_decades, panels
 
 _LEGEND_LIMIT = 12
-_LONGEST_NAME, _LONGEST_TICK = 20, 15  # characters
+_LONGEST_NAME, _LONGEST_TICK, _LONGEST_IN_PAIR = 20, 15, 10  # characters
 _SNAPSHOTS = ("resolution", "relevance", "mu")  # analysis=dynamics draws these
 _LABELS = {
     "reconstruction_error": "reconstruction error",
@@ -45,13 +45,22 @@ def submodule_names(layers: pd.DataFrame) -> dict[int, str]:
 
 
 def short_name(submodule: str, longest: int = _LONGEST_NAME) -> str:
-    """A submodule's name without as many of its first parts as it takes to fit, such as "…layer.3"."""
+    """A submodule's name without as many of its first parts as it takes to fit, such as "…layer.3".
+
+    Its last number stays, since that tells it from its like in the other blocks.
+    """
     parts = submodule.split(".")
-    fewest = 2 if parts[-1].isdecimal() else 1
+    numbered = [place for place, part in enumerate(parts) if any(map(str.isdecimal, part))]
+    fewest = max(2, len(parts) - numbered[-1]) if numbered else 1
     while len(parts) > fewest and len(".".join(parts)) > longest:
         parts.pop(0)
     kept = ".".join(parts)
     return kept if kept == submodule else f"…{kept}"
+
+
+def pair_name(shallow: str, deep: str) -> str:
+    """Two submodules' names, short enough for a panel's title."""
+    return " → ".join(short_name(name, _LONGEST_IN_PAIR) for name in (shallow, deep))
 
 
 def name_ticks(axes: Axes, names: Mapping[int, str]) -> None:

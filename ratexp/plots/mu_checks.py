@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from ratexp.contracts import Plot
-from ratexp.plots.layers import submodule_names
+from ratexp.plots.layers import pair_name, submodule_names
 from ratexp.plots.style import COLOURS, GREY, MARKERS, panels
 
 AXIS_LABELS = {"samples": "samples M", "min_count": "least count of a resolved state"}
@@ -29,7 +29,7 @@ def plot_mu_checks(sensitivity: pd.DataFrame, rivals: pd.DataFrame, layers: pd.D
     held_out.axhline(0, color=GREY, linewidth=0.8)
 
     for (shallow, deep), offset, colour, marker in zip(pairs, offsets, cycle(COLOURS), cycle(MARKERS[:6])):
-        label = f"{names.get(shallow, shallow)} → {names.get(deep, deep)}"
+        label = pair_name(names[shallow], names[deep]) if names else f"{shallow} → {deep}"
         for panel, varied in zip((by_samples, by_threshold), AXIS_LABELS, strict=True):
             rows = sensitivity[(sensitivity["deep"] == deep) & (sensitivity["varied"] == varied)]
             (line,) = panel.plot(rows[varied], rows["mu"], color=colour, marker=marker, label=label)

@@ -15,7 +15,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator
 
 from ratexp.contracts import Layer, Plot
-from ratexp.plots.layers import short_name
+from ratexp.plots.layers import pair_name
 from ratexp.plots.style import BLACK, BLUE, GREY, VERMILION, as_text, label_decades, panels
 from ratexp.theory.escort import escort
 
@@ -149,7 +149,7 @@ def _draw_curves(panel: Axes, curves: pd.DataFrame, last_rank: int, least_share:
 def _named(shallow: Layer, deep: Layer) -> str:
     """Such as "layers 2 → 3  (48 → 32 units)", or a probed network's "layer1.0 → layer1.1"."""
     if shallow.name and deep.name:
-        return as_text(f"{short_name(shallow.name)} → {short_name(deep.name)}")
+        return as_text(pair_name(shallow.name, deep.name))
     unit = "units" if deep.is_binary else "states"
     return f"layers {shallow.number} → {deep.number}  ({shallow.width} → {deep.width} {unit})"
 

@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import ratexp
 from ratexp import InputError
+from ratexp.plots.layers import pair_name
 from ratexp.probing.arguments import Signature
 from ratexp.probing.batches import GivenRows
 from ratexp.probing.modules import blocks_of, untrained_copy
@@ -301,6 +302,12 @@ def test_controls_on_a_stream_and_later_on_a_run(tmp_path):
     assert loaded.name == "2" and np.array_equal(
         loaded.neighbours[6].train, run.layers[1].neighbours[6].train
     )
+
+
+def test_short_names_tell_blocks_apart():
+    assert pair_name("transformer.layer.2", "transformer.layer.3") == "…layer.2 → …layer.3"
+    assert pair_name("h.0.attention.self", "h.1.attention.self") == "…0.attention.self → …1.attention.self"
+    assert pair_name("layer1.0", "fc") == "layer1.0 → fc"
 
 
 def test_the_record_tells_inputs_and_weights_apart():
