@@ -4,3 +4,4 @@ path: ???  # a folder of pictures, a text file with a row a line, a table with a
 key: null  # the column of texts or the array, where there are several
 labels: null  # the column or array of labels, or a .npy file. A folder's subfolders are its labels
 max_rows: null  # a random choice of so many rows; null for all
+encoding: utf-8  # of a file of texts, e.g. cp1252 or utf-16

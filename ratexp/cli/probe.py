@@ -21,7 +21,7 @@ keys:
 _OF_MODEL = ("network", "checkpoint", "layers", "pool", "components", "unrelated", "size", "batch_size")
 _FULL_KEYS = {
     "inputs": "data.path",
-    **{key: f"data.{key}" for key in ("path", "key", "labels", "max_rows")},
+    **{key: f"data.{key}" for key in ("path", "key", "labels", "max_rows", "encoding")},
     **{key: f"model.{key}" for key in _OF_MODEL},
 }
 

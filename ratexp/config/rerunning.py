@@ -94,7 +94,8 @@ def _followers(written: Any, recorded: Mapping[str, Any], key: str = "") -> Iter
 def _of_run(recipe: RecordedJob) -> list[str]:
     """The overrides that choose a run's config groups."""
     options, choice = all_options(find_plugins()), recipe.choices.get("model")
-    class_name = str(recipe.config.get("model", {}).get("_target_")).rpartition(".")[2]
+    model = recipe.config.get("model", {})
+    class_name = model.get("given") or str(model.get("_target_")).rpartition(".")[2]
     if choice in (None, class_name) and f"model={choice}" not in options:
         raise InputError(
             "This run's model was given as an object in Python, which its record cannot make again. "

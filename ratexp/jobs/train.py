@@ -227,7 +227,7 @@ def _fit(
     raise_if_interrupted()
     run = Run.of(spec.make_model, dataset, model, training)
     collapsed = [layer.number for layer in run.layers if len(layer.counts) == 1]
-    if collapsed:
+    if collapsed and not run.layers[0].name:  # a probe, whose layers have names, gives its own advice
         warn_of_collapse(collapsed[0])
     return replace(run, curves=list(curves.values()))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from itertools import cycle
 
 import numpy as np
@@ -30,6 +31,7 @@ def plot_mu_checks(sensitivity: pd.DataFrame, rivals: pd.DataFrame, layers: pd.D
 
     for (shallow, deep), offset, colour, marker in zip(pairs, offsets, cycle(COLOURS), cycle(MARKERS[:6])):
         label = pair_name(names[shallow], names[deep]) if names else f"{shallow} → {deep}"
+        label = textwrap.fill(label, 12, break_long_words=False)  # a wide legend would squeeze the panels
         for panel, varied in zip((by_samples, by_threshold), AXIS_LABELS, strict=True):
             rows = sensitivity[(sensitivity["deep"] == deep) & (sensitivity["varied"] == varied)]
             (line,) = panel.plot(rows[varied], rows["mu"], color=colour, marker=marker, label=label)

@@ -56,7 +56,11 @@ class InputFiles:
 
 
 def inputs(
-    path: str, key: str | None = None, labels: str | None = None, max_rows: PositiveInt | None = None
+    path: str,
+    key: str | None = None,
+    labels: str | None = None,
+    max_rows: PositiveInt | None = None,
+    encoding: str = "utf-8",
 ) -> Dataset:
     """Find the rows that a probe is to read. It is `data=inputs`.
 
@@ -70,6 +74,8 @@ def inputs(
         The column or the array of labels, or a .npy file of them.
     max_rows : int, optional
         Takes a fixed random choice of so many rows.
+    encoding : str, default "utf-8"
+        Of a file of texts.
 
     Returns
     -------
@@ -82,7 +88,13 @@ def inputs(
     >>> len(inputs("rows.npy", max_rows=50).train_samples)
     40
     """
-    source: dict[str, Any] = {"path": path, "key": key, "labels": labels, "max_rows": max_rows}
+    source: dict[str, Any] = {
+        "path": path,
+        "key": key,
+        "labels": labels,
+        "max_rows": max_rows,
+        "encoding": encoding,
+    }
     files = _open(**source)
     return labels_alone(files.held_out, files.labels, {"hash": files.digest(), "source": source})
 
@@ -99,7 +111,7 @@ def files_of(dataset: Dataset) -> InputFiles:
     return files
 
 
-def _open(path: str, key: str | None, labels: str | None, max_rows: int | None) -> InputFiles:
+def _open(path: str, key: str | None, labels: str | None, max_rows: int | None, encoding: str) -> InputFiles:
     """Read a source as far as it takes to count its rows, with the arguments of `inputs`."""
     file = Path(path).expanduser()
     if not file.exists():
@@ -118,9 +130,9 @@ def _open(path: str, key: str | None, labels: str | None, max_rows: int | None) 
         kind = "numbers"
         values, classes, own_split = read_array(file, key, labels, prefix="")
     elif has_columns:
-        values, classes = _texts_of_table(file, key, labels)
+        values, classes = _texts_of_table(Source(file, encoding=encoding), key, labels)
     else:
-        values = _lines_of(file)
+        values = _lines_of(file, encoding)
 
     chosen = np.sort(np.random.default_rng(0).permutation(len(values))[:max_rows])
     held_out = held_out_fifth(len(chosen)) if own_split is None else own_split[chosen]
@@ -130,25 +142,31 @@ def _open(path: str, key: str | None, labels: str | None, max_rows: int | None) 
     return InputFiles(kind, values, chosen, None if classes is None else classes[chosen], np.sort(held_out))
 
 
-def _lines_of(file: Path) -> list[str]:
+def _lines_of(file: Path, encoding: str) -> list[str]:
     """A text file's lines, without the empty ones."""
     if file.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{file} is over the limit of {MAX_TEXT_BYTES >> 30} GiB. Use a part of it.")
     try:
-        lines = file.read_text(encoding="utf-8-sig").split("\n")
-    except UnicodeError:
-        raise InputError(f"{file} is not valid UTF-8. Save it in that encoding.") from None
+        lines = file.read_text(encoding).removeprefix("\ufeff").split("\n")
+    except (UnicodeError, LookupError):
+        raise InputError(
+            f"{file} is not valid {encoding}. Name its encoding, as in encoding=cp1252 or encoding=utf-16."
+        ) from None
     return [line.strip() for line in lines if line.strip()]
 
 
-def _texts_of_table(file: Path, key: str | None, labels: str | None) -> tuple[list[str], np.ndarray | None]:
+def _texts_of_table(
+    source: Source, key: str | None, labels: str | None
+) -> tuple[list[str], np.ndarray | None]:
     """The texts in a table's column `key`, without the empty ones, and the labels of their rows."""
-    table = read_table(Source(file), [name for name in (key, labels) if name])
+    table = read_table(source, [name for name in (key, labels) if name])
     label_column = table.require(labels) if labels else None
     others = [name for name in table.names if name != label_column]
     column = table.require(key) if key else others[0] if len(others) == 1 else table.find("text")
     if column is None:
-        raise InputError(f"Name the column of texts with key=NAME. {file} has {', '.join(others[:20])}.")
+        raise InputError(
+            f"Name the column of texts with key=NAME. {source.file} has {', '.join(others[:20])}."
+        )
     texts = table.as_written(column).fillna("").astype(str).str.strip().to_numpy()
     is_filled = texts != ""
     classes = None if label_column is None else table.texts(label_column).to_numpy()[is_filled]

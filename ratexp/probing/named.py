@@ -37,7 +37,7 @@ class NamedNetwork:
         self,
         network: str,
         checkpoint: str | None = None,
-        layers: Sequence[str] = (),
+        layers: Sequence[str | int | float] = (),
         pool: Pool | None = "mean",
         components: ComponentCount = "auto",
         unrelated: str | None = None,
@@ -45,7 +45,12 @@ class NamedNetwork:
         batch_size: PositiveInt = 32,
     ) -> None:
         self.network, self.checkpoint, self.unrelated, self.size = network, checkpoint, unrelated, size
-        self._options = ProbeOptions(layers, pool or "none", components, batch_size)
+        if any(isinstance(name, float) for name in layers):
+            raise InputError(
+                "A layer's name such as 1.10 would be read as the number 1.1. Put such names in quotes, as "
+                "in \"layers=['1.9','1.10']\"."
+            )
+        self._options = ProbeOptions(list(map(str, layers)), pool or "none", components, batch_size)
         self._training = Training()
         self._layers: tuple[Layer, ...] = ()
 

@@ -60,8 +60,10 @@ def test_a_folder_on_texts_is_pythons_probe_and_is_held_to_its_weights_and_input
 
 def test_a_sweep_of_networks_and_pooling_has_one_report_and_one_parent(ratexp, tracked):
     save_bert("early", 0), save_bert("late", 1)
-    pd.DataFrame({"Stars": RNG.integers(2, size=100), "Review": TEXTS}).to_csv("reviews.csv", index=False)
-    swept = ["network=early,late", "pool=mean,last", "inputs=reviews.csv", "labels=stars"]
+    pd.DataFrame({"Stars": RNG.integers(2, size=100), "Review": TEXTS}).to_csv(
+        "reviews.csv", index=False, encoding="utf-16"
+    )
+    swept = ["network=early,late", "pool=mean,last", "inputs=reviews.csv", "labels=stars", "encoding=utf-16"]
     ratexp("probe", "-m", *swept, "analysis=[]", "hydra.sweep.dir=sweep")
     summary = pd.read_csv("sweep/summary.csv")
     assert summary.groupby(["model.network", "model.pool"])["resolution"].sum().nunique() > 2
@@ -98,6 +100,16 @@ def test_a_plugins_network_with_a_trainers_checkpoint(ratexp):
     assert have_the_same_states(load_run("run"), probe(module, rows, analysis=[]))
 
 
+def test_a_probe_from_python_takes_a_name_and_tags_and_is_not_rerun(ratexp):
+    overrides = ["tracking.enabled=false", "tracking.name=first", "tracking.tags.team=vision"]
+    for folder in (None, "run"):
+        run = probe(
+            nn.Linear(5, 3), RNG.normal(size=(30, 5)), analysis=[], folder=folder, overrides=overrides
+        )
+        assert (run.name, run.tags) == ("first", {"team": "vision"})
+    assert "Repeat that call" in ratexp("rerun", "run", code=1).err
+
+
 def test_mistakes_are_named_and_a_networks_own_code_is_not_run(ratexp):
     Path("lines.txt").write_text("\n".join(TEXTS))
     Path("custom").mkdir()
@@ -109,6 +121,8 @@ def test_mistakes_are_named_and_a_networks_own_code_is_not_run(ratexp):
         (["network=plugins", "inputs=lines.txt"], "a folder with a config.json"),
         (["network=custom", "inputs=gone.txt"], "does not exist"),
         (["inputs=lines.txt"], "network needs a value"),
+        (["network=custom", "inputs=lines.txt", "encoding=utf-32"], "Name its encoding"),
+        (["network=custom", "inputs=lines.txt", "layers=[0,1.10]"], "in quotes"),
         (["network=custom", "inputs=lines.txt", "pool=max"], "'mean', 'first', 'last' or 'none'"),
     ):
         assert message in ratexp("probe", *arguments, *QUICK, code=1).err
