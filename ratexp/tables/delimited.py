@@ -75,7 +75,8 @@ def _lines(source: Source, file: IO[str]) -> Iterator[str]:
 
 def _top(lines: Iterator[str]) -> list[str]:
     """Take enough lines to try each separator on, and fewer if they are very long."""
-    top, size = [], 0
+    top: list[str] = []
+    size = 0
     while len(top) < 4 * HEAD_ROWS and size < _LONGEST_LINE and (line := next(lines, "")):
         top.append(line)
         size += len(line)

@@ -30,9 +30,10 @@ def filled_rows(source: Source, rows: Iterable[Row]) -> Iterator[Row]:
     """The rows that are not empty. There may be an empty one for each of those, and very many more."""
     allowed = _MOST_EMPTY_ROWS
     for row in rows:
-        if len(row[1]) > _MOST_CELLS_IN_A_ROW:
-            source.check_size(columns=len(row[1]))
-        if any(map(str.strip, row[1])):
+        cells = row[1]
+        if len(cells) > _MOST_CELLS_IN_A_ROW:
+            source.check_size(columns=len(cells))
+        if "".join(cells).strip():
             allowed += 1
             yield row
         elif (allowed := allowed - 1) < 0:
@@ -87,11 +88,12 @@ class _Cells:
     def read(self, rows: Iterator[Row]) -> None:
         width, lines, blocks, count = self.width, [], [], 0
         while chunk := list(islice(rows, min(max(_CHUNK_CELLS // width, 1), _CHUNK_ROWS))):
-            for place, (line, cells) in enumerate(chunk, count):
-                if len(cells) != width:
+            own_lines, own_cells = zip(*chunk, strict=True)
+            if set(map(len, own_cells)) != {width}:
+                for place, (line, cells) in enumerate(chunk, count):
                     self._fit(place, line, cells)
-            lines.append(np.array([line for line, _ in chunk]))
-            blocks.append(pa.array([cells for _, cells in chunk], pa.list_(pa.large_string())).flatten())
+            lines.append(np.array(own_lines))
+            blocks.append(pa.array(own_cells, pa.list_(pa.large_string())).flatten())
             count += len(chunk)
             self.source.check_size(count, width)
         if not blocks:
