@@ -143,8 +143,9 @@ def look_into():
 def browser():
     if not CHROMIUM:
         pytest.skip("needs Chromium on the PATH")
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=120_000)  # on a busy machine, the default 5 s is too little
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-quic"])
 

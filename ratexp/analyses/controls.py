@@ -18,6 +18,7 @@ from ratexp.analyses.layers import layer_table
 from ratexp.analyses.pairs import READINGS, pair_row, typed_table
 from ratexp.contracts import Dataset, Layer, Plot, Report, Run, StacksRBMs, drawn_by, encode_layers, gives
 from ratexp.contracts.abilities import IsProbed
+from ratexp.contracts.verdicts import holds
 from ratexp.errors import MissingModel, RatexpWarning
 from ratexp.plots.controls import plot_controls
 from ratexp.plots.headline import plot_headline
@@ -112,7 +113,7 @@ def controls(
             left_out[kind] = str(cause) if _is_probe(run) else "this run's model cannot be trained again"
     rows = [{"control": name, **_row(pair, run, min_count)} for name in pairs for pair in pairs[name]]
     table = typed_table(rows, COLUMNS)
-    holding = _holds(table).groupby(table["control"], sort=False).sum()
+    holding = holds(table["verdict"]).groupby(table["control"], sort=False).sum()
     findings = [_fit_finding(table), *_comparison_findings(table, run.dataset), *_reading_findings(table)]
     if left_out:
         causes = "; ".join(f"{_spaced(kind)}, since {cause}" for kind, cause in left_out.items())
@@ -261,17 +262,12 @@ def _spaced(name: object) -> str:
     return str(name).replace("_", " ")
 
 
-def _holds(table: pd.DataFrame) -> pd.Series:
-    """For each row, whether its verdict is "holds" or "holds approximately"."""
-    return table["verdict"].str.startswith("holds")
-
-
 def _fit_finding(table: pd.DataFrame) -> str:
     """A sentence that says, for each control, in how many of its fitted pairs the escort holds."""
     parts = []
     for name, rows in table[table["control"] != "thinned"].groupby("control", sort=False):
         if fitted := (rows["status"] == "ok").sum():
-            outcome = f"{_holds(rows).sum()} of {fitted}"
+            outcome = f"{holds(rows['verdict']).sum()} of {fitted}"
         else:
             outcome = "none fitted" + (", as it has one state" if (rows["deep_states"] == 1).all() else "")
         parts.append(f"{_spaced(name)}, {outcome}")
@@ -285,7 +281,7 @@ def _comparison_findings(table: pd.DataFrame, dataset: Dataset) -> list[str]:
     if trained.empty or others.empty:
         return []
     findings = []
-    if _holds(others).any():
+    if holds(others["verdict"]).any():
         findings.append(
             "The escort holds without learning too, so here a good fit is no evidence of learning."
         )

@@ -13,6 +13,7 @@ from pydantic import Field, PositiveInt
 from ratexp.analyses.layers import layer_table
 from ratexp.analyses.pairs import PAIR_NUMBERS, bare_pair_table, pair_table
 from ratexp.contracts import Plot, Report, Run, drawn_by, gives
+from ratexp.contracts.verdicts import fails, holds
 from ratexp.plots.headline import plot_headline
 from ratexp.plots.mu_checks import plot_mu_checks
 from ratexp.plots.mu_fit import plot_mu_fit, plot_talk_figures
@@ -90,7 +91,7 @@ def mu_fit(
     fitted = pairs[pairs["status"] == "ok"]
     metrics = {
         "pairs_fitted": len(fitted),
-        "pairs_holding": int(pairs["verdict"].str.startswith("holds").sum()),
+        "pairs_holding": int(holds(pairs["verdict"]).sum()),
     }
     if len(fitted):
         metrics["mean_explained"] = fitted["explained"].mean()
@@ -194,8 +195,8 @@ def _reading_findings(pairs: pd.DataFrame) -> list[str]:
         words = matched["verdict_by_parent"]
         findings.append(
             f"State by state, by parent, escorts account for {_shares(matched, 'explained_by_parent')}. "
-            f"Of those {len(words)} fits, {words.str.startswith('holds').sum()} hold at least approximately "
-            f"and {(words == 'fails').sum()} fail."
+            f"Of those {len(words)} fits, {holds(words).sum()} hold at least approximately "
+            f"and {fails(words).sum()} fail."
         )
     return findings
 

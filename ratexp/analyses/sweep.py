@@ -12,6 +12,7 @@ import pandas as pd
 
 from ratexp.analyses.pairs import DESCRIPTIONS
 from ratexp.contracts import Plot, Report
+from ratexp.contracts.verdicts import fails, holds, shape_verdicts
 from ratexp.plots import sweep as plots
 from ratexp.plots.headline import plot_headline
 from ratexp.plots.sweep import legend_names, setting_names
@@ -50,9 +51,6 @@ def compare_jobs(summary: pd.DataFrame, keys: Sequence[str], controls: pd.DataFr
     means = _mean_and_spread(summary, ["setting", "layer"], AVERAGED)
     tables = {"means": means}
     findings = [*_rule_findings(means), _mu_finding(summary, means)]
-    if "verdict" in summary and summary["verdict"].notna().any():
-        counts = summary["verdict"].value_counts()
-        findings.append("Verdicts on the escort: " + "; ".join(f"{v}: {n}" for v, n in counts.items()) + ".")
     if (equal_bits := _equal_bits(summary, keys, means)) is not None:
         tables = {"equal_bits": equal_bits} | tables
     if controls is not None:
@@ -101,9 +99,7 @@ def _figures(
     if differ:
         aligned = _mean_and_spread(summary, ["setting", "layer"], AVERAGED)
         figures |= {f"by_{axis}": plots.aligned_plot(aligned, axis) for axis in ("width", "resolution")}
-    differing = [key for key in keys if summary[key].nunique() > 1]
-    if differing and summary["mu"].notna().any():
-        figures |= _mu_by_key_plots(summary, differing, differ)
+    figures |= _mu_by_key_plots(summary, keys, differ)
     if "controls" in short and are_few:
         figures["controls"] = plots.controls_plot(short["controls"])
     if "label_distance" in means:
@@ -150,7 +146,9 @@ def _equal_bits(summary: pd.DataFrame, keys: Sequence[str], means: pd.DataFrame)
     # Seeds share their held-out rows, so that more of them do not shrink those rows' error.
     between_seeds = table[f"{score}_sd"].fillna(0) / np.sqrt(table["jobs"])
     table.insert(4, error, np.hypot(extra[error].astype(float), between_seeds))
-    table = table.drop(columns="holding", errors="ignore").assign(interpolated=extra["interpolated"])
+    table = table.drop(columns=["holding", "failing"], errors="ignore").assign(
+        interpolated=extra["interpolated"]
+    )
     return table.sort_values(["max_bits", score], ascending=[True, False], ignore_index=True)
 
 
@@ -162,8 +160,14 @@ def _architectures_differ(summary: pd.DataFrame, keys: Sequence[str]) -> bool:
 def _mu_by_key_plots(
     summary: pd.DataFrame, keys: Sequence[str], architectures_differ: bool
 ) -> dict[str, Plot]:
-    """Pool the jobs' layers by number, and where that may mix unlike layers, by width and by resolution."""
+    """mu against each key that differs but the seed, if there are any.
+
+    The jobs' layers are pooled by number and, where that may mix unlike layers, by width and by resolution.
+    """
     fitted = summary.dropna(subset="mu")
+    drawn_keys = [key for key in keys if key != "seed" and summary[key].nunique() > 1]
+    if fitted.empty or not drawn_keys:
+        return {}
     bands = {"layer": fitted["layer"]}
     if architectures_differ:
         bands["width"] = 2 ** np.floor(np.log2(fitted["width"].astype(float)))
@@ -175,7 +179,7 @@ def _mu_by_key_plots(
         mus = jobs["mu"].mean().reset_index()
         by_key = [
             _mean_and_spread(mus.assign(key=key, value=mus[key]), ["key", "value", axis], ["mu"])
-            for key in keys
+            for key in drawn_keys
         ]
         name = "mu_by_key" if axis == "layer" else f"mu_by_key_{axis}"
         figures[name] = plots.mu_by_key_plot(pd.concat(by_key, ignore_index=True), axis, architectures_differ)
@@ -185,7 +189,7 @@ def _mu_by_key_plots(
 def _mean_and_spread(table: pd.DataFrame, by: list[str], columns: Sequence[str]) -> pd.DataFrame:
     """Mean and standard deviation of the jobs that have a value.
 
-    `_jobs` counts those jobs, and `holding` the ones where the escort holds at least approximately.
+    `_jobs` counts those jobs, and `holding` and `failing` those with such a verdict on the overall shape.
     """
     numbers = table.filter(columns).apply(pd.to_numeric, errors="coerce")
     present = [str(name) for name, column in numbers.items() if name == "mu" or column.notna().any()]
@@ -198,9 +202,9 @@ def _mean_and_spread(table: pd.DataFrame, by: list[str], columns: Sequence[str])
             statistics[f"{name}_sd"] = groups[name].std()
             statistics[f"{name}_jobs"] = groups[name].count()
     if "verdict" in table:
-        statistics["holding"] = groups["verdict"].agg(
-            lambda words: sum(str(w).startswith("holds") for w in words)
-        )
+        verdicts = shape_verdicts(table)
+        judged = table[by].assign(holding=holds(verdicts), failing=fails(verdicts))
+        statistics |= {str(name): count for name, count in judged.groupby(by, sort=False).sum().items()}
     return pd.DataFrame(statistics).round(_DIGITS).reset_index()
 
 
@@ -211,7 +215,7 @@ def _mu_finding(summary: pd.DataFrame, means: pd.DataFrame) -> str:
         return f"None of the {len(pairs)} pairs of layers can be fitted, so the sweep gives no mu."
     finding = (
         f"{len(mu)} of {len(pairs)} pairs of layers can be fitted, "
-        f"with mu from {mu.min():.2f} to {mu.max():.2f}."
+        f"with mu on the resolved ranks from {mu.min():.2f} to {mu.max():.2f}."
     )
     if means["mu_sd"].notna().any():
         finding += (

@@ -13,26 +13,16 @@ import pandas as pd
 from ratexp.contracts.result import overview, tables_of
 from ratexp.files import short
 from ratexp.jobs.mirror import warn_if_behind
-from ratexp.report.answer import SWEEP
+from ratexp.report.answer import SWEEP, Answer, answer_of
 from ratexp.report.cells import terminal_table
 from ratexp.report.rule_sets import explains_a_table
+from ratexp.report.sweep_tables import brief_tables
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.folder import REPORT
 from ratexp.store.outputs import newest
 from ratexp.store.results import read_result
 from ratexp.tracking.address import DEFAULT_EXPERIMENT, MlflowStore
 
-_SWEEP_COLUMNS = (
-    "setting",
-    "layer",
-    "jobs",
-    "resolution",
-    "mu",
-    "mu_sd",
-    "mu_jobs",
-    "fidelity",
-    "rule_fidelity",
-)
 _SWEEP_ROWS = 40
 _RULE_COLUMNS = ("layer", "rules", "rule_bits", "conditions", "rule_fidelity")
 
@@ -46,6 +36,8 @@ def close_run(folder: RunFolder, store: MlflowStore | None, program: str) -> Non
     if explains_a_table(results) and "verdict" in overview(tables):  # the escort was tested too
         print("\n" + terminal_table(overview(tables)))
     print("\n" + terminal_table(layers))
+    if "verdict" in layers:
+        _print_answer(answer_of(folder, results))
     _next_steps(folder, [folder], store, program)
 
 
@@ -53,12 +45,11 @@ def close_sweep(
     sweep: SweepFolder, tables: Mapping[str, pd.DataFrame], store: MlflowStore | None, program: str
 ) -> None:
     if "means" in tables:
-        means = tables["means"].filter(_SWEEP_COLUMNS).dropna(axis="columns", how="all")
-        if means["setting"].nunique() == 1:
-            means = means.drop(columns="setting")
+        means = brief_tables(tables)["means"]
         print("\n" + terminal_table(means.head(_SWEEP_ROWS)))
         if len(means) > _SWEEP_ROWS:
             print(f"... and {len(means) - _SWEEP_ROWS} more rows in means.csv")
+        _print_answer(answer_of(sweep))
     if best := read_result(sweep.path, SWEEP).records.get("best"):
         winner = RunFolder(sweep.path / best["folder"])
         tracking = winner.manifest.tracking
@@ -68,6 +59,11 @@ def close_sweep(
     finished = jobs[jobs["outcome"] == "finished"]
     print(f"\n{len(finished)} of {len(jobs)} jobs finished.")
     _next_steps(sweep, [RunFolder(sweep.path / name) for name in finished["folder"]], store, program)
+
+
+def _print_answer(answer: Answer) -> None:
+    """The page's question and answer, word for word."""
+    print(f"\n{answer.question}", *(textwrap.fill(each, 100) for each in answer.paragraphs), sep="\n")
 
 
 def _next_steps(
@@ -81,7 +77,7 @@ def _next_steps(
         print(f"Browse:  {store if store.is_server else _ui_command(store)}")
     if (folder.path / "rules.csv").exists():
         print(f"Next:    ratexp explain {shlex.quote(short(folder.path))} NEW_ROWS.csv", flush=True)
-    elif runs and "controls" not in runs[-1].manifest.analyses:
+    elif runs and not {"controls", "adequacy"} & set(runs[-1].manifest.analyses):
         run = shlex.quote(f"run={short(folder.path)}")
         print(
             f"Next:    {re.sub('train|rerun|probe', 'analyze', program)} {run} analysis=controls", flush=True

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ratexp.contracts.report import Report
+from ratexp.contracts.verdicts import shape_verdicts
 
 CORE = "layers"  # the result that every run has, whatever its analyses
 CORE_NUMBERS = (
@@ -113,6 +114,8 @@ def overview(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
         layers = layers.assign(
             **{"95% interval": [f"{a:.3f} to {b:.3f}" if pd.notna(a) else "" for a, b in ends]}
         )
+    if "verdict" in layers:
+        layers = layers.assign(verdict=shape_verdicts(layers))
     extras = [name for name in _OVERVIEW_IF_ANY if name in layers and layers[name].notna().any()]
     return layers[[name for name in _OVERVIEW if name in layers] + extras]
 

@@ -38,11 +38,11 @@ def adequacy_plot(table: pd.DataFrame, target: float, guess: float, label_bits: 
             fontsize=7,
             color=BLUE,
         )
-    fidelity.set(xlabel="entropy (bits)", ylabel="held-out fidelity")
+    fidelity.set(xlabel="entropy (bits)", ylabel="held-out fidelity ± 1 s.e.")
     if has_rules:
         _draw_rules(fidelity, table, "rule_bits")
         _draw_rules(reading[0], table, "conditions")
-        reading[0].set(xlabel="conditions per decision", ylabel="held-out rule fidelity")
+        reading[0].set(xlabel="conditions per decision", ylabel="held-out rule fidelity ± 1 s.e.")
         reading[0].sharey(fidelity)
     for axes in (fidelity, *reading):
         axes.axhline(target, color=GREY, linestyle="--", linewidth=0.8, label="target")

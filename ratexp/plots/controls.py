@@ -22,8 +22,8 @@ _LOOKS = {
     "thinned": (BLACK, "*", 0.2),
 }
 _PANELS = {
-    "mu": "μ",
-    "explained": "explained share of D(p||q)",
+    "mu": "μ, resolved ranks (95% interval)",
+    "explained": "share explained, resolved ranks",
     "above_curve": "above the curve (bits)",
     "label_information": "label information (bits, at least)",
     "deep_resolution": "resolution H[s] (bits)",

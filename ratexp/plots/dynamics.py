@@ -16,7 +16,7 @@ from ratexp.plots.style import GREY, as_text, panels
 _MEASURES = {
     "resolution": "resolution H[s], bits",
     "relevance": "relevance H[k], bits",
-    "mu": "μ from the layer below",
+    "mu": "μ, resolved ranks",
 }
 _MOST_TICKS = 10
 

@@ -64,7 +64,7 @@ def _draw_distances(axes: Axes, table: pd.DataFrame, stuck: pd.DataFrame) -> Non
     axes.axhspan(
         0, table["label_noise_floor"].max(), color=GREY, alpha=0.2, linewidth=0, label="sampling noise"
     )
-    axes.set(ylabel="label distance (total variation)", ylim=(0, None))
+    axes.set(ylabel="label distance ± 2 s.e.\n(total variation)", ylim=(0, None))
 
 
 def _draw_likelihoods(axes: Axes, table: pd.DataFrame) -> None:
@@ -83,4 +83,4 @@ def _draw_likelihoods(axes: Axes, table: pd.DataFrame) -> None:
     if reverse.notna().any():
         axes.plot(layer, reverse, "x", color=VERMILION, zorder=3, label="annealed in reverse")
     axes.axhline(0, color=GREY, linewidth=0.8)
-    axes.set_ylabel("test log-likelihood above\nindependent bits (bits a row)")
+    axes.set_ylabel("test log-likelihood above\nindependent bits ± 2 s.e. (bits a row)")

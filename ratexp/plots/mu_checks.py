@@ -50,7 +50,9 @@ def plot_mu_checks(sensitivity: pd.DataFrame, rivals: pd.DataFrame, layers: pd.D
         _label_sensitivity(panel, sensitivity[sensitivity["varied"] == varied], varied)
     held_out.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     held_out.set_xticks(range(len(accounts)), [account.replace(" ", "\n") for account in accounts], size=8)
-    held_out.set(xlabel="account of the deeper layer", ylabel="held-out loss − escort's (bits)")
+    held_out.set(
+        xlabel="account of the deeper layer", ylabel="held-out loss − escort's (bits),\nwith its 95% interval"
+    )
     if keys:
         figure.legend(handles=keys, title="layers", loc="outside right upper")
     return Plot(
@@ -64,7 +66,7 @@ def plot_mu_checks(sensitivity: pd.DataFrame, rivals: pd.DataFrame, layers: pd.D
 def _label_sensitivity(panel: Axes, rows: pd.DataFrame, varied: str) -> None:
     """Label a panel of mu against the column `varied`. mu gets a log axis if it spans a factor of 3."""
     ticks = rows[varied].unique().tolist()
-    panel.set(xlabel=AXIS_LABELS[varied], ylabel="fitted μ")
+    panel.set(xlabel=AXIS_LABELS[varied], ylabel="μ, resolved ranks")
     if not rows["mu"].notna().any():
         return
     panel.set_xscale("log")

@@ -15,6 +15,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator
 
 from ratexp.contracts import Layer, Plot
+from ratexp.contracts.verdicts import fails, shape_verdicts
 from ratexp.plots.layers import pair_name
 from ratexp.plots.style import BLACK, BLUE, GREY, VERMILION, as_text, label_decades, panels
 from ratexp.theory.escort import escort
@@ -49,7 +50,8 @@ def plot_mu_fit(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame) -> P
     last_rank = max(10, data["rank"].max())
     least_share = 1 / len(layers[0][0].train)  # that of a state with one sample
 
-    for panel, both, pair, curve in zip(axes, layers, pairs.itertuples(), curves, strict=True):
+    judged = pairs.assign(verdict=shape_verdicts(pairs), is_refuted=fails(shape_verdicts(pairs)))
+    for panel, both, pair, curve in zip(axes, layers, judged.itertuples(), curves, strict=True):
         _draw_curves(panel, curve, last_rank, least_share)
         panel.axvspan(max(0.8, pair.resolved + 0.5), 1.3 * last_rank, color=SHADE, linewidth=0)
         _caption(panel, *both, pair)
@@ -63,13 +65,14 @@ def plot_mu_fit(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame) -> P
         *(Line2D([], [], **look) for look in LOOKS.values()),
         Patch(color=SHADE, label="unresolved ranks"),
     ]
-    figure.legend(handles=keys, loc="outside upper center", ncols=4 if len(layers) > 1 else 2)
+    reading = "μ on the resolved ranks, with its 95% interval"
+    figure.legend(handles=keys, title=reading, loc="outside upper center", ncols=4 if len(layers) > 1 else 2)
     return Plot(
         figure,
         data,
-        "Each layer's states by rank, with the escort p = q^mu / Z fitted on the resolved ranks. The margin "
-        "is a 95% interval over samples, for this one trained model. Explained is the share of D(p||q) that "
-        "the escort accounts for.",
+        "Each layer's states by rank, with the escort p = q^mu / Z fitted on the resolved ranks. The 95% "
+        "interval covers the luck of the rows, for this one trained model. Explained is the share of D(p||q) "
+        "that the escort accounts for.",
     )
 
 
@@ -106,7 +109,9 @@ def _plot_all_ranks(
         least_share = min(0.1, curve[["q", "p"]].min(axis=None))
         _draw_curves(panel, curve, max(10, curve["rank"].max()), least_share)
         share = pair.explained_all_ranks
-        fit = f"μ = {pair.mu_all_ranks:.2f}, " + ("no change" if pd.isna(share) else f"{share:.0%} explained")
+        fit = f"All ranks: μ = {pair.mu_all_ranks:.2f}, " + (
+            "no change" if pd.isna(share) else f"{share:.0%} explained"
+        )
         panel.set_title(f"{name}: {_named(shallow, deep)}\n{fit}", loc="left", y=1)
         panel.set(xlabel="rank of the state", ylabel="share of samples")
     keys = [Line2D([], [], **look) for look in LOOKS.values()]
@@ -115,7 +120,8 @@ def _plot_all_ranks(
         figure,
         pd.concat(curves, ignore_index=True),
         "A layer's states by rank, against the escort p = q^mu / Z of the layer below, fitted over all "
-        "ranks as in the talk. It describes these samples. Explained is the share of D(p||q) that the escort "
+        "ranks as in the talk. It describes these rows, and is the tables' mu_all_ranks. Their mu and their "
+        "verdicts come from the resolved ranks alone. Explained is the share of D(p||q) that the escort "
         "accounts for.",
     )
 
@@ -160,11 +166,12 @@ def _caption(panel: Axes, shallow: Layer, deep: Layer, pair: Any) -> None:
     panel.set_title(title if shallow.name else title.capitalize(), loc="left", y=1)
     corner: dict[str, Any] = {"transform": panel.transAxes, "ha": "right", "va": "top"}
     if pair.status != "ok":
-        panel.text(0.97, 0.96, pair.status.replace("_", " "), color=GREY, **corner)
+        why = pair.status.replace("_", " ") + (f"\n{pair.verdict}" if pair.is_refuted else "")
+        panel.text(0.97, 0.96, why, color=GREY, **corner)
         return
-    margin = pair.mu_high - pair.mu
-    digits = 3 if margin < 0.0075 else 2
-    panel.text(0.97, 0.96, f"μ = {pair.mu:.{digits}f} ± {margin:.{digits}f}", weight="bold", **corner)
+    digits = 3 if pair.mu_high - pair.mu < 0.0075 else 2
+    mu, low, high = (f"{each:.{digits}f}" for each in (pair.mu, pair.mu_low, pair.mu_high))
+    panel.text(0.97, 0.96, f"μ = {mu} ({low}–{high})", weight="bold", fontsize=8, **corner)
     panel.text(0.97, 0.86, f"{pair.verdict}\n{pair.explained:.0%} explained", fontsize=8, **corner)
 
 

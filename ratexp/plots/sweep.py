@@ -35,7 +35,7 @@ _LABELS = {
     "width": "width of the layer",
     "explained_all_ranks": "share explained, all ranks",
     "explained_by_parent": "share explained, by parent",
-    "mu": "μ from the layer below",
+    "mu": "μ, resolved ranks",
     "resolution": "resolution H[s] (bits)",
     "explained": "share explained, resolved ranks",
     "label_information": "label information (bits)",
@@ -53,7 +53,9 @@ _LABELS = {
 
 def by_layer_plot(means: pd.DataFrame) -> Plot:
     """mu and the resolution against the layer."""
-    caption = "μ and resolution by layer. A pair of layers that cannot be fitted has no μ."
+    caption = (
+        "μ from the layer below, on the resolved ranks, and the resolution. A pair with no fit has no μ."
+    )
     return _by_setting(means, [("layer", "mu"), ("layer", "resolution")], caption)
 
 
@@ -156,7 +158,7 @@ def mu_by_key_plot(by_key: pd.DataFrame, axis: str, architectures_differ: bool) 
     is_cut = False
     for axes, (key, rows) in zip(all_axes, by_key.groupby("key", sort=False), strict=True):
         numeric = pd.to_numeric(rows["value"], errors="coerce")
-        ordered = bool(numeric.notna().all()) and key != "seed"
+        ordered = bool(numeric.notna().all())
         positions, values = pd.factorize(rows["value"])
         rows = rows.assign(x=numeric if ordered else positions).sort_values("x")
         for index, band in enumerate(bands):

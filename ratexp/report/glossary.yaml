@@ -10,7 +10,7 @@ terms:
       one set of rules.
   pair of layers:
     also: [pairs of layers, pair]
-    meaning: A layer and the next deeper one. "5→6" compares layer 6 with layer 5, the one below it.
+    meaning: A layer and the next deeper one. "5→6" compares layer 6 with layer 5, and stands at layer 6 in figures and tables.
   state:
     meaning: >-
       What one layer makes of one row of data: a pattern of on and off units, a tree's leaf, or a rule. The
@@ -275,12 +275,11 @@ tables:
       relevance: H[k], the bits that it takes to say how many rows share that state.
   overview:
     heading: The layers at a glance
-    about: >-
-      A fit between two layers stands on the row of the deeper one. The verdict is the test of overall shape,
-      which a pair also fails if it fails on its head.
+    about: A fit between two layers stands on the row of the deeper one.
     like: [layers, pairs, adequacy]
     columns:
       95% interval: The range of mu that sampling error allows. It leaves out the spread between seeds.
+      verdict: The test of overall shape. It is made on the resolved ranks, but an undersampled pair can fail on its head.
   pairs:
     heading: The fit for each pair of layers
     columns:
@@ -304,7 +303,7 @@ tables:
       shallow_mass: The share of rows that the shallower layer has on the resolved ranks.
       deep_mass: The share of rows that the deeper layer has on the resolved ranks.
       bits_saved: How much lower the deeper layer's resolution is, in bits.
-      verdict: Whether the escort holds on the resolved ranks.
+      verdict: Whether the escort holds on the resolved ranks. An undersampled pair may yet fail by verdict_head.
       reason: Why the verdict is what it is.
       mu_all_ranks: mu over all ranks, as in the talk. It describes these rows, and is no estimate.
       explained_all_ranks: The share of the change that the escort explains over all ranks, as in the talk.
@@ -533,20 +532,23 @@ tables:
       best: Whether it won the search.
   sweep/summary:
     heading: Every job and layer
-    about: A fit between two layers stands on the row of the deeper one.
+    about: A fit between two layers stands on the row of the deeper one. Pages show only the main columns.
     like: [layers, pairs, adequacy, tradeoff, relevance, generation, probed]
     columns:
       job: The job's number in the sweep, from 0.
       width_in: What the width counts, binary units or codes such as a tree's leaves.
   sweep/means:
     heading: Means for each setting and layer
+    about: mu and explained are those of the resolved ranks. Pages show only the main columns.
     like: [sweep/summary]
     columns:
       setting: The values of the swept keys, apart from the seed.
       jobs: The number of jobs behind this row.
-      holding: The jobs in which the escort holds at least approximately on the resolved ranks.
+      holding: The jobs in which the escort holds at least approximately in overall shape.
+      failing: The jobs in which it fails there, on the resolved ranks or on the head.
   sweep/controls:
     heading: Means for each control
+    about: Pages show only the main columns.
     like: [controls, sweep/means]
   sweep/label_cost:
     heading: What labels cost

@@ -23,7 +23,7 @@ from ratexp.store.outputs import newest
 
 ROW_LIMIT = 200
 _PNG = b"\x89PNG"
-_OPEN_TABLES = ("adequacy", "label_cost", "probed")
+_OPEN_TABLES = ("adequacy", "label_cost", "means", "probed")
 
 
 class Link(NamedTuple):

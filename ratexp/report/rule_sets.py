@@ -50,6 +50,11 @@ class RuleSets:
     target: float
     guess: float
 
+    def best_within(self, bits: float) -> SetOfRules:
+        """The most faithful set of at most so many bits, or the briefest if there is none."""
+        within = [each for each in self.sets if round(each.bits, 9) <= bits]
+        return max(within, key=lambda each: each.fidelity, default=self.sets[0])
+
 
 def has_rules(result: Result) -> bool:
     """Whether these are adequacy's tables. A plugin may give one of its own the same name."""

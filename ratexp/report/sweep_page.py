@@ -11,11 +11,13 @@ import pandas as pd
 
 from ratexp.contracts.result import Result
 from ratexp.report.answer import sweep_answer
+from ratexp.report.answer.reasons import example_budget
 from ratexp.report.heading import data_of, end_notice, model_of, record_of, tag_facts
 from ratexp.report.page import Link, Notice, Page, Section
 from ratexp.report.rule_parts import main_reasons
 from ratexp.report.rule_sets import rule_sets
-from ratexp.report.wording import joined
+from ratexp.report.sweep_tables import brief_tables
+from ratexp.report.wording import counted, joined, percent
 from ratexp.store import SweepFolder
 from ratexp.store.folder import REPORT
 from ratexp.store.manifest import RunManifest, Status
@@ -87,11 +89,10 @@ def write_sweep_page(
         table = result.tables["equal_bits"]
         brief = table.drop(columns=table.filter(regex="_(sd|jobs)$").columns)
         sections.append(page.table_section("equal_bits", brief, "equal_bits.csv"))
+        sections.append(_rules_section(sweep, jobs, hrefs, example_budget(table)))
     if result:
-        sections += [
-            _rules_section(sweep, jobs, hrefs),
-            page.section(result, lead, but=["jobs", "equal_bits"]),
-        ]
+        shown = replace(result, tables=brief_tables(result.tables))
+        sections.append(page.section(shown, lead, but=["jobs", "equal_bits"]))
     started = [job.manifest for job in jobs if job.manifest]
     facts = {}
     if started:
@@ -167,8 +168,10 @@ def _jobs_section(page: Page, jobs: Sequence[JobRecord], hrefs: Mapping[int, str
     return section
 
 
-def _rules_section(sweep: SweepFolder, jobs: Sequence[JobRecord], hrefs: Mapping[int, str]) -> Section:
-    """The chosen rules of each setting's first job."""
+def _rules_section(
+    sweep: SweepFolder, jobs: Sequence[JobRecord], hrefs: Mapping[int, str], budget: float
+) -> Section:
+    """The best rules of each setting's first job within the `budget` of bits, as the answer compares them."""
     firsts: dict[str, JobRecord] = {}
     for job in jobs:
         if any("rules" in result.records for result in job.results):
@@ -178,11 +181,19 @@ def _rules_section(sweep: SweepFolder, jobs: Sequence[JobRecord], hrefs: Mapping
     shown = []
     for job in chosen[:_SETTINGS_WITH_RULES]:
         if sets := rule_sets(job.results):
-            href = f"{hrefs[job.number]}#rules" if job.number in hrefs else None
-            reasons = main_reasons(page, sets.chosen, href, f"Job {job.number}: {job.setting}".rstrip(": "))
+            best = sets.best_within(budget)
+            href = f"{hrefs[job.number]}#size-{best.layer}" if job.number in hrefs else None
+            name = ", ".join(filter(None, [job.setting, f"job {job.number}"]))
+            size = (
+                f"{counted(best.count, 'rule')} of {best.bits:z.1f} bits, right on {percent(best.fidelity)}"
+            )
+            reasons = main_reasons(page, best, href, f"{name}: {size}")
             shown.append(reasons._replace(grid=replace(reasons.grid, file="")))
     notes = []
     if rest := [str(job.number) for job in chosen[_SETTINGS_WITH_RULES:]]:
         notes = [f"The other settings' rules are on their jobs' own pages: see job {joined(rest, 12)}."]
-    about = "From the first job of each setting: its briefest rules that reach the target, or else its best."
-    return Section("rules", "The rules", about, reasons=shown, notes=notes)
+    about = (
+        "From the first job of each setting: its best rules within that budget, or its briefest if none fit. "
+        "The answer and the table above give means over all of a setting's jobs."
+    )
+    return Section("rules", f"The rules within {budget:g} bits", about, reasons=shown, notes=notes)

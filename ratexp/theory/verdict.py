@@ -53,6 +53,7 @@ class _Evidence(NamedTuple):
     saves_bits: bool = True
     excess_mass: float = 0.0
     mass_noise: float = 0.0
+    counts_tail: bool = False  # whether `explained` is the share with the unresolved ranks
 
     @property
     def stray_mass(self) -> float:
@@ -129,6 +130,7 @@ def _evidence(fit: MuFit | ParentFit) -> _Evidence:
         saves_bits=fit.bits_saved > 0,
         excess_mass=fit.excess_mass,
         mass_noise=1 / math.sqrt(fit.samples),  # two standard errors of a share
+        counts_tail=fit.explained_with_tail < fit.explained - ROUNDING,
     )
 
 
@@ -137,7 +139,10 @@ def _missed(evidence: _Evidence, limits: Limits) -> str:
     missed = [_no_compression(evidence)]
     if evidence.explained < limits.explained:
         share = math.floor(1000 * evidence.explained) / 1000
-        missed.append(f"the escort accounts for {share:.1%} of the change, under {limits.explained:.0%}")
+        tail = " with the unresolved ranks" if evidence.counts_tail else ""
+        missed.append(
+            f"the escort accounts for {share:.1%} of the change{tail}, under {limits.explained:.0%}"
+        )
     if evidence.residual > limits.residual:
         bits = math.ceil(1000 * evidence.residual) / 1000
         missed.append(f"the escort leaves {bits:.3f} bits, over {limits.residual:.2f}")

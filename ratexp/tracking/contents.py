@@ -39,7 +39,7 @@ class Contents:
 
 def run_contents(folder: RunFolder) -> Contents:
     manifest, results = folder.manifest, folder.results()
-    points = list(curve_points(folder.curves())) if folder.is_trained else []
+    curves = list(curve_points(folder.curves())) if folder.is_trained else []
     files = [folder.path / name for name in manifest.checksums if name.startswith((WEIGHTS, CURVES))]
     files += [file for file in sorted((folder.path / CODE).rglob("[!.]*")) if file.suffix in (".py", ".yaml")]
     code = {
@@ -50,7 +50,7 @@ def run_contents(folder: RunFolder) -> Contents:
         tags=_tags(manifest) | {"data_hash": manifest.data_hash or ""} | code,
         datasets=_datasets([manifest]),
         description=_description(folder, results, manifest.warnings),
-        points=[*points, *(run_points(results) if results else ())],
+        points=[*(run_points(results) if results else ()), *curves],
         files=[*files, *_files_of(folder.path, results, folder.MANIFEST, "config.yaml")],
     )
 

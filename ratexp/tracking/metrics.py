@@ -9,12 +9,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import pandas as pd
 
 from ratexp.contracts.result import Result, by_layer, tables_of
+from ratexp.contracts.verdicts import fails, holds, shape_verdicts
+from ratexp.report.rule_sets import RuleSets, rule_sets
 
 Point = tuple[str, int, float]  # key, step, value; a value that is not finite is not sent
 
 # The UI makes a section of the charts whose keys share a prefix, and sorts the sections by name.
-_FIRST_SECTION, _HEADLINES, _MEANS = "by_layer", "headline", "setting_means"
-_IN_FIRST_SECTION = ("mu", "rule_fidelity")
+_FIRST_SECTION, HEADLINES, _MEANS = "by_layer", "headline", "setting_means"
+_OF_RULES = ("rule_fidelity", "rule_fidelity_se", "rule_bits", "rules", "conditions")
+_IN_FIRST_SECTION = ("mu", *_OF_RULES)
 _AVERAGED = (
     "explained_all_ranks",
     "explained",
@@ -30,11 +33,19 @@ _SETTING_LIMIT = 20
 
 
 def run_points(results: Sequence[Result]) -> list[Point]:
+    """A run's points, in the order in which its overview is to list them.
+
+    Tables show a series's last step. So under their plain names, the rules' scores have the chosen set alone.
+    """
     layers = by_layer(tables_of(results)).drop(columns=["shallow", "deep"], errors="ignore")
-    return [  # a run's overview lists them in this order
-        *((f"{_HEADLINES}/{key}", 0, value) for key, value in _headlines(layers).items()),
+    sets = rule_sets(results)
+    of_rules = list(layers.filter(_OF_RULES)) if sets else []
+    chosen = layers[layers["layer"] == (sets.chosen.layer if sets else 0)]
+    return [
+        *((f"{HEADLINES}/{key}", 0, value) for key, value in _headlines(layers, sets).items()),
+        *_stepped(chosen[["layer", *of_rules]]),
         *((safe_key(key), 0, value) for result in results for key, value in result.metrics.items()),
-        *_stepped(layers),
+        *_stepped(layers.drop(columns=of_rules)),
         *_stepped(layers.filter(["layer", *_IN_FIRST_SECTION]), f"{_FIRST_SECTION}/{{}}"),
     ]
 
@@ -45,21 +56,23 @@ def sweep_points(tables: Mapping[str, pd.DataFrame]) -> list[Point]:
         return []
     settings = [(str(name), _means(rows)) for name, rows in tables["means"].groupby("setting", sort=False)]
     if len(settings) > 1:
-        return [
-            point
-            for name, means in settings[:_SETTING_LIMIT]
-            for point in _stepped(means, f"{_MEANS}/{{}}/{safe_key(name.replace('=', ' '))}")
-        ]
+        bests, series = [], []
+        for name, means in settings[:_SETTING_LIMIT]:
+            key = f"{_MEANS}/{{}}/{safe_key(name.replace('=', ' '))}"
+            if "rule_fidelity" in means:
+                bests.append((key.format("best_rule_fidelity"), 0, float(means["rule_fidelity"].max())))
+            series += _stepped(means, key)
+        return bests + series
     means = settings[0][1]
     jobs = pd.DataFrame(_headlines(layers) for _, layers in tables["summary"].groupby("job"))
     headlines = {}
     for key, column in jobs.items():
-        headlines[f"{_HEADLINES}/{key}"] = column.mean()
+        headlines[f"{HEADLINES}/{key}"] = column.mean()
         if str(key).startswith("mean_"):
-            headlines[f"{_HEADLINES}/{key}_sd"] = column.std()
+            headlines[f"{HEADLINES}/{key}_sd"] = column.std()
     return [
         *((key, 0, float(value)) for key, value in headlines.items()),
-        *_stepped(means),
+        *_stepped(means.drop(columns="rule_fidelity", errors="ignore")),
         *_stepped(means.filter(["layer", *_IN_FIRST_SECTION]), f"{_FIRST_SECTION}/{{}}"),
     ]
 
@@ -76,23 +89,30 @@ def safe_key(name: str) -> str:
     return safe if safe == name and name else f"{safe}-{zlib.crc32(name.encode()) % 0x10000:04x}"
 
 
-def _headlines(layers: pd.DataFrame) -> dict[str, float]:
-    """Numbers about a whole run, which mean the same whatever its layers are."""
-    columns = ["resolution", "mu", "explained", "rule_fidelity", "rule_bits"]
-    numbers = layers.reindex(columns=columns).apply(pd.to_numeric, errors="coerce").astype(float)
-    fitted = numbers.dropna(subset="mu")
-    headlines = {"deepest_resolution": numbers["resolution"].iloc[-1]}
-    if "verdict" in layers and layers["verdict"].notna().any():
-        headlines |= {
-            "pairs_fitted": len(fitted),
-            "pairs_holding": sum(str(verdict).startswith("holds") for verdict in layers["verdict"]),
-            "mean_mu": fitted["mu"].mean(),
-            "mean_explained": fitted["explained"].mean(),
-        }
+def _headlines(layers: pd.DataFrame, sets: RuleSets | None = None) -> dict[str, float]:
+    """Numbers about a whole run, which mean the same whatever its layers are.
+
+    Shares come first: the UI's evaluation page draws a run's first five numbers in [0, 1] as percentages.
+    """
+    readings = ["explained", "explained_all_ranks", "explained_by_parent"]
+    numbers = layers.reindex(columns=["resolution", "mu", "rule_fidelity", "rule_bits", *readings])
+    numbers = numbers.apply(pd.to_numeric, errors="coerce").astype(float)
+    shares, others = {}, {}
+    if sets:
+        shares |= {"chosen_rule_fidelity": sets.chosen.fidelity, "guess_fidelity": sets.guess}
+        worst = sets.chosen.scores.reindex(columns=["recall", "right"]).min()
+        shares |= {"worst_recall": worst["recall"], "worst_right": worst["right"]}
+        others["chosen_rule_bits"] = sets.chosen.bits
     if numbers["rule_fidelity"].notna().any():
         best = numbers.loc[numbers["rule_fidelity"].idxmax()]
-        headlines |= {"best_rule_fidelity": best["rule_fidelity"], "best_rule_bits": best["rule_bits"]}
-    return {key: float(value) for key, value in headlines.items()}
+        shares["best_rule_fidelity"], others["best_rule_bits"] = best["rule_fidelity"], best["rule_bits"]
+    if len(verdicts := shape_verdicts(layers).dropna()):
+        shares |= {"share_holding": holds(verdicts).mean(), "share_failing": fails(verdicts).mean()}
+        shares |= {f"mean_{name}": numbers[name].mean() for name in readings}
+        others["mean_mu"] = numbers["mu"].mean()
+        others |= {"pairs_fitted": numbers["mu"].count(), "pairs_holding": holds(verdicts).sum()}
+    others["deepest_resolution"] = numbers["resolution"].iloc[-1]
+    return {key: float(value) for key, value in (shares | others).items()}
 
 
 def _means(rows: pd.DataFrame) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from ratexp.tracking.connection import PATIENCE, artifacts_of, connect, open_cli
 from ratexp.tracking.contents import Contents, run_contents, sweep_contents
 from ratexp.tracking.description import description_tags, jobs_link
 from ratexp.tracking.metric_removal import PARENT_TAG, without_metrics
-from ratexp.tracking.metrics import Point, curve_points
+from ratexp.tracking.metrics import HEADLINES, Point, curve_points
 from ratexp.tracking.time_limits import NoAnswer
 
 if TYPE_CHECKING:
@@ -72,7 +72,10 @@ class Mirror:
             run_id = run.info.run_id
             try:
                 history = _history(client, run_id, metrics & run.data.metrics.keys())
-                if files and (outdated := _outdated(history, contents.points)):
+                outdated = _outdated(history, contents.points)
+                if self.store.is_database and _lacks_headlines(history, contents.points):
+                    outdated = set(history)  # a run's overview lists metrics as they came, so all go in again
+                if files and outdated:
                     run = without_metrics(self.store, client, run, outdated)
                     run_id, history = (
                         run.info.run_id,
@@ -172,6 +175,12 @@ def _outdated(history: History, points: Iterable[Point]) -> set[str]:
     for key, step, value in points:
         current[key].add((step, value))
     return {key for key, stored in history.items() if stored - current[key]}
+
+
+def _lacks_headlines(history: History, points: Iterable[Point]) -> bool:
+    """Whether a headline is among the points that MLflow has yet to get."""
+    sent = (key for key, _, value in points if math.isfinite(value))
+    return any(key.startswith(f"{HEADLINES}/") and key not in history for key in sent)
 
 
 def _send(client: MlflowClient, run_id: str, points: Iterable[Point], history: History) -> None:

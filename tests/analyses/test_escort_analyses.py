@@ -1,6 +1,7 @@
 """mu_fit and tradeoff, on layers whose relation is planted."""
 
 import io
+import re
 
 import numpy as np
 import pytest
@@ -80,6 +81,14 @@ def test_the_talk_s_figures_draw_the_escort_over_all_ranks(run, report):
     assert (set(middle["deep"]), set(ends["deep"])) == ({4}, {3})
     q, mu = run.layers[1].counts / 40_000, report.tables["pairs"].loc[1, "mu_all_ranks"]
     assert ends["escort"].to_numpy() == pytest.approx(escort(q, mu)[ends["rank"] - 1])
+    assert f"All ranks: μ = {mu:.2f}" in report.plots["escort_shallow_deep"].figure.axes[0].get_title("left")
+
+
+def test_the_figure_of_fits_names_its_reading_and_gives_the_table_s_interval(report):
+    figure, pair = report.plots["mu_fit"].figure, report.tables["pairs"].loc[1]
+    assert figure.legends[0].get_title().get_text() == "μ on the resolved ranks, with its 95% interval"
+    shown = re.findall(r"\d\.\d+", figure.axes[1].texts[0].get_text())
+    assert list(map(float, shown)) == pytest.approx([pair.mu, pair.mu_low, pair.mu_high], abs=0.005)
 
 
 def test_figures_are_redrawn_from_tables_without_the_newer_columns_and_gain_the_controls(run, report):

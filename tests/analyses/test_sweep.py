@@ -74,15 +74,15 @@ def test_networks_of_different_depths_are_aligned_and_their_jobs_counted():
     jobs += [network(3, seed, [mu, 3.0]) for seed, mu in enumerate([1.0, None, 1.2])]
     plots = compare_jobs(pd.concat(jobs, ignore_index=True), ["depth", "seed"]).plots
 
-    def seed_zero(name, axis):
-        return plots[name].data.query("key == 'seed' and value == '0'").set_index(axis)["mu"].to_dict()
+    def deepest(name, axis):
+        return plots[name].data.query("value == '3'").set_index(axis)["mu"].to_dict()
 
-    assert seed_zero("mu_by_key", "layer") == {2: 2.0, 3: 3.0}
-    assert (
-        seed_zero("mu_by_key_width", "width")
-        == seed_zero("mu_by_key_resolution", "resolution")
-        == {4: 3.0, 8: 1.0}
-    )
+    assert plots["mu_by_key"].data[["key", "mu_jobs"]].to_numpy().tolist() == [
+        ["depth", n] for n in (3, 2, 3)
+    ]
+    assert deepest("mu_by_key", "layer") == {2: 1.1, 3: 3.0}
+    assert deepest("mu_by_key_width", "width") == {4: 3.0, 8: 1.1}
+    assert deepest("mu_by_key_resolution", "resolution") == {4: 3.0, 8: 1.1}
     for name in ("by_layer", "by_width", "by_resolution"):
         figure = plots[name].figure
         assert "mean of 3 jobs, or the number beside it, ± 1 s.d." in entries(figure)
@@ -100,18 +100,18 @@ def test_the_headline_averages_seeds_with_the_controls_behind():
     drawn = plots["headline"].data.set_index(["control", "deep"]).filter(like="explained_all_ranks")
     assert drawn.loc["trained", 3].tolist() == pytest.approx([0.5, 0.1, 3])
     assert drawn.loc["thinned", 2].tolist() == pytest.approx([0.2, 0.02**0.5, 2])
-    assert "by_width" not in plots
+    assert not {"by_width", "mu_by_key"} & plots.keys()
 
 
 @pytest.mark.slow
-def test_the_headline_crosses_out_a_fit_that_flattens():
+def test_the_headline_frames_a_fit_that_flattens():
     (axes, *_) = (
         compare_jobs(network(3, 0, [None, None]).assign(mu_all_ranks=[None, 0.8, 1.2]), [])
         .plots["headline"]
         .figure.axes
     )
-    (crosses,) = (line for line in axes.lines if line.get_marker() == "x")
-    assert crosses.get_xydata().tolist() == [[2, 0.4]]
+    (frames,) = (line for line in axes.lines if line.get_marker() == "s")
+    assert frames.get_xydata().tolist() == [[2, 0.4]]
 
 
 def rates(values, seeds=(0,)):

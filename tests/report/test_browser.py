@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
@@ -27,7 +29,7 @@ def test_every_link_leads_somewhere_and_every_column_is_defined(visit, sweep, fo
 
 
 def test_a_named_decisions_rules_are_found_in_each_size(visit, sweep, odd_decision):
-    page, rules = visit(sweep / "0"), pd.read_csv(sweep / "0" / "rules.csv")
+    page, rules = visit(sweep / "0"), pd.read_csv(sweep / "0" / "rules.csv").query("predicts")
     page.get_by_role("link", name="All rules").click()
     shown = page.locator("#rules .reasons tbody tr:visible td:nth-child(2)")
     chosen = rules[rules["layer"] == rules["layer"][0]]
@@ -100,3 +102,27 @@ def test_the_readers_colour_scheme_is_followed(visit, sweep, scheme):
     for part in ("body", ".warning", "th", "#overview td"):
         paper, ink = page.locator(part).first.evaluate(greens)
         assert (ink - paper if scheme == "dark" else paper - ink) > 150
+
+
+def test_a_sweep_shows_the_rules_that_its_answer_compares_and_links_to_their_size(visit, sweep):
+    page = visit(sweep)
+    budget = float(re.search(r"within ([\d.]+) bits", page.locator(".answer").inner_text())[1])
+    scores = pd.read_csv(sweep / "0" / "adequacy.csv").query(f"rule_bits <= {budget}")
+    best = scores.loc[scores["rule_fidelity"].idxmax()]
+    expect(page.locator("#rules h3").first).to_contain_text(f"of {best['rule_bits']:.1f} bits")
+    page.locator("#rules").get_by_role("link").first.click()
+    expect(page.locator("#rules .size:visible h3")).to_have_text(f"Layer {best['layer']:.0f}")
+
+
+def test_a_choice_of_size_and_decision_has_an_address(visit, sweep):
+    page = visit(sweep / "0")
+    for choice in ("#size-1", "#decision-1"):
+        page.locator(choice).check()
+    address = page.url
+    page.goto((sweep / "report.html").as_uri())
+    page.goto(address)
+    assert page.locator(".browser :checked").evaluate_all("all => all.map(x => x.id)") == [
+        "size-1",
+        "decision-1",
+    ]
+    expect(page.locator("#size-1")).to_be_in_viewport()

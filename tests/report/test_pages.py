@@ -13,6 +13,8 @@ from ratexp.jobs.summary import summarise, write_interim_page
 from ratexp.report.answer import answer_of
 from ratexp.report.run_page import write_run_page
 from ratexp.store import RunFolder, SweepFolder, open_folder
+from ratexp.store.manifest import Provenance
+from ratexp.tracking.metrics import run_points
 
 UNTRACKED = "tracking.enabled=false"
 
@@ -41,7 +43,7 @@ def copied(sweep, tmp_path):
 )
 def test_a_run_with_no_results_says_how_it_ended(tmp_path, status, reason, said):
     folder = RunFolder(tmp_path)
-    folder.create("a run", {"seed": 0, "data": 3}, {})
+    folder.create("a run", {"seed": 0, "data": 3}, {}, Provenance(versions={"ratexp": ratexp.__version__}))
     folder.mark(status, reason)
     write_run_page(folder)
     assert said in top_of(folder) and "it has no results" in text_of(folder)
@@ -112,3 +114,18 @@ def test_a_probe_with_no_analyses_claims_nothing(tmp_path):
     ratexp.save_run(probed, tmp_path / "run", overrides=[UNTRACKED])
     text = text_of(RunFolder(tmp_path / "run"))
     assert "No analysis has drawn a conclusion" in text and "Sequential, given in Python" in text
+
+
+@pytest.mark.slow
+def test_mlflow_scores_a_tree_by_the_rules_that_its_page_names_and_not_by_its_last_layer(sweep):
+    points = run_points(RunFolder(sweep / "0").results())
+    scores = pd.read_csv(sweep / "0" / "adequacy.csv").set_index("layer")["rule_fidelity"]
+    chosen = pd.read_csv(sweep / "0" / "rules.csv")["layer"][0]
+
+    def series(name):
+        return {step: value for key, step, value in points if key == name}
+
+    assert scores[chosen] > scores.iloc[-1]
+    assert series("rule_fidelity") == pytest.approx({chosen: scores[chosen]})
+    assert series("headline/chosen_rule_fidelity") == pytest.approx({0: scores[chosen]})
+    assert series("by_layer/rule_fidelity") == pytest.approx(scores.to_dict())

@@ -143,7 +143,10 @@ def test_verdicts_on_planted_pairs(rng, p, word, reason):
     ("change", "reason"),
     [
         ({"explained": 0.79999}, "the escort accounts for 79.9% of the change, under 80%"),
-        ({"explained_with_tail": 0.5}, "the escort accounts for 50.0% of the change, under 80%"),
+        (
+            {"explained_with_tail": 0.5},
+            "the escort accounts for 50.0% of the change with the unresolved ranks, under 80%",
+        ),
         ({"residual": 0.10001}, "the escort leaves 0.101 bits, over 0.10"),
         ({"bits_saved": -0.1}, "no compression is clear, as H[s] does not fall"),
         ({"interval": (0.9, 1.4)}, "no compression is clear, as mu's interval includes 1"),

@@ -88,7 +88,6 @@ def test_the_ui_shows_a_sweep_its_children_and_its_report(browser, ratexp, spawn
             lambda url: url.startswith("http") and "//127.0.0.1:" not in url, lambda route: route.abort()
         )
         page.set_default_timeout(120_000)
-        expect.set_options(timeout=120_000)
         page.goto(link)
         parent = page.get_by_role("link", name="sweep seed=0,1")
         expect(parent).to_be_visible()

@@ -1,4 +1,4 @@
-"""The question that a run or a sweep asks, and its answer in two or three plain sentences.
+"""The question that a run or a sweep asks, and its answer in a few plain sentences.
 
 Everything is worked out from the stored tables, so that a folder of any age gets today's wording.
 """
@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ratexp.contracts.result import CORE, Result, tables_of
-from ratexp.report.answer import escorts, reasons
+from ratexp.contracts.result import CORE, Result, by_layer, tables_of
+from ratexp.report.answer import escorts, reasons, trends
 from ratexp.report.glossary import Topic, usable_glossary
 from ratexp.report.rule_sets import explains_a_table, rule_sets
 from ratexp.report.wording import counted
@@ -36,10 +36,15 @@ class Answer:
     background: str = ""
     figures: Sequence[str] = ()
     shows_reasons: bool = False
+    further: Sequence[str] = ()  # the sentences of a second paragraph
+
+    @property
+    def paragraphs(self) -> list[str]:
+        return [" ".join(sentences) for sentences in (self.sentences, self.further) if sentences]
 
     @property
     def text(self) -> str:
-        return " ".join(self.sentences)
+        return " ".join(self.paragraphs)
 
 
 def answer_of(folder: RunFolder | SweepFolder, results: Sequence[Result] | None = None) -> Answer:
@@ -70,7 +75,8 @@ def run_answer(results: Sequence[Result]) -> Answer:
             reasons.QUESTION, reasons.of_run(sets), reasons.BACKGROUND, ["factors"], shows_reasons=True
         )
     if tested:
-        sentences = escorts.of_run(tables["pairs"], tables.get("controls"))
+        pairs = by_layer(tables).dropna(subset="verdict") if "layers" in tables else tables["pairs"]
+        sentences = escorts.of_run(pairs, tables.get("controls"))
         return Answer(
             escorts.QUESTION, sentences, escorts.BACKGROUND, ["headline_controls", "headline", "mu_fit"]
         )
@@ -87,7 +93,7 @@ def sweep_answer(results: Sequence[Result]) -> Answer:
     tables = tables_of(results)
     if "means" not in tables:
         return Answer("What did this sweep find?", ["Nothing so far: no job's results have been compared."])
-    jobs, means = tables["jobs"], tables["means"]
+    jobs = tables["jobs"]
     keys = list(jobs.columns[1 : list(jobs).index("outcome")])  # the swept keys follow the job's number
     summary = tables["summary"].drop_duplicates([*keys, "layer"])  # a repeated trial is no further evidence
     about = results[0].records.get("jobs", {})
@@ -97,8 +103,9 @@ def sweep_answer(results: Sequence[Result]) -> Answer:
         question, sentences = reasons.of_sweep(tables["equal_bits"], about)
         return Answer(question, sentences, reasons.SWEEP_BACKGROUND, ["rule_fidelity"])
     if tested:
-        sentences = escorts.of_sweep(summary, means, tables.get("controls"))
-        return Answer(escorts.QUESTION, sentences, escorts.BACKGROUND, ["headline", "explained", "by_layer"])
+        sentences = escorts.of_sweep(summary, tables.get("controls"))
+        figures, of_mu = ["headline", "explained", "by_layer"], trends.of_sweep(summary, keys)
+        return Answer(escorts.QUESTION, sentences, escorts.BACKGROUND, figures, further=of_mu)
     if "equal_bits" in tables:
         question, sentences = reasons.of_sweep(tables["equal_bits"], about)
         return Answer(question, sentences, figures=["fidelity"])

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeGuard
 
 import pandas as pd
 
+from ratexp.contracts.verdicts import FAILS_ON_ITS_HEAD, fails, holds, parent_verdicts, shape_verdicts
 from ratexp.report.wording import counted, joined, percent
 
 QUESTION = "Does each layer compress the one below it in the way that theory says is best?"
@@ -17,6 +18,7 @@ BACKGROUND = (
 )
 _NOT_CONTROLS = ("trained", "thinned")  # a thinned pair is the trained model's, on fewer rows
 _UNLEARNED = "Where it holds, a model that learned nothing might do as well"
+_NAMED_PAIRS = 4
 _CAUSES = {
     "undersampled": "their states are too rare to measure",
     "too_few_states": "they have too few states",
@@ -31,6 +33,10 @@ class _Tally(NamedTuple):
     holds: pd.Series
     fails: pd.Series
 
+    @classmethod
+    def of(cls, verdicts: pd.Series) -> _Tally:
+        return cls(holds(verdicts), fails(verdicts))
+
     @property
     def judged(self) -> int:
         """How many pairs do one or the other."""
@@ -44,37 +50,42 @@ def has_verdicts(pairs: pd.DataFrame | None) -> TypeGuard[pd.DataFrame]:
 
 def of_run(pairs: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
     """Up to three sentences, from the tables `pairs` and `controls`: by rank, by parent, and a caution."""
-    by_rank, by_parent = _tallies(pairs)
     if controls is not None and {"control", "verdict"} <= set(controls):
-        controls = controls.assign(holding=_tally(controls, "verdict").holds, mu_jobs=controls["mu"].notna())
-    last = _controls(controls) if by_rank.holds.any() or by_parent.holds.any() else _all_ranks(pairs)
-    return [each for each in (_by_rank(pairs), _by_parent(pairs), last) if each]
+        controls = controls.assign(holding=holds(controls["verdict"]), mu_jobs=controls["mu"].notna())
+    return _sentences(pairs, controls)
 
 
-def of_sweep(summary: pd.DataFrame, means: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
+def of_sweep(summary: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
     """As `of_run`, for all the pairs of all the jobs, from the sweep's tables of these names."""
     pairs = summary.dropna(subset="verdict")
+    return _sentences(pairs, controls, f" in {counted(pairs['job'].nunique(), 'job')}")
+
+
+def _sentences(pairs: pd.DataFrame, controls: pd.DataFrame | None, where: str = "") -> list[str]:
+    """The whole answer. `where` is as for `_by_rank`, and `controls` as for `_controls`."""
     by_rank, by_parent = _tallies(pairs)
-    first = _by_rank(pairs, f" in {counted(pairs['job'].nunique(), 'job')}")
-    if not by_rank.holds.any() and not by_parent.holds.any():
-        last = _all_ranks(pairs)
-    elif controls is None and by_rank.holds.any() and means["setting"].nunique() > 1:
-        last = _by_setting(means)
-    else:
-        last = _controls(controls)
-    return [each for each in (first, _by_parent(pairs), last) if each]
-
-
-def _tally(pairs: pd.DataFrame, column: str) -> _Tally:
-    """The verdicts in one column. If the table lacks it, no pair is judged."""
-    words = pairs.get(column, pd.Series("", pairs.index)).map(str)
-    return _Tally(words.str.startswith("holds"), words == "fails")
+    last = _controls(controls) if by_rank.holds.any() or by_parent.holds.any() else _all_ranks(pairs)
+    return [each for each in (_by_rank(pairs, where), _by_parent(pairs), last) if each]
 
 
 def _tallies(pairs: pd.DataFrame) -> tuple[_Tally, _Tally]:
-    """By rank and by parent. The head of an undersampled pair can refute an escort, but not prove one."""
-    by_rank, head = _tally(pairs, "verdict"), _tally(pairs, "verdict_head")
-    return _Tally(by_rank.holds, by_rank.fails | head.fails), _tally(pairs, "verdict_by_parent")
+    """By rank and by parent."""
+    return _Tally.of(shape_verdicts(pairs)), _Tally.of(parent_verdicts(pairs))
+
+
+def _named(pairs: pd.DataFrame) -> str:
+    """These pairs in brackets after a space, or "" if there are none. In a sweep, each has its jobs counted.
+
+    A probed network's pair is named by its deeper `submodule`, as in the figures.
+    """
+    if pairs.empty:
+        return ""
+    names = pd.Series([f"{row.shallow:.0f}→{row.deep:.0f}" for row in pairs.itertuples()], pairs.index)
+    if "submodule" in pairs:
+        names = ("into " + pairs["submodule"].dropna().astype(str)).combine_first(names)
+    if "job" in pairs:
+        names = pd.Series([f"{name} in {counted(n, 'job')}" for name, n in names.value_counts().items()])
+    return f" ({joined(names, _NAMED_PAIRS)})"
 
 
 def _in_a_word(pairs: pd.DataFrame) -> str:
@@ -97,23 +108,23 @@ def _by_rank(pairs: pd.DataFrame, where: str = "") -> str:
     """The answer in a word, and how many pairs got each verdict by rank. `where` follows "of layers"."""
     tally, _ = _tallies(pairs)
     total = len(pairs)
-    counts = {
-        "holds at least approximately": tally.holds.sum(),
-        "fails": tally.fails.sum(),
-        "cannot be judged": total - tally.judged,
-    }
-    occurring = [(words, count) for words, count in counts.items() if count]
-    first_words, first_count = occurring[0]
+    on_head = (shape_verdicts(pairs) == FAILS_ON_ITS_HEAD).sum()
+    head_note = f" ({on_head:,} of them on the head alone)" if tally.fails.sum() > 1 else " (on its head)"
+    outcomes = [
+        ("holds at least approximately", tally.holds.sum(), _named(pairs[tally.holds])),
+        ("fails", tally.fails.sum(), head_note if on_head else ""),
+        ("cannot be judged", total - tally.judged, "" if tally.judged else _cause(pairs)),
+    ]
+    (first_words, first_count, first_note), *others = (each for each in outcomes if each[1])
     if total == 1:
         which = "the one pair"
-    elif len(occurring) > 1:
+    elif others:
         which = f"{first_count:,} of the {total:,} pairs"
     else:
         which = f"{'each' if tally.judged else 'any'} of the {total:,} pairs"
-    parts = [f"{first_words} for {which} of layers{where}"]
-    parts += [f"{words} for {count:,}" for words, count in occurring[1:]]
-    cause = "" if tally.judged else _cause(pairs)
-    return f"{_in_a_word(pairs)}. In overall shape, the theory {joined(parts)}{cause}."
+    parts = [f"{first_words} for {which} of layers{where}{first_note}"]
+    parts += [f"{words} for {count:,}{note}" for words, count, note in others]
+    return f"{_in_a_word(pairs)}. In overall shape, the theory {joined(parts)}."
 
 
 def _cause(unjudged: pd.DataFrame) -> str:
@@ -129,15 +140,15 @@ def _by_parent(pairs: pd.DataFrame) -> str:
     """A sentence on the verdicts state by state."""
     if "verdict_by_parent" not in pairs:  # format 1
         return "The stricter test, state by state, was not made: analysis=mu_fit adds it."
-    tally = _tally(pairs, "verdict_by_parent")
+    tally = _Tally.of(parent_verdicts(pairs))
     start = "Under the stricter test, state by state,"
-    holds, judged = int(tally.holds.sum()), tally.judged
+    holding, judged = int(tally.holds.sum()), tally.judged
     if not judged:
         return f"{start} no pair can be judged."
-    outcome = "holds at least approximately" if holds else "fails"
-    how_many = holds if 0 < holds < judged else "each"
+    outcome = "holds at least approximately" if holding else "fails"
+    how_many = holding if 0 < holding < judged else "each"
     which = "the one pair" if judged == 1 else f"{how_many} of the {judged:,} pairs"
-    return f"{start} it {outcome} for {which} that can be judged."
+    return f"{start} it {outcome} for {which} that can be judged{_named(pairs[tally.holds])}."
 
 
 def _controls(controls: pd.DataFrame | None) -> str:
@@ -172,14 +183,3 @@ def _all_ranks(pairs: pd.DataFrame) -> str:
         f"Measured as in the talk, which is no test, the theory accounts for {span} of the change where a "
         "layer compresses the one below."
     )
-
-
-def _by_setting(means: pd.DataFrame) -> str:
-    """A sentence on the setting in which the escort holds most often, or a caution if several tie."""
-    settings = means[means["layer"] > 1].groupby("setting", sort=False)[["holding", "jobs"]].sum()
-    shares = settings["holding"] / settings["jobs"]
-    best = shares.index[shares == shares.max()]
-    if len(best) > 1:
-        return _controls(None)
-    holding, pairs = settings.loc[best[0]]
-    return f"The shape fits most often with {best[0]}, in {holding} of {pairs} pairs, but that may be chance."

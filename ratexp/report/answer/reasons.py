@@ -122,15 +122,27 @@ def of_sweep(equal_bits: pd.DataFrame, jobs: Mapping[str, Any]) -> tuple[str, li
         wins = winners.value_counts()
         others = f", and another is at {len(winners) - wins.iloc[0]}" if len(wins) > 1 else ""
         first = f"The setting {wins.index[0]} is clearly ahead at {wins.iloc[0]} of {compared}{others}."
-    full = [rows for rows in contests if len(rows) == max(map(len, contests))]
-    fairest = min(full, key=lambda rows: (rows["interpolated"] - rows["score"]).max())
+    budget = example_budget(equal_bits)
+    fairest = table[table["max_bits"] == budget].sort_values("score", ascending=False)
     best, second = fairest.iloc[0], fairest.iloc[1]
     example = (
-        f"For example, {best['setting']} is right on {_scored(best)} of the held-out rows with "
-        f"{best['used']:.1f} bits, and the runner-up, {second['setting']}, on {_scored(second)} with "
-        f"{second['used']:.1f}."
+        f"For example, within {budget:g} bits, {best['setting']} is right on {_scored(best)} of the "
+        f"held-out rows with {best['used']:.1f} bits, and the runner-up, {second['setting']}, on "
+        f"{_scored(second)} with {second['used']:.1f}."
     )
     return question, [first, example, *guess]
+
+
+def example_budget(equal_bits: pd.DataFrame) -> float:
+    """The budget of bits whose rules a sweep's page quotes and shows.
+
+    Of those that most settings can meet, it is the one that they use most fully. One setting gets its best.
+    """
+    score = equal_bits["rule_fidelity" if "rule_fidelity" in equal_bits else "fidelity"]
+    if equal_bits["setting"].nunique() == 1:
+        return float(equal_bits["max_bits"][score.idxmax()])
+    budgets = (equal_bits["interpolated"] - score).groupby(equal_bits["max_bits"]).agg(["size", "max"])
+    return float(budgets.loc[budgets["size"] == budgets["size"].max(), "max"].idxmin())
 
 
 def _scored(row: pd.Series) -> str:

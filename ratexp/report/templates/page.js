@@ -1,3 +1,13 @@
+// An address such as report.html#size-2 names a size of rules, and may name a decision: #size-2&decision-0.
+const choices = () => [...document.querySelectorAll(".browser input[id]")];
+function followAddress() {
+  const named = choices().filter((choice) => location.hash.slice(1).split("&").includes(choice.id));
+  for (const choice of named) choice.checked = true;
+  named[0]?.closest(".browser").scrollIntoView();
+}
+followAddress();
+addEventListener("hashchange", followAddress);
+
 // MLflow shows the page in a sandbox where the browser follows no link, not even within the page.
 if (location.protocol === "blob:") {
   for (const note of document.querySelectorAll(".in-mlflow")) note.hidden = false;
@@ -9,4 +19,9 @@ if (location.protocol === "blob:") {
       document.getElementById(decodeURIComponent(to.slice(1))).scrollIntoView();
     });
   }
+} else {
+  document.querySelector(".browser")?.addEventListener("change", () => {
+    const chosen = choices().filter((choice) => choice.checked);
+    history.replaceState(null, "", `#${chosen.map((choice) => choice.id).join("&") || "rules"}`);
+  });
 }
