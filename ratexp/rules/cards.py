@@ -230,11 +230,19 @@ def _warn_of_twins(kept: str, other: str) -> None:
 
 
 def _cases(condition: Condition) -> list[Condition]:
-    """A list of values as a condition for each. A row then cites its own, whichever list a fit put it in."""
-    if condition.has_range or condition.negated:
+    """A condition's range, each value that it lists, and a missing cell, as conditions of their own.
+
+    A row then cites its own case, under a code that does not depend on what else a fit listed with it.
+    """
+    if condition.negated:
         return [condition]
-    cases = [replace(condition, values=(value,), missing=False) for value in condition.values]
-    return [*cases, replace(condition, values=())] if condition.missing else cases
+    of_range = replace(condition, values=(), missing=False)
+    of_nothing = replace(of_range, above=None, at_most=None, except_for=())
+    cases = [of_range] if condition.has_range else []
+    cases += [replace(of_nothing, values=(value,)) for value in condition.values]
+    if condition.missing:
+        cases.append(replace(of_nothing, missing=True))
+    return cases
 
 
 def _limits(condition: Condition) -> list[float]:

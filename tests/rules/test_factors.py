@@ -180,11 +180,13 @@ def test_a_clause_does_not_cite_that_an_earlier_one_failed(has_box):
 
 
 @slow
-def test_a_clause_that_lists_categories_cites_the_rows_own():
+def test_a_clause_with_several_cases_cites_the_rows_own():
     frame = table(1500).assign(state=np.random.default_rng(0).choice(list("ABCDEFGHIJ"), 1500))
-    is_declined = frame["state"].isin(list("ACEG")) & (frame["debt"] > 0)
+    frame["pay"] = frame["pay"].mask(frame.index % 5 == 0)
+    is_declined = frame["state"].isin(list("ACEG")) & ~(frame["pay"] > 0)
     factors = fit(frame, is_declined).factors(frame[is_declined], is_declined[is_declined])
-    assert set(factors["code"]) == {"debt:high", "state:A", "state:C", "state:E", "state:G"}
+    assert set(factors["code"]) == {"pay:low", "pay:missing", "state:A", "state:C", "state:E", "state:G"}
+    assert frame["pay"][factors.query("code == 'pay:low'").index].notna().all()
 
 
 @slow

@@ -62,7 +62,8 @@ def of_decisions(scores: pd.DataFrame) -> list[str]:
     tested = scores[scores["rows"] > 0]
     shown = tested.sort_values("right", na_position="first", kind="stable").head(_MOST_DECISIONS).sort_index()
     sentences = [
-        f"Of the rows with {listing([str(row['decision'])])}, {describe_reasons(row)}."
+        f"Of {counted(row['rows'], 'held-out row')} with {listing([str(row['decision'])])}, "
+        f"{describe_reasons(row)}."
         for row in shown.to_dict("records")
     ]
     if len(shown) < len(tested):
