@@ -38,11 +38,9 @@ def write_model(folder: Path, reasons: Reasons, estimator: Mapping[str, Any]) ->
     files["MLmodel"] = _description(reasons, package, checksums)  # last, as it vouches for the others
 
     earlier = _saved_earlier(folder)
-    in_the_way = [
-        name
-        for name, text in files.items()
-        if name not in earlier and (folder / name).exists() and (folder / name).read_bytes() != text.encode()
-    ]
+    in_the_way = [name for name in files if name not in earlier and _differs(folder / name, files[name])]
+    if (folder / "code").is_file():
+        in_the_way.append("code")
     if is_foreign(folder / RULES_FILE):
         in_the_way.append(RULES_FILE)
     if in_the_way:
@@ -71,6 +69,11 @@ def applying_modules() -> dict[str, str]:
             if isinstance(statement, ast.ImportFrom) and str(statement.module).startswith("ratexp."):
                 wanted.append(str(statement.module))
     return dict(sorted(sources.items()))
+
+
+def _differs(path: Path, text: str) -> bool:
+    """Whether something is at this path, other than a file with this text."""
+    return path.is_dir() or (path.exists() and path.read_bytes() != text.encode())
 
 
 def _own_copy(sources: Mapping[str, str]) -> tuple[str, dict[str, str]]:

@@ -55,6 +55,8 @@ class _Form(NamedTuple):
 class Amounts:
     """A column's different texts, tried as amounts.
 
+    A text in the `known_unit` is read as written. Rules that were stored with the unit $M count in millions.
+
     Attributes
     ----------
     unit : str
@@ -65,13 +67,13 @@ class Amounts:
         Which texts are amounts in some unit, under some mark.
     """
 
-    def __init__(self, texts: list[str], only: Mark | None = None) -> None:
+    def __init__(self, texts: list[str], only: Mark | None = None, known_unit: str = "") -> None:
         self._texts = _with_raised_unit(in_ascii_digits(texts))
         self._shapes = shapes = shapes_of(self._texts)
         every_shape = "\n".join(shapes.texts)
         in_myriads = bool(re.search(r"\d,\d{4},\d{4}", every_shape))
         signs_follow = bool(re.search(r"(?m)\d-$", every_shape))
-        forms = [_form(shape, in_myriads, signs_follow) for shape in shapes.texts]
+        forms = [_form(shape, in_myriads, signs_follow, known_unit) for shape in shapes.texts]
         units: Counter[str] = Counter()
         for form, count in zip(forms, shapes.counts.tolist(), strict=True):
             if form.marks and not form.suits_any_unit:
@@ -158,7 +160,7 @@ def _with_raised_unit(texts: list[str]) -> list[str]:
 
 
 @lru_cache(10_000)
-def _form(shape: str, in_myriads: bool, signs_follow: bool) -> _Form:
+def _form(shape: str, in_myriads: bool, signs_follow: bool, known_unit: str) -> _Form:
     """How a text is written as an amount. If it is none, its form fits no mark.
 
     The column's habits say whether digits are grouped in fours, and whether 5+ is a number and no open end.
@@ -172,15 +174,22 @@ def _form(shape: str, in_myriads: bool, signs_follow: bool) -> _Form:
     brackets = around.count("(")
     minus_signs = around.count("-") + brackets
     before, after = (found[part].strip("()+- ") for part in ("before", "after"))
-    if after in ("DR", "Dr"):  # a debit is a negative credit
-        after, minus_signs = "C" + after[1], minus_signs + 1
-    scale, after = _magnitude(before, after)
-    unit = before + re.sub(r"(?<=[^\W\d]{2})s$", "", after)
+    scale = 1.0
+    if _unit(before, after) != known_unit:
+        if after in ("DR", "Dr"):  # a debit is a negative credit
+            after, minus_signs = "C" + after[1], minus_signs + 1
+        scale, after = _magnitude(before, after)
+    unit = _unit(before, after)
     if minus_signs > 1 or brackets != around.count(")") or OPEN_END.search(around) or not _is_unit(unit):
         return _Form()
     marks = tuple(mark for mark in _SIGNS if re.fullmatch(_digits(mark, in_myriads), found["digits"]))
     factor = (-1) ** minus_signs * scale
     return _Form(found.start("digits"), found["digits"], factor, unit, bool(before), marks)
+
+
+def _unit(before: str, after: str) -> str:
+    """The texts around the digits as one unit, in the singular."""
+    return before + re.sub(r"(?<=[^\W\d]{2})s$", "", after)
 
 
 def _magnitude(before: str, after: str) -> tuple[float, str]:

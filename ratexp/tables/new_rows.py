@@ -92,7 +92,7 @@ def _plain_values(column: TextColumn, reading: Reading, is_resaved: Callable[[],
         dates = Dates(column.cells.texts)
         is_same_kind = dates.are_times == (reading.kind == "times")
         return dates.seconds[column.date_order(dates, reading.date_order)] if is_same_kind else nothing
-    amounts = column.amounts()
+    amounts = column.amounts(reading.unit)
     fits_both_marks = len(amounts.marks) > 1 and amounts.with_mark.any()
     usual = None if fits_both_marks and is_resaved() else reading.decimal
     values = amounts.values(column.mark(amounts, usual) or "point")

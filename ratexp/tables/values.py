@@ -34,8 +34,8 @@ class TextColumn:
     def of(cls, table: Table, name: str) -> TextColumn:
         return cls(table, name, table.distinct(name).without(table.source.markers(name, usual=MISSING)))
 
-    def amounts(self) -> Amounts:
-        return Amounts(self.cells.texts, self.table.source.decimal)
+    def amounts(self, known_unit: str = "") -> Amounts:
+        return Amounts(self.cells.texts, self.table.source.decimal, known_unit)
 
     def mark(self, amounts: Amounts, usual: Mark | None = None) -> Mark | None:
         """The decimal mark, or None if no cell has one. `usual` is taken where the column fits both."""

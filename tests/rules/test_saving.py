@@ -9,6 +9,7 @@ import pytest
 
 from ratexp import InputError, RuleExplainer
 from ratexp.rules.model_folder import applying_modules
+from ratexp.tables.schema import Reading, Schema
 
 
 def contents(folder):
@@ -86,6 +87,15 @@ def test_a_file_that_is_not_ours_is_never_overwritten(fitted, tmp_path, name, is
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("name", ["code", "conda.yaml/mine"])
+def test_a_file_in_place_of_a_folder_or_the_reverse_is_in_the_way(fitted, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match="would overwrite"):
+        fitted.save(tmp_path)
+    assert contents(tmp_path) == {tmp_path / name: b"mine"}
+
+
 def test_saving_again_replaces_the_model_and_leaves_the_rest(fitted, tmp_path, monkeypatch):
     (tmp_path / "code").mkdir()
     (tmp_path / "code" / "mine.py").write_text("pass")
@@ -112,3 +122,9 @@ def test_the_models_modules_import_only_what_it_requires():
         "numpy",
         "pandas",
     }
+
+
+@pytest.mark.parametrize(("unit", "text"), [("$M", "$2.5M"), ("k", "2.5k"), ("DR", "2.5 DR")])
+def test_a_unit_that_the_first_release_stored_is_still_read_as_written(unit, text):
+    schema = Schema([Reading("pay", "numbers", "point", unit)])
+    assert schema.read_frame(pd.DataFrame({"pay": [text]}), ["pay"])["pay"].tolist() == [2.5]
