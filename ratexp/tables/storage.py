@@ -107,7 +107,7 @@ def number_storage(table: Table, name: str, values: np.ndarray, kind: str) -> St
     if table.stored_as.get(name) == "days":  # engines share no type for durations
         return replace(storage, is_opaque=True)
     if storage.type == "temporal" and written.dtype.kind == "M":
-        return replace(storage, layout="" if written.dt.tz is None else "zoned")
+        return replace(storage, layout="" if pd.DatetimeIndex(written[:1]).tz is None else "zoned")
 
     has_numbers = kind == "numbers" and storage.type in ("integer", "double", "single")
     rows = np.isnan(values) if has_numbers else slice(None)  # then only a marker, such as -999, is news

@@ -56,16 +56,16 @@ def assert_sql_is_python(explainer, frame, decisions="decision", engines=ENGINES
     for name in RANKED:
         _, part, rank = name.split("_")
         ranked[name] = factors[part][factors["rank"] == int(rank)]
+    expected = ranked.assign(
+        implied_code=explainer.explain(frame)["code"],
+        real_code=explainer.explain(frame, frame[decisions])["code"],
+    )
     for dialect, run in engines.items():
         implied, real = explainer.to_sql(dialect=dialect), explainer.to_sql(decisions, dialect)
-        codes = run(f"SELECT {implied} AS implied_code, {real} AS real_code FROM t", frame)
-        assert listed(codes["implied_code"]) == listed(explainer.explain(frame)["code"]), dialect
-        assert listed(codes["real_code"]) == listed(explainer.explain(frame, frame[decisions])["code"]), (
-            dialect
-        )
-        assert listed(run(explainer.to_sql(decisions, dialect, "t"), frame)[RANKED]) == listed(ranked), (
-            dialect
-        )
+        query = explainer.to_sql(decisions, dialect, "t")
+        codes = f"{implied} AS implied_code, {real} AS real_code"
+        got = run(f"SELECT *, {codes} FROM ({query}) AS q ORDER BY place", frame.assign(place=frame.index))
+        assert listed(got[expected.columns]) == listed(expected), dialect
 
 
 def from_a_run(file, options=()):
@@ -102,7 +102,7 @@ def test_both_doors_give_the_same_rules_and_sql_the_same_reasons(tmp_path_factor
     pd.testing.assert_frame_equal(exported.rules_, explainer.rules_)
 
     new = frame.apply(lambda cells: cells.sample(frac=1, random_state=rng).reset_index(drop=True))
-    cuts = [float(cut) for cut in re.findall(r"` (?:>|<=) (\S+)", explainer.to_sql(names[5]))]
+    cuts = [float(cut) for cut in re.findall(r"(?:>|<=) (\S+)", explainer.to_sql(names[5]))]
     new.loc[::2, names[0]] = rng.choice([0.0, *cuts], rows // 2)
     new.loc[::9, names[0]] = np.nan
     new.loc[::11, names[2]] = "never seen"
@@ -140,6 +140,7 @@ STORED = {
     "whole numbers with gaps": chosen(1, 2, None, 3, dtype="Int64"),
     "truths with gaps": chosen(True, None, False, dtype="boolean"),
     "numbered categories with gaps": chosen(10**7, None, 2, 3, dtype="category"),
+    "fractions as categories": chosen(0.5, 9.5, 10.5, dtype="category"),  # SQLite is given them as text
     "padded codes": chosen("01", "02", "003", "04"),
     "stray case": chosen("rent", "Rent ", "own", "OWN", "Éa b", "éa  b"),
     "ratings": chosen("AA", "aa", "Aa", "B"),
@@ -148,6 +149,7 @@ STORED = {
     "datetimes": pd.Series(HOURS).mask(STEPS == 20),
     "zoned datetimes": pd.Series(HOURS.tz_localize("Asia/Tokyo")),
     "dates": pd.Series(DAYS.date),
+    "dates in Arrow": pd.Series(DAYS.date, dtype="date32[pyarrow]"),
     "dates as text": pd.Series(DAYS.strftime("%Y-%m-%d")).mask(STEPS > 19, "never"),
     "datetimes as text": pd.Series(HOURS.strftime("%Y-%m-%dT%H:%M:%S")),
     "dates as digits": pd.Series(DAYS.strftime("%Y%m%d")).astype(int),
@@ -157,6 +159,8 @@ UNREADABLE = {
     "durations": pd.Series(pd.to_timedelta(STEPS, "D")),
     "full stops for thousands": texts("{:_.2f}", 1500.25).str.replace(".", ",").str.replace("_", "."),
     "parentheses for losses": texts("{}", 7).mask(STEPS < 12, texts("({})", 7)),
+    "millions": texts("${:.1f}M", 0.3),
+    "debits": texts("{} CR", 7).mask(STEPS < 12, texts("{} DR", 7)),
     "days first": pd.Series(DAYS.strftime("%d/%m/%Y")),
 }
 
@@ -197,6 +201,18 @@ def test_sqlite_misses_a_column_that_the_table_lacks(name):
     assert_sql_is_python(explainer, frame)
     with pytest.raises(pd.errors.DatabaseError, match="no such column"):
         in_sqlite(f"SELECT {explainer.to_sql()} FROM t", frame[["decision"]])
+
+
+def test_names_that_an_engine_cannot_tell_apart_are_refused():
+    explainer = RuleExplainer().fit(pd.DataFrame({"t": STEPS % 2, "T": STEPS}), STEPS > 9)
+    assert '"T" <= 9' in explainer.to_sql(dialect="postgres")
+    with pytest.raises(InputError, match='"t", "T" have one name'):
+        explainer.to_sql(dialect="duckdb")
+
+
+def test_the_ranking_of_an_earlier_query_is_not_read():
+    explainer, frame = fitted_on(pd.Series(STEPS))
+    assert_sql_is_python(explainer, frame.assign(reason_ranking="0101"))
 
 
 @pytest.fixture(scope="module")
@@ -256,7 +272,7 @@ def test_a_runs_sql_meets_a_text_file_however_it_is_loaded(tmp_path):
     by_pandas["decision"] = by_pandas[" decision"]
 
     def imported_as_text(query, _):
-        return in_sqlite(query, pd.DataFrame(cells, columns=header))
+        return in_sqlite(query, pd.DataFrame(cells, columns=header).reset_index(names="place"))
 
     assert_sql_is_python(explainer, by_pandas, "decision")
     assert_sql_is_python(explainer, by_pandas, "decision", {"sqlite": imported_as_text})

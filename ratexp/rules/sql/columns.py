@@ -87,7 +87,7 @@ class StoredColumn:
         gaps = [*storage.spellings.get("", ()), *map(show_number, reading.unseen_codes)]
         if storage.type == "text" and not reading.is_ranked:
             gaps += ["", *self.markers]
-        elif self._may_be_text and reading.may_be_missing:
+        elif storage.type == "text" or (self._is_imported_as_text and reading.may_be_missing):
             gaps.append("")
         listed = dict.fromkeys(gaps, math.nan) | dict(reading.levels) | dict(reading.words)
         for value, texts in storage.spellings.items():
@@ -96,10 +96,9 @@ class StoredColumn:
         return listed
 
     @property
-    def _may_be_text(self) -> bool:
-        """Whether numbers may be stored as text. SQLite imports a file so, and compares text as text."""
-        from_a_file = not self.storage.is_typed and self.dialect.engine == "sqlite"
-        return self.storage.type == "text" or from_a_file
+    def _is_imported_as_text(self) -> bool:
+        """SQLite imports a text file's numbers as text, and its gaps as empty texts."""
+        return not self.storage.is_typed and self.dialect.engine == "sqlite"
 
     def _by_number(self, condition: Condition) -> str:
         """The listed texts are judged here, by the condition itself. The engine compares all others."""
@@ -138,7 +137,8 @@ class StoredColumn:
         number = dialect.cast(self.name, "text") if storage.replaced else self.name
         for character, replacement in storage.replaced.items():
             number = f"REPLACE({number}, {dialect.text(character)}, {dialect.text(replacement)})"
-        if self._may_be_text or self._listed or is_huge:
+        may_be_text = storage.type == "text" or dialect.engine == "sqlite"  # which would put "10" below 9
+        if may_be_text or self._listed or is_huge:
             number = dialect.cast(number, "double")
         is_never_nan = storage.type == "text" or (
             storage.type == "integer" and not self.reading.may_be_missing
@@ -161,7 +161,7 @@ class StoredColumn:
         return f"{'<' if is_upper else '>='} {literal}"
 
     def _as_instant(self, value: str) -> str:
-        return self.dialect.cast(value, "timestamptz" if self.storage.layout == "zoned" else "timestamp")
+        return self.dialect.instant(value, is_zoned=self.storage.layout == "zoned")
 
     def _codes(self, codes: Collection[str | float]) -> str:
         """The literals of those codes that are numbers. The ones that stand for words are listed."""

@@ -48,12 +48,20 @@ class Dialect:
         # SQLite takes an unknown "name" for a string. An unknown name or `name` is an error.
         return name if _needs_no_quotes(name) else identifier.sql("mysql")
 
+    def check_distinct(self, name: str, names: Sequence[str]) -> None:
+        """Refuse a column's name if the engine takes it for another of its table's `names`."""
+        alike = [other for other in names if other.lower() == name.lower()]
+        if len(alike) > 1 and self.engine not in ("postgres", "snowflake"):
+            raise InputError(
+                f"To {self.engine}, the columns {listing(alike)} have one name. Rename one, and fit again."
+            )
+
     def text(self, text: str) -> str:
         """Any text as a literal."""
         literal = exp.Literal.string(_checked(text)).sql(self.engine)
-        return (
-            literal.replace("${", "$\\{") if self.engine == "spark" else literal
-        )  # it fills in ${variables}
+        if self.engine == "spark":  # it would fill in ${variables}
+            return literal.replace("${", "$\\{")
+        return literal
 
     def number(self, value: float) -> str:
         """A float as a literal."""
@@ -66,6 +74,12 @@ class Dialect:
         if (self.engine, to) == ("sqlite", "double"):  # sqlglot's REAL has only 32 bits in other engines
             return f"CAST({value} AS DOUBLE PRECISION)"
         return exp.cast(exp.var(value), to).sql(self.engine)
+
+    def instant(self, value: str, is_zoned: bool) -> str:
+        """A date, a datetime or the ISO 8601 text of one, as a point in time."""
+        if self.engine == "mysql":  # its cast would round to whole seconds, and it ignores a Z
+            return f"TIMESTAMP(REPLACE({value}, 'Z', '+00:00'))"
+        return self.cast(value, "timestamptz" if is_zoned else "timestamp")
 
     def exactly(self, text: str) -> str:
         """A text that equals only itself. MySQL would ignore its case, accents and last spaces."""
@@ -86,9 +100,7 @@ class Dialect:
 
     def with_query(self, name: str, query: str) -> str:
         """A WITH clause whose columns are computed once for each row, however often they are used."""
-        if (
-            self.engine == "mysql"
-        ):  # a limit, here the greatest, keeps it from merging the query into the next
+        if self.engine == "mysql":  # any limit keeps it from merging the query into the next
             query += f"\nLIMIT {2**64 - 1}"
         once = "MATERIALIZED " if self.engine in ("sqlite", "postgres") else ""
         return f"WITH {name} AS {once}(\n{query}\n)"

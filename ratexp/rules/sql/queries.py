@@ -99,7 +99,8 @@ class _Writer:
             self._ranked(card, ranking, [numbers[each.code, each.words] for each in card.factors])
             for card in factors.cards
         ]
-        citing = f"SELECT *,\n{self._by_card(factors, given)} AS {_RANKED}\nFROM {table}"
+        # It comes first: of two columns with one name, as in an earlier result, some engines take the first.
+        citing = f"SELECT {self._by_card(factors, given)} AS {_RANKED},\n_rows.*\nFROM {table} AS _rows"
         columns = ["*"]
         for rank in _RANKS:
             number = self.dialect.cast(ranking.number_at(_RANKED, rank), "int")
@@ -155,6 +156,8 @@ class _Writer:
     @cached_property
     def _columns(self) -> dict[str, StoredColumn]:
         schema = self.reasons.schema
+        for name in self.reasons.columns:
+            self.dialect.check_distinct(name, [reading.name for reading in schema.readings])
         source = Source(None, missing=schema.missing)
         return {
             name: StoredColumn(schema[name], self.dialect, source.markers(name, usual=MISSING))
