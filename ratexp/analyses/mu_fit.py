@@ -195,8 +195,8 @@ def _reading_findings(pairs: pd.DataFrame) -> list[str]:
         words = matched["verdict_by_parent"]
         findings.append(
             f"State by state, by parent, escorts account for {_shares(matched, 'explained_by_parent')}. "
-            f"Of those {len(words)} fits, {holds(words).sum()} hold at least approximately "
-            f"and {fails(words).sum()} fail."
+            f"Of those {len(words)} fits, {holds(words).sum()} hold at least approximately, "
+            f"{fails(words).sum()} fail and {(words == 'cannot tell').sum()} cannot be judged."
         )
     return findings
 

@@ -50,7 +50,9 @@ def compare_jobs(summary: pd.DataFrame, keys: Sequence[str], controls: pd.DataFr
     summary = summary.assign(setting=setting_names(summary, varied))
     means = _mean_and_spread(summary, ["setting", "layer"], AVERAGED)
     tables = {"means": means}
-    findings = [*_rule_findings(means), _mu_finding(summary, means)]
+    findings = _rule_findings(means)
+    if not findings or "verdict" in summary:  # a reader who came for rules gets no bare mu
+        findings.append(_mu_finding(summary, means))
     if (equal_bits := _equal_bits(summary, keys, means)) is not None:
         tables = {"equal_bits": equal_bits} | tables
     if controls is not None:

@@ -81,20 +81,23 @@ def plot_headline(pairs: pd.DataFrame, controls: pd.DataFrame | None, layers: pd
             axes.set_title(name + title, loc="left", y=1)
             axes.tick_params(labelleft=axes is row_of_axes[0])
         row_of_axes[0].set_ylabel("share explained")
-        for axes, judged in zip(row_of_axes[1:], _judged(_of_setting(pairs, setting)), strict=True):
+        for axes, judged in zip(row_of_axes[1:], _judged(_of_setting(fits, setting)), strict=True):
             axes.axhline(APPROXIMATE.explained, color=GREY, linewidth=0.8, linestyle=":")
             if has_means:
-                _count_verdicts(axes, judged)
+                _count_verdicts(axes, judged[judged["control"] == "trained"])
             else:
-                _mark_verdicts(axes, judged, draw)
+                keys |= _mark_verdicts(axes, judged)
     _add_legend(figure, keys)
     jobs.add_key(figure)
 
     remarks = [remark for name, remark in _REMARKS.items() if name in keys]
-    both_tests = pd.concat(_judged(pairs))
+    both_tests = pd.concat(_judged(fits)).query("control == 'trained'")
     above = both_tests[fails(both_tests["verdict"]) & (both_tests["share"] >= APPROXIMATE.explained)]
     if has_means:
-        remarks += [jobs.caption, "Above each test, the jobs in which a pair holds or fails are counted."]
+        remarks += [
+            jobs.caption,
+            "Numbers above a test count the jobs in which a trained pair holds or fails.",
+        ]
     elif len(settings) > 1:
         remarks.append("Each point is one job, so nothing shows how much of it is chance.")
     if "setting" not in pairs:
@@ -122,11 +125,12 @@ def _add_legend(figure: Figure, keys: dict[str, Line2D]) -> None:
 
 
 def _judged(pairs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """For the overall shape and by parent: each pair's `deep` layer, `share`, `verdict` and `reason`."""
+    """For the overall shape and by parent: each pair's `control`, `deep`, `share`, `verdict` and `reason`."""
+    pairs = pairs[pairs["control"] != "thinned"]  # those are drawn over all ranks alone
     shares = _shares(pairs)
     reasons = pairs.reindex(columns=["reason", "reason_head", "reason_by_parent"]).astype(object)
     by_rank = {
-        "share": shares["explained"].fillna(shares["explained_head"]),
+        "share": shares["explained"].fillna(shares["explained_head"][pairs["control"] == "trained"]),
         "verdict": shape_verdicts(pairs).replace(FAILS_ON_ITS_HEAD, "fails"),
         "reason": reasons["reason_head"].combine_first(reasons["reason"]),
     }
@@ -135,15 +139,21 @@ def _judged(pairs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         "verdict": parent_verdicts(pairs),
         "reason": reasons["reason_by_parent"],
     }
-    deep = pairs[["deep"]].astype(int)
+    deep = pairs[["control", "deep"]].astype({"deep": int})
     return deep.assign(**by_rank), deep.assign(**by_parent)
 
 
-def _mark_verdicts(axes: Axes, judged: pd.DataFrame, draw: _Draw) -> None:
-    """Give each point of one model the mark of its verdict."""
-    for verdict, rows in judged.dropna(subset="share").groupby("verdict"):
-        look = {"color": BLACK, "linestyle": "", "markersize": 6.5, "zorder": 7, **_MARKS[str(verdict)]}
-        draw(axes, rows["deep"], rows, "share", label=verdict, **look)
+def _mark_verdicts(axes: Axes, judged: pd.DataFrame) -> dict[str, Line2D]:
+    """Give each point the mark of its verdict, a control's in its own colour. Returns the legend's keys."""
+    keys = {}
+    for (control, verdict), rows in judged.dropna(subset="share").groupby(["control", "verdict"]):
+        mark = {"color": BLACK, "linestyle": "", "markersize": 6.5, "zorder": 7, **_MARKS[str(verdict)]}
+        keys[str(verdict)] = Line2D([], [], **mark)
+        beside, look = control_look(control)
+        if control != "trained":
+            mark |= {"color": look["color"], "markersize": 5, "zorder": 3}
+        axes.plot(rows["deep"] + beside, rows["share"], label=verdict, **mark)
+    return keys
 
 
 def _count_verdicts(axes: Axes, judged: pd.DataFrame) -> None:
@@ -151,6 +161,8 @@ def _count_verdicts(axes: Axes, judged: pd.DataFrame) -> None:
     counts = pd.DataFrame({"hold": holds(judged["verdict"]), "fail": fails(judged["verdict"])})
     counts = counts.groupby(judged["deep"]).sum()
     counts = counts[counts.any(axis="columns")]
+    if counts.empty:
+        return
     for word, height in _COUNT_HEIGHTS.items():
         style: dict[str, Any] = {"size": 7, "va": "center"}
         axes.text(-0.01, height, word, ha="right", transform=axes.get_yaxis_transform(), **style)
@@ -204,6 +216,8 @@ def _draw_reading(axes: Axes, means: pd.DataFrame, share: str, draw: _Draw, has_
                 _draw_trained(axes, rows, "explained_head", draw, pale)
         elif rows[share].notna().any() and (control != "thinned" or share == "explained_all_ranks"):
             look |= {"linewidth": 0.8, "markersize": 3, "alpha": 0.75}
+            if not has_means and share != "explained_all_ranks":
+                look["markevery"] = []  # the verdicts' marks take their place
             if control == "thinned":  # each point is a pair of its own
                 look |= {"linestyle": "", "markersize": 6, "zorder": 5}
             draw(axes, rows["deep"] + beside, rows, share, **look)

@@ -94,7 +94,8 @@ def rule_fidelity_plot(means: pd.DataFrame) -> Plot:
     caption = (
         "The held-out fidelity of the printed rules, at the bits and conditions that they use. Lines join "
         "each setting's best layers. A tree's rules are its paths, and a network's come from a search, so a "
-        "gap may be the search's doing: each job's page has that control."
+        "gap may be the search's doing: each job's page has that control. The bars leave out the luck of "
+        "the held-out rows, which the standard errors in the text include."
     )
     return _by_setting(means, [("rule_bits", "rule_fidelity"), ("conditions", "rule_fidelity")], caption)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from ratexp.report.glossary import Glossary
 from ratexp.report.page import Notice
+from ratexp.report.wording import counted
 from ratexp.store.code import name_of
 from ratexp.store.manifest import Manifest, RunManifest, Status
 
@@ -71,7 +72,7 @@ def record_of(manifest: Manifest) -> dict[str, str]:
     record = {
         "Command": manifest.command,
         "Commit": manifest.git and str(manifest.git),
-        "Platform": manifest.platform and f"{manifest.platform}, {manifest.threads} threads",
+        "Platform": manifest.platform and f"{manifest.platform}, {counted(manifest.threads or 0, 'thread')}",
         "Versions": ", ".join(f"{name} {number}" for name, number in manifest.versions.items()),
     }
     if isinstance(manifest, RunManifest):

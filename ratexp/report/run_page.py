@@ -23,7 +23,7 @@ from ratexp.store.folder import REPORT
 from ratexp.store.manifest import RunManifest, Status
 
 _RULE_TABLES = ("rules", "rules_by_decision", "factors")
-_FURTHER_READINGS = ("explained", "verdict_by_parent", "explained_by_parent", "explained_all_ranks")
+_FURTHER_READINGS = ("explained", "verdict_by_parent", "explained_all_ranks")
 _NO_REASONS = (
     "This run has not looked for reasons for the table's decisions. To add them with no retraining: "
     "ratexp analyze run=FOLDER analysis=adequacy"

@@ -16,7 +16,7 @@ from ratexp.report.heading import data_of, end_notice, model_of, record_of, tag_
 from ratexp.report.page import Link, Notice, Page, Section
 from ratexp.report.rule_parts import main_reasons
 from ratexp.report.rule_sets import rule_sets
-from ratexp.report.sweep_tables import brief_tables
+from ratexp.report.sweep_tables import brief_result
 from ratexp.report.wording import counted, joined, percent
 from ratexp.store import SweepFolder
 from ratexp.store.folder import REPORT
@@ -91,8 +91,7 @@ def write_sweep_page(
         sections.append(page.table_section("equal_bits", brief, "equal_bits.csv"))
         sections.append(_rules_section(sweep, jobs, hrefs, example_budget(table)))
     if result:
-        shown = replace(result, tables=brief_tables(result.tables))
-        sections.append(page.section(shown, lead, but=["jobs", "equal_bits"]))
+        sections.append(page.section(brief_result(result), lead, but=["jobs", "equal_bits"]))
     started = [job.manifest for job in jobs if job.manifest]
     facts = {}
     if started:

@@ -16,7 +16,15 @@ Point = tuple[str, int, float]  # key, step, value; a value that is not finite i
 
 # The UI makes a section of the charts whose keys share a prefix, and sorts the sections by name.
 _FIRST_SECTION, HEADLINES, _MEANS = "by_layer", "headline", "setting_means"
-_OF_RULES = ("rule_fidelity", "rule_fidelity_se", "rule_bits", "rules", "conditions")
+_OF_RULES = (
+    "rule_fidelity",
+    "rule_fidelity_se",
+    "rule_bits",
+    "rules",
+    "conditions",
+    "fidelity",
+    "fidelity_se",
+)
 _IN_FIRST_SECTION = ("mu", *_OF_RULES)
 _AVERAGED = (
     "explained_all_ranks",

@@ -52,6 +52,13 @@ def test_each_point_of_the_opening_figure_has_its_verdict_and_a_high_failure_its
     assert "At layer 5 it fails above the line, since the escort leaves 0.120 bits" in plot.caption
 
 
+def test_a_control_s_points_have_their_verdicts_too():
+    controls = PAIRS.assign(control="random_merge", verdict="fails", explained=0.95, explained_head=None)
+    axes = plot_headline(PAIRS, controls, LAYERS).figure.axes[1]
+    crosses = [line.get_ydata().tolist() for line in axes.lines if line.get_marker() == "x"]
+    assert [0.95] * 5 in crosses
+
+
 def test_a_sweep_counts_the_same_verdicts_in_its_figure_and_in_a_narrow_table():
     summary = pd.concat([by_layer(TABLES).assign(seed=str(n), job=n) for n in range(3)], ignore_index=True)
     report = compare_jobs(summary, ["seed"])
@@ -77,16 +84,16 @@ def depths(mus_by_depth):
     [
         ({"10": [1.0, 1.1], "4": [2.0, 2.1]}, "falls (2.05 at 4 and 1.05 at 10)"),
         ({"4": [1.0, 1.1], "10": [2.0, 2.1]}, "rises (1.05 at 4 and 2.05 at 10)"),
-        ({"4": [1.0, 1.1], "6": [3.0, 3.1], "8": [2.0, 2.1]}, "differs"),
-        ({"a": [1.0, 1.1], "b": [2.0, 2.1]}, "differs"),
-        ({"4": [1.0, 2.0], "8": [1.5, 2.5]}, "shows no change beyond chance"),
+        ({"4": [1.0, 1.1], "6": [3.0, 3.1], "8": [2.0, 2.1]}, "differs ("),
+        ({"a": [1.0, 1.1], "b": [2.0, 2.1]}, "differs ("),
+        ({"4": [1.0, 2.0], "8": [1.5, 2.5]}, "differs by no more than chance"),
         ({"4": [1.0], "8": [2.0]}, "has only one job for each value"),
     ],
 )
 def test_a_sweep_says_how_mu_changes_and_claims_no_more_than_its_seeds_show(mus, said):
     along, with_key = trends.of_sweep(depths(mus), ["depth"])
     jobs = sum(map(len, mus.values()))
-    assert f"mu rises in {jobs} of {jobs} jobs" in along
+    assert f"mu rises in {jobs} of the {jobs} jobs" in along
     assert f"With depth, the mu of the first fitted pair {said}" in with_key
 
 

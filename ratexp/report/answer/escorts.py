@@ -17,7 +17,7 @@ BACKGROUND = (
     "states are, whichever they may be), and then state by state."
 )
 _NOT_CONTROLS = ("trained", "thinned")  # a thinned pair is the trained model's, on fewer rows
-_UNLEARNED = "Where it holds, a model that learned nothing might do as well"
+_UNLEARNED = "Where the theory fits, a model that learned nothing might do as well"
 _NAMED_PAIRS = 4
 _CAUSES = {
     "undersampled": "their states are too rare to measure",

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ratexp.report.rule_sets import RuleSets, SetOfRules
-from ratexp.report.wording import counted, percent
+from ratexp.report.wording import counted, joined, percent
 from ratexp.rules.scoring import describe_reasons
 from ratexp.tables.text import listing
 
@@ -112,7 +112,8 @@ def of_sweep(equal_bits: pd.DataFrame, jobs: Mapping[str, Any]) -> tuple[str, li
 
     question = f"Which setting's {things} give the real {what} most often, for the same bits?"
     contests = [rows for rows in budgets if len(rows) > 1]
-    winners = pd.Series([rows["setting"].iloc[0] for rows in contests if _is_clear(rows)], dtype=object)
+    clear = [rows.iloc[0] for rows in contests if _is_clear(rows)]
+    winners = pd.Series({f"{row['max_bits']:g}": row["setting"] for row in clear}, dtype=object)  # by budget
     compared = f"the {counted(len(contests), 'budget')} of bits compared"
     if not jobs.get("same_data", True):
         first = "The jobs differ in their data or in its split, so a gap need not be a setting's merit."
@@ -122,14 +123,18 @@ def of_sweep(equal_bits: pd.DataFrame, jobs: Mapping[str, Any]) -> tuple[str, li
     else:
         wins = winners.value_counts()
         others = f", and another is at {len(winners) - wins.iloc[0]}" if len(wins) > 1 else ""
-        first = f"The setting {wins.index[0]} is clearly ahead at {wins.iloc[0]} of {compared}{others}."
+        won = joined(winners.index[winners == wins.index[0]])
+        first = (
+            f"The setting {wins.index[0]} is clearly ahead at {wins.iloc[0]} of {compared} ({won}){others}."
+        )
     budget = example_budget(equal_bits)
     fairest = table[table["max_bits"] == budget].sort_values("score", ascending=False)
     best, second = fairest.iloc[0], fairest.iloc[1]
+    doubt = "" if _is_clear(fairest) else ", which is no clear lead"
     example = (
-        f"For example, within {budget:g} bits, {best['setting']} is right on {_scored(best)} of the "
-        f"held-out rows with {best['used']:.1f} bits, and the runner-up, {second['setting']}, on "
-        f"{_scored(second)} with {second['used']:.1f}."
+        f"Their sizes match best within {budget:g} bits: there {best['setting']} is right on {_scored(best)} "
+        f"of the held-out rows with {best['used']:.1f} bits, and {second['setting']} on {_scored(second)} "
+        f"with {second['used']:.1f}{doubt}."
     )
     return question, [first, example, *guess]
 

@@ -33,9 +33,9 @@ def _along_layers(mus: pd.DataFrame) -> list[str]:
         return []
     rising = (mus["last"] > mus["first"]).sum()
     return [
-        f"From a network's first fitted pair to its last, mu rises in {rising} of "
-        f"{counted(len(mus), 'job')}, and goes from {mus['first'].mean():.2f} to {mus['last'].mean():.2f} "
-        "on average."
+        f"From a network's first fitted pair to its last, mu rises in {rising} of the "
+        f"{counted(len(mus), 'job')} with two or more, and goes from {mus['first'].mean():.2f} to "
+        f"{mus['last'].mean():.2f} on average."
     ]
 
 
@@ -52,7 +52,7 @@ def _change(mus: pd.Series, values: pd.Series) -> str:
     if groups.size().max() == 1:
         change = "has only one job for each value, so any change may be chance"
     elif not f_oneway(*(each for _, each in groups)).pvalue < _LEVEL:
-        change = "shows no change beyond chance"
+        change = "differs by no more than chance could explain"
     elif is_ordered and means.is_monotonic_increasing:
         change = "rises"
     elif is_ordered and means.is_monotonic_decreasing:
