@@ -22,7 +22,7 @@ import numpy as np
 from avx2 import hold_to_avx2
 from training import KEPT, product
 
-from ratexp.compiled.products import ROWS, add_products
+from ratexp.compiled.products import sum_products
 from ratexp.compiled.simd import LANES, store
 from ratexp.contracts import Training
 from ratexp.data.mnist import mnist
@@ -42,9 +42,9 @@ def bare_sums(table: Any, lists: Any, lengths: Any, sums: Any) -> None:
 
 
 @numba.njit
-def bare_products(left: Any, right: Any, sums: Any) -> None:
-    for _ in range(REPEATS):
-        add_products(left, right, sums, ~np.uint64(0))
+def bare_products(table: Any, factors: Any, sums: Any) -> None:
+    for repeat in range(REPEATS):
+        store(sum_products(table, factors[repeat & len(factors) - 1], ~np.uint64(0)), sums)
 
 
 def seconds(work: Callable[..., Any], *given: Any) -> float:
@@ -61,36 +61,39 @@ def seconds_for_a_row(table_rows: int) -> float:
 
 
 def seconds_for_a_pair() -> float:
-    shapes = ((ROWS, LANES), np.int32), ((LANES, LANES), np.int32), ((ROWS, LANES), np.float32)
+    shapes = ((LANES, LANES), np.int32), ((32, LANES), np.int32), ((LANES,), np.float32)
     return seconds(bare_products, *(aligned(*each) for each in shapes)) / REPEATS / LANES
 
 
 def terms(engine: FastEngine) -> tuple[int, int]:
-    """The table rows that the last step added, and the pairs that it gave to `add_products`."""
+    """The table rows that the last step added, and the pairs that it gave to `sum_products`."""
     space, real = engine.space, engine.real
     rows = 2 * space.visible_counts.sum() * len(space.hidden) + space.hidden_counts.sum() * len(space.visible)
     if real is None:
         return rows, 0
-    up = real.unit_pairs.reshape(-1, ROWS, real.unit_pairs.shape[1]).any(axis=1).sum()
-    return rows, (up + real.row_pairs.reshape(-1, ROWS).any(axis=1).sum()) * len(space.hidden)
+    pairs = np.count_nonzero(real.unit_pairs) + np.count_nonzero(real.row_pairs)
+    return rows, int(pairs) * len(space.hidden)
 
 
 def profile(train: Callable[[], Any]) -> dict[str, float]:
     spent: Counter[str] = Counter()
-    run, passed_up = FastEngine.run, engines.passed_up
+    run, next_inputs = FastEngine.run, engines.next_inputs
 
     def counted_run(engine: FastEngine, steps: range) -> None:
         spent["kernels"] += seconds(run, engine, steps)
         rows, pairs = terms(engine)
         spent.update(rows=rows * len(steps), pairs=pairs * len(steps))
 
-    def timed_passed_up(*given: Any) -> Any:
+    def timed_next_inputs(*given: Any) -> Any:
         spent["up"] -= time.process_time()
-        passed = passed_up(*given)
+        passed = next_inputs(*given)
         spent["up"] += time.process_time()
         return passed
 
-    with patch.object(FastEngine, "run", counted_run), patch.object(engines, "passed_up", timed_passed_up):
+    with (
+        patch.object(FastEngine, "run", counted_run),
+        patch.object(engines, "next_inputs", timed_next_inputs),
+    ):
         whole = seconds(train)
     products = spent["pairs"] * seconds_for_a_pair()
     near, far = (spent["rows"] * seconds_for_a_row(rows) + products for rows in (NEAR_ROWS, FAR_ROWS))

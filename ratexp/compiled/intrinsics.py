@@ -10,13 +10,14 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from ratexp.compiled.simd import LANES, pointer, primitive, repeat, shuffle
+from ratexp.compiled.simd import LANES, joined, pointer, primitive, repeat, shuffle
 
 CACHE_LINE = 64  # bytes
 SQUARE = 32  # the side of the blocks that `transpose` turns
 LIST_SLACK = 8  # `append_set_bits` writes this many entries past the end of a list
 
 _INT32 = ir.IntType(32)
+_PIECE = 8  # int16s in 128 bits, within which every CPU interleaves quickly
 
 
 def _set_bits_first(byte: int) -> list[int]:
@@ -63,28 +64,41 @@ def transpose(context: Any, builder: Any, signature: Any, values: Any) -> None:
     Copy the SQUARE x SQUARE block that starts at `source[tile, row, lane]`, transposed, to the block that
     starts at the place in `target`.
     """
-    source, target = slice(0, 4), slice(4, 8)  # of the arguments
+    source = pointer(context, builder, signature.args[:4], values[:4])
+    target = pointer(context, builder, signature.args[4:], values[4:])
 
-    def row_pointers(place: slice) -> list[Any]:
-        """The address of each row of the block at a place."""
-        corner = pointer(context, builder, signature.args[place], values[place])
-        row_type = ir.VectorType(ir.IntType(16), SQUARE).as_pointer()
-        starts = [builder.gep(corner, [_INT32(row * LANES)]) for row in range(SQUARE)]
-        return [builder.bitcast(start, row_type) for start in starts]
+    def place(corner: Any, row: int, lane: int, count: int) -> Any:
+        """The address of so many int16s in a row of a block."""
+        start = builder.gep(corner, [_INT32(row * LANES + lane)])
+        return builder.bitcast(start, ir.VectorType(ir.IntType(16), count).as_pointer())
 
-    half = SQUARE // 2
-    interleaved = [lane + side for lane in range(SQUARE) for side in (0, SQUARE)]  # a0, b0, a1, b1, ...
-    block = [builder.load(row, align=1) for row in row_pointers(source)]
-    # Interleaving the upper rows with the lower ones moves one bit of each entry's row number into its
-    # column number, and one the other way. After log2(SQUARE) rounds, the two have changed places.
-    for _ in range(half.bit_length()):
-        shuffled = []
-        for upper, lower in zip(block[:half], block[half:], strict=True):
-            shuffled.append(shuffle(builder, upper, lower, interleaved[:SQUARE]))
-            shuffled.append(shuffle(builder, upper, lower, interleaved[SQUARE:]))
-        block = shuffled
-    for value, row in zip(block, row_pointers(target), strict=True):
-        builder.store(value, row, align=1)
+    # A strip of 8 columns is four squares of 8 x 8. They are loaded side by side, and each is then turned.
+    for column in range(0, SQUARE, _PIECE):
+        rows = []
+        for first_row in range(_PIECE):
+            places = [place(source, row, column, _PIECE) for row in range(first_row, SQUARE, _PIECE)]
+            rows.append(joined(builder, [builder.load(each, align=1) for each in places]))
+        for offset, turned in enumerate(_turned_squares(builder, rows)):
+            builder.store(turned, place(target, column + offset, 0, SQUARE), align=1)
+
+
+def _turned_squares(builder: Any, rows: list[Any]) -> list[Any]:
+    """Transpose each of the 8 x 8 squares that lie side by side in 8 vectors of SQUARE lanes.
+
+    Interleaving the upper rows with the lower ones moves one bit of each entry's row number into its
+    column number, and one the other way. After three rounds, the two have changed places.
+    """
+    half = _PIECE // 2
+    left_lanes = [lane for lane in range(SQUARE) if lane % _PIECE < half]
+    left_halves = [lane + side for lane in left_lanes for side in (0, SQUARE)]  # a0, b0, a1, b1, ...
+    right_halves = [lane + half for lane in left_halves]
+    for _ in range(3):
+        interleaved = []
+        for upper, lower in zip(rows[:half], rows[half:], strict=True):
+            interleaved.append(shuffle(builder, upper, lower, left_halves))
+            interleaved.append(shuffle(builder, upper, lower, right_halves))
+        rows = interleaved
+    return rows
 
 
 def _prefetch(to_write: bool) -> Any:

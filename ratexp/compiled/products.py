@@ -1,4 +1,4 @@
-"""The heart of a dense product of int16 matrices, whose sums are exact and so the same on every CPU.
+"""The heart of a product of int16 matrices, whose sums are exact and so the same on every CPU.
 
 An x86 CPU multiplies two neighbouring int16s by two others and adds the results in one instruction. Both
 matrices therefore hold the terms of a sum in *pairs*, each pair as one int32.
@@ -6,17 +6,16 @@ matrices therefore hold the terms of a sum in *pairs*, each pair as one int32.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from ratexp.compiled.simd import LANES, primitive, repeat
+from ratexp.compiled.simd import LANES, Vector, joined, pointer, primitive, repeat, shuffle
 
-ROWS = 4  # of the result, in one call
-
-_INT64 = ir.IntType(64)
+_SUMS_UNDER_WAY = 8  # registers of sums: every CPU has room for them, and fewer would wait for each other
 
 
 class _InstructionSet(NamedTuple):
@@ -24,59 +23,58 @@ class _InstructionSet(NamedTuple):
 
     instruction: str | None  # LLVM's name for it; None where ordinary arithmetic must do
     lanes: int  # int32s in a register
-    registers: int  # that the sums of each of the ROWS rows can have
 
 
 _BY_CPU_FEATURE = {  # the fastest first
-    "+avx512bw": _InstructionSet("llvm.x86.avx512.pmaddw.d.512", lanes=16, registers=4),
-    "+avx2": _InstructionSet("llvm.x86.avx2.pmadd.wd", lanes=8, registers=2),
-    "+sse2": _InstructionSet("llvm.x86.sse2.pmadd.wd", lanes=4, registers=2),
+    "+avx512bw": _InstructionSet("llvm.x86.avx512.pmaddw.d.512", lanes=16),
+    "+avx2": _InstructionSet("llvm.x86.avx2.pmadd.wd", lanes=8),
+    "+sse2": _InstructionSet("llvm.x86.sse2.pmadd.wd", lanes=4),
 }
-_ANY_CPU = _InstructionSet(None, lanes=4, registers=4)
+_ANY_CPU = _InstructionSet(None, lanes=4)
 
 
-@primitive(lambda left, right, sums, chosen: types.none)
-def add_products(context: Any, builder: Any, signature: Any, values: Any) -> None:
-    """add_products(left, right, sums, chosen): `sums[:ROWS] += left[:ROWS, k] @ right[k]`.
+@primitive(lambda table, factors, chosen: Vector(types.float32))
+def sum_products(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """sum_products(table, factors, chosen): a row times a matrix, as a float32 vector.
 
     Parameters
     ----------
-    left : int32 (rows, pairs), with any strides
-    right : int32 (pairs, 64), contiguous
-    sums : float32 (rows, 64), contiguous, added to
+    table : int32 (pairs, 64), contiguous
+    factors : int32 (pairs,), with any stride
     chosen : uint64
-        Its set bits are the pairs k to sum over. Each such sum must fit in an int32.
+        Its set bits are the pairs k for which `factors[k]` times `table[k]` is summed, in an int32.
     """
-    instruction, lanes, registers = _instruction_set(context)
-    left, right, sums = (context.make_array(signature.args[i])(context, builder, values[i]) for i in range(3))
-    left_type, chosen = signature.args[0], values[3]
-    integers, floats = ir.VectorType(ir.IntType(32), lanes), ir.VectorType(ir.FloatType(), lanes)
+    instruction, lanes = _instruction_set(context)
+    table, factors, chosen = values
+    table_type, factors_type, _ = signature.args
+    register, row_registers = ir.VectorType(ir.IntType(32), lanes), LANES // lanes
+    table_start = builder.bitcast(pointer(context, builder, [table_type], [table]), register.as_pointer())
 
-    # The 64 columns are taken in strips, each as wide as the CPU has registers for its sums.
-    strip_width = lanes * registers
-    with cgutils.for_range(builder, _INT64(LANES // strip_width)) as strip:
-
-        def strip_pointers(array: Any, row: Any, vector_type: Any) -> list[Any]:
-            """The address of each register's part of this strip, in one row of an array of 64 columns."""
-            first_column = builder.mul(strip.index, _INT64(strip_width))
-            offset = builder.add(builder.mul(row, _INT64(LANES)), first_column)
-            first = builder.bitcast(builder.gep(array.data, [offset]), vector_type.as_pointer())
-            return [builder.gep(first, [_INT64(register)]) for register in range(registers)]
-
-        zeros = integers(None)
-        totals = [[cgutils.alloca_once_value(builder, zeros) for _ in range(registers)] for _ in range(ROWS)]
+    # Narrow registers take the 64 columns in several strips. With wide ones, several sums take turns.
+    strip_registers = min(row_registers, _SUMS_UNDER_WAY)
+    turns = _SUMS_UNDER_WAY // strip_registers
+    totals = []
+    for first in range(0, row_registers, strip_registers):
+        sums = {
+            column: [cgutils.alloca_once_value(builder, register(None)) for _ in range(turns)]
+            for column in range(first, first + strip_registers)
+        }
         with _each_set_bit(builder, chosen) as pair:
-            right_parts = [builder.load(place, align=1) for place in strip_pointers(right, pair, integers)]
-            for row in range(ROWS):
-                left_place = cgutils.get_item_pointer(context, builder, left_type, left, [_INT64(row), pair])
-                left_pair = repeat(builder, builder.load(left_place), lanes)
-                for right_part, total in zip(right_parts, totals[row], strict=True):
-                    product = _pair_products(builder, instruction, left_pair, right_part)
-                    builder.store(builder.add(builder.load(total), product), total)
-        for row in range(ROWS):
-            for place, total in zip(strip_pointers(sums, _INT64(row), floats), totals[row], strict=True):
-                addition = builder.sitofp(builder.load(total), floats)
-                builder.store(builder.fadd(builder.load(place, align=1), addition), place, align=1)
+            factor = builder.load(pointer(context, builder, [factors_type, types.intp], [factors, pair]))
+            row = builder.gep(table_start, [builder.mul(pair, pair.type(row_registers))])
+            for column, places in sums.items():
+                terms = builder.load(builder.gep(row, [pair.type(column)]), align=1)
+                product = _pair_products(builder, instruction, repeat(builder, factor, lanes), terms)
+                _add_in_turn(builder, places, product)
+        totals += [reduce(builder.add, map(builder.load, places)) for places in sums.values()]
+    return builder.sitofp(joined(builder, totals), context.get_value_type(signature.return_type))
+
+
+def _add_in_turn(builder: Any, places: list[Any], addition: Any) -> None:
+    """Add to the first of the sums at these addresses, which then goes to the back of the queue."""
+    first, *others = map(builder.load, places)
+    for value, place in zip([*others, builder.add(first, addition)], places, strict=True):
+        builder.store(value, place)
 
 
 def _instruction_set(context: Any) -> _InstructionSet:
@@ -101,12 +99,14 @@ def _each_set_bit(builder: Any, word: Any) -> Iterator[Any]:
 
 def _pair_products(builder: Any, instruction: str | None, first: Any, second: Any) -> Any:
     """In each int32 lane of two vectors, the product of the low int16s plus that of the high ones."""
+    count = 2 * first.type.count
+    int16s, int32s = (ir.VectorType(ir.IntType(bits), count) for bits in (16, 32))
+    halves = [builder.bitcast(pairs, int16s) for pairs in (first, second)]
     if instruction:
-        as_int16s = ir.VectorType(ir.IntType(16), 2 * first.type.count)
-        function_type = ir.FunctionType(first.type, [as_int16s, as_int16s])
-        function = cgutils.get_or_insert_function(builder.module, function_type, instruction)
-        return builder.call(function, [builder.bitcast(first, as_int16s), builder.bitcast(second, as_int16s)])
-    sixteen = first.type([16] * first.type.count)
-    lows = [builder.ashr(builder.shl(pairs, sixteen), sixteen) for pairs in (first, second)]
-    highs = [builder.ashr(pairs, sixteen) for pairs in (first, second)]
-    return builder.add(builder.mul(*lows), builder.mul(*highs))
+        function_type = ir.FunctionType(first.type, [int16s, int16s])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, function_type, instruction), halves
+        )
+    products = builder.mul(*(builder.sext(each, int32s) for each in halves))
+    lows, highs = (shuffle(builder, products, products, list(range(half, count, 2))) for half in (0, 1))
+    return builder.add(lows, highs)

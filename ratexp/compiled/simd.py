@@ -96,6 +96,15 @@ def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, mask)
 
 
+def joined(builder: Any, parts: list[Any]) -> Any:
+    """Vectors of one type, end to end. Their number must be a power of two."""
+    if len(parts) == 1:
+        return parts[0]
+    middle = len(parts) // 2
+    first, second = joined(builder, parts[:middle]), joined(builder, parts[middle:])
+    return shuffle(builder, first, second, list(range(2 * first.type.count)))
+
+
 def repeat(builder: Any, scalar: Any, lanes: int) -> Any:
     """A vector with the scalar in each of so many lanes."""
     empty = ir.Constant(ir.VectorType(scalar.type, 1), ir.Undefined)

@@ -26,16 +26,21 @@ _FEW_ROWS = 100  # that are looked at first, to see whether a layer has collapse
 
 @dataclass(frozen=True, eq=False)
 class PartialNetwork:
-    """One network in training: its finished `rbms`, and the `inputs` that they pass up to the next layer."""
+    """One network in training: its finished `rbms`, and the `inputs` that they pass up to the next layer.
+
+    An engine may round those. If snapshots are wanted, `encoded` has them exactly as encoding gives them,
+    so that the states which are counted are the finished network's. Otherwise it is `inputs`.
+    """
 
     training: Training
     inputs: Samples
+    encoded: Samples
     rbms: tuple[RBM, ...] = ()
 
     @cached_property
     def top_counts(self) -> np.ndarray | None:
         """How many rows fall on each state of the last finished layer; None if there is none yet."""
-        return _state_counts(self.inputs) if self.rbms else None
+        return _state_counts(self.encoded) if self.rbms else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +59,16 @@ class GreedyTrainer:
     def train(self, trainings: Sequence[Training]) -> list[tuple[RBM, ...]]:
         """One network for each of the `trainings`, as its RBMs from the input up. Checkpoints are resumed."""
         _check(trainings)
-        networks = [PartialNetwork(training, self.dataset.train_samples) for training in trainings]
+        rows = self.dataset.train_samples
+        networks = [PartialNetwork(training, rows, rows) for training in trainings]
         get_trainer = cache(partial(_new_trainer, trainings[0]))
         watch_for_collapse = len(networks) == 1
         with engines.limited_threads(trainings[0]):
             for layer in range(1, len(self.widths) + 1):
                 learners = [self._started_learner(layer, network) for network in networks]
                 self._finish(learners, get_trainer)
-                networks = [
-                    PartialNetwork(network.training, self._passed_up(learner), (*network.rbms, learner.rbm))
-                    for network, learner in zip(networks, learners, strict=True)
-                ]
-                if watch_for_collapse and _has_one_state(networks[0].inputs):
+                networks = [self._grown(*both) for both in zip(networks, learners, strict=True)]
+                if watch_for_collapse and self._has_collapsed(networks[0]):
                     watch_for_collapse = False
                     warn_of_collapse(layer)
         return [network.rbms for network in networks]
@@ -84,15 +87,28 @@ class GreedyTrainer:
         learner.start()
         return learner
 
-    def _passed_up(self, learner: Learner) -> Samples:
-        """What the learner's RBM, as it stands, passes up for each training row."""
-        return engines.passed_up(learner.rbm, learner.inputs, self.rule, learner.training)
+    def _grown(self, network: PartialNetwork, learner: Learner) -> PartialNetwork:
+        """The network with the learner's finished RBM on top."""
+        rbm, training = learner.rbm, network.training
+        inputs = encoded = engines.next_inputs(rbm, network.inputs, self.rule, training)
+        if self.recipe.snapshots and engines.rounds_inputs(rbm, network.inputs, self.rule, training):
+            encoded = engines.passed_up(rbm, network.encoded, self.rule, training)
+        return PartialNetwork(training, inputs, encoded, (*network.rbms, rbm))
+
+    def _has_collapsed(self, network: PartialNetwork) -> bool:
+        """Whether every training row has the same state in the network's last layer."""
+        if not _has_one_state(network.inputs):
+            return False
+        rows = self.dataset.train_samples  # the engine's rounding may be the cause, so they are encoded too
+        for rbm in network.rbms:
+            rows = engines.passed_up(rbm, rows, self.rule, network.training)
+        return _has_one_state(rows)
 
     def _snapshot(self, network: PartialNetwork, learner: Learner) -> dict[str, float]:
         """The measures of the layer that `learner` is adding to `network`, or {} if none are due."""
         if not snapshots.is_due(learner.epochs_done, self.recipe.snapshots, self.recipe.epochs):
             return {}
-        counts = _state_counts(self._passed_up(learner))
+        counts = _state_counts(engines.passed_up(learner.rbm, network.encoded, self.rule, network.training))
         return snapshots.measures(counts, network.top_counts)
 
     def _finish(self, learners: Sequence[Learner], get_trainer: Callable[[], QuietTrainer]) -> None:

@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
+from scipy.special import expit
 
-from ratexp.compiled import simd
+from ratexp.compiled import products, simd
 from ratexp.models import engines
 from ratexp.models.engines import batched
 from ratexp.models.engines.batched import BatchedEngine
-from ratexp.models.engines.fast import arithmetic, schedule, thresholding, workspace
+from ratexp.models.engines.fast import arithmetic, probabilities, schedule, thresholding, workspace
 from ratexp.models.engines.fast.engine import FastEngine
 from ratexp.models.engines.reference import TorchRBM, update
 from ratexp.models.recipe import Recipe
@@ -177,6 +178,20 @@ def test_fast_random_numbers_are_uniform_and_independent():
         assert stats.chisquare(cells.ravel()).pvalue > 1e-4
 
 
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+def test_products_are_exact_with_registers_of_any_width(lanes, monkeypatch):
+    monkeypatch.setattr(products, "_instruction_set", lambda context: (None, lanes))
+    random = np.random.default_rng(0)
+    row = random.integers(-2047, 2048, 128, np.int16)
+    matrix = random.integers(-2047, 2048, (128, 64), np.int16)
+    table, sums = workspace.paired(matrix[None])[0], np.empty(64, np.float32)
+    multiply = numba.njit(lambda out, *given: simd.store(products.sum_products(*given), out))
+    for count in (0, 1, 2, 31, 64):
+        wanted = random.permutation(64) < count
+        multiply(sums, table, row.view(np.int32), np.packbits(wanted, bitorder="little").view(np.uint64)[0])
+        assert np.array_equal(sums, np.float32((row * np.repeat(wanted, 2)).astype(int) @ matrix))
+
+
 def test_fast_sigmoid():
     values = np.linspace(-30, 30, 6400, dtype=np.float32).reshape(-1, 64)
     np.testing.assert_allclose(
@@ -241,6 +256,19 @@ def test_every_way_to_threshold_gives_the_same_states(shape):
     expected = np.packbits(next_states(rbm, inputs.take()), axis=1, bitorder="little")
     assert np.array_equal(thresholding.thresholded(rbm, inputs, threads=2).stored, expected)
     assert np.array_equal(batched.thresholded(rbm, inputs, "cpu").stored, expected)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (64, 64), (131, 67), (300, 130)])
+def test_probabilities_go_up_as_those_of_rounded_rows_and_weights(shape):
+    learner = learner_of(random_rbm(*shape, scale=0.3), 2200, 1, real=True)
+    rbm, rows = learner.rbm, learner.inputs.stored
+    rows[rows < 0.6] = 0
+    rows[:] = on_levels(rows)
+    grids = np.abs(rbm.weights).max(axis=0) / arithmetic.LEVELS
+    rounded_weights = np.rint(rbm.weights / grids) * grids.astype(float)
+    actual = probabilities.probabilities(rbm, learner.inputs, threads=2).stored
+    np.testing.assert_allclose(actual, expit(rows @ rounded_weights + rbm.hidden_bias), rtol=1e-5)
+    np.testing.assert_allclose(actual, next_states(rbm, rows, "probability"), atol=0.002)
 
 
 def test_states_at_the_threshold_are_exact():

@@ -99,3 +99,25 @@ def test_snapshots_change_no_weight_and_measure_what_a_shorter_run_ends_with(sta
         logged(shorter := DBN([8], epochs, **options), data)
         expected = resolution(encode_layers(shorter, data)[0].counts)
         assert points[1, epochs]["resolution"] == pytest.approx(expected)
+
+
+@pytest.mark.slow
+def test_snapshots_count_the_states_of_encoding_although_training_rounds():
+    """The weights are so small that many probabilities lie within the rounding error of 1/2."""
+    grey = Dataset(0.1 + 0.8 * DATA.train, 0.1 + 0.8 * DATA.test)
+    options = {"states": "probability", "learning_rate": 1e-9}
+    plain, watched = DBN([30, 200], 1, **options), DBN([30, 200], 1, snapshots=[1], **options)
+    logged(plain, grey)
+    points = logged(watched, grey)
+    assert same_weights(plain, watched)
+    for layer in encode_layers(watched, grey):
+        assert points[layer.number, 1]["resolution"] == pytest.approx(resolution(layer.counts), abs=1e-12)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error:Layer . collapsed")
+def test_rows_that_only_rounding_makes_equal_are_no_collapse():
+    faint = Dataset(0.0002 * DATA.train, 0.0002 * DATA.test)
+    model = DBN([30], 0, states="probability")
+    logged(model, faint)
+    assert len(encode_layers(model, faint)[0].counts) > 1

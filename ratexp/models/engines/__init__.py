@@ -93,6 +93,21 @@ def passed_up(rbm: RBM, below: Samples, rule: StateRule, training: Training) -> 
     return pass_up(lambda rows: next_states(rbm, rows, rule, training.seed), below, thread_count(training))
 
 
+def rounds_inputs(rbm: RBM, below: Samples, rule: StateRule, training: Training) -> bool:
+    """Whether `next_inputs` differs from `passed_up`."""
+    is_plain = rbm.label_weights is None
+    return training.engine == "fast" and rule == "probability" and is_plain and not below.is_binary
+
+
+def next_inputs(rbm: RBM, below: Samples, rule: StateRule, training: Training) -> Samples:
+    """What the next layer trains on: `passed_up`, but for the rounding that the engine trains with anyway."""
+    if rounds_inputs(rbm, below, rule, training):
+        from ratexp.models.engines.fast.probabilities import probabilities
+
+        return probabilities(rbm, below, thread_count(training))
+    return passed_up(rbm, below, rule, training)
+
+
 def thread_count(training: Training) -> int:
     """The threads asked for, but no more than there are cores; all cores if none were asked for."""
     return min(training.threads, cpu_count()) if training.threads else cpu_count()

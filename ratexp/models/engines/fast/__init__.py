@@ -11,5 +11,5 @@ Each file uses only those before it:
 - `schedule`: the order of those parts, and how threads share them;
 - `engine`: the class that Python calls.
 
-`thresholding` uses the same sums to pass rows up through a finished RBM.
+`thresholding` and `probabilities` use the same sums to pass rows up through a finished RBM.
 """

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy import float32, int16, int32, uint64
+from numpy import float32, int8, int16, int32, uint64
 
 from ratexp.compiled.compiling import kernel
 from ratexp.compiled.simd import LANES, convert, filled, larger, load, smaller, view
@@ -51,6 +51,15 @@ def sum_rows(table: Any, tile: int, lists: Any, lengths: Any, which: int) -> Any
         position = stop
         total = total + convert(part, int32)
     return convert(total, float32)
+
+
+@kernel
+def transpose_bits(words: Any, count: int, target: Any) -> None:
+    """Set the uint64 `target[i]` to bit i of each of 64 `words`, for at least each i below `count`."""
+    for first_bit in range(0, count, 8):
+        low_bytes = convert(words >> first_bit, int8)
+        for bit in range(8):
+            target[uint64(first_bit + bit)] = (low_bytes << (7 - bit)) < 0  # the bit is moved into the sign
 
 
 @kernel

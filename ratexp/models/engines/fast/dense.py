@@ -2,7 +2,7 @@
 
 Such a row keeps its features as multiples of 1 / LEVELS, and only its label as a bit. Its sums are dense
 products of int16s, which the other kernels add to their sparse sums. A product takes 64 pairs of terms at a
-time, which fit in the nearest cache and in 32 bits, and skips those that are 0 in all of its ROWS rows.
+time, which fit in the nearest cache and in 32 bits, and skips those that are 0.
 
 The arguments are named as in `gibbs`.
 """
@@ -12,12 +12,13 @@ from typing import Any
 from numpy import float32, int16, int32, uint64
 
 from ratexp.compiled.compiling import kernel
-from ratexp.compiled.products import ROWS, add_products
+from ratexp.compiled.intrinsics import prefetch
+from ratexp.compiled.products import sum_products
 from ratexp.compiled.simd import LANES, convert, filled, load, store
-from ratexp.models.engines.fast.arithmetic import LEVELS
+from ratexp.models.engines.fast.arithmetic import LEVELS, transpose_bits
 from ratexp.models.engines.fast.workspace import RealSpace, Workspace
 
-_ROWS_MASK = 2**ROWS - 1  # a bit for each of the rows of one product
+_ROWS_AHEAD = 2  # the data's rows lie scattered in main memory, so each is asked for this early
 
 
 @kernel
@@ -32,27 +33,45 @@ def load_values(space: Workspace, real: RealSpace, step: int, size: int, start: 
                 store(filled(int16(0)), real.values[row], visible_tile)
                 store(filled(int16(0)), real.values[space.first_chain + row], visible_tile)
         elif real.data:
-            sample = real.inputs[space.order[step * space.batch + row]]
-            values = real.values[row]
-            for unit in range(len(sample)):
-                values[unit] = int16(int32(sample[unit] * float32(LEVELS) + float32(0.5)))
+            coming = space.order[step * space.batch + min(row + _ROWS_AHEAD, size - 1)]
+            for unit in range(0, real.inputs.shape[1], LANES):
+                prefetch(real.inputs, coming, unit)
+            round_row(real.inputs[space.order[step * space.batch + row]], real.values[row])
+
+
+@kernel
+def round_row(sample: Any, values: Any) -> None:
+    """Write a float32 row into the start of an int16 one, as multiples of 1 / LEVELS."""
+    for unit in range(len(sample)):
+        values[unit] = int16(int32(sample[unit] * float32(LEVELS) + float32(0.5)))
+
+
+@kernel
+def mark_pairs(rows: Any, start: int, stop: int) -> None:
+    """Fill these rows of `rows.nonzero_units` from `rows.unit_pairs`, in which nothing is negative."""
+    for row in range(start, stop):
+        for block in range(rows.nonzero_units.shape[1]):
+            rows.nonzero_units[row, block] = filled(int32(0)) < load(rows.unit_pairs[row], block)
 
 
 @kernel
 def pair_rows(space: Workspace, real: RealSpace, visible_tile: int) -> None:
-    """Fill a tile of `real.row_pairs` and `real.nonzero` from `real.values`, and add to its `excess`."""
+    """Fill a tile of `real.row_pairs` and `real.nonzero_rows` from `real.values`, and add to its `excess`."""
     excess = filled(int32(0))
+    nonzero = real.nonzero_rows[visible_tile]  # first a word for each pair of rows, and then turned
     for pair in range(len(real.paired_rows)):
         row = real.paired_rows[pair]
         first = load(real.values[row], visible_tile)
         second = load(real.values[row + 1], visible_tile)
         store(_paired(first, second), real.row_pairs, visible_tile, pair)
         both = first + second
-        real.nonzero[visible_tile, pair] = filled(int16(0)) < both  # no value is negative
+        nonzero[pair // LANES, pair % LANES] = filled(int16(0)) < both  # no value is negative
         sign = 1 if row < space.first_chain else -1
         excess = excess + convert(both, int32) * sign
     total = load(space.excess, visible_tile) + convert(excess, float32) * (1 / LEVELS)
     store(total, space.excess, visible_tile)
+    for block in range(len(nonzero)):
+        transpose_bits(load(nonzero, block), space.units[visible_tile], nonzero[block])
 
 
 @kernel
@@ -76,54 +95,35 @@ def pair_weights(space: Workspace, real: RealSpace, hidden_tile: int, visible_ti
 
 
 @kernel
-def sum_inputs(real: RealSpace, hidden_tile: int, first_row: int, size: int) -> None:
-    """Set `real.sums[hidden_tile, i]` to row `first_row + i` of `values` times `up`, for i below `size`."""
-    rows = real.unit_pairs[first_row:]
-    sums = _cleared(real.sums[hidden_tile], size)
-    for first_pair in range(0, rows.shape[1], LANES):
-        for row in range(0, size, ROWS):
-            together = filled(int32(0))
-            for offset in range(ROWS):
-                together = together + load(rows[row + offset], first_pair // LANES)
-            nonzero_pairs = filled(int32(0)) < together
-            if nonzero_pairs != 0:
-                weights = real.up_pairs[hidden_tile, first_pair:]
-                add_products(rows[row:, first_pair:], weights, sums[row:], nonzero_pairs)
+def sum_inputs(rows: Any, first_row: int, size: int, weights: Any, sums: Any) -> None:
+    """Set `sums[i]` to row `first_row + i` times one tile of paired `weights`, for i below `size`.
+
+    `rows` has `unit_pairs` and `nonzero_units`, as a RealSpace does, and `mark_pairs` must have run.
+    """
+    for block in range(rows.nonzero_units.shape[1]):
+        for row in range(size):
+            values = rows.unit_pairs[first_row + row, block * LANES :]
+            total = sum_products(weights[block * LANES :], values, rows.nonzero_units[first_row + row, block])
+            if block > 0:
+                total = total + load(sums, row)
+            store(total, sums, row)
 
 
 @kernel
-def sum_gradients(space: Workspace, real: RealSpace, hidden_tile: int, visible_tile: int, pairs: int) -> None:
-    """Set `real.sums[hidden_tile, lane]` to the gradient of the weights of each lane of a visible tile.
+def gradient(real: RealSpace, hidden_tile: int, visible_tile: int, lane: int, pairs: int) -> Any:
+    """A visible unit's value times a hidden tile's activity, summed over the first `pairs` pairs of rows.
 
-    That is the lane's value times the hidden tile's activity, summed over the first `pairs` pairs of rows.
-    `pair_rows` and `pair_activity` must have run.
+    It is a float32 vector in the units of the activity. `pair_rows` and `pair_activity` must have run.
     """
-    values = real.row_pairs[visible_tile].T  # (64, pairs of rows)
-    sums = _cleared(real.sums[hidden_tile], space.units[visible_tile])
+    total = filled(float32(0))
     for first_pair in range(0, pairs, LANES):
         pairs_past_the_end = max(0, first_pair + LANES - pairs)
-        wanted_pairs = ~uint64(0) >> uint64(pairs_past_the_end)
-        for lane in range(0, space.units[visible_tile], ROWS):
-            nonzero_lanes = load(real.nonzero[visible_tile], first_pair // LANES)  # a word for each pair
-            nonzero_pairs = filled(uint64(0)) < ((nonzero_lanes >> lane) & _ROWS_MASK)
-            chosen = nonzero_pairs & wanted_pairs
-            if chosen != 0:
-                activity = real.activity_pairs[hidden_tile, first_pair:]
-                add_products(values[lane:, first_pair:], activity, sums[lane:], chosen)
-
-
-@kernel
-def plus_sum(sparse_sum: Any, real: RealSpace, hidden_tile: int, index: int) -> Any:
-    """A float32 vector from `sum_rows`, plus the dense sum at `index` of the last product, in its units."""
-    return sparse_sum + load(real.sums, hidden_tile, index) * (1 / LEVELS)
-
-
-@kernel
-def _cleared(sums: Any, rows: int) -> Any:
-    """The float32 array `sums` of shape (at least rows, 64), with its first `rows` set to 0."""
-    for row in range(rows):
-        store(filled(float32(0)), sums, row)
-    return sums
+        wanted = ~uint64(0) >> uint64(pairs_past_the_end)
+        nonzero = real.nonzero_rows[visible_tile, first_pair // LANES, lane]
+        activity = real.activity_pairs[hidden_tile, first_pair:]
+        values = real.row_pairs[visible_tile, first_pair:, lane]
+        total = total + sum_products(activity, values, nonzero & wanted)
+    return total * (1 / LEVELS)
 
 
 @kernel

@@ -29,7 +29,15 @@ from ratexp.compiled.intrinsics import (
 )
 from ratexp.compiled.simd import LANES, convert, filled, larger, load, store
 from ratexp.models.engines.fast import dense
-from ratexp.models.engines.fast.arithmetic import LEVELS, magnitude, rounded, sigmoid, sum_rows, uniform
+from ratexp.models.engines.fast.arithmetic import (
+    LEVELS,
+    magnitude,
+    rounded,
+    sigmoid,
+    sum_rows,
+    transpose_bits,
+    uniform,
+)
 from ratexp.models.engines.fast.workspace import RealSpace, Workspace
 
 NO_DRAW = -1  # as `draw`: take no sample
@@ -66,15 +74,17 @@ def list_units(bits: Any, lists: Any, lengths: Any, start: int, stop: int) -> No
 def list_rows(space: Workspace, visible_tile: int) -> None:
     """For each unit of a visible tile, list the rows in which it is on, and set its counts and `excess`."""
     blocks = space.visible.shape[1] // LANES  # of 64 rows: half are the data's, and half the chains'
+    by_unit = space.visible_by_unit[visible_tile]
+    for block in range(blocks):
+        transpose_bits(load(space.visible[visible_tile], block), space.units[visible_tile], by_unit[block])
     for lane in range(space.units[visible_tile]):
         unit = visible_tile * LANES + lane
         length = 0
         for block in range(blocks):
             if 2 * block == blocks:
                 space.data_counts[unit] = length
-            words = load(space.visible, 0, visible_tile * blocks + block)  # one for each row of the block
-            is_on = (words << (LANES - 1 - lane)) < 0  # the unit's bit is moved into the sign
-            length = append_set_bits(is_on, block * LANES, space.rows_on, unit, length)
+            if by_unit[block, lane] != 0:
+                length = append_set_bits(by_unit[block, lane], block * LANES, space.rows_on, unit, length)
         space.row_counts[unit] = length
         in_data = space.data_counts[unit]
         space.excess[visible_tile, lane] = in_data - (length - in_data)
@@ -122,11 +132,11 @@ def hidden_activity(
     levels = float32(LEVELS if is_data else -LEVELS)
     keep_inputs = is_data and space.extra_label_weight != 0
     if real is not None and (real.data if is_data else real.chains):
-        dense.sum_inputs(real, hidden_tile, first_row, size)
+        dense.sum_inputs(real, first_row, size, real.up_pairs[hidden_tile], real.sums[hidden_tile])
     for row in range(size):
         total = sum_rows(space.up, hidden_tile, space.visible_on, space.visible_counts, first_row + row)
         if real is not None and (real.data if is_data else real.chains):
-            total = dense.plus_sum(total, real, hidden_tile, row)
+            total = total + load(real.sums, hidden_tile, row) * (1 / LEVELS)
         inputs = total * grid + bias
         probabilities = sigmoid(inputs)
         store(rounded(probabilities * levels), space.activity, hidden_tile, first_row + row)
@@ -166,15 +176,15 @@ def update_weights(space: Workspace, real: RealSpace | None, step: int, hidden_t
         dense.pair_activity(real, space.activity, hidden_tile, len(real.paired_rows))
     for visible_tile in range(len(space.down)):
         has_features = visible_tile < space.inputs.shape[1]
-        if real is not None and has_features:
-            dense.sum_gradients(space, real, hidden_tile, visible_tile, len(real.paired_rows))
         for lane in range(space.units[visible_tile]):
             unit = visible_tile * LANES + lane
             prefetch_to_write(space.down, visible_tile, hidden_tile * LANES + lane)
             prefetch_to_write(space.weights, hidden_tile, unit + 4)
             gradient = sum_rows(space.activity, hidden_tile, space.rows_on, space.row_counts, unit)
             if real is not None and has_features:
-                gradient = dense.plus_sum(gradient, real, hidden_tile, lane)
+                gradient = gradient + dense.gradient(
+                    real, hidden_tile, visible_tile, lane, len(real.paired_rows)
+                )
             weights = (load(space.weights, hidden_tile, unit) + gradient * scale) * decay
             store(weights, space.weights, hidden_tile, unit)
             store(rounded(weights * inverse_grid), space.up, hidden_tile, unit)

@@ -121,13 +121,11 @@ def follow_labels(
     if real is not None and real.data:
         dense.pair_activity(real, labels.activity, hidden_tile, data_pairs)
     for visible_tile in range(feature_tiles):
-        if real is not None and real.data:
-            dense.sum_gradients(space, real, hidden_tile, visible_tile, data_pairs)
         for lane in range(space.units[visible_tile]):
             unit = visible_tile * LANES + lane
             gradient = sum_rows(labels.activity, hidden_tile, space.rows_on, space.data_counts, unit)
             if real is not None and real.data:
-                gradient = dense.plus_sum(gradient, real, hidden_tile, lane)
+                gradient = gradient + dense.gradient(real, hidden_tile, visible_tile, lane, data_pairs)
             weights = load(space.weights, hidden_tile, unit) + gradient * (scale / LEVELS)
             store(weights, space.weights, hidden_tile, unit)
 

@@ -168,6 +168,8 @@ def _run(
     if actions & (LOAD_DATA | LIST_DREAMT):
         first = 0 if actions & LOAD_DATA else space.first_chain
         gibbs.list_units(space.visible, space.visible_on, space.visible_counts, first + start, first + stop)
+        if real is not None and (real.data if first == 0 else real.chains):
+            dense.mark_pairs(real, first + start, first + stop)
     if labels is not None and actions & WEIGH_LABELS:
         labelling.weigh_labels(space, labels, start, min(stop, size))
 

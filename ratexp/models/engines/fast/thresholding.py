@@ -16,7 +16,7 @@ from ratexp.compiled.intrinsics import append_set_bits
 from ratexp.compiled.simd import LANES, filled, load
 from ratexp.contracts import Samples
 from ratexp.models.engines.fast import workspace
-from ratexp.models.engines.fast.arithmetic import LEVELS, magnitude, sum_rows
+from ratexp.models.engines.fast.arithmetic import magnitude, sum_rows
 from ratexp.models.rbm import RBM
 
 _ROWS_AT_ONCE = 4096  # in one thread's call
@@ -37,9 +37,7 @@ def thresholded(rbm: RBM, below: Samples, threads: int) -> Samples:
     """For each binary row, which hidden units have a positive input. The RBM is unsupervised and float32."""
     width = len(rbm.hidden_bias)
     exact = workspace.tiled(rbm.summable_weights)
-    grids = np.maximum(np.abs(exact).max(axis=1), 1e-20) / LEVELS
-    rough = workspace.aligned(exact.shape, np.int16)
-    rough[...] = np.rint(exact / grids[:, None])
+    rough, grids = workspace.on_own_grids(exact)
     weights = _TiledWeights(exact, rough, grids, workspace.tiled_bias(rbm.hidden_bias))
     example_bits = np.empty((1, 1), np.uint64)
     threshold = compiled(_threshold, weights, example_bits, *workspace.empty_lists(1, 1), example_bits)

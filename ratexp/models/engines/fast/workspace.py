@@ -44,6 +44,7 @@ class Workspace(NamedTuple):
     peaks: np.ndarray  # (hidden tiles, 64): the largest |weight| of each hidden unit
 
     visible: np.ndarray  # (visible tiles, rows) uint64: a bit for each unit
+    visible_by_unit: np.ndarray  # the same, transposed: (visible tiles, rows / 64, 64), a bit for each row
     hidden: np.ndarray  # (hidden tiles, first_chain) uint64: the chains' states
     visible_on: np.ndarray  # for each row, a list of its visible units that are on
     visible_counts: np.ndarray  # the lengths of those lists
@@ -82,12 +83,13 @@ class RealSpace(NamedTuple):
     inputs: np.ndarray  # (samples, features) float32: the data; empty unless `data`
     values: np.ndarray  # (rows, features padded to whole vectors of pairs) int16: LEVELS * each feature
     unit_pairs: np.ndarray  # the same memory as (rows, pairs of features)
+    nonzero_units: np.ndarray  # (rows, pairs of features / 64) uint64: a bit for each such pair but 0
     paired_rows: np.ndarray  # (pairs of rows,): the first of each two real-valued rows, the data's first
     row_pairs: np.ndarray  # (feature tiles, pairs of rows, 64): `values`
-    nonzero: np.ndarray  # (feature tiles, pairs of rows padded to whole vectors) uint64: a bit for each unit
+    nonzero_rows: np.ndarray  # (feature tiles, pairs of rows / 64, 64) uint64: a bit for each such pair but 0
     activity_pairs: np.ndarray  # (hidden tiles, pairs of rows, 64): `Workspace.activity`
     up_pairs: np.ndarray  # (hidden tiles, pairs of features, 64): `Workspace.up`
-    sums: np.ndarray  # (hidden tiles, first_chain, 64) float32: the last dense product of each tile
+    sums: np.ndarray  # (hidden tiles, first_chain, 64) float32: `values` times `up`, for one half
 
 
 def tiles(units: int) -> int:
@@ -128,6 +130,36 @@ def tiled_bias(bias: np.ndarray) -> np.ndarray:
     vectors = aligned((tiles(len(bias)), LANES), np.float32, _NEVER_FIRES)
     vectors.ravel()[: len(bias)] = bias
     return vectors
+
+
+def on_own_grids(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Tiled weights as int16 multiples of the finest grid for each lane, and those grids: (tiles, 64)."""
+    grids = np.maximum(np.abs(table).max(axis=1), 1e-20) / LEVELS
+    multiples = aligned(table.shape, np.int16)
+    multiples[...] = np.rint(table / grids[:, None])
+    return multiples, grids
+
+
+def paired(table: np.ndarray) -> np.ndarray:
+    """An int16 table of (tiles, rows, 64) as int32, two rows in one. An odd last row is paired with 0."""
+    pairs = aligned((len(table), math.ceil(table.shape[1] / 2), LANES), np.int32)
+    halves = pairs.view(np.int16)
+    halves[..., 0::2] = table[:, 0::2]
+    halves[:, : table.shape[1] // 2, 1::2] = table[:, 1::2]
+    return pairs
+
+
+def read_only(rows: np.ndarray) -> np.ndarray:
+    """Real-valued rows as contiguous float32 that cannot be written, so that one compiled type serves."""
+    view = np.ascontiguousarray(rows, np.float32).view()
+    view.flags.writeable = False
+    return view
+
+
+def empty_values(rows: int, features: int) -> tuple[np.ndarray, np.ndarray]:
+    """`RealSpace.values` and `RealSpace.nonzero_units` for so many rows."""
+    blocks = tiles(math.ceil(features / 2))  # of 64 pairs
+    return aligned((rows, 2 * blocks * LANES), np.int16), aligned((rows, blocks), np.uint64)
 
 
 def empty_lists(count: int, longest: int) -> tuple[np.ndarray, np.ndarray]:
@@ -185,6 +217,7 @@ def lay_out(learner: Learner, recipe: Recipe) -> Workspace:
         grids=np.zeros(steps + 1, np.float32),
         peaks=aligned((hidden_tiles, LANES), np.float32),
         visible=aligned((visible_tiles, rows), np.uint64),
+        visible_by_unit=aligned((visible_tiles, tiles(rows), LANES), np.uint64),
         hidden=chains,
         visible_on=visible_on,
         visible_counts=visible_counts,
@@ -226,12 +259,8 @@ def lay_out_real(learner: Learner, recipe: Recipe, space: Workspace) -> RealSpac
     real_chains = recipe.reconstruction == "probability"
     if not real_data and not real_chains:
         return None
-    stored = learner.inputs.stored if real_data else np.zeros((0, 0))
-    inputs = np.ascontiguousarray(stored, np.float32).view()
-    inputs.flags.writeable = False  # as some data is, which would otherwise be compiled for again
     feature_tiles, hidden_tiles = space.inputs.shape[1], len(space.hidden)
-    even_feature_tiles = feature_tiles + feature_tiles % 2
-    values = aligned((2 * space.first_chain, even_feature_tiles * LANES), np.int16)
+    values, nonzero_units = empty_values(2 * space.first_chain, learner.inputs.width)
 
     every_other_row = np.arange(0, space.batch, 2)
     halves = []
@@ -246,12 +275,13 @@ def lay_out_real(learner: Learner, recipe: Recipe, space: Workspace) -> RealSpac
     return RealSpace(
         data=real_data,
         chains=real_chains,
-        inputs=inputs,
+        inputs=read_only(learner.inputs.stored if real_data else np.zeros((0, 0))),
         values=values,
         unit_pairs=values.view(np.int32),
+        nonzero_units=nonzero_units,
         paired_rows=paired_rows,
         row_pairs=aligned((feature_tiles, row_pairs, LANES), np.int32),
-        nonzero=aligned((feature_tiles, tiles(row_pairs) * LANES), np.uint64),
+        nonzero_rows=aligned((feature_tiles, tiles(row_pairs), LANES), np.uint64),
         activity_pairs=aligned((hidden_tiles, row_pairs, LANES), np.int32),
         up_pairs=aligned((hidden_tiles, feature_pairs, LANES), np.int32),
         sums=aligned((hidden_tiles, space.first_chain, LANES), np.float32),
@@ -271,10 +301,7 @@ def round_weights(space: Workspace, real: RealSpace | None) -> None:
     down_squares = space.down.reshape(visible_tiles, hidden_tiles, LANES, LANES)
     down_squares[...] = up_squares.transpose(1, 0, 3, 2)
     if real is not None:
-        paired_features = 2 * real.up_pairs.shape[1]
-        halves = real.up_pairs.view(np.int16)
-        halves[..., 0::2] = space.up[:, 0:paired_features:2]
-        halves[..., 1::2] = space.up[:, 1:paired_features:2]
+        real.up_pairs[...] = paired(space.up[:, : 2 * real.up_pairs.shape[1]])
 
 
 def read_back(space: Workspace, features: int, hidden: int, labels: int) -> tuple[RBM, np.ndarray]:
