@@ -51,7 +51,7 @@ def loans(rows: int, seed: int = 0) -> pd.DataFrame:
             "income": income.astype(int),
             "debt_ratio": debt_ratio,
             "late_payments": late_payments,
-            "years_employed": pd.array(years_employed, dtype="Int64"),
+            "years_employed": years_employed,  # floats, as MLflow takes no whole numbers with gaps
             "home": home,
             "decision": decision,
         }
@@ -70,7 +70,7 @@ def main(argv: list[str] | None = None) -> None:
         if path.exists():
             parser.error(f"{path} exists already. Give another folder.")
     for path, table in tables.items():
-        write_csv(path, table)
+        write_csv(path, table.astype({"years_employed": "Int64"}))
         print(f"Wrote {path} ({len(table):,} rows)")
 
 
