@@ -207,7 +207,7 @@ class Factors:
         """Each row's factors as one reason: the table that `RuleExplainer.explain` describes."""
         cited = self.cite(rows, classes)
         first = cited.factors[:, 0]
-        reasons = self._joined("condition", cited.factors, "if ", " and ")
+        reasons, codes, words = self._joined(cited.factors)
         reasons[first == NOTHING] = NO_REASON
         reasons[cited.is_withheld] = TOO_WEAK
         return pd.DataFrame(
@@ -218,8 +218,8 @@ class Factors:
                 "conditions": np.where(first == NOTHING, np.nan, self.lengths(cited.factors)),
                 "right": cited.right,
                 "tested": cited.tested,
-                "codes": self._joined("code", cited.factors, "", "; "),
-                "words": self._joined("words", cited.factors, "", "; "),
+                "codes": codes,
+                "words": words,
             }
         )
 
@@ -246,17 +246,19 @@ class Factors:
         table = np.array([*printed, (None,) * 4], object)
         return dict(zip(("column", "code", "condition", "words"), table.T, strict=True))
 
-    def _joined(self, what: str, cited: np.ndarray, opening: str, between: str) -> np.ndarray:
-        """For each row, that text of each of its factors as one text, or None if it has no factor.
+    def _joined(self, cited: np.ndarray) -> np.ndarray:
+        """For each row, its factors' conditions, codes and words as three texts, or None: shape (3, rows).
 
         Rank by rank, each different beginning is written only once, however many rows share it.
         """
-        texts = self._texts[what]
-        beginnings, beginning_of_row = np.array([None]), np.zeros(len(cited), np.int64)
+        texts = np.stack([self._texts[name] for name in ("condition", "code", "words")])
+        opening, between = np.array([["if ", "", ""], [" and ", "; ", "; "]], object)[:, :, None]
+        count = texts.shape[1]
+        beginnings, beginning_of_row = np.full((3, 1), None), np.zeros(len(cited), np.int64)
         for rank, factors in enumerate(cited.T):
-            beginning_of_row, pairs = pd.factorize(beginning_of_row * len(texts) + factors % len(texts))
-            earlier, added = np.divmod(pairs, len(texts))
-            beginnings, grows = beginnings[earlier], added < len(texts) - 1
-            before = beginnings[grows] + between if rank else opening
-            beginnings[grows] = before + texts[added[grows]]
-        return beginnings[beginning_of_row]
+            beginning_of_row, pairs = pd.factorize(beginning_of_row * count + factors % count)
+            earlier, added = np.divmod(pairs, count)
+            beginnings, grows = beginnings[:, earlier], added < count - 1
+            before = beginnings[:, grows] + between if rank else opening
+            beginnings[:, grows] = before + texts[:, added[grows]]
+        return beginnings[:, beginning_of_row]
