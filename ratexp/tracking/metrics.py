@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -105,10 +106,11 @@ def _headlines(layers: pd.DataFrame, sets: RuleSets | None = None) -> dict[str, 
     readings = ["explained", "explained_all_ranks", "explained_by_parent"]
     numbers = layers.reindex(columns=["resolution", "mu", "rule_fidelity", "rule_bits", *readings])
     numbers = numbers.apply(pd.to_numeric, errors="coerce").astype(float)
-    shares, others = {}, {}
+    shares: dict[str, Any] = {}
+    others: dict[str, Any] = {}
     if sets:
         shares |= {"chosen_rule_fidelity": sets.chosen.fidelity, "guess_fidelity": sets.guess}
-        worst = sets.chosen.scores.reindex(columns=["recall", "right"]).min()
+        worst = sets.chosen.scores.reindex(columns=["recall", "right"]).astype(float).min()
         shares |= {"worst_recall": worst["recall"], "worst_right": worst["right"]}
         others["chosen_rule_bits"] = sets.chosen.bits
     if numbers["rule_fidelity"].notna().any():
