@@ -69,7 +69,7 @@ def _sentences(pairs: pd.DataFrame, controls: pd.DataFrame | None, where: str = 
 
 
 def _tallies(pairs: pd.DataFrame) -> tuple[_Tally, _Tally]:
-    """By rank and by parent."""
+    """The verdicts in overall shape, with states matched by rank, and state by state, matched by parent."""
     return _Tally.of(shape_verdicts(pairs)), _Tally.of(parent_verdicts(pairs))
 
 
@@ -154,7 +154,8 @@ def _by_parent(pairs: pd.DataFrame) -> str:
 def _controls(controls: pd.DataFrame | None) -> str:
     """A sentence on whether the escort also holds in the controls, where it should not.
 
-    In each row, `mu_jobs` counts the fits that could be made, and `holding` those that hold.
+    A row is one fit of a run, or several jobs' fits. `mu_jobs` counts those that could be made, and `holding`
+    those that hold.
     """
     if controls is None or not {"control", "holding", "mu_jobs"} <= set(controls):
         return f"{_UNLEARNED}: no control has been run."
@@ -172,7 +173,10 @@ def _controls(controls: pd.DataFrame | None) -> str:
 
 
 def _all_ranks(pairs: pd.DataFrame) -> str:
-    """A sentence on the share explained over all ranks, in the pairs with mu above 1, or "" if none."""
+    """A sentence on the share explained when even the rarest states are fitted, or "" if no mu is above 1.
+
+    That fit is biased, so it describes these rows and gives no verdict.
+    """
     if "explained_all_ranks" not in pairs:
         return ""
     shares = pairs.loc[pairs["mu_all_ranks"] > 1, "explained_all_ranks"].dropna()
@@ -180,6 +184,6 @@ def _all_ranks(pairs: pd.DataFrame) -> str:
         return ""
     span = " to ".join(dict.fromkeys(percent(share, 0) for share in (shares.min(), shares.max())))
     return (
-        f"Measured as in the talk, which is no test, the theory accounts for {span} of the change where a "
+        f"Fitted over all ranks, which is no test, the theory accounts for {span} of the change where a "
         "layer compresses the one below."
     )

@@ -23,12 +23,16 @@ SWEEP_BACKGROUND = (
     "Each job made rules of several sizes, and tested them on held-out rows. Longer rules have an easier "
     "task, so jobs are compared within the same budget of bits, which measure how varied the reasons are."
 )
+_OTHER_DATA = "The jobs differ in their data or in its split, so a gap need not be a setting's merit."
 _FEW_ROWS = 10
 _MOST_DECISIONS = 4
 
 
 def of_run(sets: RuleSets) -> list[str]:
-    """How well the chosen rules do, against what, which decision they serve worst, and each one's reasons."""
+    """How well the chosen rules do, against what, which decision they serve worst, and each one's reasons.
+
+    A set's `shortfall` says why it misses the target. Its `scores` are empty unless each decision was scored.
+    """
     chosen, target = sets.chosen, f"the target of {100 * sets.target:g}%"
     rows = int(chosen.rules.loc[chosen.rules["predicts"], "tested"].sum())
     score = (
@@ -36,21 +40,21 @@ def of_run(sets: RuleSets) -> list[str]:
         f"{percent(chosen.fidelity)} ± {percent(chosen.error)} of {counted(rows, 'held-out row')}, with "
         f"{chosen.conditions:.1f} conditions in a rule on average"
     )
-    guess = f"lways giving the commonest decision would score {percent(sets.guess)}"
+    guess = f"always giving the commonest decision would score {percent(sets.guess)}"
     if chosen.shortfall:
         lack = (
             f"That is under {target}" if chosen.fidelity < sets.target else f"But that set {chosen.shortfall}"
         )
-        sentences = [f"Not well enough: at best in this run, {score}.", f"{lack}, and a{guess}."]
+        sentences = [f"Not well enough: at best in this run, {score}.", f"{lack}, and {guess}."]
     elif chosen.scores.empty and chosen.fidelity - sets.guess < 2 * chosen.error:
-        sentences = [f"Not clearly: {score}.", f"That reaches {target}, but a{guess}."]
+        sentences = [f"Not clearly: {score}.", f"That reaches {target}, but {guess}."]
     else:
         is_close = chosen.fidelity - sets.target < 2 * chosen.error
         word = "Just about" if is_close else "On average, yes" if chosen.scores.empty else "Yes"
         luck = ", though by a margin that may be chance" if is_close else ""
         sentences = [
             f"{word}: {score}.",
-            f"They are the briefest that reach {target}{luck}, and a{guess}.",
+            f"They are the briefest that reach {target}{luck}, and {guess}.",
         ]
     return [*sentences, _worst_served(chosen), *of_decisions(chosen.scores)]
 
@@ -91,52 +95,66 @@ def _worst_served(chosen: SetOfRules) -> str:
 
 
 def of_sweep(equal_bits: pd.DataFrame, jobs: Mapping[str, Any]) -> tuple[str, list[str]]:
-    """The question and its answer. `jobs` has their `guess_fidelity`, and whether they share their data."""
-    has_rules = "rule_fidelity" in equal_bits
-    score, what = ("rule_fidelity", "decision") if has_rules else ("fidelity", "label")
-    bits = "rule_bits" if has_rules else "bits"
-    table = equal_bits.rename(columns={score: "score", f"{score}_se": "error", bits: "used"})
-    guesses = jobs.get("guess_fidelity") or []
-    span = " to ".join(dict.fromkeys(percent(guess) for guess in guesses[:1] + guesses[-1:]))
-    guess = [f"Always giving the commonest {what} would score {span}."] if span else []
-    things = "rules" if has_rules else "states"
-    budgets = [rows.sort_values("score", ascending=False) for _, rows in table.groupby("max_bits")]
-    if table["setting"].nunique() == 1:
-        brief, best = table.iloc[0], table.loc[table["score"].idxmax()]
-        more = f", and at best for {_scored(best)} with {best['used']:.1f}" if best.name != brief.name else ""
-        first = (
-            f"The {things} give the real {what} for {_scored(brief)} of the held-out rows with "
-            f"{brief['used']:.1f} bits{more}."
-        )
-        return f"How well do short {things} give the real {what}s?", [first, *guess]
+    """The question and its answer. `jobs` has their `guess_fidelity`, and whether they share their data.
 
-    question = f"Which setting's {things} give the real {what} most often, for the same bits?"
-    contests = [rows for rows in budgets if len(rows) > 1]
-    clear = [rows.iloc[0] for rows in contests if _is_clear(rows)]
-    winners = pd.Series({f"{row['max_bits']:g}": row["setting"] for row in clear}, dtype=object)  # by budget
-    compared = f"the {counted(len(contests), 'budget')} of bits compared"
-    if not jobs.get("same_data", True):
-        first = "The jobs differ in their data or in its split, so a gap need not be a setting's merit."
-    elif winners.empty:
-        each = "each of " if len(contests) > 1 else ""
-        first = f"None clearly: at {each}{compared}, a lead may be chance or the other's lack of that size."
+    `equal_bits` has a row for each `setting` and budget, `max_bits`. The helpers get it with the columns
+    `score`, its standard `error` and the bits `used`: those of the rules, or without rules of the states.
+    """
+    has_rules = "rule_fidelity" in equal_bits
+    score, bits = ("rule_fidelity", "rule_bits") if has_rules else ("fidelity", "bits")
+    things, what = ("rules", "decision") if has_rules else ("states", "label")
+    table = equal_bits.rename(columns={score: "score", f"{score}_se": "error", bits: "used"})
+
+    if table["setting"].nunique() == 1:
+        question = f"How well do short {things} give the real {what}s?"
+        sentences = [f"The {things} give the real {what} for {_briefest_and_best(table)}."]
     else:
-        wins = winners.value_counts()
-        others = f", and another is at {len(winners) - wins.iloc[0]}" if len(wins) > 1 else ""
-        won = joined(winners.index[winners == wins.index[0]])
-        first = (
-            f"The setting {wins.index[0]} is clearly ahead at {wins.iloc[0]} of {compared} ({won}){others}."
-        )
-    budget = example_budget(equal_bits)
-    fairest = table[table["max_bits"] == budget].sort_values("score", ascending=False)
-    best, second = fairest.iloc[0], fairest.iloc[1]
-    doubt = "" if _is_clear(fairest) else ", which is no clear lead"
-    example = (
+        question = f"Which setting's {things} give the real {what} most often, for the same bits?"
+        leader = _leader(table) if jobs.get("same_data", True) else _OTHER_DATA
+        sentences = [leader, _example(table, example_budget(equal_bits))]
+
+    if guesses := jobs.get("guess_fidelity"):
+        span = " to ".join(dict.fromkeys([percent(guesses[0]), percent(guesses[-1])]))
+        sentences.append(f"Always giving the commonest {what} would score {span}.")
+    return question, sentences
+
+
+def _briefest_and_best(table: pd.DataFrame) -> str:
+    """Words for one setting's score with the fewest bits, and for its best score if that is another."""
+    brief, best = table.iloc[0], table.loc[table["score"].idxmax()]
+    words = f"{_scored(brief)} of the held-out rows with {brief['used']:.1f} bits"
+    if best.name == brief.name:
+        return words
+    return f"{words}, and at best for {_scored(best)} with {best['used']:.1f}"
+
+
+def _leader(table: pd.DataFrame) -> str:
+    """A sentence on the setting that is clearly ahead at the most budgets, if any is."""
+    budgets = [rows.sort_values("score", ascending=False) for _, rows in table.groupby("max_bits")]
+    contests = [rows for rows in budgets if len(rows) > 1]
+    compared = f"the {counted(len(contests), 'budget')} of bits compared"
+    clear = [rows.iloc[0] for rows in contests if _is_clear(rows)]
+    if not clear:
+        each = "each of " if len(contests) > 1 else ""
+        return f"None clearly: at {each}{compared}, a lead may be chance or the other's lack of that size."
+
+    winners = pd.Series({f"{row['max_bits']:g}": row["setting"] for row in clear})  # by budget
+    leader = winners.value_counts().index[0]
+    won = winners.index[winners == leader]
+    others = f", and another is at {len(winners) - len(won)}" if len(won) < len(winners) else ""
+    return f"The setting {leader} is clearly ahead at {len(won)} of {compared} ({joined(won)}){others}."
+
+
+def _example(table: pd.DataFrame, budget: float) -> str:
+    """A sentence on the two best settings within one budget of bits."""
+    ranked = table[table["max_bits"] == budget].sort_values("score", ascending=False)
+    best, second = ranked.iloc[0], ranked.iloc[1]
+    doubt = "" if _is_clear(ranked) else ", which is no clear lead"
+    return (
         f"Their sizes match best within {budget:g} bits: there {best['setting']} is right on {_scored(best)} "
         f"of the held-out rows with {best['used']:.1f} bits, and {second['setting']} on {_scored(second)} "
         f"with {second['used']:.1f}{doubt}."
     )
-    return question, [first, example, *guess]
 
 
 def example_budget(equal_bits: pd.DataFrame) -> float:
@@ -152,10 +170,14 @@ def example_budget(equal_bits: pd.DataFrame) -> float:
 
 
 def _scored(row: pd.Series) -> str:
+    """A row's score with its standard error, as in "81.2% ± 0.5%"."""
     return percent(row["score"]) + (f" ± {percent(row['error'])}" if pd.notna(row["error"]) else "")
 
 
 def _is_clear(ranked: pd.DataFrame) -> bool:
-    """Whether the best leads by two standard errors, even if the others could spend their whole budget."""
+    """Whether the best leads by two standard errors, even if the others could spend their whole budget.
+
+    `ranked` is one budget's rows, best first. `interpolated` is a setting's score at exactly that budget.
+    """
     best, others = ranked.iloc[0], ranked.iloc[1:]
     return bool((best["score"] - others["interpolated"] > 2 * np.hypot(best["error"], others["error"])).all())
