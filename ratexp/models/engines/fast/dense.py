@@ -118,7 +118,7 @@ def gradient(real: RealSpace, hidden_tile: int, visible_tile: int, lane: int, pa
     total = filled(float32(0))
     for first_pair in range(0, pairs, LANES):
         pairs_past_the_end = max(0, first_pair + LANES - pairs)
-        wanted = ~uint64(0) >> uint64(pairs_past_the_end)
+        wanted = ~uint64(0) >> uint64(pairs_past_the_end)  # the other bits may be left from earlier steps
         nonzero = real.nonzero_rows[visible_tile, first_pair // LANES, lane]
         activity = real.activity_pairs[hidden_tile, first_pair:]
         values = real.row_pairs[visible_tile, first_pair:, lane]

@@ -182,9 +182,8 @@ def update_weights(space: Workspace, real: RealSpace | None, step: int, hidden_t
             prefetch_to_write(space.weights, hidden_tile, unit + 4)
             gradient = sum_rows(space.activity, hidden_tile, space.rows_on, space.row_counts, unit)
             if real is not None and has_features:
-                gradient = gradient + dense.gradient(
-                    real, hidden_tile, visible_tile, lane, len(real.paired_rows)
-                )
+                pairs = len(real.paired_rows)
+                gradient = gradient + dense.gradient(real, hidden_tile, visible_tile, lane, pairs)
             weights = (load(space.weights, hidden_tile, unit) + gradient * scale) * decay
             store(weights, space.weights, hidden_tile, unit)
             store(rounded(weights * inverse_grid), space.up, hidden_tile, unit)

@@ -83,10 +83,10 @@ class RealSpace(NamedTuple):
     inputs: np.ndarray  # (samples, features) float32: the data; empty unless `data`
     values: np.ndarray  # (rows, features padded to whole vectors of pairs) int16: LEVELS * each feature
     unit_pairs: np.ndarray  # the same memory as (rows, pairs of features)
-    nonzero_units: np.ndarray  # (rows, pairs of features / 64) uint64: a bit for each such pair but 0
+    nonzero_units: np.ndarray  # (rows, pairs of features / 64) uint64: which of `unit_pairs` are not 0
     paired_rows: np.ndarray  # (pairs of rows,): the first of each two real-valued rows, the data's first
     row_pairs: np.ndarray  # (feature tiles, pairs of rows, 64): `values`
-    nonzero_rows: np.ndarray  # (feature tiles, pairs of rows / 64, 64) uint64: a bit for each such pair but 0
+    nonzero_rows: np.ndarray  # (feature tiles, pairs of rows / 64, 64) uint64: the same for `row_pairs`
     activity_pairs: np.ndarray  # (hidden tiles, pairs of rows, 64): `Workspace.activity`
     up_pairs: np.ndarray  # (hidden tiles, pairs of features, 64): `Workspace.up`
     sums: np.ndarray  # (hidden tiles, first_chain, 64) float32: `values` times `up`, for one half
