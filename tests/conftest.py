@@ -1,5 +1,6 @@
 """Fixtures for tests that run commands, in this process or in another."""
 
+import logging
 import os
 import shutil
 import signal
@@ -78,6 +79,7 @@ def ratexp(capfd):
     def run(*arguments, code=0):
         capfd.readouterr()
         exit_code = main([str(argument) for argument in arguments])
+        logging.getLogger("optuna").handlers.clear()  # they keep the stream of the test that imported it
         out, err = capfd.readouterr()
         assert exit_code == code, out + err
         assert "Traceback" not in err and "Error executing job" not in err

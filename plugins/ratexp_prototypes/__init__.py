@@ -9,7 +9,6 @@ import pandas as pd
 from pydantic import Field
 
 from ratexp.contracts import Plot, Report, Run, Samples, gives
-from ratexp.tables import Encoding
 from ratexp.toolkit import mosaic
 
 
@@ -74,7 +73,7 @@ def _feature_names(run: Run) -> list[str]:
     """Each input's name. A table's cells may name people, so one is quoted only if the run's rules do so."""
     data = run.dataset
     names = list(data.feature_names or (f"feature {index}" for index in range(data.width)))
-    if not Encoding.describes(data.encoding):
+    if data.encoding is None:  # only a table has one
         return names
     reasons = run.tables["rules"]["reason"] if "rules" in run.tables else []
     for index, name in enumerate(names):

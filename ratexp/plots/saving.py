@@ -13,7 +13,7 @@ from ratexp.plots.fonts import use_small_fonts
 from ratexp.plots.style import paper_style
 
 
-def render_figure(figure: Figure, formats: Collection[str] = ("png",)) -> dict[str, bytes]:
+def render_figure(figure: Figure, formats: Collection[str] = ("png", "pdf")) -> dict[str, bytes]:
     """The contents of a file in each of the `formats`, "png" or "pdf".
 
     The figure's layout and fonts are fixed from then on.

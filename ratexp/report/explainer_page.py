@@ -66,7 +66,7 @@ def write_explainer_page(path: Path, reasons: Reasons, audit: Callable[[], pd.Da
 def _picture(use: pd.DataFrame) -> Picture:
     with paper_style():
         plot = factor_plot(use)
-    return Picture.of("factors", plot.caption, render_figure(plot.figure)["png"])
+    return Picture.of("factors", plot.caption, render_figure(plot.figure, ["png"])["png"])
 
 
 def _audit_section(page: Page, name: str, heading: str, scores: pd.DataFrame) -> Section:
