@@ -34,7 +34,8 @@ from ratexp.models.dbn import DBN
 DBN([500, 250, 120, 60, 30, 25, 20, 15, 10, 5]).fit(mnist(os.environ.get("RATEXP_DATA")), Training(0))
 """
 TRAINING_SCRIPT = """
-import time
+import tempfile, time
+from pathlib import Path
 from threadpoolctl import threadpool_limits
 from ratexp.contracts import Training
 from ratexp.data.synthetic import hierarchy
@@ -44,9 +45,9 @@ from ratexp.process import collect_rarely
 collect_rarely()
 rows = hierarchy()
 for seed in range(5):
-    with threadpool_limits(1):
+    with threadpool_limits(1), tempfile.TemporaryDirectory() as checkpoints:
         began = time.perf_counter()
-        DBN([64, 48, 32, 24, 16, 12, 8, 4]).fit(rows, Training(seed, threads=1, progress=False))
+        DBN([64, 48, 32, 24, 16, 12, 8, 4]).fit(rows, Training(seed, Path(checkpoints), threads=1))
         print(time.perf_counter() - began)
 """
 

@@ -23,7 +23,7 @@ from ratexp.jobs.train import train
 from ratexp.masking import masked_addresses
 from ratexp.notices import printed_warnings
 from ratexp.plugins.origin import Origin, adopt_origin, current_origin
-from ratexp.process import collect_between_jobs
+from ratexp.process import collect_between_jobs, collect_rarely
 from ratexp.store import RunFolder, SweepFolder
 from ratexp.store.manifest import SweepPlace
 from ratexp.store.sweep_folder import REPEAT
@@ -99,6 +99,7 @@ class Worker:
         folder = RunFolder(path)
         if folder.path in self.given_up or self.stopped():
             return None
+        collect_rarely()
         collect_between_jobs()
         adopt_origin(self.origin)
         title = self.progress.place(number)

@@ -22,7 +22,7 @@ def render_figure(figure: Figure, formats: Collection[str] = ("png", "pdf")) -> 
     with paper_style():
         _lay_out(figure)
         if "png" in files:
-            figure.savefig(files["png"], format="png", pil_kwargs={"compress_level": 4})
+            figure.savefig(files["png"], format="png", pil_kwargs={"compress_level": 1})
         if "pdf" in files:
             use_small_fonts(figure)
             figure.savefig(files["pdf"], format="pdf", metadata={"CreationDate": None})

@@ -42,6 +42,7 @@ _SETTINGS: Any = {
     "lines.markersize": 4,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "savefig.dpi": 150,
+    "text.hinting": "no_hinting",  # draws faster, and gives a text the width that it has in the PDF
 }
 
 
