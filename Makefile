@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# A worker on each core, with one thread: waiting threads of BLAS and OpenMP would take the other workers' time.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
 
 .PHONY: run test test-quick lint docs
 
@@ -7,10 +9,10 @@ run: .venv/.has-product
 	$(BIN)/python train.py
 
 test: .venv/.has-tools
-	$(BIN)/pytest -n auto
+	$(PYTEST)
 
 test-quick: .venv/.has-tools
-	$(BIN)/pytest -n auto -m 'not slow'
+	$(PYTEST) -m 'not slow'
 
 lint: .venv/.has-tools
 	$(BIN)/ruff check .

@@ -67,6 +67,7 @@ def figures(request, monkeypatch):
     save = Figure.savefig
     if not request.node.get_closest_marker("real_figures"):
         monkeypatch.setattr(Figure, "get_layout_engine", lambda _: None)
+        monkeypatch.setattr("ratexp.plots.saving.use_small_fonts", lambda _: None)
         monkeypatch.setattr(
             Figure, "savefig", lambda _, *args, **options: save(Figure((0.1, 0.1)), *args, **options)
         )
