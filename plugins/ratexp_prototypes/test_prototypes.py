@@ -6,7 +6,6 @@ import pytest
 
 import ratexp
 from ratexp.contracts import Dataset, Run
-from ratexp.data.table import table
 from ratexp_prototypes import prototypes
 
 ROWS = np.repeat([[1, 0, 1, 0], [1, 0, 0, 0], [0, 1, 0, 0]], [30, 10, 5], axis=0)
@@ -38,7 +37,8 @@ def test_states_of_a_few_rows_are_not_shown():
 
 
 def test_a_tables_cell_is_quoted_only_where_a_rule_quotes_it():
-    run = Run.fit(FirstBit, table(pd.DataFrame({"x": ["Zyx", "own"] * 300})))
+    table = pd.DataFrame({"x": ["Zyx", "own"] * 300})
+    run = Run.fit(FirstBit, ratexp.train(table, ratexp.DBN([2], epochs=1), analysis=[]).dataset)
     report = prototypes(run.with_tables({"rules": pd.DataFrame({"reason": ['if x is "own"']})}))
     assert list(report.plots["prototype_means"].data)[2:] == ["x is (value of bit 0)", 'x is "own"']
     assert "Zyx" not in report.tables["prototypes"].to_csv()
