@@ -4,8 +4,6 @@ An x86 CPU multiplies two neighbouring int16s by two others and adds the results
 matrices therefore hold the terms of a sum in *pairs*, each pair as one int32.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -50,31 +48,36 @@ def sum_products(context: Any, builder: Any, signature: Any, values: Any) -> Any
     register, row_registers = ir.VectorType(ir.IntType(32), lanes), LANES // lanes
     table_start = builder.bitcast(pointer(context, builder, [table_type], [table]), register.as_pointer())
 
-    # Narrow registers take the 64 columns in several strips. With wide ones, several sums take turns.
+    def add_next_pair(remaining: Any, sums: dict[int, Any]) -> None:
+        """Take a pair from the set bits at the address `remaining`. `sums` has each register's address."""
+        pair = _pop_lowest_bit(builder, remaining)
+        factor = builder.load(pointer(context, builder, [factors_type, types.intp], [factors, pair]))
+        row = builder.gep(table_start, [builder.mul(pair, pair.type(row_registers))])
+        for column, place in sums.items():
+            terms = builder.load(builder.gep(row, [pair.type(column)]), align=1)
+            product = _pair_products(builder, instruction, repeat(builder, factor, lanes), terms)
+            builder.store(builder.add(builder.load(place), product), place)
+
+    # Narrow registers take the 64 columns in several strips. With wide ones, several sets of sums take turns.
     strip_registers = min(row_registers, _SUMS_UNDER_WAY)
     turns = _SUMS_UNDER_WAY // strip_registers
+    pairs = builder.ctpop(chosen)
     totals = []
     for first in range(0, row_registers, strip_registers):
-        sums = {
-            column: [cgutils.alloca_once_value(builder, register(None)) for _ in range(turns)]
-            for column in range(first, first + strip_registers)
-        }
-        with _each_set_bit(builder, chosen) as pair:
-            factor = builder.load(pointer(context, builder, [factors_type, types.intp], [factors, pair]))
-            row = builder.gep(table_start, [builder.mul(pair, pair.type(row_registers))])
-            for column, places in sums.items():
-                terms = builder.load(builder.gep(row, [pair.type(column)]), align=1)
-                product = _pair_products(builder, instruction, repeat(builder, factor, lanes), terms)
-                _add_in_turn(builder, places, product)
-        totals += [reduce(builder.add, map(builder.load, places)) for places in sums.values()]
+        columns = range(first, first + strip_registers)
+        by_turn = [
+            {column: cgutils.alloca_once_value(builder, register(None)) for column in columns}
+            for _ in range(turns)
+        ]
+        remaining = cgutils.alloca_once_value(builder, chosen)
+        with cgutils.for_range(builder, builder.udiv(pairs, pairs.type(turns))):
+            for sums in by_turn:
+                add_next_pair(remaining, sums)
+        with cgutils.for_range(builder, builder.urem(pairs, pairs.type(turns))):
+            add_next_pair(remaining, by_turn[0])
+        for column in columns:
+            totals.append(reduce(builder.add, [builder.load(sums[column]) for sums in by_turn]))
     return builder.sitofp(joined(builder, totals), context.get_value_type(signature.return_type))
-
-
-def _add_in_turn(builder: Any, places: list[Any], addition: Any) -> None:
-    """Add to the first of the sums at these addresses, which then goes to the back of the queue."""
-    first, *others = map(builder.load, places)
-    for value, place in zip([*others, builder.add(first, addition)], places, strict=True):
-        builder.store(value, place)
 
 
 def _instruction_set(context: Any) -> _InstructionSet:
@@ -86,15 +89,12 @@ def _instruction_set(context: Any) -> _InstructionSet:
     return _ANY_CPU
 
 
-@contextmanager
-def _each_set_bit(builder: Any, word: Any) -> Iterator[Any]:
-    """Emit a loop around the body of the `with`, which gets the position of each set bit of `word`."""
-    remaining = cgutils.alloca_once_value(builder, word)
-    with cgutils.for_range(builder, builder.ctpop(word)):
-        bits = builder.load(remaining)
-        without_lowest = builder.and_(bits, builder.sub(bits, word.type(1)))
-        builder.store(without_lowest, remaining)
-        yield builder.cttz(bits, cgutils.true_bit)
+def _pop_lowest_bit(builder: Any, address: Any) -> Any:
+    """Clear the lowest set bit of the uint64 at this address, which must have one, and give its position."""
+    bits = builder.load(address)
+    without_lowest = builder.and_(bits, builder.sub(bits, bits.type(1)))
+    builder.store(without_lowest, address)
+    return builder.cttz(bits, cgutils.true_bit)
 
 
 def _pair_products(builder: Any, instruction: str | None, first: Any, second: Any) -> Any:
