@@ -117,9 +117,9 @@ def show_instant(seconds: float, is_time: bool = False) -> str:
 
 
 def roundest_instant(after: float, at_most: float) -> float:
-    """The first start of a year, or else of a month, day, hour, minute or second, in (after, at_most]."""
-    for unit in ("Y", "M", "D", "h", "m"):
-        start = np.datetime64(int(after), "s").astype(f"datetime64[{unit}]") + np.timedelta64(1, unit)
+    """In (after, at_most], the first start of a year, or else of a quarter, month, day, hour or minute."""
+    for unit in ("Y", "3M", "M", "D", "h", "m"):
+        start = np.datetime64(int(after), "s").astype(f"datetime64[{unit}]") + 1
         if (seconds := float(start.astype("datetime64[s]").astype(np.int64))) <= at_most:
             return seconds
     return after + 1

@@ -199,6 +199,11 @@ def test_other_languages_zones_and_times(cells, expected):
     assert values.tolist() == [pd.Timestamp(each).timestamp() for each in expected] * 3
 
 
+def test_quarters_are_cut_where_one_begins(write, load):
+    path = write("opened,decision\n" + "2023Q1,a\n2023Q2,b\n" * 10)
+    assert load(path)[0].feature_names == ("opened >= 2023-04-01",)
+
+
 def test_a_day_that_could_be_the_month_is_not_guessed(write, load):
     path = write("opened,decision\n" + "01/02/2023,a\n01/03/2023,b\n" * 10)
     with pytest.raises(InputError, match=r"line 2.*data\.dates=dmy or data\.dates=mdy"):
