@@ -140,10 +140,13 @@ class Table:
     def merged_categories(self, name: str) -> Distinct:
         """A column as categories, each in its commonest spelling. The user is told of those kept apart."""
         cells = self.categories(name)
-        cells = cells.replaced(
-            commonest_spellings(dict(zip(cells.texts, cells.counts.tolist(), strict=True)))
-        )
-        if twins := set(near_twins(cells.texts)):
+        alike = near_twins(cells.texts)
+        if not alike:
+            return cells
+        counts = dict(zip(cells.texts, cells.counts.tolist(), strict=True))
+        proper = dict(zip(alike, commonest_spellings({text: counts[text] for text in alike}), strict=True))
+        cells = cells.replaced([proper.get(text, text) for text in cells.texts])
+        if twins := set(near_twins(set(proper.values()))):
             line = self.lines[cells.first_row(np.array([text in twins for text in cells.texts]))]
             self.note(
                 name,

@@ -59,8 +59,9 @@ def _is_short_code(text: str) -> bool:
 
 def near_twins(values: Collection[str]) -> list[str]:
     """Those of these different values that have the gist of another."""
-    spellings = Counter(map(gist, values))
-    return sorted(value for value in values if spellings[gist(value)] > 1)
+    gists = list(map(gist, values))
+    spellings = Counter(gists)
+    return sorted(value for value, own in zip(values, gists, strict=True) if spellings[own] > 1)
 
 
 def word_code(place: int) -> float:
