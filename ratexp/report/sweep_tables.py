@@ -52,4 +52,5 @@ def _columns_of_plugins(summary: pd.DataFrame) -> list[str]:
 
 def _is_about_rules(summary: pd.DataFrame) -> bool:
     """Whether the jobs made rules, and tested no escort."""
-    return "rule_fidelity" in summary and bool(shape_verdicts(summary).isna().all())
+    has_rules = "rule_fidelity" in summary and summary["rule_fidelity"].notna().any()
+    return bool(has_rules and shape_verdicts(summary).isna().all())

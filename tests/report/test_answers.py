@@ -112,7 +112,8 @@ def test_explainers_are_compared_within_the_same_budget():
         (2, "model=b"): 0.8,
     }
     first, example = reasons.of_sweep(table, {})[1]
-    assert "model=b is clearly ahead at 1 of the 2 budgets of bits compared (2)" in first
+    assert "model=b is ahead at 1 of the 2 budgets of bits compared (2), but" in first
+    assert "model=b is clearly ahead at 1 of the 2" in reasons.of_sweep(table.assign(jobs=3), {})[1][0]
     assert "within 1 bits" in example and example.endswith("which is no clear lead.")
     assert "differ in their data" in reasons.of_sweep(table, {"same_data": False})[1][0]
 

@@ -70,6 +70,12 @@ def test_a_sweep_counts_the_same_verdicts_in_its_figure_and_in_a_narrow_table():
     assert [text.get_text() for text in texts] == ["hold", "0", "3", "0", "fail", "3", "0", "3"]
 
 
+def test_a_sweep_whose_layers_got_no_rules_shows_their_fidelity():
+    layers = by_layer(TABLES).filter(["layer", "width", "resolution", "status", "mu"])
+    summary = layers.assign(seed="0", job=0, fidelity=0.9, rule_fidelity=float("nan"))
+    assert "fidelity" in brief_tables({"summary": summary})["summary"]
+
+
 def depths(mus_by_depth):
     """Jobs with two fitted pairs each, of which the second has twice the first's mu."""
     jobs = [(depth, mu) for depth, mus in mus_by_depth.items() for mu in mus]

@@ -142,7 +142,10 @@ def _leader(table: pd.DataFrame) -> str:
     leader = winners.value_counts().index[0]
     won = winners.index[winners == leader]
     others = f", and another is at {len(winners) - len(won)}" if len(won) < len(winners) else ""
-    return f"The setting {leader} is clearly ahead at {len(won)} of {compared} ({joined(won)}){others}."
+    lead = f"ahead at {len(won)} of {compared} ({joined(won)}){others}"
+    if table["jobs"].min() == 1:  # the errors then leave out the luck of training
+        return f"The setting {leader} is {lead}, but a setting with one job may owe its place to its seed."
+    return f"The setting {leader} is clearly {lead}."
 
 
 def _example(table: pd.DataFrame, budget: float) -> str:
@@ -151,7 +154,7 @@ def _example(table: pd.DataFrame, budget: float) -> str:
     best, second = ranked.iloc[0], ranked.iloc[1]
     doubt = "" if _is_clear(ranked) else ", which is no clear lead"
     return (
-        f"Their sizes match best within {budget:g} bits: there {best['setting']} is right on {_scored(best)} "
+        f"For example, within {budget:g} bits {best['setting']} is right on {_scored(best)} "
         f"of the held-out rows with {best['used']:.1f} bits, and {second['setting']} on {_scored(second)} "
         f"with {second['used']:.1f}{doubt}."
     )
