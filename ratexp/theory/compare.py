@@ -224,7 +224,8 @@ def _gaps(rows: Any, logits: bool, name: str) -> np.ndarray:
         if values.min() < 0 or off > _SUM_TOLERANCE:
             raise InputError(
                 f"{name} holds no probabilities: a row has a negative entry, or does not sum to 1 (off by up "
-                f"to {off:.2g}). Give every outcome on the last axis. For logits, add logits=True."
+                f"to {off:.2g}). Give every outcome on the last axis, unrounded and in at least 32 bits. "
+                "For logits, add logits=True."
             )
         with np.errstate(divide="ignore"):
             values = np.log(values)
