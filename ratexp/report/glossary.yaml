@@ -438,7 +438,7 @@ tables:
       rule_bits: The entropy of which rule a training row is given, which is the length of the reasons.
       conditions: The mean number of conditions in a held-out row's rule.
       label_information: The bits that a state tells about a training label. Memorising rows raises it.
-      held_out_information: The bits that a state tells about a held-out label. Memorising cannot raise it.
+      held_out_information: The bits that a state tells about a held-out label, with its label frequencies shrunk by one row. Memorising cannot raise it.
       unseen: The share of held-out rows whose state never occurred in training.
       reconstruction: The mean squared error of a held-out input that is rebuilt from its state alone.
   rule_sizes:
