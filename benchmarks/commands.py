@@ -25,6 +25,7 @@ import psutil
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 FEW, MANY = 4, 20  # jobs
+UNWANTED_VARIABLES = ("MLFLOW_TRACKING_URI", "PYTHONDONTWRITEBYTECODE")  # a new store, and warm caches
 BARE_SCRIPT = """
 import os
 from ratexp.contracts import Training
@@ -61,7 +62,7 @@ class Command:
 
     def measure(self) -> tuple[float, float]:
         """Run it in an empty folder. Returns the seconds, and the peak GB of all its processes together."""
-        environment = {key: value for key, value in os.environ.items() if key != "MLFLOW_TRACKING_URI"}
+        environment = {key: value for key, value in os.environ.items() if key not in UNWANTED_VARIABLES}
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
             began, peak = time.perf_counter(), 0
             process = psutil.Popen(

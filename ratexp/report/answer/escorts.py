@@ -84,7 +84,9 @@ def _named(pairs: pd.DataFrame) -> str:
     if "submodule" in pairs:
         names = ("into " + pairs["submodule"].dropna().astype(str)).combine_first(names)
     if "job" in pairs:
-        names = pd.Series([f"{name} in {counted(n, 'job')}" for name, n in names.value_counts().items()])
+        by_depth = names.iloc[pairs["deep"].argsort(kind="stable")]
+        jobs = by_depth.value_counts(sort=False).sort_values(ascending=False, kind="stable")
+        names = pd.Series([f"{name} in {counted(n, 'job')}" for name, n in jobs.items()])
     return f" ({joined(names, _NAMED_PAIRS)})"
 
 
