@@ -119,7 +119,8 @@ def show_instant(seconds: float, is_time: bool = False) -> str:
 def roundest_instant(after: float, at_most: float) -> float:
     """In (after, at_most], the first start of a year, or else of a quarter, month, day, hour or minute."""
     for unit in ("Y", "3M", "M", "D", "h", "m"):
-        start = np.datetime64(int(after), "s").astype(f"datetime64[{unit}]") + 1
+        periods = np.datetime64(int(after), "s").astype(f"datetime64[{unit}]").astype(np.int64)  # since 1970
+        start = (periods + 1).astype(f"datetime64[{unit}]")
         if (seconds := float(start.astype("datetime64[s]").astype(np.int64))) <= at_most:
             return seconds
     return after + 1
@@ -215,8 +216,9 @@ def _days(spans: Mapping[str, Span], named_month: int, digits: np.ndarray) -> np
     month = 3 * fields["q"] - 2 if "q" in fields else fields.get("m", named_month)
     if spans["y"][1] - spans["y"][0] == 2:
         year = _FIRST_YEAR_OF_TWO_DIGITS + (year - _FIRST_YEAR_OF_TWO_DIGITS) % 100
-    months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
-    first, following = (start.astype("datetime64[D]").astype(np.int64) for start in (months, months + 1))
+    months = 12 * (year - 1970) + month - 1
+    starts = np.array([months, months + 1]).astype("datetime64[M]")
+    first, following = starts.astype("datetime64[D]").astype(np.int64)
     is_surely_a_date = "d" in fields and digits.shape[1] > 8  # 20230406 and 04/2023 could be other things
     is_year = (year >= 1) if is_surely_a_date else (year >= 1900) & (year <= 2100)
     exists = is_year & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
