@@ -26,7 +26,7 @@ from ratexp.contracts import Dataset, Training, encode_layers
 from ratexp.data.mnist import mnist
 from ratexp.models.dbn import DBN
 from ratexp.models.likelihood import log_likelihood
-from ratexp.theory.counts import resolution
+from ratexp.theory.information import resolution
 
 WIDTHS = (500, 250, 120, 60, 30, 25, 20, 15, 10, 5)
 MEASURES = ("test log-likelihood, 500 units", *(f"H[s], {width} units" for width in WIDTHS))

@@ -16,8 +16,7 @@ from ratexp.rules.fitting import FactorOptions
 from ratexp.rules.layers import HasRules, LayerRules, RuleWriter, Subject, choose_layer, to_record
 from ratexp.rules.reasons import warn_of_unpredicted
 from ratexp.rules.scoring import describe_scores
-from ratexp.theory.counts import resolution
-from ratexp.theory.information import mutual_information
+from ratexp.theory.information import mutual_information, resolution
 
 COLUMNS = (
     "layer",

@@ -22,8 +22,7 @@ from ratexp.contracts.verdicts import holds
 from ratexp.errors import MissingModel, RatexpWarning
 from ratexp.plots.controls import plot_controls
 from ratexp.plots.headline import plot_headline
-from ratexp.theory.counts import resolution
-from ratexp.theory.information import mutual_information
+from ratexp.theory.information import mutual_information, resolution
 from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
 
 ControlKind = Literal[

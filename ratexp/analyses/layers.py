@@ -10,7 +10,7 @@ import pandas as pd
 from ratexp.analyses.pairs import bare_pair_table
 from ratexp.contracts import Layer, Report, Run
 from ratexp.plots.layers import distributions_plot, training_plot
-from ratexp.theory.counts import relevance, resolution, spectrum
+from ratexp.theory.information import relevance, resolution, spectrum
 
 
 def layer_table(run: Run) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from pydantic import PositiveInt
 from ratexp.analyses.layers import layer_table
 from ratexp.contracts import Layer, Report, Run, gives
 from ratexp.plots.relevance import plot_relevance, plot_spectra
-from ratexp.theory import counts
+from ratexp.theory import information
 from ratexp.theory.power_law import MIN_SIZES, MIN_STATES, fit_power_law, power_sum
 from ratexp.theory.relevance_bounds import random_baseline, relevance_bound
 
@@ -91,11 +91,11 @@ def nearest_to_zipf(fits: pd.DataFrame) -> int | None:
 
 def _entropies(layer: Layer, baseline: tuple[np.ndarray, np.ndarray]) -> dict[str, float]:
     """A layer's H[s] and H[k], with the bound and the random `baseline` at that H[s], all in bits."""
-    bits = counts.resolution(layer.counts)
+    bits = information.resolution(layer.counts)
     return {
         "layer": layer.number,
         "resolution": bits,
-        "relevance": counts.relevance(layer.counts),
+        "relevance": information.relevance(layer.counts),
         "relevance_bound": relevance_bound(bits, len(layer.train)),
         "relevance_random": float(np.interp(bits, *baseline)),
     }

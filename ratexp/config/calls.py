@@ -22,7 +22,7 @@ from ratexp.config.analysing import AnalysisRequest, request_of
 from ratexp.config.composer import choices_of, composing, foreseen_config
 from ratexp.config.overrides import key_of, quoted
 from ratexp.config.spec import Given
-from ratexp.contracts import Dataset, HasParams, Model
+from ratexp.contracts import Dataset, HasParams, Model, split_rows
 from ratexp.errors import InputError
 from ratexp.options import plain
 from ratexp.plugins.components import UNRECORDED, component, offered_targets
@@ -150,8 +150,6 @@ def _unless_decided(
 
 def _dataset_of(data: Any) -> Dataset:
     """A Dataset as it is, or an array's rows with a fifth held out, as `data=table` would choose them."""
-    from ratexp.tables.dataset import split_rows
-
     if isinstance(data, Dataset):
         return data
     rows = np.asarray(data)

@@ -1,7 +1,7 @@
 """What data sets, models and analyses hand to one another, built-in or not."""
 
 from ratexp.contracts.abilities import Decodes, EncodesValues, FitsTogether, HasParams, HasPaths, StacksRBMs
-from ratexp.contracts.dataset import Dataset
+from ratexp.contracts.dataset import Dataset, split_rows
 from ratexp.contracts.layer import Layer, encode_layers
 from ratexp.contracts.model import Model, Training
 from ratexp.contracts.report import Plot, Report, drawn_by, gives
@@ -26,4 +26,5 @@ __all__ = [
     "drawn_by",
     "encode_layers",
     "gives",
+    "split_rows",
 ]

@@ -149,3 +149,30 @@ class Dataset:
             )
         self.label_names = tuple(map(str, names))
         self.train_labels, self.test_labels = np.split(labels.astype(np.int32), [len(train)])
+
+
+def split_rows(count: int, test_share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Choose the held-out rows at random, as `data=table`, `data=array` and `data=images` do.
+
+    Parameters
+    ----------
+    count : int
+        The number of rows.
+    test_share : float
+        The share to hold out. At least one row is, unless this is 0, and at least two are left to train on.
+    seed : int
+
+    Returns
+    -------
+    train, test : ndarray of int
+        The positions of the training and of the held-out rows, each rising.
+
+    Examples
+    --------
+    >>> [len(part) for part in split_rows(10, 0.2, seed=0)]
+    [8, 2]
+    """
+    order = np.random.default_rng(seed).permutation(count)
+    wanted = max(round(count * test_share), 1) if test_share else 0
+    held_out = min(wanted, max(count - 2, 0))
+    return np.sort(order[held_out:]), np.sort(order[:held_out])

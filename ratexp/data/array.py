@@ -15,11 +15,10 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from ratexp.contracts import Dataset, Samples
+from ratexp.contracts import Dataset, Samples, split_rows
 from ratexp.errors import InputError, MissingData
 from ratexp.notices import warn
 from ratexp.options import checked
-from ratexp.tables.dataset import split_rows
 
 MAX_VALUES = 500_000_000  # 2 GB as float32
 MAX_UNPACKED_BYTES = 8 * MAX_VALUES  # of a .npz

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ratexp.theory.counts import relevance, resolution
 from ratexp.theory.fit import point_fit
+from ratexp.theory.information import relevance, resolution
 
 
 def is_due(epoch: int, snapshots: Sequence[int], epochs: int) -> bool:

@@ -22,8 +22,7 @@ from ratexp.rules.phrasing import Phrasing
 from ratexp.rules.ruleset import RuleSet
 from ratexp.rules.scorecard import Scorecard
 from ratexp.rules.vocabulary import Vocabulary
-from ratexp.tables.bits import amounts_of, with_thresholds
-from ratexp.tables.encoding import Column
+from ratexp.tables.encoding import Column, amounts_of, with_thresholds
 from ratexp.tables.text import listing
 
 _QUANTILES = 15  # of all rows, and as many of the decision's own

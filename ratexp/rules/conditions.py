@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ratexp.tables.scale import Scale, show_cut, show_value
+from ratexp.tables.encoding import Scale, show_cut, show_value
 from ratexp.tables.text import is_word_code, quote
 
 if TYPE_CHECKING:

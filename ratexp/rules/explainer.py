@@ -18,6 +18,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ratexp.contracts import split_rows
 from ratexp.contracts.alignment import with_names_for_numbers
 from ratexp.errors import InputError
 from ratexp.options import checked_options, plain
@@ -39,7 +40,6 @@ from ratexp.rules.model_folder import write_model
 from ratexp.rules.phrasing import Directions, Wording
 from ratexp.rules.reasons import Reasons, warn_of_unpredicted
 from ratexp.rules.saving import read_rules, write_rules
-from ratexp.tables.dataset import split_rows
 
 
 class RuleExplainer(ClassifierMixin, BaseEstimator):

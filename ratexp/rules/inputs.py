@@ -13,9 +13,9 @@ import pandas as pd
 from ratexp.contracts.alignment import in_row_order
 from ratexp.errors import InputError, RatexpWarning
 from ratexp.rules.decisions import as_column, decision_text, in_bands, match_classes
-from ratexp.tables.frames import read_frame
 from ratexp.tables.schema import Reading
 from ratexp.tables.storage import category_storage, declared_storage
+from ratexp.tables.table import read_frame
 from ratexp.tables.text import listing, tidy
 
 Model = Callable[[Any], Any]  # from rows to their decisions or scores

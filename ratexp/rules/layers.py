@@ -21,7 +21,7 @@ from ratexp.rules.reasons import Reasons
 from ratexp.rules.ruleset import Rule, RuleSet
 from ratexp.rules.vocabulary import Vocabulary
 from ratexp.tables import Encoding
-from ratexp.theory.counts import resolution
+from ratexp.theory.information import resolution
 
 Subject = Literal["states", "decisions", "labels"]
 

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ratexp.contracts import split_rows
 from ratexp.rules.black_box import BlackBox, mixed_rows
 from ratexp.rules.conditions import Rows
 from ratexp.rules.learning import RuleLearner
 from ratexp.rules.ruleset import RuleSet
-from ratexp.tables.dataset import split_rows
 
 _MOST_ROWS = 50_000  # real and mixed together
 _MIXED_FOR_A_ROW = 10

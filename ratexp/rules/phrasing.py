@@ -10,7 +10,7 @@ from ratexp.errors import InputError
 from ratexp.rules.conditions import Condition, Value
 from ratexp.rules.factors import Factor
 from ratexp.tables import Reading
-from ratexp.tables.scale import show_value
+from ratexp.tables.encoding import show_value
 from ratexp.tables.text import listing, tidy
 
 Wording = Mapping[str, Mapping[str, str | Mapping[str, str]]]

@@ -17,8 +17,7 @@ from ratexp.rules.search.grid import BinnedRows, BinTest
 from ratexp.rules.search.kernels import MOST_VALUES
 from ratexp.rules.search.naming import contexts_in, nameable
 from ratexp.tables import Reading
-from ratexp.tables.bits import amounts_of, cut_between, digits_of, uncut_columns, with_thresholds
-from ratexp.tables.encoding import Column
+from ratexp.tables.encoding import Column, amounts_of, cut_between, digits_of, uncut_columns, with_thresholds
 
 BitTests = Sequence[tuple[int, bool]]  # a path in a tree: bits, each with the value that it must have
 

@@ -24,7 +24,7 @@ from ratexp.store.code import code_here, name_of, refuse_changed
 from ratexp.store.folder import DamagedFile, Folder, read_json
 from ratexp.store.manifest import DataHashes, Provenance, RunManifest, SweepPlace, new_header
 from ratexp.store.results import FIGURE_FORMATS, Files, output_checksums, read_result, write_rendered
-from ratexp.theory.counts import resolution
+from ratexp.theory.information import resolution
 
 DATA, STATES, WEIGHTS, CURVES = "data.npz", "states.npz", "weights", "curves.json"
 

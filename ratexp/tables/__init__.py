@@ -6,15 +6,13 @@
 The `Schema` records these decisions, and reads new rows alike.
 """
 
-from ratexp.tables.bits import find_thresholds
-from ratexp.tables.encoding import Encoding, describe_columns
+from ratexp.tables.encoding import Encoding, describe_columns, find_thresholds
 from ratexp.tables.formats import read_table
-from ratexp.tables.frames import read_frame
 from ratexp.tables.kinds import infer_schema
-from ratexp.tables.labels import match_labels
+from ratexp.tables.new_rows import match_labels
 from ratexp.tables.schema import Reading, Schema
 from ratexp.tables.source import Source
-from ratexp.tables.table import Table
+from ratexp.tables.table import Table, read_frame
 
 __all__ = [
     "Encoding",

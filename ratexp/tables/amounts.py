@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ratexp.tables.bands import MAGNITUDES, OPEN_END
-from ratexp.tables.cells import in_ascii_digits, shapes_of
 from ratexp.tables.source import Mark
+from ratexp.tables.text import in_ascii_digits, shapes_of
 
 _SIGNS: dict[Mark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}  # decimal, and grouping
 _AMOUNT = re.compile(

@@ -11,16 +11,14 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeInt
 
-from ratexp.contracts import Dataset
+from ratexp.contracts import Dataset, split_rows
 from ratexp.errors import InputError
-from ratexp.tables.bits import amounts_of, uncut_columns, with_thresholds
-from ratexp.tables.encoding import Column, Encoding
+from ratexp.tables.encoding import Column, Encoding, amounts_of, uncut_columns, with_thresholds
 from ratexp.tables.formats import read_table
-from ratexp.tables.frames import read_frame
 from ratexp.tables.kinds import LEFT_OUT, MAX_CATEGORIES, Codes, infer_schema, note_left_out
 from ratexp.tables.schema import Reading, Schema
 from ratexp.tables.source import DateOrder, Mark, Markers, Source
-from ratexp.tables.table import Table
+from ratexp.tables.table import Table, read_frame
 from ratexp.tables.text import MISSING, listing
 
 MAX_BITS = 20_000
@@ -128,14 +126,6 @@ def table(
         encoding=bits.to_json(),
         values=(train_values, test_values),
     )
-
-
-def split_rows(count: int, test_share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of the training and the held-out rows, each in the file's order."""
-    order = np.random.default_rng(seed).permutation(count)
-    wanted = max(round(count * test_share), 1) if test_share else 0
-    held_out = min(wanted, max(count - 2, 0))
-    return np.sort(order[held_out:]), np.sort(order[:held_out])
 
 
 def _check_length(rows: Table) -> None:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ratexp.tables.cells import in_ascii_digits, shapes_of
 from ratexp.tables.source import DateOrder
+from ratexp.tables.text import in_ascii_digits, shapes_of
 
 DAY = 86_400
 _EPOCH = datetime(1970, 1, 1)

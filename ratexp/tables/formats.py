@@ -15,9 +15,8 @@ import pyarrow.compute as pc
 
 from ratexp.errors import InputError, MissingData
 from ratexp.tables.delimited import UNPACKERS, read_delimited
-from ratexp.tables.frames import read_frame, typed_table
 from ratexp.tables.source import Source
-from ratexp.tables.table import Table
+from ratexp.tables.table import Table, read_frame, typed_table
 from ratexp.tables.text import listing
 
 _UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".pkl", ".feather")

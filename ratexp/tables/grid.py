@@ -11,9 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ratexp.errors import InputError
-from ratexp.tables.header import Row, find_header, fitted_header, given_names, refuse_data_as_header
 from ratexp.tables.source import Source
-from ratexp.tables.surroundings import BodySample
+from ratexp.tables.surroundings import (
+    BodySample,
+    Row,
+    find_header,
+    fitted_header,
+    given_names,
+    refuse_data_as_header,
+)
 from ratexp.tables.table import Stored, Table, named_table
 from ratexp.tables.text import tidy
 

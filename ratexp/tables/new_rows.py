@@ -1,20 +1,20 @@
-"""Reading one column of new rows as it was read in training."""
+"""Reading one column of new rows, or their decisions, as it was read in training."""
 
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ratexp.tables.amounts import is_currency
 from ratexp.tables.bands import are_in_order, read_band
-from ratexp.tables.cells import in_ascii_digits
 from ratexp.tables.dates import Dates
-from ratexp.tables.table import Table
-from ratexp.tables.text import gist, listing, respell
+from ratexp.tables.table import Table, read_frame
+from ratexp.tables.text import gist, in_ascii_digits, listing, respell
 from ratexp.tables.values import TextColumn, read_numbers, stored_seconds, stored_unit, without_markers
 
 if TYPE_CHECKING:
@@ -123,3 +123,40 @@ def _check_unit(table: Table, name: str, reading: Reading, unit: str, values: np
         raise table.source.error(
             f"{listing([name])} has {here}, but had {there} in training. Write it as it was written there."
         )
+
+
+def match_labels(decisions: ArrayLike, known: Collection[str]) -> np.ndarray:
+    """Spell decisions as the known labels.
+
+    An exact spelling wins. Otherwise case and spacing do not count, and True and False match 1 and 0.
+
+    Parameters
+    ----------
+    decisions : array_like
+    known : collection of str
+
+    Returns
+    -------
+    ndarray of str
+        With "" for a missing decision. An unknown one stays as it is, and is named in a RatexpWarning.
+
+    Examples
+    --------
+    >>> match_labels([1, 0, None], ["False", "True"]).tolist()
+    ['True', 'False', '']
+    """
+    return matched_labels(read_frame(pd.DataFrame({"decision": pd.Series(decisions)})), "decision", known)
+
+
+def matched_labels(table: Table, name: str, known: Collection[str]) -> np.ndarray:
+    """A table's column as `match_labels` gives it. A known label is never a marker of a missing cell."""
+    known = list(map(str, known))
+    markers = set(table.source.markers(name)) - {label.lower() for label in known}
+    cells = table.categories(name, sorted(markers))
+    spelled = np.array(respell(cells.texts, known), dtype=object)
+    if (unknown := cells.filled & ~pd.Index(spelled).isin(known)).any():
+        table.source.warn(
+            f"in {listing([name])}, {cells.counts[unknown].sum():,} of {len(table):,} rows have a decision "
+            f"that training did not: {listing(spelled[unknown], 10)}. It had {listing(known, 10)}."
+        )
+    return spelled[cells.places]

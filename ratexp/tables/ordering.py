@@ -15,12 +15,11 @@ import pandas as pd
 
 from ratexp.tables.amounts import Amounts
 from ratexp.tables.bands import are_in_order, read_band
-from ratexp.tables.cells import in_ascii_digits, shapes_of
 from ratexp.tables.dates import Dates
 from ratexp.tables.identifiers import rows_to_be_named
 from ratexp.tables.schema import Reading
 from ratexp.tables.table import Table
-from ratexp.tables.text import commonest_spellings, word_code
+from ratexp.tables.text import commonest_spellings, in_ascii_digits, shapes_of, word_code
 from ratexp.tables.values import TextColumn, read_numbers, stored_seconds, stored_unit, without_markers
 
 Ordered = tuple[Reading, np.ndarray]  # a reading, and floats with NaN

@@ -11,12 +11,16 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ratexp.tables.frames import read_frame
-from ratexp.tables.labels import matched_labels
-from ratexp.tables.new_rows import fingerprint, read_categories, read_floats, values_as_they_are
+from ratexp.tables.new_rows import (
+    fingerprint,
+    matched_labels,
+    read_categories,
+    read_floats,
+    values_as_they_are,
+)
 from ratexp.tables.source import DateOrder, Mark, Markers, Source
 from ratexp.tables.storage import Storage
-from ratexp.tables.table import Table
+from ratexp.tables.table import Table, read_frame
 from ratexp.tables.text import gist, listing
 from ratexp.tables.values import proven_marks
 

@@ -1,7 +1,4 @@
-"""Telling a table's rows from what stands around them: a title, a row of units, totals and notes.
-
-One rule serves for all. A row is data if one of its cells looks like others in its column.
-"""
+"""Telling a table's rows from what stands around them: the header, a title, units, totals and notes."""
 
 from __future__ import annotations
 
@@ -10,8 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
-from ratexp.tables.text import MISSING
+from ratexp.tables.identifiers import is_named_as_reference
+from ratexp.tables.source import Source
+from ratexp.tables.text import MISSING, fold, listing
 
+Row = tuple[int, list[str]]  # the line that it starts on, and its cells
+
+_LIKE_A_NUMBER = re.compile(r"\W{0,3}\d")
 TOTAL = (
     r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|gesamtsumme|totale|totaal|合計|合计|итого)\b\W*(\(.*\))?"
 )
@@ -20,8 +22,118 @@ _WORDS = re.compile(r"[^\W\d](?:[^\W\d]|[ .'-])*")
 _LOOKS_LIKE_A_NUMBER = "9"
 
 
+def count_wanted(cells: Sequence[str], wanted: Sequence[str]) -> int:
+    return len(set(map(fold, cells)) & set(map(fold, wanted))) if wanted else 0
+
+
+def find_header(head: Sequence[Row], wanted: Sequence[str]) -> int:
+    """The row that has most of the wanted names, among those that are wider than a title. Else the first."""
+    filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in head]
+    usual = sorted(filled)[len(filled) // 2]
+    is_wide = [
+        2 * count + (not cells[0].strip()) > usual for count, (_, cells) in zip(filled, head, strict=True)
+    ]
+    names = set(map(fold, wanted))
+    best, most = 0, -1
+    for index in [index for index, wide in enumerate(is_wide) if wide] or range(len(head)):
+        found = len(names.intersection(map(fold, head[index][1])))
+        if found > most:
+            best, most = index, found
+        if most == len(names):
+            break
+    return best
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    return Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+
+
+def fitted_header(source: Source, header: list[str], body: Sequence[Row]) -> list[str]:
+    """A text file's header, less trailing separators that its rows lack, and with a gap for any row names."""
+    if not body:
+        return header
+    width = usual_width(body)
+    if width < len(header) and not any(map(str.strip, header[width:])):
+        return header[:width]
+    longer = [cells for _, cells in body if len(cells) == width == len(header) + 1]
+    if any(cells[-1].strip() for cells in longer) and _are_row_names(
+        [cells[0] for cells in longer], header[0]
+    ):
+        source.warn("the header has no name for the first column, which is taken to name the rows.")
+        return ["", *header]
+    return header
+
+
+def _are_row_names(cells: Sequence[str], first_name: str) -> bool:
+    """Whether a first column is as R writes it: different words, or numbers that count rows."""
+    if len(set(cells)) < max(len(cells), 2) or is_named_as_reference(first_name):
+        return False
+    if all(cell.strip().isdecimal() for cell in cells):
+        numbers = list(map(int, cells))
+        return numbers == sorted(numbers) or max(numbers) < 10 * len(numbers)
+    return not any(map(_LIKE_A_NUMBER.match, cells))
+
+
+def given_names(source: Source, head: Sequence[Row], is_sheet: bool) -> list[str] | None:
+    """The names for a file that has no header, or None if it is to have one."""
+    if source.header is None or source.header is True:
+        return None
+    width = max(len(cells) for _, cells in head) if is_sheet else usual_width(head[::-1])
+    if source.header is False:
+        return [f"column_{number}" for number in range(1, width + 1)]
+    names = list(map(str, source.header))
+    first = head[find_header(head, names)][1]
+    if 2 * count_wanted(first, names) > len(first):
+        return None  # new rows may bring the names that the training file lacked
+    is_trailing = width > len(names) and not any(
+        cell.strip() for _, cells in head for cell in cells[len(names) :]
+    )
+    if len(names) != width and not is_trailing:
+        raise source.error(
+            f"the rows have {width} cells, and no header, but the names are {listing(names)}. "
+            f"Name each column, as in {source.option('header', '[income,home]')}.",
+            head[0][0],
+        )
+    return names
+
+
+def refuse_data_as_header(source: Source, header: Row, body: Sequence[Row], wanted: Sequence[str]) -> None:
+    """Refuse a header whose cells look like those below them.
+
+    A word above numbers is surely a name, and so is one that was asked for and is not among its cells.
+    """
+    line, names = header[0], [name.strip() for name in header[1]]
+    if len(names) > 1 and names in ([str(n + start) for n in range(len(names))] for start in (0, 1)):
+        return  # as pandas numbers the columns of an array
+    rows = [cells for _, cells in body if len(names) == 1 or cells != header[1]]
+    asked_for, like_data, like_names = set(map(fold, wanted)), 0, 0
+    for place, name in enumerate(names):
+        below = Counter(cells[place].strip() for cells in rows if place < len(cells))
+        del below[""]
+        if name.lower() in ("", *MISSING) or not below:
+            continue
+        over_numbers = 2 * sum(n for cell, n in below.items() if _LIKE_A_NUMBER.match(cell)) > below.total()
+        if name in below or (over_numbers and _LIKE_A_NUMBER.match(name)):
+            like_data += 1
+        elif over_numbers or fold(name) in asked_for:
+            return
+        elif 2 * len(below) <= below.total():  # among values that never repeat, a new one shows nothing
+            like_names += 1
+    if like_data > like_names:
+        raise source.error(
+            f"the header seems to be missing, since this row looks like data. Add a row of names, "
+            f"or give {source.option('header', 'false')} to call the columns column_1, column_2 and so on. "
+            f"If these are the names, give {source.option('header', 'true')}.",
+            line,
+            names,
+        )
+
+
 class BodySample:
-    """Some rows that are surely data, each with a cell for every column."""
+    """Some rows that are surely data, each with a cell for every column.
+
+    Another row is data if one of its cells looks like others in its column.
+    """
 
     def __init__(self, rows: Sequence[Sequence[str]], width: int) -> None:
         self.width, self.count = width, len(rows)

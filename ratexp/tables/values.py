@@ -11,11 +11,10 @@ import pandas as pd
 
 from ratexp.errors import InputError
 from ratexp.tables.amounts import Amounts
-from ratexp.tables.cells import Distinct
 from ratexp.tables.dates import Dates
 from ratexp.tables.source import DateOrder, Mark
 from ratexp.tables.table import Table
-from ratexp.tables.text import MISSING, listing
+from ratexp.tables.text import MISSING, Distinct, listing
 
 TOP_ROWS = 1000  # enough to show a file's habits
 

@@ -16,8 +16,8 @@ from openpyxl import load_workbook
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from ratexp.tables.grid import HEAD_ROWS, filled_rows, read_grid
-from ratexp.tables.header import Row, count_wanted, find_header
 from ratexp.tables.source import Source
+from ratexp.tables.surroundings import Row, count_wanted, find_header
 from ratexp.tables.table import Stored, Table
 from ratexp.tables.text import fold, listing, show_number
 

@@ -9,13 +9,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ratexp.theory import bootstrap, noise
+from ratexp.theory import bootstrap
 from ratexp.theory.bootstrap import RESAMPLES
 from ratexp.theory.checks import as_paired_states
-from ratexp.theory.counts import resolution
 from ratexp.theory.escort import above_curve
 from ratexp.theory.family import EscortFamily
-from ratexp.theory.information import entropy, kl_divergence
+from ratexp.theory.information import entropy, kl_divergence, resolution
 from ratexp.theory.likelihood import fit_one
 from ratexp.theory.ranks import HEAD, MIN_COUNT, FitStatus, MatchedRanks
 
@@ -120,7 +119,7 @@ def fit_mu(
     ('ok', 2.0, True)
     """
     ranks = MatchedRanks.of(shallow_counts, deep_counts, min_count)
-    return _with_uncertainty(ranks, noise.of_independent, seed, resamples)
+    return _with_uncertainty(ranks, bootstrap.noise_of_independent, seed, resamples)
 
 
 def fit_mu_paired(
@@ -159,7 +158,7 @@ def fit_mu_paired(
     """
     shallow, deep = as_paired_states(shallow_states, deep_states)
     ranks = MatchedRanks.of(np.bincount(shallow), np.bincount(deep), min_count)
-    return _with_uncertainty(ranks, partial(noise.of_paired, shallow, deep), seed, resamples)
+    return _with_uncertainty(ranks, partial(bootstrap.noise_of_paired, shallow, deep), seed, resamples)
 
 
 def fit_head(
@@ -204,7 +203,7 @@ def fit_head(
     shallow, deep = as_paired_states(shallow_states, deep_states)
     ranks = MatchedRanks.of(np.bincount(shallow), np.bincount(deep), min_count)
     ranks = replace(ranks, needs=HEAD)
-    fit = _with_uncertainty(ranks, partial(noise.of_paired, shallow, deep), seed, resamples)
+    fit = _with_uncertainty(ranks, partial(bootstrap.noise_of_paired, shallow, deep), seed, resamples)
     if fit.interval is None:
         return fit
     # The head gains most where the escort is sharpest, and where it empties all the states too rare to see.

@@ -1,4 +1,4 @@
-"""Choice probabilities and measures of information, in bits."""
+"""Choice probabilities, and measures of information in bits. Those of counts are plug-in values."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ratexp.errors import InputError
-from ratexp.theory.checks import as_distribution, as_paired_states, as_vector, by_label
+from ratexp.theory.checks import as_counts, as_distribution, as_paired_states, as_vector, by_label
 
 
 def choice_probabilities(utilities: ArrayLike) -> np.ndarray:
@@ -113,3 +113,20 @@ def mutual_information(x_ids: ArrayLike, y_ids: ArrayLike) -> float:
     _, joint_counts = np.unique(x * len(y_counts) + y, return_counts=True)
     h_x, h_y, h_joint = (entropy(counts / len(x)) for counts in (x_counts, y_counts, joint_counts))
     return max(0.0, h_x + h_y - h_joint)
+
+
+def spectrum(counts: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """(k, m_k): each count that occurs, in rising order, and how many states have it."""
+    return np.unique(as_counts(counts), return_counts=True)
+
+
+def resolution(counts: ArrayLike) -> float:
+    """H[s] = -sum_s (k_s / M) log2(k_s / M)."""
+    k = as_counts(counts)
+    return entropy(k / k.sum())
+
+
+def relevance(counts: ArrayLike) -> float:
+    """H[k] = -sum_k (k m_k / M) log2(k m_k / M)."""
+    k, m_k = spectrum(counts)
+    return entropy(k * m_k / (k @ m_k))

@@ -13,7 +13,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import exprel
 
 from ratexp.errors import InputError
-from ratexp.theory.counts import spectrum
+from ratexp.theory.information import spectrum
 
 MIN_STATES = 50  # below this the estimate's bias and the search for k_min are out of hand
 MIN_SIZES = 3  # some alpha fits any two sizes

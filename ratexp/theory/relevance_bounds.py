@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ratexp.theory.counts import relevance, resolution
+from ratexp.theory.information import relevance, resolution
 
 _BASELINE_POINTS = 60
 _MAX_REPEATS = 10

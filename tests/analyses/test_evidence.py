@@ -24,8 +24,7 @@ from ratexp.models import likelihood
 from ratexp.models.dbn import DBN
 from ratexp.models.rbm import RBM
 from ratexp.plots.style import paper_style
-from ratexp.theory.counts import resolution
-from ratexp.theory.information import entropy, mutual_information
+from ratexp.theory.information import entropy, mutual_information, resolution
 
 pytestmark = pytest.mark.slow
 QUICK = {"samples": 400, "gibbs_steps": 20, "ais_chains": 5, "ais_steps": 50}

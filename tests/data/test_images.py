@@ -5,10 +5,10 @@ import pytest
 from PIL import ExifTags, Image
 
 from ratexp import InputError, RatexpWarning
+from ratexp.contracts import split_rows
 from ratexp.data.images import images, list_pictures, read_picture
 from ratexp.errors import MissingData
 from ratexp.plots.mosaic import mosaic
-from ratexp.tables.dataset import split_rows
 
 pytestmark = [pytest.mark.usefixtures("workspace"), pytest.mark.slow]  # torchvision loads torch
 

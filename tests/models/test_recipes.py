@@ -9,8 +9,8 @@ from ratexp.data.synthetic import hierarchy
 from ratexp.models.dbn import DBN, SupervisedDBN
 from ratexp.models.recipe import Recipe
 from ratexp.models.states import pass_up
-from ratexp.theory.counts import relevance, resolution
 from ratexp.theory.fit import point_fit
+from ratexp.theory.information import relevance, resolution
 from tests.models.machines import ENGINES, clusters, same_weights
 
 DATA = clusters(noise=0.2)

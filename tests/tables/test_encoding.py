@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ratexp.contracts import split_rows
 from ratexp.data.table.example import loans
 from ratexp.errors import InputError
 from ratexp.tables import Encoding, find_thresholds
-from ratexp.tables.dataset import split_rows
 
 
 def test_every_bit_means_what_its_name_says(messy_loans, load):

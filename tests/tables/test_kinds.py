@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from ratexp.contracts import split_rows
 from ratexp.errors import InputError
 from ratexp.tables import describe_columns, infer_schema, read_frame
-from ratexp.tables.dataset import split_rows
 
 ROWS = 600
 RNG = np.random.default_rng(0)

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from ratexp.contracts import split_rows
 from ratexp.errors import InputError, RatexpWarning
 from ratexp.tables import Encoding, Source, match_labels
-from ratexp.tables.dataset import split_rows
 
 pytestmark = pytest.mark.filterwarnings("error")
 

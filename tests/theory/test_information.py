@@ -10,8 +10,15 @@ from sklearn.metrics import mutual_info_score
 
 from ratexp.errors import InputError
 from ratexp.theory.codes import huffman_code
-from ratexp.theory.counts import relevance, resolution, spectrum
-from ratexp.theory.information import choice_probabilities, entropy, kl_divergence, mutual_information
+from ratexp.theory.information import (
+    choice_probabilities,
+    entropy,
+    kl_divergence,
+    mutual_information,
+    relevance,
+    resolution,
+    spectrum,
+)
 
 distributions = (
     st.lists(st.integers(0, 1000), min_size=1, max_size=30).filter(any).map(lambda k: np.divide(k, sum(k)))

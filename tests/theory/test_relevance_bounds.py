@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from ratexp.theory.counts import relevance, resolution
-from ratexp.theory.information import entropy
+from ratexp.theory.information import entropy, relevance, resolution
 from ratexp.theory.relevance_bounds import random_baseline, relevance_bound
 
 

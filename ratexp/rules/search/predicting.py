@@ -21,7 +21,7 @@ from ratexp.rules.search.grid import BinnedRows, BinRule
 from ratexp.rules.search.growing import Subtree, TreeGrower
 from ratexp.rules.search.moves import Moves
 from ratexp.rules.search.ranking import Ranking, RuleCosts
-from ratexp.theory.counts import resolution
+from ratexp.theory.information import resolution
 
 # Work is counted in cells visited; see `RowCounter.work`.
 _WORK_FOR_A_ROW = 8e4

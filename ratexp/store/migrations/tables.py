@@ -122,7 +122,7 @@ def _has_hashes(table: Dataset, recorded: DataHashes) -> bool:
 
 def _earlier_cuts(dataset: Dataset, encoding: Encoding, most: int) -> Iterator[Dataset]:
     """The data set with the thresholds of format 2, and then with those of format 1."""
-    from ratexp.tables.bits import amounts_of
+    from ratexp.tables.encoding import amounts_of
 
     train, test = dataset.train_values, dataset.test_values
     assert train is not None and test is not None
@@ -147,7 +147,7 @@ def _earlier_cuts(dataset: Dataset, encoding: Encoding, most: int) -> Iterator[D
 
 def _earlier_thresholds(amounts: np.ndarray, most: int, version: int) -> list[float]:
     """A threshold in the gap above each plain quantile. Format 2 cut a lumpy column as we do today."""
-    from ratexp.tables.bits import find_thresholds, roundest
+    from ratexp.tables.encoding import find_thresholds, roundest
 
     distinct, counts = np.unique(amounts, return_counts=True)
     gaps = np.arange(len(distinct) - 1)
