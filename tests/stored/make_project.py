@@ -15,8 +15,9 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import torch
 
-from ratexp import RuleExplainer
+from ratexp import RuleExplainer, probe, save_run
 from ratexp.cli import main
 from ratexp.data.table.example import loans
 from ratexp.models.learner import Learner
@@ -60,6 +61,12 @@ def save_explainers():
         explainer.explain(rows, rows["decision"]).to_csv(f"{stem}_reasons.csv", index=False)
 
 
+def save_probe():
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Linear(8, 6), torch.nn.Linear(6, 4))
+    save_run(probe(network, torch.randn(600, 8), layers=["0", "1"]), "probed")
+
+
 def stop_in_layer_two(learner, epoch, log=Learner.log):
     log(learner, epoch)
     if (learner.layer, epoch) == (2, 3):
@@ -100,6 +107,7 @@ if __name__ == "__main__":
             assert main(["explain", name, "new.csv", "-o", f"{name}_reasons.csv"]) == 0
             assert main(["explain", name, "loans.csv", "-o", f"{name}_real_reasons.csv"]) == 0
         save_explainers()
+        save_probe()
         with patch.object(Learner, "log", stop_in_layer_two):
             assert main(COMMANDS["half_trained"].split()) == 128 + signal.SIGTERM
         Path("commands.json").write_text(json.dumps(COMMANDS, indent=1))
