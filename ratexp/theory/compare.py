@@ -12,16 +12,16 @@ import numpy as np
 
 from ratexp.errors import InputError
 from ratexp.theory.checks import by_label
-from ratexp.theory.family import LN2
+from ratexp.theory.family import LN2, UNDERFLOW
 from ratexp.theory.row_escorts import RowEscorts
 
 _BLOCK_VALUES = 2**17  # so many probabilities are worked on at once
 _SUM_TOLERANCE = 1e-4  # admits a long softmax in single precision
-_MASKED = -1e30  # a logit so far below its row's best is a mask, such as finfo.min
 _NO_CHANGE = 1e-12  # nats
 _WHY_NO_FIT = {
-    "infinite": "p gives weight to an outcome that q rules out, so D(p||q) is infinite and no mu fits. If "
-    "q's zeros come from rounding, compare logits. If q is the one that was cut short, swap the two.",
+    "infinite": "p gives weight to an outcome that q rules out, by a zero or a mask, so D(p||q) is "
+    "infinite and no mu fits. If q's zeros come from rounding, compare logits. If q is the one that was "
+    "cut short, swap the two.",
     "too_flat": "In every row q's possible outcomes are equally likely, so all its escorts are the same.",
 }
 
@@ -104,9 +104,10 @@ def compare(q: Any, p: Any, logits: bool = False, groups: Any = None) -> Compari
     q, p : array, tensor, DataFrame or iterable of batches
         The first model's probabilities and the second's, of shape (rows, outcomes) or (texts, tokens,
         outcomes). Every row counts, so leave padding out, as in ``scores[mask]``. Two streams are read once,
-        in step. Two DataFrames are matched by their index and their columns.
+        in step. Two DataFrames, also as batches, are matched by their index and their columns.
     logits : bool, default False
-        Whether both hold logits or log-probabilities, which do not underflow. -inf rules an outcome out.
+        Whether both hold logits or log-probabilities. -inf rules an outcome out, and so does a mask such as
+        -1e9: any logit 750 or more below its row's best, whose probability is 0 in double precision.
     groups : array_like or iterable of batches, optional
         A label for each row, or for each text. Rows with one label count as one piece of evidence in the
         intervals. By default each row, or each text, is a group of its own.
@@ -121,21 +122,31 @@ def compare(q: Any, p: Any, logits: bool = False, groups: Any = None) -> Compari
     >>> round(fit.mu, 6), round(fit.explained, 6), round(fit.above_curve, 6)
     (2.062882, 0.53722, 0.057007)
     """
-    q, p, groups = _aligned(q, p, groups)
     escorts = RowEscorts()
-    measured, text_lengths = [], []
-    for q_batch, p_batch in _batch_pairs(q, p):
+    measured, text_lengths, row_names = [], [], []
+    may_be_probabilities = {"q": logits, "p": logits}
+    for q_batch, p_batch, index in _batch_pairs(q, p):
+        row_names.append(index)
         *leading, outcomes = q_batch.shape
         text_lengths.append(np.full(leading[0] if leading else 1, math.prod(leading[1:])))
         q_rows, p_rows = q_batch.reshape(-1, outcomes), p_batch.reshape(-1, outcomes)
         step = max(1, _BLOCK_VALUES // outcomes)
         for start in range(0, len(q_rows), step):
-            q_gaps = _gaps(q_rows[start : start + step], logits, "q")
-            p_gaps = _gaps(p_rows[start : start + step], logits, "p")
-            escorts.add(q_gaps)
-            measured.append(_measures(q_gaps, p_gaps))
+            gaps = {}
+            for name, rows in (("q", q_rows), ("p", p_rows)):
+                values = _as_doubles(rows[start : start + step])
+                may_be_probabilities[name] = may_be_probabilities[name] and _are_like_probabilities(values)
+                gaps[name] = _gaps(values, logits, name)
+            escorts.add(gaps["q"])
+            measured.append(_measures(gaps["q"], gaps["p"]))
     if not measured:
         raise InputError("q and p have no rows. An iterator that was used before may be empty.")
+    if doubtful := [name for name, may_be in may_be_probabilities.items() if may_be]:
+        raise InputError(
+            f"{doubtful[0]} holds probabilities, perhaps rounded, and logits=True was given. Give logits for "
+            "both models, or drop logits=True. If these are logits, subtract 1 from each: it changes nothing."
+        )
+    groups = _in_row_order(groups, row_names)
     return _fit(escorts, np.hstack(measured), _group_numbers(groups, np.concatenate(text_lengths)))
 
 
@@ -216,79 +227,108 @@ def _measures(q_gaps: np.ndarray, p_gaps: np.ndarray) -> np.ndarray:
     return np.stack([p_gap, divergence, q_entropy, p_entropy])
 
 
-def _gaps(rows: Any, logits: bool, name: str) -> np.ndarray:
-    """Check rows of shape (rows, outcomes), and give ln(probability / the row's largest) as float64."""
-    values = np.asarray(rows.detach().cpu().double() if hasattr(rows, "detach") else rows, np.float64)
+def _as_doubles(rows: Any) -> np.ndarray:
+    return np.asarray(rows.detach().cpu().double() if hasattr(rows, "detach") else rows, np.float64)
+
+
+def _are_like_probabilities(values: np.ndarray) -> bool:
+    """Whether rows could be probabilities or percentages, however they were rounded or cut short."""
+    if values.min() < 0 or not values.any():
+        return False
+    return bool(values.max() <= 1 or np.allclose(values.sum(axis=1), 100, rtol=0.05))
+
+
+def _gaps(values: np.ndarray, logits: bool, name: str) -> np.ndarray:
+    """Check rows of shape (rows, outcomes), and give ln(probability / the row's largest)."""
     if not logits:
         off = np.abs(values.sum(axis=1) - 1).max()
         if values.min() < 0 or off > _SUM_TOLERANCE:
+            remedy = "For logits, add logits=True."
+            if _are_like_probabilities(values):
+                remedy = (
+                    "Give every outcome on the last axis, from 0 to 1, unrounded and in at least 32 bits."
+                )
             raise InputError(
-                f"{name} holds no probabilities: a row has a negative entry, or does not sum to 1 (off by up "
-                f"to {off:.2g}). Give every outcome on the last axis, unrounded and in at least 32 bits. "
-                "For logits, add logits=True."
+                f"A row of {name} has a negative entry, or does not sum to 1 (off by up to {off:.2g}). "
+                f"{remedy}"
             )
         with np.errstate(divide="ignore"):
             values = np.log(values)
-    elif values.min() >= 0 and np.abs(values.sum(axis=1) - 1).max() < _SUM_TOLERANCE:
-        raise InputError(f"{name} holds probabilities. Give logits for both models, or drop logits=True.")
     largest = values.max(axis=1, keepdims=True)
-    if not np.isfinite(largest).all():
+    is_all_masked = (largest < UNDERFLOW) & (largest == values.min(axis=1, keepdims=True))
+    if not np.isfinite(largest).all() or is_all_masked.any():
         raise InputError(f"A row of {name} has NaN, +inf or no possible outcome. Leave such rows out.")
     gaps = values - largest
-    gaps[gaps < _MASKED] = -np.inf
+    gaps[gaps <= UNDERFLOW] = -np.inf
     return gaps
 
 
-def _aligned(q: Any, p: Any, groups: Any) -> tuple[Any, Any, Any]:
-    """Put pandas objects in the order of q's labels. Anything else is matched by position."""
-    if hasattr(q, "columns") and hasattr(p, "columns"):
-        if set(q.columns) != set(p.columns) or not q.columns.is_unique:
-            raise InputError(
-                "q and p must name the same outcomes, each once. To match by position, pass .to_numpy()."
-            )
-        p = p[q.columns]
-    return q, by_label(q, p)[1], by_label(q, groups)[1]
-
-
-def _batch_pairs(q: Any, p: Any) -> Iterator[tuple[Any, Any]]:
-    """The two models' batches in step, as arrays or tensors of one shape."""
-    for q_batch, p_batch in zip_longest(_batches(q, "q"), _batches(p, "p")):
+def _batch_pairs(q: Any, p: Any) -> Iterator[tuple[Any, Any, Any]]:
+    """The two models' batches in step, as arrays or tensors of one shape, and q's index if it has one."""
+    for q_given, p_given in zip_longest(_batches(q), _batches(p)):
+        index = q_given.index if hasattr(q_given, "columns") else None
+        q_batch, p_batch = _as_numbers(q_given, "q"), _as_numbers(_in_order_of(q_given, p_given), "p")
         shapes = ["no more rows" if each is None else tuple(each.shape) for each in (q_batch, p_batch)]
         if shapes[0] != shapes[1]:
             raise InputError(
                 f"q gave {shapes[0]} where p gave {shapes[1]}. Give both the same rows and outcomes, in the "
                 "same batches."
             )
-        if not q_batch.ndim or q_batch.shape[-1] < 2:
+        if not shapes[0] or q_batch.shape[-1] < 2:
             raise InputError(
                 f"The last axis must hold 2 or more outcomes, but the shape is {shapes[0]}. For the chance x "
                 "of a yes, give the columns 1 - x and x. For its logit, give 0 and the logit."
             )
-        yield q_batch, p_batch
+        yield q_batch, p_batch, index
 
 
-def _batches(given: Any, name: str) -> Iterator[Any]:
-    """The batches of a stream, or the whole of anything else. A tensor stays one, to be copied in parts."""
+def _batches(given: Any) -> Iterator[Any]:
+    """The batches of a stream, or the whole of anything else. Other libraries' tables become DataFrames."""
     for batch in given if _is_stream(given) else [given]:
-        if hasattr(batch, "detach"):
-            yield batch
-            continue
-        try:
-            array = np.asarray(None if isinstance(batch, Mapping) else batch)
-        except ValueError as error:
-            raise InputError(f"The rows of {name} must all have the same outcomes.") from error
-        if array.dtype.kind not in "biuf":
+        if batch is None:
+            raise InputError("q and p must hold numbers alone, and one of them is or yields None.")
+        yield batch.to_pandas() if hasattr(batch, "to_pandas") and len(batch.shape) <= 2 else batch
+
+
+def _in_order_of(q: Any, p: Any) -> Any:
+    """p with its outcomes and rows in q's order, if both have names. Anything else is matched by position."""
+    if hasattr(q, "columns") and hasattr(p, "columns"):
+        if set(q.columns) != set(p.columns) or not q.columns.is_unique:
             raise InputError(
-                f"{name} must hold numbers alone, and this {type(batch).__name__} does not. Of a model's "
-                "output, give the logits."
+                "q and p must name the same outcomes, each once. To match by position, pass .to_numpy()."
             )
-        yield array
+        p = p[q.columns]
+    return by_label(q, p)[1]
+
+
+def _in_row_order(groups: Any, indexes: list[Any]) -> Any:
+    """A Series of groups in the order of q's rows, if the `indexes` of q's batches name those."""
+    if any(index is None for index in indexes):
+        return groups
+    rows = indexes[0].append(indexes[1:])
+    return by_label(rows.to_series(), groups)[1] if rows.is_unique or len(indexes) == 1 else groups
+
+
+def _as_numbers(batch: Any, name: str) -> Any:
+    """A batch as an array. A tensor stays one, to be copied in parts, and so does None for a spent stream."""
+    if batch is None or hasattr(batch, "detach"):
+        return batch
+    try:
+        array = np.asarray(None if isinstance(batch, Mapping) else batch)
+    except ValueError as error:
+        raise InputError(f"The rows of {name} must all have the same outcomes.") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(
+            f"{name} must hold numbers alone, and this {type(batch).__name__} does not. Of a model's "
+            "output, give the logits."
+        )
+    return array
 
 
 def _is_stream(given: Any) -> bool:
     """Whether it is an iterable of batches. An array, and lists that hold plain values, are one batch."""
     if isinstance(given, list | tuple):
-        return bool(given) and getattr(given[0], "ndim", 0) > 0
+        return bool(given) and len(getattr(given[0], "shape", ())) > 0
     return isinstance(given, Iterable) and not hasattr(given, "shape") and not isinstance(given, Mapping)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 LN2 = math.log(2)
-_UNDERFLOW = -750.0  # exp gives 0 below it
+UNDERFLOW = -750.0  # exp gives 0 below it
 
 
 class EscortFamily:
@@ -48,7 +48,7 @@ class EscortFamily:
     def point(self, mu: float) -> tuple[float, float]:
         """H[p_mu] and D(p_mu||q), in bits."""
         # The powers that underflow to 0 are the slowest to compute, and often the most.
-        first = np.searchsorted(self.gaps, _UNDERFLOW / mu) if mu else 0
+        first = np.searchsorted(self.gaps, UNDERFLOW / mu) if mu else 0
         weights = np.zeros_like(self.gaps)
         np.multiply(self.multiplicity[first:], _powers(self.gaps[first:], mu), out=weights[first:])
         total = float(weights.sum())

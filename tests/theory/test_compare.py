@@ -103,6 +103,28 @@ def test_a_stream_is_not_kept():
     assert peak < 40 * q.nbytes / 4
 
 
+@pytest.mark.parametrize("mask", [-1e4, -1e9, np.finfo(np.float32).min])
+def test_a_mask_rules_an_outcome_out(mask):
+    q, p = noisy_pair(20, 6, 2, noise=0)
+    q[3, 1] = mask
+    assert compare(q, p, logits=True).status == "infinite"
+    p[3, 1] = mask
+    assert compare(q, p, logits=True).mu == pytest.approx(2)
+
+
+def test_batches_are_matched_by_their_names():
+    import pyarrow as pa
+
+    q, p = (pd.DataFrame(softmax(each, axis=1), columns=list("wxyz")) for each in noisy_pair(24, 4, 2, 0))
+    turned = [p.iloc[:12, ::-1], p.iloc[:11:-1, [1, 0, 2, 3]]]
+    assert compare([q[:12], q[12:]], iter(turned)).mu == pytest.approx(2)
+    assert compare([q.iloc[0], q.iloc[1]], [p.iloc[0, ::-1], p.iloc[1]]).mu == pytest.approx(2)
+    assert compare(pa.table(q), pa.table(p.iloc[:, ::-1])).mu == pytest.approx(2)
+    groups, noisy = pd.Series(np.arange(24) // 5), (p + 0.1) / 1.4
+    streamed = compare([q[:12], q[12:]], [noisy[:12], noisy[12:]], groups=groups[::-1])
+    assert streamed.interval == pytest.approx(compare(q, noisy, groups=groups.to_numpy()).interval)
+
+
 def test_the_limits():
     infinite = compare(P, Q)
     assert (infinite.status, infinite.divergence, infinite.mu) == ("infinite", math.inf, None)
@@ -119,7 +141,10 @@ def test_the_limits():
     [
         (lambda: compare(np.log(Q), np.log(Q)), "logits=True"),
         (lambda: compare(np.log(Q), P, logits=True), "p holds probabilities"),
-        (lambda: compare(Q[:, :2], P[:, :2]), "does not sum to 1"),
+        (lambda: compare(Q[:, :2], P[:, :2]), "does not sum to 1.*unrounded and in at least 32 bits.$"),
+        (lambda: compare((Q / 1.04).round(2), np.log(Q), logits=True), "q holds probabilities"),
+        (lambda: compare(100 * Q, 100 * P, logits=True), "q holds probabilities"),
+        (lambda: compare(np.full((2, 3), -1e9), np.log(Q), logits=True), "no possible outcome"),
         (lambda: compare(Q, P * np.nan), "NaN"),
         (lambda: compare(Q, P[:1]), r"q gave \(2, 3\) where p gave \(1, 3\)"),
         (lambda: compare([Q, Q], [P]), "p gave no more rows"),
