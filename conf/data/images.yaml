@@ -6,3 +6,4 @@ colour: false  # true keeps red, green and blue
 threshold: null  # a pixel above this, from 0 to 255, is 1; null keeps the levels, scaled to [0, 1]
 test_share: 0.2  # share of the pictures that is held out, unless the folder holds train and test
 seed: 0  # chooses the held-out pictures
+find_split: true  # false takes the subfolders for the classes, even where they look like the parts of a split

@@ -51,7 +51,7 @@ class Samples:
             raise InputError(f"{what} hold NaN. Fill or drop the missing values.")
         if low < 0 or high > 1:
             raise InputError(
-                f"{what} must lie in [0, 1] but span [{low:g}, {high:g}]. Scale or threshold them."
+                f"{what} must lie in [0, 1] but span [{low!s}, {high!s}]. Scale or threshold them."
             )
         blocks = [array[start : start + CHUNK_ROWS] for start in range(0, max(len(array), 1), CHUNK_ROWS)]
         if array.dtype.kind == "f" and not all(((block == 0) | (block == 1)).all() for block in blocks):

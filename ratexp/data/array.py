@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import Annotated, Literal, NamedTuple
@@ -16,6 +14,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from ratexp.contracts import Dataset, Samples, split_rows
+from ratexp.data.splits import Name, usable_parts
 from ratexp.errors import InputError, MissingData
 from ratexp.notices import warn
 from ratexp.options import checked
@@ -24,13 +23,13 @@ MAX_VALUES = 500_000_000  # 2 GB as float32
 MAX_UNPACKED_BYTES = 8 * MAX_VALUES  # of a .npz
 MAX_CLASSES = 10_000
 MIN_SAMPLES = 3
+_ROUNDING = 1e-6  # of the scale: single precision may leave a value so far outside [0, 1]
 
 TestShare = Annotated[float, Field(gt=0, lt=1)]
 
 # Words in the names of a .npz's arrays. NumPy calls arrays that were given no name arr_0, arr_1, ...
 _SAMPLE_WORDS = {"x", "data", "image", "images", "imgs", "inputs", "features", "samples", "arr_0"}
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets", "arr_1"}
-_HELD_OUT_WORDS = {"test", "val", "valid", "validation"}
 
 _UNREADABLE = (OSError, ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
 
@@ -71,7 +70,7 @@ def array(
         A .npy or .npz file.
     key : str, optional
         The name of the samples in a .npz. By default its only such array, or the one called x, data,
-        images or the like. If the name holds "train", its twin with "test" is held out.
+        images or the like. Arrays that are named alike, but for a word such as test or val, are held out.
     labels : str, Path or False, optional
         The name of the labels in the .npz, or a .npy file of them. By default the array called y, labels
         or target, if there is one. False takes none.
@@ -123,24 +122,32 @@ def read_array(
                     f"{path} holds one array, with no name. {prefix}key is for a .npz file, and "
                     f"{prefix}labels can be a .npy file of labels."
                 )
-            parts, label_parts = [content], []
+            parts, label_parts = {"": content}, {}
         else:
             names, label_names = _chosen_names(path, content.files, key, label_name, prefix)
-            parts = [np.asarray(content[name]) for name in names]
-            label_parts = [np.asarray(content[name]) for name in label_names]
-    _check_values(path, parts)
-    values = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    is_held_out = None if len(parts) == 1 else np.arange(len(values)) >= len(parts[0])
+            parts = {name: np.asarray(content[name]) for name in names}
+            label_parts = {name: np.asarray(content[own]) for name, own in label_names.items()}
+            if key is None:
+                _check_unused(path, content, parts, list(label_names.values()), label_name, prefix)
+    _check_values(path, list(parts.values()))
 
+    labels_of: dict[str, np.ndarray | None] = dict.fromkeys(parts)
+    for name, given in label_parts.items():
+        labels_of[name] = _as_labels(path, given, len(parts[name]), prefix)
     if label_file:
+        ends = np.cumsum([len(part) for part in parts.values()])
         with _opened(label_file) as content:
-            label_values = _as_labels(label_file, np.asarray(content), len(values), prefix)
-    elif label_parts:
-        pairs = zip(label_parts, parts, strict=True)
-        label_values = np.concatenate([_as_labels(path, given, len(part), prefix) for given, part in pairs])
-    else:
-        label_values = None
-    return SampleArray(values, label_values, is_held_out)
+            of_all = _as_labels(label_file, np.asarray(content), int(ends[-1]), prefix)
+        labels_of = dict(zip(parts, np.split(of_all, ends[:-1]), strict=True))
+
+    used = usable_parts(path, labels_of, f"take no labels with {prefix}labels=false")
+    training = used[0]
+    if len(used) == 1:
+        return SampleArray(parts[training], labels_of[training], None)
+    values = np.concatenate([parts[name] for name in used])
+    labelled = [own for name in used if (own := labels_of[name]) is not None]
+    is_held_out = np.arange(len(values)) >= len(parts[training])
+    return SampleArray(values, np.concatenate(labelled) if labelled else None, is_held_out)
 
 
 def dataset_of(
@@ -164,6 +171,8 @@ def dataset_of(
         rows = values[positions].reshape(len(positions), -1)
         if threshold is not None:
             return Samples.of(rows > threshold)
+        if rows.dtype.kind == "f":
+            np.clip(rows, 0, scale, out=rows)  # by rounding errors at most
         return Samples.of(rows if scale == 1 else np.divide(rows, scale, dtype=np.float32))
 
     train_rows = rows_at(train)
@@ -196,12 +205,13 @@ def _checked_scale(path: str | Path, values: np.ndarray, scale: float | None) ->
         # Dark pictures may have another white, and rows of bytes may be counts or codes.
         are_bright_pictures = values.dtype == np.uint8 and values.ndim > 2 and high > 127
         scale = 255 if are_bright_pictures else 1
-    if low >= 0 and high <= scale:
+    slack = _ROUNDING * scale if values.dtype.kind == "f" else 0
+    if low >= -slack and high <= scale + slack:
         return scale
-    by_scale = f"Divide them with data.scale={math.ceil(high)}" if low >= 0 else "Rescale them"
+    by_scale = f"Divide them with data.scale={high:.8g}" if low >= -slack else "Rescale them"
     raise InputError(
-        f"The values in {path} must lie in [0, {scale:g}], but span [{low:g}, {high:g}]. {by_scale}, or make "
-        f"them bits with data.threshold={(low + high) / 2:.3g}. For mixed units, use data=table."
+        f"The values in {path} must lie in [0, {scale:g}], but span [{low:.8g}, {high:.8g}]. {by_scale}, "
+        f"or make them bits with data.threshold={(low + high) / 2:.3g}. For mixed units, use data=table."
     )
 
 
@@ -235,8 +245,8 @@ def _opened(path: Path) -> Iterator[np.ndarray | np.lib.npyio.NpzFile]:
 
 def _chosen_names(
     path: Path, names: Sequence[str], key: str | None, label: str | Path | Literal[False] | None, prefix: str
-) -> tuple[list[str], list[str]]:
-    """The names of a .npz's samples and of its labels: each [all] or [training, held out], or []."""
+) -> tuple[list[str], dict[str, str]]:
+    """The names of a .npz's samples, with any held-out parts last, and by part the name of its labels."""
 
     def the_one(candidates: Sequence[str], option: str, what: str) -> str:
         if len(candidates) != 1:
@@ -246,42 +256,62 @@ def _chosen_names(
             )
         return candidates[0]
 
-    own = [name for name in names if not _words(name) & _HELD_OUT_WORDS] or list(names)
-    label_like = [name for name in own if _words(name) & _LABEL_WORDS and "names" not in _words(name)]
-    others = [name for name in own if name not in label_like and name != label]
-    usual = [name for name in others if _words(name) & _SAMPLE_WORDS]
-    candidates = [name for name in names if name == key] if key else usual or others
-    sample_names = _with_test_twin(the_one(candidates, "key", "samples"), names)
+    read = {name: Name.of(name) for name in names}
+    own = [name for name in names if not read[name].is_held_out] or list(names)
+    others = [name for name in own if not _is_label_like(name) and name != label]
+    usual = [name for name in others if _SAMPLE_WORDS & {name, *read[name].words}]
+    first = the_one([name for name in names if name == key] if key else usual or others, "key", "samples")
+    held_out = [name for name in names if read[name].is_held_out and read[name].words == read[first].words]
+    samples = [first] if read[first].is_held_out else [first, *held_out]
 
-    label_names = []
-    candidates = [name for name in label_like if name not in sample_names]
-    if label or (label is None and candidates):
-        candidates = [name for name in names if name == str(label)] if label else candidates
-        label_names = _with_test_twin(the_one(candidates, "labels", "labels"), names)
-        if len(label_names) != len(sample_names):
+    if label:
+        candidates = [name for name in names if name == str(label)]
+    else:
+        roles = [read[first].role] if read[first].is_held_out else ["", "train"]
+        candidates = [name for name in names if _is_label_like(name) and read[name].role in roles]
+        candidates = [name for name in candidates if name not in samples]
+    if label is False or not (label or candidates):
+        return samples, {}
+    labels = {first: the_one(candidates, "labels", "labels")}
+    for part in samples[1:]:
+        wanted = Name(read[part].role, read[labels[first]].words)
+        if twins := [name for name in names if read[name] == wanted]:
+            labels[part] = the_one(twins, "labels", "labels")
+    return samples, labels
+
+
+def _is_label_like(name: str) -> bool:
+    words = {name, *Name.of(name).words}
+    return bool(words & _LABEL_WORDS) and "names" not in words
+
+
+def _check_unused(
+    path: Path,
+    content: np.lib.npyio.NpzFile,
+    parts: dict[str, np.ndarray],
+    label_names: list[str],
+    label: str | Path | Literal[False] | None,
+    prefix: str,
+) -> None:
+    """Refuse a .npz whose other arrays may be further samples or a split, and name any that are neither."""
+    training = next(iter(parts))
+    unused = [name for name in content.files if name not in [*parts, *label_names]]
+    for name in unused:
+        if _is_label_like(name):
+            continue
+        is_a_part = len(parts) == 1 and Name.of(name).is_held_out
+        with suppress(ValueError):  # it holds objects
+            is_a_part |= np.shape(content[name])[1:] == parts[training].shape[1:] != ()
+        if is_a_part:
             raise InputError(
-                f"In {path}, the labels {' and '.join(label_names)} do not pair with the samples "
-                f"{' and '.join(sample_names)}. Name others, or take none with {prefix}labels=false."
+                f"In {path}, {name} may be a part of the samples beside {training}. To hold it out, name the "
+                f"two as x_train and x_test are named. To leave it out, give {prefix}key={training}."
             )
-    unused = [name for name in names if name not in sample_names + label_names]
-    if unused and key is None and label is None:
+    if unused and label is None:
         warn(
             f"{path.name}: left out {', '.join(unused[:20])}. To choose the arrays, give {prefix}key and "
             f"{prefix}labels."
         )
-    return sample_names, label_names
-
-
-def _words(name: str) -> set[str]:
-    """An array's name in lower case, whole and as its words: X_train and trainX both have x and train."""
-    apart = re.sub("(train|test)", r" \1 ", name.lower())
-    return {name.lower(), *re.findall("[a-z]+", apart)}
-
-
-def _with_test_twin(name: str, names: Sequence[str]) -> list[str]:
-    """The name, followed by the one that has "test" where it has "train", if there is such a one."""
-    twin = name.lower().replace("train", "test")
-    return [name, *(other for other in names if other != name and other.lower() == twin)][:2]
 
 
 def _check_values(path: Path, parts: Sequence[np.ndarray]) -> None:
@@ -294,7 +324,9 @@ def _check_values(path: Path, parts: Sequence[np.ndarray]) -> None:
             )
     if len({(part.shape[1:], part.dtype.kind) for part in parts}) > 1:
         described = " and ".join(f"{part.dtype} of shape {part.shape[1:]}" for part in parts)
-        raise InputError(f"In {path}, the training and the test samples are {described}. Make them alike.")
+        raise InputError(
+            f"In {path}, the training and the held-out samples are {described}. Make them alike."
+        )
     check_value_count(path, sum(part.size for part in parts), "Use fewer or smaller samples.")
     for part in parts:
         if not np.isfinite([part.min(), part.max()]).all():

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -13,48 +13,19 @@ from pydantic import Field, NonNegativeInt
 
 from ratexp.contracts import Dataset
 from ratexp.data.array import SampleArray, TestShare, check_value_count, dataset_of
+from ratexp.data.folders import FORMATS, list_pictures
 from ratexp.data.mnist import GreyLevel
-from ratexp.errors import InputError, MissingData
+from ratexp.errors import InputError
 from ratexp.notices import warn
 from ratexp.options import checked
 
-MAX_FILES = 2_000_000
 MAX_OWN_PIXELS = 64 * 64  # larger pictures are resized unless a size is given
 USUAL_SIDE = 32
 
 Side = Annotated[int, Field(ge=1, le=1024)]
 
-_FORMATS = {  # Pillow's names, with their files' endings
-    "JPEG": (".jpg", ".jpeg", ".jfif"),
-    "PNG": (".png",),
-    "BMP": (".bmp",),
-    "GIF": (".gif",),
-    "TIFF": (".tif", ".tiff"),
-    "WEBP": (".webp",),
-    "PPM": (".pbm", ".pgm", ".ppm"),
-}
-_SUFFIXES = [suffix for suffixes in _FORMATS.values() for suffix in suffixes]
-_LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}  # that systems leave, beside hidden files
-_TRAINING_FOLDERS = ("train", "training")
-_HELD_OUT_FOLDERS = ("test", "testing", "val", "valid", "validation")  # the first that is there is taken
 _DARK = 32  # a grey level
-
-
-class PictureList(NamedTuple):
-    """The pictures of a folder, in the order of their paths, with any held-out ones last.
-
-    Attributes
-    ----------
-    paths : list of Path
-    labels : str array of shape (pictures,), or None
-        The name of each one's subfolder, if there are several.
-    is_held_out : bool array of shape (pictures,), or None
-        The folder's own split, if it has subfolders such as train and test.
-    """
-
-    paths: list[Path]
-    labels: np.ndarray | None
-    is_held_out: np.ndarray | None
+_WHITES = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]  # of the sensors whose pictures 16-bit files hold
 
 
 @checked("data")
@@ -65,6 +36,7 @@ def images(
     threshold: GreyLevel | None = None,
     test_share: TestShare = 0.2,
     seed: NonNegativeInt = 0,
+    find_split: bool = True,
 ) -> Dataset:
     """Read a folder of pictures. It is `data=images`.
 
@@ -83,6 +55,8 @@ def images(
         The share of the pictures that is held out, unless the folder has a split of its own.
     seed : int, default 0
         Chooses them.
+    find_split : bool, default True
+        False takes the subfolders for the classes, even where they look like the parts of a split.
 
     Returns
     -------
@@ -93,131 +67,84 @@ def images(
     >>> images("pets", size=[24, 32]).image_shape  # doctest: +SKIP
     (24, 32)
     """
-    listed = list_pictures(path)
+    listed = list_pictures(path, find_split)
     height, width = (size, size) if isinstance(size, int) else size or _natural_size(path, listed.paths)
     shape = (len(listed.paths), 3 if colour else 1, height, width)
     check_value_count(path, int(np.prod(shape)), "Use fewer pictures, or a smaller data.size.")
 
     from torchvision.transforms import functional  # it loads torch
 
+    white = white_of(listed.paths)
     pixels = np.empty(shape, np.uint8)
     for position, file in enumerate(listed.paths):
-        picture = read_picture(file, least_side=4 * max(height, width))
+        picture = read_picture(file, least_side=4 * max(height, width), white=white)
         if not colour:
             picture = functional.to_grayscale(picture)
         picture = functional.resize(picture, [height, width])
         pixels[position] = functional.pil_to_tensor(picture).numpy()
-    if threshold is None and 0 < pixels.max() < _DARK:
+    brightest = np.median(pixels.max(axis=(1, 2, 3)))
+    if threshold is None and 0 < brightest < _DARK:
         warn(
-            f"The pictures in {path} are nearly black: their brightest level is {pixels.max()} of 255. "
+            f"Most pictures in {path} are nearly black, with no level above {brightest:.0f} of 255. "
             "Brighten them, or give a data.threshold."
         )
     samples = SampleArray(pixels, listed.labels, listed.is_held_out)
     return dataset_of(path, samples, 255, threshold, test_share, seed)
 
 
-def list_pictures(path: str | Path) -> PictureList:
-    """Find the pictures at any depth in a folder, opening none. Warn of other visible files."""
-    folder = Path(path).expanduser()
-    if not folder.exists():
-        raise MissingData(f"{folder} does not exist. Give the path of a folder of pictures.")
-    if not folder.is_dir():
+def white_of(paths: Sequence[Path]) -> int:
+    """The level of white in those of these pictures that have 16 bits. It is one for all of them.
+
+    Sensors of 10, 12 or 14 bits store their levels unscaled, so it is the least white that no pixel passes.
+    """
+    brightest, cut_short = 0, None
+    for path in paths:
+        if path.suffix.lower() in FORMATS["JPEG"]:
+            continue
+        with _opened(path) as stored:
+            if stored.mode[0] == "I":
+                brightest = max(brightest, int(np.max(stored)))
+            elif ";16" in str(stored.tile) and stored.format != "BMP":  # Pillow keeps the upper 8 bits
+                brightest, cut_short = max(brightest, int(np.max(stored.convert("RGB"))) << 8), path
+        if brightest > _WHITES[-2]:
+            return _WHITES[-1]
+    if cut_short:
         raise InputError(
-            f"{folder} is no folder. Give a folder of pictures, or use data=array for a .npy file."
+            f"{cut_short} has 16-bit colours, and no picture uses the upper bits, so all would be read as "
+            "nearly black. Save them with 8 bits, as grey, or scaled to all 16 bits."
         )
-    pictures: list[tuple[str, ...]] = []  # each as the parts of its path inside the folder
-    others: list[tuple[str, ...]] = []
-    for count, file in enumerate(_files(folder, set()), start=1):
-        if count > MAX_FILES:
-            raise InputError(f"{folder} holds over {MAX_FILES:,} files, which is the limit. Use fewer.")
-        kept = pictures if file.suffix.lower() in _SUFFIXES else others
-        kept.append(file.parts[len(folder.parts) :])
-    if not pictures:
-        raise InputError(f"{folder} holds no pictures. Their names must end in {', '.join(_SUFFIXES)}.")
-    if others:
-        endings = sorted({Path(*parts).suffix.lower() or parts[-1] for parts in others})
-        warn(f"{folder}: left out {len(others):,} file(s) not read as pictures ({', '.join(endings[:10])}).")
-
-    # A subfolder that holds everything, as an unpacked archive often has, is no class.
-    while len({parts[0] for parts in pictures}) == 1 and len(pictures[0]) > 1:
-        folder = folder / pictures[0][0]
-        pictures = [parts[1:] for parts in pictures]
-
-    split = _split_folders(folder, {parts[0] for parts in pictures})
-    is_held_out = None
-    if split:
-        pictures = [parts for name in split for parts in pictures if parts[0] == name]
-        is_held_out = np.array([parts[0] == split[1] for parts in pictures])
-    paths = [folder.joinpath(*parts) for parts in pictures]
-    inside = [parts[1:] for parts in pictures] if split else pictures
-    return PictureList(paths, _classes(paths, inside), is_held_out)
+    return next(white for white in _WHITES if brightest <= white)
 
 
-def read_picture(path: Path, least_side: int | None = None) -> Image.Image:
+def read_picture(path: Path, least_side: int | None = None, white: int = _WHITES[-1]) -> Image.Image:
     """A picture as a viewer shows it: upright, on white where it is transparent, as 8-bit RGB.
 
     Of several frames it is the first. With `least_side`, a large JPEG is decoded smaller, which is several
-    times faster, but with no side below so many pixels.
+    times faster, but with no side below so many pixels. `white` is that of its folder, from `white_of`.
     """
-    try:
-        with Image.open(path, formats=list(_FORMATS)) as stored:
-            if least_side:
-                stored.draft(None, (least_side, least_side))
-            picture = ImageOps.exif_transpose(stored)
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        reason = "" if isinstance(error, Image.UnidentifiedImageError) else f" ({error})"
-        raise InputError(f"{path} cannot be read as a picture{reason}. Replace or remove it.") from None
+    with _opened(path) as stored:
+        if least_side:
+            stored.draft(None, (least_side, least_side))
+        picture = ImageOps.exif_transpose(stored)
     if picture.mode[0] in "IF":  # Pillow's own conversion would cut these off at 255
         levels = np.asarray(picture)
         if picture.mode == "F" or levels.min() < 0 or levels.max() >= 2**16:
             raise InputError(f"{path} has 32-bit pixels, with no known white. Save it with 8 or 16 bits.")
-        picture = Image.fromarray((levels >> 8).astype(np.uint8))
+        picture = Image.fromarray((levels >> (white.bit_length() - 8)).astype(np.uint8))
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     return picture.convert("RGB")
 
 
-def _files(folder: Path, above: set[Path]) -> Iterator[Path]:
-    """The files at any depth, by name, less hidden ones, litter and links back to a folder `above`."""
-    real = folder.resolve()
-    if real in above:
-        return
-    with os.scandir(folder) as listing:
-        entries = sorted(listing, key=lambda entry: entry.name)
-    for entry in entries:
-        if entry.name.startswith(".") or entry.name.lower() in _LITTER:
-            continue
-        if entry.is_dir():
-            yield from _files(folder / entry.name, above | {real})
-        else:
-            yield folder / entry.name
-
-
-def _split_folders(folder: Path, names: set[str]) -> tuple[str, str] | None:
-    """Of the names in a folder, those of its training and its held-out part, if it has both."""
-    spelled = {name.lower(): name for name in sorted(names)}
-    training = [spelled[name] for name in _TRAINING_FOLDERS if name in spelled]
-    held_out = [spelled[name] for name in _HELD_OUT_FOLDERS if name in spelled]
-    if not training or not held_out:  # alone, "train" may be a class of vehicles
-        return None
-    unused = sorted(names - {training[0], held_out[0]})
-    if unused:
-        warn(f"{folder}: took {training[0]} and {held_out[0]}, and left out {', '.join(unused[:10])}.")
-    return training[0], held_out[0]
-
-
-def _classes(paths: Sequence[Path], inside: Sequence[tuple[str, ...]]) -> np.ndarray | None:
-    """Each picture's class: the first part of its path `inside` the folder. None if there are not several."""
-    loose = [path for path, parts in zip(paths, inside, strict=True) if len(parts) == 1]
-    if len(loose) == len(paths):
-        return None
-    if loose:
-        raise InputError(
-            f"{loose[0]} lies in no class's subfolder, though other pictures do. Move it into one, or give a "
-            "folder in which all pictures have a class, or none has."
-        )
-    classes = [parts[0] for parts in inside]
-    return np.array(classes) if len(set(classes)) > 1 else None
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    """A picture's file, not yet decoded. A failure to read it becomes an InputError."""
+    try:
+        with Image.open(path, formats=list(FORMATS)) as stored:
+            yield stored
+    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+        reason = "" if isinstance(error, Image.UnidentifiedImageError) else f" ({error})"
+        raise InputError(f"{path} cannot be read as a picture{reason}. Replace or remove it.") from None
 
 
 def _natural_size(folder: str | Path, paths: Sequence[Path]) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +14,8 @@ from pydantic import PositiveInt
 
 from ratexp.contracts import Dataset
 from ratexp.data.array import read_array
-from ratexp.data.images import list_pictures, read_picture
+from ratexp.data.folders import list_pictures
+from ratexp.data.images import read_picture, white_of
 from ratexp.errors import InputError, MissingData
 from ratexp.files import sha256
 from ratexp.probing.split import check_rows, held_out_fifth, labels_alone
@@ -41,7 +43,11 @@ class InputFiles:
         if self.kind == "numbers":
             return self.values[self.chosen[rows]]
         values = [self.values[row] for row in self.chosen[rows]]
-        return values if self.kind == "texts" else list(map(read_picture, values))
+        return values if self.kind == "texts" else [read_picture(path, white=self._white) for path in values]
+
+    @cached_property
+    def _white(self) -> int:
+        return white_of([self.values[row] for row in self.chosen])
 
     def digest(self) -> str:
         """SHA-256 of the rows' contents, whatever their files are called."""

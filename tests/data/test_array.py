@@ -47,12 +47,38 @@ def test_usual_layouts_give_each_sample_its_own_label(arrays):
     assert (len(dataset.test), dataset.image_shape) == (10, (4, 6))
 
 
-@pytest.mark.parametrize("names", ["x_train y_train x_test y_test", "trainX trainY testX testY"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        "x_train y_train x_test y_test",
+        "trainX trainY testX testY",
+        "x_train y_train x_val y_val",
+        "X y X_test y_test",
+        "training_images training_labels test_images test_labels",
+        "xtrain ytrain xvalid yvalid",
+        "train train_labels dev dev_labels",
+    ],
+)
 def test_a_file_s_own_split_is_kept(names):
     parts = (BYTES[:30], LABELS[:30], BYTES[30:], LABELS[30:])
     dataset = array(saved(**dict(zip(names.split(), parts, strict=True))))
     assert np.array_equal(dataset.test, GREY[30:].reshape(20, -1))
     assert np.array_equal(dataset.test_labels, LABELS[30:])
+
+
+def test_every_held_out_part_with_labels_is_kept():
+    parts = {"x_train": BYTES[:30], "y_train": LABELS[:30], "x_val": BYTES[30:40], "y_val": LABELS[30:40]}
+    assert len(array(saved(**parts, x_test=BYTES[40:], y_test=LABELS[40:])).test) == 20
+    alone = array("x.npz", key="x_val")
+    assert samples_of(alone) == samples_of(array(saved(x=BYTES[30:40], y=LABELS[30:40])))
+    with pytest.warns(RatexpWarning, match="no classes: 'x_test'"):
+        assert np.array_equal(array(saved(**parts, x_test=BYTES[40:])).test_labels, LABELS[30:40])
+
+
+def test_a_rounding_error_past_1_is_no_reason_to_rescale():
+    np.testing.assert_allclose(
+        array(saved(GREY * np.float32(1.0000001))).train, array(saved(GREY)).train, 1e-6
+    )
 
 
 def test_arrays_that_are_left_out_are_named_and_can_be_chosen():
@@ -90,7 +116,11 @@ def test_scale_and_threshold_are_in_the_file_s_units():
         ({"x": GREY, "y": LABELS[1:]}, {}, "one label for each of 50"),
         ({"x": GREY, "y": LABELS / 2}, {}, "fractions"),
         ({"x": GREY, "y": np.ones((50, 3))}, {}, "one label for each"),
-        ({"x_train": GREY, "x_test": GREY, "y_train": LABELS}, {}, "do not pair"),
+        ({"x_train": GREY, "x_test": GREY, "y_train": LABELS}, {}, "x_test has none"),
+        ({"x": GREY, "y": LABELS, "x_val": GREY, "y_val": LABELS + 1}, {}, "classes that x lacks: 3"),
+        ({"x": GREY, "later": GREY[:9]}, {}, "later may be a part of the samples"),
+        ({"x": GREY, "test_rows": LABELS}, {}, "test_rows may be a part of the samples"),
+        ({"x": GREY.astype(float) * 1.0005}, {}, r"span \[0, 1.0005\].*data.scale=1.0005"),
         ({"x_train": BYTES, "x_test": GREY}, {}, "Make them alike"),
     ],
 )

@@ -1,3 +1,5 @@
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +8,8 @@ from PIL import ExifTags, Image
 
 from ratexp import InputError, RatexpWarning
 from ratexp.contracts import split_rows
-from ratexp.data.images import images, list_pictures, read_picture
+from ratexp.data.folders import list_pictures
+from ratexp.data.images import images, read_picture, white_of
 from ratexp.errors import MissingData
 from ratexp.plots.mosaic import mosaic
 
@@ -63,15 +66,98 @@ def test_litter_and_a_wrapping_folder_change_nothing_and_other_files_are_named()
     assert listed.labels.tolist() == ["a", "a", "b"]
 
 
-def test_train_and_test_are_a_split_and_no_classes():
-    write(
-        "set/Train/a/1.png", "set/Train/b/2.png", "set/Train/b/3.png", "set/test/b/4.png", "set/val/a/5.png"
-    )
-    with pytest.warns(RatexpWarning, match="left out val"):
-        dataset = images("set")
-    assert (dataset.train_labels.tolist(), dataset.test_labels.tolist()) == ([0, 1, 1], [1])
-    write("vehicles/train/1.png", "vehicles/bus/2.png")
-    assert list_pictures("vehicles").labels.tolist() == ["bus", "train"]
+def layout(folders):
+    """A folder with an empty picture file in each of these subfolders."""
+    for folder in folders.split():
+        Path("set", folder).mkdir(parents=True, exist_ok=True)
+        Path("set", folder, "1.png").touch()
+    return "set"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "folders",
+    [
+        "Train/ash Train/elm test/ash test/elm",
+        "training_set/ash training_set/elm test_set/ash test_set/elm",
+        "leaf_train/leaf_train/ash leaf_train/leaf_train/elm leaf_test/leaf_test/ash leaf_test/leaf_test/elm",
+        "train/ash train/elm eval/ash eval/elm",
+        "train2019/ash train2019/elm dev/ASH dev/Elm",
+        "trainset/ash/images trainset/elm/images PublicTest/ash PublicTest/elm",
+        "train/ash train/elm test/ash val/elm",
+        "ash/train elm/train ash/validation elm/validation",
+    ],
+)
+def test_a_split_gives_its_classes_and_is_none_of_them(folders):
+    listed = list_pictures(layout(folders))
+    assert [path.parent for path in listed.paths] == [Path("set", folder) for folder in folders.split()]
+    assert listed.labels.tolist() == ["ash", "elm"] * 2
+    assert listed.is_held_out.tolist() == [False, False, True, True]
+
+
+@pytest.mark.parametrize("unlabelled", ["test", "test/images", "to_predict"])
+def test_a_further_part_with_no_classes_is_left_out_and_named(unlabelled):
+    with pytest.warns(RatexpWarning, match=f"held out val.*no classes: '{unlabelled[:4]}"):
+        listed = list_pictures(layout(f"train/ash train/elm val/elm {unlabelled}"))
+    assert listed.labels[listed.is_held_out].tolist() == ["elm"]
+
+
+@pytest.mark.parametrize(
+    ("folders", "message"),
+    [
+        ("train/ash/images train/elm/images test/images", "test has none"),
+        ("train/ash train/elm test/ash test/elms", "classes that train lacks: 'elms'"),
+        ("train/sound test/sound test/cracked", "classes that train lacks"),
+        ("train/ash train/elm test/ash more/ash more/elm", "more.* lies in none of its parts"),
+        ("train/ash train/elm train_2/ash test/ash", "several training parts"),
+        ("lernen/ash lernen/elm probe/ash probe/elm", "a class or a part of a split"),
+        ("ash elm later/ash later/elm", "a class or a part of a split"),
+        ("train/ash train/elm unknown", "a class or a part of a split"),
+        ("ash elm test", "a class or a part of a split"),
+    ],
+)
+def test_a_doubtful_split_is_refused(folders, message):
+    with pytest.raises(InputError, match=message):
+        list_pictures(layout(folders))
+    tops = sorted(folder.split("/")[0] for folder in folders.split())
+    assert list_pictures("set", find_split=False).labels.tolist() == tops
+
+
+@pytest.mark.parametrize(
+    "folders", ["bus train", "bullet_train bus test_tube", "invalid valid", "latest strain"]
+)
+def test_classes_may_be_named_like_parts(folders):
+    listed = list_pictures(layout(folders))
+    assert listed.labels.tolist() == folders.split() and listed.is_held_out is None
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 16])
+def test_a_sensor_s_levels_in_16_bit_files_have_one_white(bits):
+    Path("scans").mkdir()
+    shades = [GREY // 8, GREY // 2, GREY, GREY[::-1]]
+    for number, shade in enumerate(shades):
+        Image.fromarray(shade.astype(np.uint16) << (bits - 8)).save(
+            f"scans/{number}.{'tif' if number else 'png'}"
+        )
+    train, _ = split_rows(4, 0.2, 0)
+    assert np.allclose(images("scans").train * 255, np.reshape(shades, (4, -1))[train], atol=1e-3)
+
+
+def test_12_bit_colours_are_refused_as_pillow_drops_their_levels():
+    def chunk(content):
+        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+
+    def one_pixel(level):
+        chunks = (
+            b"IHDR" + struct.pack(">2I5B", 1, 1, 16, 2, 0, 0, 0),
+            b"IDAT" + zlib.compress(struct.pack(">B3H", 0, level, 0, 0)),
+        )
+        Path(f"{level}.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, [*chunks, b"IEND"])))
+        return Path(f"{level}.png")
+
+    assert white_of([one_pixel(4000), one_pixel(60_000)]) == 65_535
+    with pytest.raises(InputError, match="16-bit colours"):
+        white_of([one_pixel(4000)])
 
 
 def test_a_picture_is_read_as_a_viewer_shows_it():
@@ -101,6 +187,9 @@ def test_bad_folders_and_pictures_are_named():
     ]:
         with pytest.raises(InputError, match=message):
             images(path)
+    Path("mixed/a/self.png").symlink_to("self.png")
+    with pytest.raises(InputError, match=r"self\.png is a link"):
+        images("mixed")
     with pytest.raises(MissingData):
         images("gone")
     write(*(f"many/{number}.png" for number in range(160)))
