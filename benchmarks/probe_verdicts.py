@@ -18,8 +18,8 @@ from torch import Tensor, nn
 
 from ratexp.analyses.pairs import pair_row
 from ratexp.probing.batches import GivenRows
-from ratexp.probing.options import ProbeOptions
 from ratexp.probing.reading import read
+from ratexp.probing.states import ProbeOptions
 from ratexp.theory.ranks import MIN_COUNT
 
 SEEDS, ROWS = 8, (2_500, 12_500)

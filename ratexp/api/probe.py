@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ratexp.api.runs import save_run
 from ratexp.contracts import Run
 from ratexp.options import checked_options
-from ratexp.probing.options import Pool, ProbeOptions
+from ratexp.probing.states import Pool, ProbeOptions
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -2,6 +2,6 @@
 
 `run` is the way in from Python, and `named` from a config, which names `networks` and input `files`. Both
 lead to `reading`. It hands the user's rows (`batches`) to the module (`arguments`), and catches the outputs
-(`taps`) of some of its layers (`modules`). `positions` pools them without the padding, and only bits are
-kept: the signs of the units, or of a wide layer's principal `components`. `description` reports on those.
+(`taps`) of some of its layers (`modules`), once a `trial` has shown how to read them. `positions` pools them
+without the padding, and only bits are kept, as `states`. `description` reports on those.
 """

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,10 +39,19 @@ class Batch:
         tensors = {name: value for name, value in self.arguments.items() if isinstance(value, Tensor)}
         return {name: value for name, value in tensors.items() if value.shape[:1] == (self.rows,)}
 
-    def first_row_repeated(self, times: int) -> Batch:
-        """A small batch to try the module on."""
-        repeated = {name: tensor[[0] * times] for name, tensor in self.tensors.items()}
-        return replace(self, arguments=self.arguments | repeated, rows=times)
+    def take(self, rows: list[int]) -> Batch:
+        """A small batch of these rows, to try the module on."""
+        taken = {name: tensor[rows] for name, tensor in self.tensors.items()}
+        return replace(self, arguments=self.arguments | taken, rows=len(rows))
+
+    def halves(self) -> Iterator[Batch]:
+        """This batch with each further axis of its main input cut to half in turn, and any mask with it."""
+        (name, main), *others = self.tensors.items()
+        for axis, size in enumerate(main.shape[1:], start=1):
+            half = (size + 1) // 2
+            masks = {key: each[:, :half] for key, each in others if each.shape[1:2] == (size,)}
+            halved = {name: main.narrow(axis, 0, half).contiguous(), **masks}
+            yield replace(self, arguments=self.arguments | halved)
 
     def call(self, module: Callable[..., Any], convert: Callable[[Tensor, bool], Tensor]) -> None:
         """Run the module. `convert` is given each tensor, and whether it is the main input."""
@@ -193,7 +202,8 @@ def _is_mask_of(part: Any, main: Any) -> bool:
         return False
     if main.ndim == 2 and main.is_floating_point() and part.is_floating_point():
         return False  # a row of features has no positions
-    return sorted(part.shape) == sorted(main.shape[:2]) and not torch.equal(part, main)
+    shapes = main.shape[:2], main.shape[1::-1], main.shape[::2]  # the last is for (rows, channels, steps)
+    return part.shape in shapes[: main.ndim if main.ndim < 4 else 2] and not torch.equal(part, main)
 
 
 def _may_be_lengths_of(part: Any, main: Any) -> bool:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -70,10 +72,10 @@ class GivenRows:
         items = self._given
         if self._is_whole:
             starts = range(0, self.rows or 0, self.batch_size)
-            items = (_cut(self._given, slice(start, start + self.batch_size)) for start in starts)
+            items = (_mapped(partial(_cut, start, self.batch_size), self._given) for start in starts)
         kept: Spool[Any] = Spool()
         for item in items:
-            batch = _copied(self._as_arrays(item))
+            batch = _mapped(_copied, self._as_arrays(item))
             if self._keeps_first_pass:
                 kept.append(batch)
             yield batch
@@ -134,24 +136,22 @@ def _holds_numbers(values: Any) -> bool:
     return isinstance(values, int | float | np.number)
 
 
-def _cut(whole: Any, rows: slice) -> Any:
-    """These rows of each array in a batch."""
-    if isinstance(whole, dict):
-        return {key: _cut(part, rows) for key, part in whole.items()}
-    if isinstance(whole, tuple):
-        return tuple(_cut(part, rows) for part in whole)
-    return whole[rows] if getattr(whole, "ndim", 0) else whole
-
-
-def _copied(batch: Any) -> Any:
-    """A batch with a new tensor for each array of numbers, since a module may work in place."""
+def _mapped(function: Callable[[Any], Any], batch: Any) -> Any:
+    """The same tuples and dicts, with the function applied to each part."""
     if isinstance(batch, dict):
-        return {key: _copied(part) for key, part in batch.items()}
-    if isinstance(batch, tuple):
-        return tuple(map(_copied, batch))
-    if isinstance(batch, np.ndarray) and batch.dtype.kind in "biuf":
-        return torch.from_numpy(np.array(batch, batch.dtype.newbyteorder("="), order="C"))
-    return batch.detach().clone() if isinstance(batch, Tensor) else batch
+        return {key: _mapped(function, part) for key, part in batch.items()}
+    return tuple(_mapped(function, part) for part in batch) if isinstance(batch, tuple) else function(batch)
+
+
+def _cut(start: int, rows: int, part: Any) -> Any:
+    return part[start : start + rows] if getattr(part, "ndim", 0) else part
+
+
+def _copied(part: Any) -> Any:
+    """A new tensor for an array of numbers, since a module may work in place."""
+    if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
+        return torch.from_numpy(np.array(part, part.dtype.newbyteorder("="), order="C"))
+    return part.detach().clone() if isinstance(part, Tensor) else part
 
 
 def _is_in_order(loader: DataLoader) -> bool:
@@ -163,21 +163,20 @@ def _is_in_order(loader: DataLoader) -> bool:
 
 
 class Spool(Generic[T]):
-    """A list that is filled and then read in order, any number of times.
-
-    When it grows large it moves to a temporary file with no name, so its pickles are always our own.
-    """
+    """A list that moves to a temporary file when large. That has no name, so its pickles are our own."""
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
-        self._length = 0
+        self._starts: list[int] = []
         weakref.finalize(self, self._file.close)
 
     def append(self, item: T) -> None:
+        self._starts.append(self._file.seek(0, os.SEEK_END))
         pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
-        self._length += 1
 
-    def __iter__(self) -> Iterator[T]:
-        self._file.seek(0)
-        for _ in range(self._length):
-            yield pickle.load(self._file)
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __getitem__(self, index: int) -> T:
+        self._file.seek(self._starts[index])
+        return pickle.load(self._file)

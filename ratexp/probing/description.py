@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from ratexp.contracts import Layer, Plot, Report, Run
 from ratexp.models.snapshots import measures
+from ratexp.notices import warn
 from ratexp.plots.dynamics import measures_against
-from ratexp.probing.components import tried_components
-
-if TYPE_CHECKING:  # it imports torch, which describing a stored run does not need
-    from ratexp.probing.reading import ProbedRows
+from ratexp.probing.states import ProbedRows, tried_components
 
 COLUMNS = ["layer", "components", "width", "states", "resolution", "relevance", "mu"]
 _POOLED = {
@@ -37,6 +35,15 @@ def record_of(probed: ProbedRows, weights_hash: str) -> dict[str, Any]:
         "weights_hash": weights_hash,
         "by_components": [row for k in tried for row in _measured_at(k, probed.layers_at(k))],
     }
+
+
+def warn_of_one_state(layers: Sequence[Layer]) -> None:
+    for layer in layers:
+        if len(layer.counts) == 1:
+            warn(
+                f"Every training row has the same state in the layer {layer.name!r}. If its output is always "
+                "positive, as a sigmoid's is, name the layer before it."
+            )
 
 
 def describe_probe(run: Run, record: Mapping[str, Any]) -> Report:

@@ -10,18 +10,20 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from pydantic import PositiveInt
 
-from ratexp.contracts import Dataset
+from ratexp.contracts import Dataset, Samples
 from ratexp.data.array import read_array
 from ratexp.data.folders import list_pictures
 from ratexp.data.images import read_picture, white_of
 from ratexp.errors import InputError, MissingData
 from ratexp.files import sha256
-from ratexp.probing.split import check_rows, held_out_fifth, labels_alone
 from ratexp.tables import Source, read_table
 
 MAX_TEXT_BYTES = 2**30
+MIN_ROWS = 10
+_HELD_OUT_ONE_IN = 5
 _LINES = ("", ".txt", ".text", ".md")
 
 
@@ -117,6 +119,43 @@ def files_of(dataset: Dataset) -> InputFiles:
     return files
 
 
+def held_out_fifth(rows: int) -> np.ndarray:
+    """A bool for each row, which marks one of every five in turn. It does not depend on the seed."""
+    places = np.random.default_rng(0).integers(_HELD_OUT_ONE_IN, size=(-(-rows // _HELD_OUT_ONE_IN), 1))
+    return (places == np.arange(_HELD_OUT_ONE_IN)).ravel()[:rows]
+
+
+def check_rows(held_out: np.ndarray) -> None:
+    """Refuse too few training rows, or no held-out ones."""
+    if (train_rows := int(np.sum(~held_out))) < MIN_ROWS:
+        hint = "" if len(held_out) else " An iterator that was used before may be empty."
+        raise InputError(f"The inputs gave {train_rows} training rows, and a probe needs {MIN_ROWS}.{hint}")
+    if not held_out.any():
+        raise InputError("The held-out inputs gave no rows. Without any, a fifth of the inputs is held out.")
+
+
+def check_labels(labels: np.ndarray, rows: int | None) -> None:
+    """Refuse anything but a label for each of so many rows. With None, any number of them will do."""
+    if labels.ndim != 1 or rows not in (None, len(labels)):
+        expected = "row" if rows is None else f"of the {rows:,} rows"
+        raise InputError(f"Give one label for each {expected}, not an array of shape {labels.shape}.")
+    if empty := int(np.sum(pd.isna(labels) | (np.char.strip(labels.astype(str)) == ""))):
+        raise InputError(
+            f"{empty:,} of the {len(labels):,} rows have an empty label. Label them, leave them out, or "
+            "probe with no labels."
+        )
+
+
+def labels_alone(held_out: np.ndarray, labels: np.ndarray | None, inputs: dict[str, Any]) -> Dataset:
+    """A data set with no features. `labels` has one for each row, in the order of `held_out`."""
+    if labels is not None:
+        check_labels(labels, len(held_out))
+    parts = (~held_out, held_out)
+    train, test = (Samples(np.zeros((int(part.sum()), 0), np.uint8), 0) for part in parts)
+    train_labels, test_labels = (None if labels is None else labels[part] for part in parts)
+    return Dataset(train, test, train_labels, test_labels, inputs=inputs)
+
+
 def _open(path: str, key: str | None, labels: str | None, max_rows: int | None, encoding: str) -> InputFiles:
     """Read a source as far as it takes to count its rows, with the arguments of `inputs`."""
     file = Path(path).expanduser()
@@ -139,6 +178,8 @@ def _open(path: str, key: str | None, labels: str | None, max_rows: int | None, 
         values, classes = _texts_of_table(Source(file, encoding=encoding), key, labels)
     else:
         values = _lines_of(file, encoding)
+    if not len(values):
+        raise InputError(f"{file} holds no {kind}. Give a file that has one for each row.")
 
     chosen = np.sort(np.random.default_rng(0).permutation(len(values))[:max_rows])
     held_out = held_out_fifth(len(chosen)) if own_split is None else own_split[chosen]

@@ -22,12 +22,12 @@ _STACKS = (nn.Sequential, nn.ModuleList)
 
 def submodules_of(module: nn.Module) -> dict[str, nn.Module]:
     """Every submodule by its name, as it was before any `torch.compile`."""
-    return {_uncompiled(name): each for name, each in module.named_modules(remove_duplicate=False)}
+    return {uncompiled(name): each for name, each in module.named_modules(remove_duplicate=False)}
 
 
 def find(module: nn.Module, name: str) -> tuple[nn.Module, int | None]:
     """The submodule, and which of its calls is meant, if the name says."""
-    submodules, plain = submodules_of(module), _uncompiled(name)
+    submodules, plain = submodules_of(module), uncompiled(name)
     if plain in submodules:
         return submodules[plain], None
     path, _, call = plain.rpartition("#")
@@ -41,7 +41,7 @@ def find(module: nn.Module, name: str) -> tuple[nn.Module, int | None]:
 def shared_layers(module: nn.Module, names: Sequence[str]) -> Sequence[str]:
     """Another network's layer names if this module has them all, and else none, which means its blocks."""
     submodules = submodules_of(module)
-    return names if all(_uncompiled(name).partition("#")[0] in submodules for name in names) else ()
+    return names if all(uncompiled(name).partition("#")[0] in submodules for name in names) else ()
 
 
 def known_names(module: nn.Module) -> str:
@@ -68,7 +68,7 @@ def blocks_of(module: nn.Module) -> list[str]:
                 yield prefix + name
             yield from inner
 
-    return list(map(_uncompiled, within(module, "")))
+    return list(map(uncompiled, within(module, "")))
 
 
 def weighted_layers(module: nn.Module) -> list[str]:
@@ -80,7 +80,14 @@ def weighted_layers(module: nn.Module) -> list[str]:
     ]
 
 
-def _uncompiled(name: str) -> str:
+def towers_of(module: nn.Module) -> list[nn.Module]:
+    """The parts of a model of transformers that read inputs of their own, as CLIP's two or an encoder do."""
+    models = {name: each for name, each in submodules_of(module).items() if hasattr(each, "main_input_name")}
+    return [each for name, each in models.items() if name and "decoder" not in name] if "" in models else []
+
+
+def uncompiled(name: str) -> str:
+    """The name of a submodule or a weight as it was before any `torch.compile`."""
     return ".".join(part for part in name.split(".") if part != "_orig_mod")
 
 
@@ -119,14 +126,19 @@ def untrained_copy(module: nn.Module, seed: int) -> nn.Module:
     Weights that no such method covers, as a class token, keep their values in a random order.
     """
     twin = copy.deepcopy(getattr(module, "_orig_mod", module))
-    with torch.random.fork_rng(cuda_devices(twin.parameters())), torch.no_grad():
-        torch.manual_seed(seed)
+    with seeded(seed, twin.parameters()), torch.no_grad():
         covered = [each for each in twin.modules() if hasattr(each, "reset_parameters")]
         for weights in twin.parameters():
             weights.copy_(weights.flatten()[torch.randperm(weights.numel())].view_as(weights))
         for submodule in reversed(covered):  # a block's own way comes after its layers'
             submodule.reset_parameters()  # type: ignore[operator]
     return twin
+
+
+def weights_with_nan(module: nn.Module) -> list[str]:
+    """The names of the weights that hold NaN, which is how `networks` marks those that a file lacks."""
+    weights = chain(module.named_parameters(), module.named_buffers())
+    return [name for name, values in weights if values.is_floating_point() and values.isnan().any()]
 
 
 def weights_hash(module: nn.Module) -> str:
@@ -144,6 +156,11 @@ def tensor_bytes(tensor: Tensor) -> memoryview:
     return plain.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data
 
 
-def cuda_devices(tensors: Iterable[Tensor]) -> list[torch.device]:
-    """The GPUs that hold any of these, whose random generators must be put back."""
-    return list({tensor.device for tensor in tensors if tensor.is_cuda})
+@contextmanager
+def seeded(seed: int, tensors: Iterable[Tensor] = ()) -> Iterator[None]:
+    """Seed the generators of the CPU and of the GPUs that hold these tensors, and then put them back."""
+    cards = sorted({tensor.device.index for tensor in tensors if tensor.is_cuda})
+    with torch.random.fork_rng(cards):
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[card] for card in cards)):
+            generator.manual_seed(seed)
+        yield

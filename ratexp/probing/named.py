@@ -14,13 +14,12 @@ from pydantic import PositiveInt
 from ratexp.contracts import Dataset, Layer, Training
 from ratexp.errors import InputError, MissingModel
 from ratexp.files import write_json
-from ratexp.probing.description import record_of
+from ratexp.probing.description import record_of, warn_of_one_state
 from ratexp.probing.files import InputFiles, files_of
-from ratexp.probing.options import ComponentCount, Pool, ProbeOptions
+from ratexp.probing.states import ComponentCount, Pool, ProbedRows, ProbeOptions
 
 if TYPE_CHECKING:  # these import torch, which checking a config does not need
     from ratexp.probing.networks import Network
-    from ratexp.probing.reading import ProbedRows
 
 _RECORD = "probe.json"
 
@@ -56,7 +55,6 @@ class NamedNetwork:
 
     def fit(self, dataset: Dataset, training: Training) -> None:
         from ratexp.probing.modules import weights_hash
-        from ratexp.probing.reading import warn_of_one_state
 
         self._training = training
         files = files_of(dataset)
@@ -104,11 +102,11 @@ class NamedNetwork:
         """A network on the run's device. What its source leaves to chance comes from the run's seed."""
         import torch
 
+        from ratexp.probing.modules import seeded
         from ratexp.probing.networks import load_network
 
-        with torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(self._training.seed)
-            network = load_network(name, files.kind, self.size, checkpoint)
+        with seeded(self._training.seed):
+            network = load_network(name, files.take(slice(1)), self.size, checkpoint)
         if self._training.accelerator == "gpu":
             if not torch.cuda.is_available():
                 raise InputError("torch finds no GPU here. Use trainer=cpu.")

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable
+import re
+from collections import Counter
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -19,9 +22,12 @@ from torch import Tensor, nn
 from ratexp.errors import InputError, RatexpError, describe
 from ratexp.notices import warn
 from ratexp.plugins.components import component
+from ratexp.probing.modules import towers_of, uncompiled
 from ratexp.probing.sources import plugin_networks, plugin_options
 
 MOST_TOKENS = 512  # of a text, unless `size` says otherwise
+_INPUT_NAMES = {"texts": "input_ids", "pictures": "pixel_values"}  # in transformers
+_WRAPPERS = r"^(?:(?:_orig_mod|module)\.)+"  # what torch.compile and DataParallel put before a weight's name
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +38,25 @@ class Network:
     prepare: Callable[[Any], Any]
 
 
-def load_network(name: str, kind: str, size: int | None, checkpoint: str | None = None) -> Network:
-    """A plugin's network, or else one from a folder or the Hub, for inputs of a `kind` as in `InputFiles`."""
+def load_network(name: str, example: Any, size: int | None, checkpoint: str | None = None) -> Network:
+    """A plugin's network, or else one from a folder or the Hub, for rows like those in `example`."""
     if (options := plugin_options(name)) is not None:
         made = component(options, f"networks.{name}")()
         network = Network(*made) if isinstance(made, tuple) else Network(made, partial(_plain, size=size))
     else:
-        network = _published(name, kind, size)
+        network = _published(name, _kind_of(example), size)
     if checkpoint:
         _load_weights(network.module, Path(checkpoint).expanduser())
     return network
+
+
+def _kind_of(rows: Any) -> str:
+    """What a list or an array of rows holds: "texts", "pictures", "sequences" or other "numbers"."""
+    if not isinstance(rows, np.ndarray):
+        return "texts" if isinstance(rows[0], str) else "pictures"
+    if rows.dtype == np.uint8 and rows.ndim in (3, 4):
+        return "pictures"
+    return "sequences" if rows.ndim == 2 else "numbers"
 
 
 def _published(name: str, kind: str, size: int | None) -> Network:
@@ -87,6 +102,8 @@ def _of_timm(name: str, kind: str, size: int | None) -> Network:
     if kind == "texts":
         raise InputError(f"{name.partition(':')[2]} reads pictures, and the inputs are texts.")
     module = timm.create_model(name, pretrained=True)
+    if kind != "pictures":
+        return Network(module, _as_they_are)
     settings = timm.data.resolve_model_data_config(module)
     if size:
         settings["input_size"] = (settings["input_size"][0], size, size)
@@ -101,27 +118,30 @@ def _of_transformers(source: str, revision: str | None, kind: str, size: int | N
     transformers.logging.disable_progress_bar()
     options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
     module, loaded = transformers.AutoModel.from_pretrained(
-        source, dtype=torch.float32, output_loading_info=True, **options
+        source, dtype=torch.float32, key_mapping={_WRAPPERS: ""}, output_loading_info=True, **options
     )
-    if missing := sorted(key for key in loaded["missing_keys"] if "pooler" not in key):
-        warn(f"{source} lacks {len(missing)} of its weights, such as {missing[0]}. Those are random.")
-    reads = module.main_input_name
-    if module.config.is_encoder_decoder and reads == "input_ids":
+    _mark_as_not_loaded(module, loaded["missing_keys"])
+    if module.config.is_encoder_decoder and module.main_input_name == "input_ids":
         module = module.get_encoder()
-    if kind != "numbers" and reads != {"texts": "input_ids", "pictures": "pixel_values"}[kind]:
-        raise InputError(f"{source} reads {reads}, and the inputs are {kind}.")
+    reads = {each.main_input_name for each in (module, *towers_of(module))}
+    if kind in _INPUT_NAMES and _INPUT_NAMES[kind] not in reads:
+        raise InputError(f"{source} reads {' or '.join(sorted(reads))}, and the inputs are {kind}.")
 
-    if reads == "pixel_values":
+    if kind == "pictures":
         processor = transformers.AutoImageProcessor.from_pretrained(source, **options)
         sizes = {"size": dict.fromkeys(dict(processor.size), size), "crop_size": size} if size else {}
         return Network(module, partial(_of_pictures, partial(processor, return_tensors="pt", **sizes)))
-    if kind == "numbers":
-        return Network(module, _as_token_ids)
+    if kind == "sequences" and reads & {"input_values", "input_features"}:
+        with suppress(OSError):  # a folder with no extractor leaves the sounds as they are
+            extractor = transformers.AutoFeatureExtractor.from_pretrained(source, **options)
+            return Network(module, partial(_of_sounds, extractor))
+    if kind != "texts":
+        return Network(module, _as_they_are)
     tokenizer = transformers.AutoTokenizer.from_pretrained(source, padding_side="right", **options)
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError(f"{source} has no tokenizer. Save one there with tokenizer.save_pretrained.")
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token  # the mask hides it, whatever it is
-    positions = getattr(module.config, "max_position_embeddings", MOST_TOKENS)
+    positions = getattr(module.config.get_text_config(), "max_position_embeddings", MOST_TOKENS)
     longest = size or min(MOST_TOKENS, tokenizer.model_max_length, positions)
     return Network(module, partial(_tokenized, tokenizer, longest))
 
@@ -133,17 +153,30 @@ def _tokenized(tokenizer: Any, longest: int, texts: list[str]) -> Any:
     return batch
 
 
-def _as_token_ids(rows: np.ndarray) -> np.ndarray:
-    """Whole numbers in the type that an embedding takes, since tokens are often stored in 16 bits."""
+def _as_they_are(rows: np.ndarray) -> np.ndarray:
+    """Numbers that are prepared already. Tokens are often stored in 16 bits, which no embedding takes."""
     return rows.astype(np.int64) if rows.dtype.kind in "iu" else rows
 
 
+def _of_sounds(extractor: Any, rows: np.ndarray) -> Any:
+    """Prepare sounds of shape (rows, samples). Zeros at a row's end are padding."""
+    if rows.dtype.kind != "f" and rows.dtype != np.int16:
+        raise InputError(f"Sounds must be real numbers or 16-bit integers, and these are {rows.dtype}.")
+    rows = rows.astype(np.float32) / (2**15 if rows.dtype == np.int16 else 1)
+    return extractor(
+        [row[: len(np.trim_zeros(row, "b")) or None] for row in rows],
+        sampling_rate=extractor.sampling_rate,
+        padding="max_length",
+        max_length=getattr(extractor, "n_samples", rows.shape[1]),  # Whisper takes one length alone
+        return_attention_mask=True,
+        return_tensors="pt",
+    )
+
+
 def _of_pictures(prepare: Callable[[list[Image.Image]], Any], rows: Any) -> Any:
-    """Prepare pictures, which an array of bytes holds too. Other numbers count as prepared already."""
+    """Prepare a list of pictures, or an array of their bytes."""
     if not isinstance(rows, np.ndarray):
         return prepare(rows)
-    if rows.dtype != np.uint8 or rows.ndim not in (3, 4):
-        return rows
     if rows.ndim == 4 and rows.shape[3] not in (1, 3):
         rows = np.moveaxis(rows, 1, 3)
     rows = rows[..., 0] if rows.shape[3:] == (1,) else rows
@@ -176,25 +209,48 @@ def _load_weights(module: nn.Module, file: Path) -> None:
         stored = next(
             (stored[key] for key in ("state_dict", "model_state_dict", "model") if key in stored), stored
         )
-        weights: dict[str, Tensor] = dict(stored)
+        weights = {uncompiled(name): each for name, each in stored.items() if isinstance(each, Tensor)}
     except Exception as error:
         raise InputError(f"{file} cannot be read as a state dict: {_first_line(error)}") from error
 
-    own = list(module.state_dict())
-    prefixes = [name.removesuffix(own[0]) for name in weights if f".{name}".endswith(f".{own[0]}")]
-    complete = [prefix for prefix in prefixes if all(prefix + name in weights for name in own)]
-    if "" not in complete and len(complete) != 1:
+    own = {uncompiled(name): each for name, each in module.state_dict().items() if isinstance(each, Tensor)}
+    prefix = _prefix_of(file, weights, own)
+    weights = {name.removeprefix(prefix): each for name, each in weights.items() if name.startswith(prefix)}
+    loaded = {name for name in own if name in weights and weights[name].shape == own[name].shape}
+
+    # A head that the network lacks does no harm. A further weight inside one of its parts means another one.
+    parts = {name.partition(".")[0] for name in loaded}
+    known = {*own, *(uncompiled(name) for name, _ in module.named_buffers())}
+    surplus = [name for name in weights if name not in known and name.partition(".")[0] in parts]
+    if surplus := [name for name in surplus if weights[name].is_floating_point() and weights[name].ndim]:
+        raise InputError(f"{file} holds another architecture: this network has no place for {surplus[0]}.")
+    _mark_as_not_loaded(module, module.state_dict())
+    for name in loaded:
+        own[name].copy_(weights[name])
+
+
+def _prefix_of(file: Path, stored: dict[str, Tensor], own: dict[str, Tensor]) -> str:
+    """What stands before the names of most of a network's `own` weights among those in a file."""
+    found = Counter(
+        name[:start]
+        for name, values in stored.items()
+        for start in (0, *(dot.end() for dot in re.finditer(r"\.", name)))
+        if name[start:] in own and own[name[start:]].shape == values.shape
+    )
+    best = [prefix for prefix, count in found.items() if count == max(found.values())]
+    if "" not in best and len(best) != 1:
         raise InputError(
-            f"{file} must hold this network's weights, such as {own[-1]}, all of them and once. "
-            f"It has {', '.join(list(weights)[:3])} and others."
+            f"{file} must hold this network's weights once, in their shapes and by names such as "
+            f"{', '.join(list(own)[:2])}. It has {', '.join(best or list(stored)[:3])} and others."
         )
-    prefix = min(complete)
-    try:
-        module.load_state_dict({name: weights[prefix + name] for name in own})
-    except RuntimeError as error:
-        raise InputError(
-            f"{file} does not fit this network: {str(error).splitlines()[-1].strip()}"
-        ) from error
+    return min(best)
+
+
+def _mark_as_not_loaded(module: nn.Module, names: Collection[str]) -> None:
+    """Fill these weights with NaN. A layer that depends on one is then refused, and any other is read."""
+    for name, values in module.state_dict().items():
+        if name in names and isinstance(values, Tensor) and values.is_floating_point():
+            values.fill_(torch.nan)
 
 
 def _first_line(error: Exception) -> str:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ratexp.errors import InputError
-from ratexp.probing.options import Pool
+from ratexp.probing.states import Pool
 
 # The attributes by which layers state their number of channels, by where they keep that axis.
 _CHANNELS_FIRST = ("out_channels", "num_features", "num_channels")
@@ -18,37 +19,49 @@ _CHANNELS_LAST = ("out_features", "embedding_dim", "embed_dim", "hidden_size", "
 
 
 class Channels(NamedTuple):
-    """How many channels a layer with weights gives, and whether they come after the positions."""
+    """How many channels a layer with weights gave, whether they came last, and its output's other axes."""
 
     size: int
     are_last: bool
+    other_axes: list[int]  # their sizes, in rising order
 
 
-def channels_of(submodule: nn.Module) -> Channels | None:
-    """What a submodule says of its output, if it is a basic layer such as a convolution."""
+def channels_of(submodule: nn.Module, shape: Sequence[int]) -> Channels | None:
+    """What a submodule says of its output of this shape, if it is a basic layer such as a convolution."""
     if list(submodule.children()) and not isinstance(submodule, nn.MultiheadAttention):
         return None
     for attribute in (*_CHANNELS_FIRST, *_CHANNELS_LAST):
         size = getattr(submodule, attribute, None)
         size = size[-1] if isinstance(size, tuple) and size else size
         if isinstance(size, int):
-            return Channels(size, are_last=attribute in _CHANNELS_LAST)
+            are_last = attribute in _CHANNELS_LAST
+            return Channels(size, are_last, _without(shape, len(shape) - 1 if are_last else 1))
     return None
+
+
+def _without(shape: Sequence[int], left_out: int) -> list[int]:
+    """The sizes of all axes but one, in rising order."""
+    return sorted(size for axis, size in enumerate(shape) if axis != left_out)
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Where an output of `axes` axes has its rows, and whether its channels are the last of the others."""
+    """Where an output of `axes` axes has its rows and its `channels`. All other axes hold positions."""
 
     axes: int
     row_axis: int
-    has_channels_last: bool
+    channel_axis: int
+    channels: int
 
     @classmethod
-    def of(cls, name: str, two: torch.Size, three: torch.Size, latest: Channels | None) -> Layout:
-        """From the layer's shapes for two rows and for three, and the basic layer that ran last before it.
+    def of(
+        cls, name: str, two: torch.Size, three: torch.Size, shorter: list[torch.Size], latest: Channels | None
+    ) -> Layout:
+        """From the layer's shapes for two rows, for three, and for two `shorter` ones.
 
-        A block may turn its output after that layer, so the number of channels counts before their place.
+        An axis that changes with the input's size holds positions. Where that leaves a choice, as in a module
+        for one size alone, the basic layer that ran last decides: first by its shape, since a block may turn
+        that layer's output, and then by where it keeps its channels.
         """
         changed = [axis for axis, sizes in enumerate(zip(two, three, strict=False)) if sizes[0] != sizes[1]]
         if len(two) != len(three) or len(changed) != 1 or (two[changed[0]], three[changed[0]]) != (2, 3):
@@ -56,26 +69,31 @@ class Layout:
                 f"The layer {name!r} gives the shape {tuple(two)} for 2 rows, and {tuple(three)} for 3. "
                 "Name a layer that has one axis for the rows of the batch."
             )
-        others = [size for axis, size in enumerate(two) if axis != changed[0]]
-        if latest is None or len(others) < 2:
-            are_last = len(others) <= 2
-        elif (others[0] == latest.size) != (others[-1] == latest.size):
-            are_last = others[-1] == latest.size
-        else:
-            are_last = latest.are_last
-        return cls(len(two), changed[0], are_last)
+        sizes = (*two, 1) if len(two) == 1 else two  # one value a row is one channel
+        axes = [axis for axis in range(len(sizes)) if axis != changed[0]]
+        are_last = latest.are_last if latest else len(axes) <= 2
+        alike = [shape for shape in shorter if len(shape) == len(sizes)]
+        axes = [axis for axis in axes if all(shape[axis] == sizes[axis] for shape in alike)] or axes
+        if latest:
+            fitting = [a for a in axes if sizes[a] == latest.size or _without(sizes, a) == latest.other_axes]
+            axes = fitting or axes
+        channel_axis = axes[-1] if are_last else axes[0]
+        return cls(len(sizes), changed[0], channel_axis, sizes[channel_axis])
 
-    def arranged(self, output: Tensor, rows: int) -> Tensor | None:
-        """The output as (rows, positions, channels), or None if it does not have this layout."""
+    def arranged(self, name: str, output: Tensor, rows: int) -> Tensor:
+        """The output of the layer `name` as (rows, positions, channels). It must have this layout."""
+        if output.ndim < self.axes and output.numel() == rows:
+            output = output.reshape(rows, 1)
         if rows == 1 and output.ndim == self.axes - 1:  # squeezed
             output = output.unsqueeze(self.row_axis)
         if output.ndim != self.axes or output.shape[self.row_axis] != rows:
-            return None
-        output = output.movedim(self.row_axis, 0)
-        if output.ndim <= 2:
-            return output.reshape(rows, 1, -1)
-        output = output if self.has_channels_last else output.movedim(1, -1)
-        return output.flatten(1, -2)
+            raise InputError(f"For {rows} rows the layer {name!r} gave the shape {tuple(output.shape)}.")
+        if (channels := output.shape[self.channel_axis]) != self.channels:
+            raise InputError(
+                f"The layer {name!r} gave {self.channels:,} values a position, and then {channels:,}. "
+                "Name a layer whose width does not depend on the batch."
+            )
+        return output.movedim((self.row_axis, self.channel_axis), (0, -1)).reshape(rows, -1, channels)
 
 
 def pooled(output: Tensor, is_real: Tensor | None, pool: Pool) -> Tensor:
@@ -104,7 +122,8 @@ class Masks:
 
     They come from the first of these sources that shows any padding: an `attention_mask` among the module's
     arguments, which settles it even if it shows none; the masks that submodules are given; other masks or
-    lengths among the arguments; and the first embedding's `padding_idx`.
+    lengths among the arguments; and the first embedding's `padding_idx`. A mask follows its sequence through
+    the convolutions and poolings that shorten it, as from a sound's samples to its frames.
     """
 
     def __init__(self, arguments: Mapping[str, Tensor]) -> None:
@@ -117,6 +136,7 @@ class Masks:
         inferred = {name: _inferred(name, values, main) for name, values in others}
         self._inferred = {name: mask for name, mask in inferred.items() if mask is not None}
         self._embedded: dict[str, Tensor] = {}
+        self._windows: list[tuple[int, nn.Module]] = []  # each with the length that it slid along
 
     def note(self, name: str, submodule: nn.Module, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
         """Take note of any mask that the submodule of this name is about to be given."""
@@ -130,6 +150,8 @@ class Masks:
             is_real = (args[0] != submodule.padding_idx).cpu()
             if is_real.ndim == 2 and self._rows in is_real.shape and not self._embedded:
                 self._embedded[name] = is_real if len(is_real) == self._rows else is_real.T
+        if isinstance(submodule, nn.Conv1d | nn.MaxPool1d | nn.AvgPool1d) and args:
+            self._windows.append((args[0].shape[-1], submodule))
 
     def of_layer(self, layer: str, positions: int) -> Tensor | None:
         """The mask for a layer with so many positions, or None if the batch has no padding."""
@@ -142,7 +164,8 @@ class Masks:
         ]
         if all(mask.all() for mask in candidates):
             return None
-        fitting = [mask for mask in candidates if mask.shape[1] == positions]
+        by_length = [self._shortened(mask) for mask in candidates]
+        fitting = [masks[positions] for masks in by_length if positions in masks]
         if not fitting or not all(torch.equal(mask, fitting[0]) for mask in fitting):
             raise InputError(
                 f"The batch is padded, and no single mask fits the {positions} positions of the layer "
@@ -150,6 +173,28 @@ class Masks:
                 "positions or comes after the pooling, or give batches with no padding."
             )
         return fitting[0]
+
+    def _shortened(self, mask: Tensor) -> dict[int, Tensor]:
+        """A mask, and what the windows make of it if its padding is on the right, by their lengths."""
+        masks = {mask.shape[1]: mask}
+        if (mask[:, 1:] > mask[:, :-1]).any():
+            return masks
+        for length, window in self._windows:
+            if length in masks:
+                frames = _frames(window, length)
+                real_frames = _frames(window, masks[length].sum(dim=1, keepdim=True))
+                masks.setdefault(frames, torch.arange(frames) < real_frames)
+        return masks
+
+
+def _frames(window: nn.Module, length: Any) -> Any:
+    """How many positions a convolution or a pooling gives for so many: a number, or a tensor of them."""
+    if window.padding == "same":
+        return length
+    options = (getattr(window, name, 1) for name in ("kernel_size", "stride", "padding", "dilation"))
+    size, stride, padding, dilation = (0 if each == "valid" else np.ravel(each).item() for each in options)
+    rounding = stride - 1 if getattr(window, "ceil_mode", False) else 0
+    return (length + 2 * padding - dilation * (size - 1) - 1 + rounding) // stride + 1
 
 
 def may_be_mask(values: Any) -> bool:

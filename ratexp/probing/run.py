@@ -16,11 +16,11 @@ from ratexp.errors import InputError, MissingModel
 from ratexp.notices import collected_warnings
 from ratexp.probing.arguments import as_labels
 from ratexp.probing.batches import GivenRows
-from ratexp.probing.description import record_of
+from ratexp.probing.description import record_of, warn_of_one_state
+from ratexp.probing.files import check_labels, labels_alone
 from ratexp.probing.modules import shared_layers, untrained_copy, weights_hash
-from ratexp.probing.options import ProbeOptions
-from ratexp.probing.reading import ProbedRows, read, warn_of_one_state
-from ratexp.probing.split import labels_alone
+from ratexp.probing.reading import read
+from ratexp.probing.states import ProbedRows, ProbeOptions
 
 Inputs = tuple[GivenRows, GivenRows | None]
 """The training rows, and any held-out ones that were given apart."""
@@ -133,16 +133,9 @@ def _given_labels(
                 f"The DataLoader in {source.name} changes the order of its rows, so separate labels cannot "
                 "be matched to them. Let it yield (inputs, labels), or make it with shuffle=False."
             )
-        _check_labels(array, source.rows)
+        check_labels(array, source.rows)
         given.append(array)
     return given
-
-
-def _check_labels(labels: np.ndarray, rows: int | None) -> None:
-    """Refuse anything but a flat array of `rows` labels. With None, any number of them will do."""
-    if labels.ndim != 1 or rows not in (None, len(labels)):
-        expected = "row" if rows is None else f"of the {rows:,} rows"
-        raise InputError(f"Give one label for each {expected}, not an array of shape {labels.shape}.")
 
 
 def _dataset(probed: ProbedRows, given: list[np.ndarray]) -> Dataset:
@@ -150,7 +143,7 @@ def _dataset(probed: ProbedRows, given: list[np.ndarray]) -> Dataset:
     test_rows = int(probed.held_out.sum())
     sizes = [len(probed.held_out) - test_rows, test_rows]
     for array, rows in zip(given, sizes if len(given) == 2 else [sum(sizes)], strict=False):
-        _check_labels(array, rows)
+        check_labels(array, rows)
     labels = np.concatenate(given) if given else probed.targets
     return labels_alone(probed.held_out, labels, {"hash": probed.inputs_hash})
 

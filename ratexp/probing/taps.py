@@ -1,10 +1,10 @@
-"""Running a module on a batch, and catching the outputs of its named submodules."""
+"""Running a module on a batch, and catching what its submodules give."""
 
 from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain
@@ -16,25 +16,16 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from ratexp.errors import InputError, describe
-from ratexp.notices import warn
 from ratexp.probing.arguments import Batch
-from ratexp.probing.modules import (
-    blocks_of,
-    cuda_devices,
-    find,
-    known_names,
-    restored,
-    submodules_of,
-    weighted_layers,
-)
-from ratexp.probing.options import Pool
+from ratexp.probing.modules import restored, seeded, submodules_of, weights_with_nan
 from ratexp.probing.positions import Channels, Layout, Masks, channels_of, pooled
+from ratexp.probing.states import Pool
 
 Place = tuple[nn.Module, int]
 """A submodule, and the number of one of its calls, from 1."""
 
 
-class _Output(NamedTuple):
+class Output(NamedTuple):
     """What one call gave. A packed sequence brings its own mask. `latest` is as for `Layout.of`."""
 
     values: Tensor | None
@@ -42,47 +33,39 @@ class _Output(NamedTuple):
     latest: Channels | None
 
 
-class Taps:
-    """Reads the layers with the given names, or else the module's blocks. `relu#2` is `relu`'s second call.
+class Tapped(NamedTuple):
+    """A layer that is read: its name, the call that gives it, and the axes of that call's output."""
 
-    `names` is final once the first batch has been read.
+    name: str
+    place: Place
+    layout: Layout
+
+
+class Taps:
+    """Hooks on a module. `calls`, `outputs` and `time_first_shape` describe the last forward pass.
+
+    `entry` is what is called: the module or one of its towers. `time_first_shape` is that of the first input
+    to a layer with batch_first=False, and `takes_time_first` turns the main input for such a layer.
     """
 
-    def __init__(self, module: nn.Module, names: Sequence[str], pool: Pool) -> None:
+    def __init__(self, module: nn.Module) -> None:
         if not isinstance(module, nn.Module):
             raise InputError(f"probe reads a torch.nn.Module, not a {type(module).__name__}.")
         if isinstance(module, torch.jit.ScriptModule):
             raise InputError("A TorchScript module takes no hooks. Probe the module that it was made from.")
         if any(map(nn.parameter.is_lazy, chain(module.parameters(), module.buffers()))):
             raise InputError("The module has lazy layers with no weights yet. Run it once before probing it.")
-        self.module, self.pool = module, pool
-        self._are_named = bool(names)
-        self.names = list(names) or blocks_of(module) or weighted_layers(module)
-        self._wanted = [find(module, name) for name in self.names]
-        if not self.names or (names and len(set(self._wanted)) < len(names)):
-            raise InputError(
-                f"layers must name one or more submodules, each once, not {self.names}. The calls of one "
-                f"that runs twice are NAME#1 and NAME#2. {known_names(module)}"
-            )
-        tensors = [each for each in chain(module.parameters(), module.buffers()) if each.is_floating_point()]
-        self._device = tensors[0].device if tensors else torch.device("cpu")
-        self._dtype = tensors[0].dtype if tensors else None
+        self.module = self.entry = module
         self.takes_time_first = False
-        self._places: list[Place] = []
-        self._layouts: list[Layout] = []
-        self._channels: list[int] = []
-
-        # What the hooks gather in one forward pass.
-        self._calls: Counter[nn.Module] = Counter()
-        self._outputs: dict[Place, _Output] = {}  # in the order of the calls
-        self._latest: Channels | None = None
-        self._time_first_shape: Sequence[int] = ()  # of the first input to a layer with batch_first=False
+        tensors = [each for each in chain(module.parameters(), module.buffers()) if each.is_floating_point()]
+        self.dtype = tensors[0].dtype if tensors else None
+        self._device = tensors[0].device if tensors else torch.device("cpu")
 
     @contextmanager
     def attached(self, seed: int) -> Iterator[None]:
         """Put the module in eval mode with hooks on, and seed the generator that a DataLoader shuffles by."""
         with ExitStack() as undo:
-            undo.enter_context(torch.random.fork_rng(cuda_devices(self.module.parameters())))
+            undo.enter_context(seeded(seed, self.module.parameters()))
             undo.enter_context(torch.no_grad())
             undo.enter_context(restored(self.module))
             if "torch._dynamo" in sys.modules:  # what is compiled already would skip the hooks
@@ -95,93 +78,19 @@ class Taps:
                     before = partial(self._before_call, name)
                     undo.enter_context(submodule.register_forward_pre_hook(before, with_kwargs=True))
                     undo.enter_context(submodule.register_forward_hook(self._after_call))
-            torch.default_generator.manual_seed(seed)
             self.module.eval()
             yield
 
-    def read(self, batch: Batch) -> list[np.ndarray]:
-        """Each layer's pooled activations, as floats of shape (rows, units)."""
-        if not self._layouts:
-            self._find_layouts(batch)
-        self._forward(batch)
-        activations = [self._pooled(layer, batch.rows) for layer in range(len(self.names))]
-        self._outputs.clear()
-        return activations
-
-    def _find_layouts(self, batch: Batch) -> None:
-        """Try two rows and three, which shows the layers that run and where each has its axes."""
-        shapes = []
-        for rows in (2, 3):
-            trial = batch.first_row_repeated(rows)
-            try:
-                self._forward(trial)
-            except InputError:
-                if not self._mistook_rows_for_time(rows):
-                    raise
-            if self._mistook_rows_for_time(rows):
-                self.takes_time_first = True
-                return self._find_layouts(batch)
-            if self._has_one_block_alone():
-                self.names = weighted_layers(self.module)
-                self._wanted = [find(self.module, name) for name in self.names]
-                return self._find_layouts(batch)
-            self._places = self._places or self._places_that_ran()
-            shapes.append([self._output(layer).shape for layer in range(len(self.names))])
-        found = list(zip(self.names, self._places, *shapes, strict=True))
-        if not self._are_named:
-            # One that is the same for any rows, as an embedding of positions, is no layer.
-            found = [(name, place, two, three) for name, place, two, three in found if two != three] or found
-        self.names, self._places = [name for name, *_ in found], [place for _, place, *_ in found]
-        self._layouts = [
-            Layout.of(name, two, three, self._outputs[place].latest) for name, place, two, three in found
-        ]
-        self._channels = [0] * len(self.names)
-
-    def _mistook_rows_for_time(self, rows: int) -> bool:
-        """Whether a layer with batch_first=False has just been given the rows as its steps."""
-        shape = self._time_first_shape
-        return not self.takes_time_first and len(shape) == 3 and shape[0] == rows and shape[1] != rows
-
-    def _has_one_block_alone(self) -> bool:
-        """Whether the default would give no pair. One block that runs again and again, as ALBERT's, does."""
-        is_alone = not self._are_named and len(self._wanted) == 1 and len(self._outputs) < 2
-        return is_alone and len(weighted_layers(self.module)) > 1
-
-    def _places_that_ran(self) -> list[Place]:
-        """The calls to read, judged by the last forward pass. Blocks get their final names here."""
-        name_of = {submodule: name for name, (submodule, _) in zip(self.names, self._wanted, strict=True)}
-        if not self._are_named:
-            if not self._outputs:
-                raise InputError(f"Give the layers to read: no block ran. {known_names(self.module)}")
-            self.names = [
-                name_of[submodule] + (f"#{call}" if self._calls[submodule] > 1 else "")
-                for submodule, call in self._outputs
-            ]
-            return list(self._outputs)
-
-        for name, (submodule, call) in zip(self.names, self._wanted, strict=True):
-            if call is None and (calls := self._calls[submodule]) > 1:
-                raise InputError(
-                    f"The submodule {name!r} runs {calls} times in a forward pass. "
-                    f"Say which call you mean, from '{name}#1' to '{name}#{calls}'."
-                )
-        places = [(submodule, call or 1) for submodule, call in self._wanted]
-        order = [self.names[places.index(place)] for place in self._outputs if place in places]
-        if order != self.names and len(order) == len(self.names):
-            warn(
-                f"The layers run in the order {order}, but were named as {self.names}. Each is compared with "
-                "the one named before it, as if that were the shallower."
-            )
-        return places
-
-    def _forward(self, batch: Batch) -> None:
-        """Run the module once, with the hooks' notes cleared."""
-        self._calls.clear()
-        self._outputs.clear()
-        self._latest, self._time_first_shape = None, ()
+    def run(self, batch: Batch, watched: Collection[nn.Module] = ()) -> None:
+        """Pass a batch through, and keep the outputs of the `watched` submodules, also up to any failure."""
+        self.calls: Counter[nn.Module] = Counter()
+        self.outputs: dict[Place, Output] = {}  # in the order of the calls
+        self.time_first_shape: tuple[int, ...] = ()
+        self._latest: Channels | None = None
+        self._watched, self._rows = watched, batch.rows
         try:
             self._masks = Masks(batch.tensors)
-            batch.call(self.module, partial(self._converted, is_named=not batch.by_position))
+            batch.call(self.entry, partial(self._converted, is_named=not batch.by_position))
         except Exception as error:
             kinds = ", ".join(
                 f"{each.dtype} of shape {tuple(each.shape[1:])}" for each in batch.tensors.values()
@@ -191,71 +100,67 @@ class Taps:
                 f"{describe(error)}"
             ) from error
 
+    def output(self, name: str, place: Place) -> Tensor:
+        """What the last forward pass caught at a place, which messages call `name`."""
+        if place not in self.outputs:
+            raise InputError(
+                f"The layer {name!r} did not run: a forward pass calls that submodule "
+                f"{self.calls[place[0]]} times. Name one that the module calls."
+            )
+        values = self.outputs[place].values
+        if values is None or not values.numel():
+            raise InputError(f"The layer {name!r} gave no tensor with values. Name another.")
+        return values
+
+    def arranged(self, layer: Tapped) -> Tensor:
+        """A layer's last output as (rows, positions, channels)."""
+        return layer.layout.arranged(layer.name, self.output(layer.name, layer.place), self._rows)
+
+    def activations(self, layer: Tapped, pool: Pool) -> np.ndarray:
+        """A layer's last output, pooled to (rows, units) without the padding."""
+        arranged, is_real = self.arranged(layer), self.outputs[layer.place].is_real
+        if is_real is None and arranged.shape[1] > 1:
+            is_real = self._masks.of_layer(layer.name, arranged.shape[1])
+        activations = pooled(arranged, is_real, pool).numpy()
+        if not np.isnan(activations).any():
+            return activations
+        if unloaded := weights_with_nan(self.module):
+            raise InputError(
+                f"The layer {layer.name!r} depends on weights that were not loaded or hold NaN: the network "
+                f"has {len(unloaded)}, such as {unloaded[0]}. Check the names and shapes in its file."
+            )
+        raise InputError(f"The layer {layer.name!r} gave NaN. Check the inputs.")
+
     def _converted(self, tensor: Tensor, is_main: bool, is_named: bool) -> Tensor:
         """Real numbers take the module's type, as do the bytes and bits of a main input with no name.
 
         Other integers may be an embedding's index, and other bytes and bits a mask.
         """
         are_pixels = is_main and not is_named and tensor.dtype in (torch.uint8, torch.bool)
-        tensor = tensor.to(self._device, self._dtype if tensor.is_floating_point() or are_pixels else None)
+        tensor = tensor.to(self._device, self.dtype if tensor.is_floating_point() or are_pixels else None)
         return tensor.transpose(0, 1) if is_main and self.takes_time_first else tensor
 
     def _before_call(self, name: str, submodule: nn.Module, args: Any, kwargs: Any) -> None:
         """The hook before any submodule's call."""
         self._masks.note(name, submodule, args, kwargs)
         is_time_first = not getattr(submodule, "batch_first", True)
-        if is_time_first and args and isinstance(args[0], Tensor) and not self._time_first_shape:
-            self._time_first_shape = args[0].shape
+        if is_time_first and args and isinstance(args[0], Tensor) and not self.time_first_shape:
+            self.time_first_shape = args[0].shape
 
     def _after_call(self, submodule: nn.Module, _args: Any, output: Any) -> None:
-        """The hook after any submodule's call: count it, and keep its output if it is wanted."""
-        self._latest = channels_of(submodule) or self._latest
-        self._calls[submodule] += 1
-        place = (submodule, self._calls[submodule])
-        if not (place in self._places if self._places else any(submodule is s for s, _ in self._wanted)):
-            return
+        """The hook after any submodule's call: count it, and keep its output if it is watched."""
         values, is_real = _first_tensor(output), None
+        self._latest = channels_of(submodule, getattr(values, "shape", ())) or self._latest
+        self.calls[submodule] += 1
+        if submodule not in self._watched:
+            return
         if isinstance(values, PackedSequence):
             values, lengths = pad_packed_sequence(values, batch_first=True)
             is_real = torch.arange(values.shape[1]) < lengths[:, None]
         if values is not None:
             # A copy, since an in-place ReLU or a skip connection may overwrite the output.
             values = values.detach().to("cpu", torch.promote_types(values.dtype, torch.float32), copy=True)
-        self._outputs[place] = _Output(values, is_real, self._latest)
-
-    def _output(self, layer: int) -> Tensor:
-        """What the last forward pass caught for `names[layer]`."""
-        name, place = self.names[layer], self._places[layer]
-        if place not in self._outputs:
-            raise InputError(
-                f"The layer {name!r} did not run: a forward pass calls that submodule "
-                f"{self._calls[place[0]]} times. Name one that the module calls."
-            )
-        values = self._outputs[place].values
-        if values is None or not values.numel():
-            raise InputError(f"The layer {name!r} gave no tensor with values. Name another.")
-        return values
-
-    def _pooled(self, layer: int, rows: int) -> np.ndarray:
-        """That output, checked and reduced to (rows, units). It must keep its channels in every batch."""
-        name, layout, output = self.names[layer], self._layouts[layer], self._output(layer)
-        arranged = layout.arranged(output, rows)
-        if arranged is None:
-            raise InputError(f"For {rows} rows the layer {name!r} gave the shape {tuple(output.shape)}.")
-        _, positions, channels = arranged.shape
-        if self._channels[layer] not in (0, channels):
-            raise InputError(
-                f"The layer {name!r} gave {self._channels[layer]:,} values a position, and then "
-                f"{channels:,}. Name a layer whose width does not depend on the batch."
-            )
-        self._channels[layer] = channels
-        is_real = self._outputs[self._places[layer]].is_real
-        if is_real is None and positions > 1:
-            is_real = self._masks.of_layer(name, positions)
-        activations = pooled(arranged, is_real, self.pool).numpy()
-        if np.isnan(activations).any():
-            raise InputError(f"The layer {name!r} gave NaN. Check the inputs and the weights.")
-        return activations
+        self.outputs[submodule, self.calls[submodule]] = Output(values, is_real, self._latest)
 
 
 def _first_tensor(output: Any) -> Tensor | PackedSequence | None:

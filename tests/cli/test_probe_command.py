@@ -13,6 +13,7 @@ from torch import nn
 from ratexp import load_run, probe
 
 timm, transformers = map(pytest.importorskip, ("timm", "transformers"))
+save_file = pytest.importorskip("safetensors.torch").save_file
 pytestmark = pytest.mark.slow
 
 QUICK = ["analysis=[]", "tracking.enabled=false"]
@@ -100,6 +101,53 @@ def test_a_plugins_network_with_a_trainers_checkpoint(ratexp):
     assert have_the_same_states(load_run("run"), probe(module, rows, analysis=[]))
 
 
+def test_a_folders_weights_are_loaded_under_a_compilers_prefix_and_any_that_a_layer_lacks_are_refused(ratexp):
+    module, tokens = save_bert("bert", 0), RNG.integers(1, 35, (30, 6), dtype=np.int16)
+    np.save("tokens.npy", tokens)
+    weights = {
+        name: each for name, each in module.state_dict(prefix="_orig_mod.").items() if "pool" not in name
+    }
+    save_file(weights, "bert/model.safetensors")
+    ratexp("probe", "network=bert", "inputs=tokens.npy", *QUICK, "hydra.run.dir=run")
+    assert have_the_same_states(load_run("run"), probe(module, tokens.astype(int), analysis=[]))
+
+    del weights["_orig_mod.encoder.layer.1.attention.self.query.bias"]
+    save_file(weights, "bert/model.safetensors")
+    error = ratexp("probe", "network=bert", "inputs=tokens.npy", *QUICK, code=1).err
+    assert "'encoder.layer.1'" in error and "not loaded" in error and "query.bias" in error
+
+
+def test_a_checkpoint_may_have_another_head_but_no_other_blocks(ratexp):
+    def saved(name, **options):
+        module = timm.create_model("resnet10t", channels=(8, 8, 16, 16), **options)
+        torch.save(module.state_dict(prefix="model._orig_mod."), name)
+        return module
+
+    arguments = {"model_args": {"channels": [8, 8, 16, 16]}, "safe_serialization": True}
+    timm.models._hub.save_for_hf(saved("own.pt", num_classes=2), "resnet", **arguments)
+    tuned, _ = saved("tuned.pt", num_classes=5), saved("deeper.pt", layers=(1, 2, 1, 1))
+    np.save("rows.npy", rows := RNG.normal(size=(30, 3, 16, 16)))
+    command = ["probe", "network=resnet", "inputs=rows.npy", *QUICK]
+    ratexp(*command, "checkpoint=tuned.pt", "hydra.run.dir=run")
+    assert have_the_same_states(load_run("run"), probe(tuned, rows, analysis=[]))
+    assert "not loaded" in ratexp(*command, "checkpoint=tuned.pt", "layers=[layer4,fc]", code=1).err
+    assert "no place for layer2.1" in ratexp(*command, "checkpoint=deeper.pt", code=1).err
+
+
+def test_an_array_of_sounds_gets_its_networks_preparation_and_a_mask(ratexp):
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+    convolutions = {"conv_dim": (6,), "conv_stride": (5,), "conv_kernel": (10,)}
+    config = transformers.Wav2Vec2Config(**sizes, **convolutions, num_conv_pos_embedding_groups=2)
+    module, extractor = transformers.Wav2Vec2Model(config), transformers.Wav2Vec2FeatureExtractor()
+    module.save_pretrained("speech"), extractor.save_pretrained("speech")
+    sounds = [RNG.integers(1, 9000, length, dtype=np.int16) for length in RNG.integers(30, 100, 30)]
+    np.save("sounds.npy", [np.pad(sound, (0, 100 - len(sound))) for sound in sounds])
+    ratexp("probe", "network=speech", "inputs=sounds.npy", *QUICK, "hydra.run.dir=run")
+    options = {"padding": "max_length", "max_length": 100, "return_attention_mask": True}
+    batch = extractor([sound / 2**15 for sound in sounds], sampling_rate=16000, **options)
+    assert have_the_same_states(load_run("run"), probe(module, batch.convert_to_tensors("pt"), analysis=[]))
+
+
 def test_a_probe_from_python_takes_a_name_and_tags_and_is_not_rerun(ratexp):
     overrides = ["tracking.enabled=false", "tracking.name=first", "tracking.tags.team=vision"]
     for folder in (None, "run"):
@@ -112,6 +160,8 @@ def test_a_probe_from_python_takes_a_name_and_tags_and_is_not_rerun(ratexp):
 
 def test_mistakes_are_named_and_a_networks_own_code_is_not_run(ratexp):
     Path("lines.txt").write_text("\n".join(TEXTS))
+    Path("empty.txt").write_text(" \n\n")
+    pd.DataFrame({"text": TEXTS, "kind": ["a", "b", "", "b"] * 25}).to_csv("gaps.csv", index=False)
     Path("custom").mkdir()
     classes = {"AutoConfig": "own.Config", "AutoModel": "own.Model"}
     Path("custom/config.json").write_text(json.dumps({"model_type": "own", "auto_map": classes}))
@@ -120,6 +170,9 @@ def test_mistakes_are_named_and_a_networks_own_code_is_not_run(ratexp):
         (["network=custom", "inputs=lines.txt"], "needs its own code"),
         (["network=plugins", "inputs=lines.txt"], "a folder with a config.json"),
         (["network=custom", "inputs=gone.txt"], "does not exist"),
+        (["network=custom", "inputs=empty.txt"], "empty.txt holds no texts"),
+        (["network=custom", "inputs=gaps.csv", "labels=kind"], "25 of the 100 rows have an empty label"),
+        (["network=custom", "inputs=lines.txt", "components=0"], "greater than or equal to 1"),
         (["inputs=lines.txt"], "network needs a value"),
         (["network=custom", "inputs=lines.txt", "encoding=utf-32"], "Name its encoding"),
         (["network=custom", "inputs=lines.txt", "layers=[0,1.10]"], "in quotes"),

@@ -14,9 +14,9 @@ from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 import ratexp
 from ratexp.api.probe import probe
 from ratexp.errors import InputError, RatexpWarning
-from ratexp.probing import components, reading
+from ratexp.probing import reading, states
 from ratexp.probing.batches import GivenRows
-from ratexp.probing.options import ProbeOptions
+from ratexp.probing.states import ProbeOptions
 from ratexp.probing.taps import Taps
 
 pytestmark = pytest.mark.slow
@@ -101,18 +101,15 @@ def test_components_are_scikit_learns_of_the_training_rows_before_an_in_place_re
 def test_held_out_rows_do_not_reach_the_components():
     result = read(NET, X, ["1"], k=4)
     changed = torch.where(torch.tensor(result.held_out)[:, None], 1000 * X.flip(1), X)
-    assert np.array_equal(
-        read(NET, changed, ["1"], k=4).signs[0].components.axes, result.signs[0].components.axes
-    )
+    first, second = (bits(each, 4)[0][~result.held_out] for each in (result, read(NET, changed, ["1"], k=4)))
+    assert np.array_equal(first, second)
 
 
 def test_components_of_sorted_rows_come_from_all_of_them(monkeypatch):
-    monkeypatch.setattr(components, "_MOST_ROWS", 100)
+    monkeypatch.setattr(states, "_MOST_ROWS", 100)
     loader = DataLoader(TensorDataset(X[X[:, 0].argsort()]), 64)
-    (states,), (streamed,) = (
-        bits(read(nn.Identity(), rows, [""], k=3), 3) for rows in (loader, iter(loader))
-    )
-    assert states[:, 0].mean() == pytest.approx(0.5, abs=0.1) and np.array_equal(states, streamed)
+    (signs,), (streamed,) = (bits(read(nn.Identity(), rows, [""], k=3), 3) for rows in (loader, iter(loader)))
+    assert signs[:, 0].mean() == pytest.approx(0.5, abs=0.1) and np.array_equal(signs, streamed)
 
 
 def test_directions_without_variance_give_no_bits():
@@ -175,19 +172,19 @@ def test_an_embedding_gets_integers_and_keeps_its_weights():
 
 @pytest.mark.parametrize("k", [None, 4])
 def test_the_activations_are_never_all_held(k, monkeypatch):
-    monkeypatch.setattr(components, "_MOST_ROWS", 200)
+    monkeypatch.setattr(states, "_MOST_ROWS", 200)
     module, alive, most = nn.Linear(6, 1000), set(), 0
-    original = Taps.read
+    original = Taps.activations
 
-    def counted(self, batch):
+    def counted(*arguments):
         nonlocal most
-        activations = original(self, batch)
+        activations = original(*arguments)
         alive.add(key := object())
-        weakref.finalize(activations[0], alive.discard, key)
+        weakref.finalize(activations, alive.discard, key)
         most = max(most, len(alive))
         return activations
 
-    monkeypatch.setattr(Taps, "read", counted)
+    monkeypatch.setattr(Taps, "activations", counted)
     read(module, (X[:100] for _ in range(50)), [""], k)
     assert most <= 2
 
@@ -230,7 +227,9 @@ def test_notices():
         (lambda: probe(NET, iter([X]), ["0"], Y[1:]), "each of the 600 rows"),
         (lambda: probe(NET, DataLoader(X, 9, shuffle=True), ["0"], Y), "shuffle=False"),
         (lambda: probe(NET, X, ["0"], Y, test_inputs=X), "test_labels"),
-        (lambda: probe(NET, X, ["0"], components=0), "components"),
+        (lambda: probe(NET, X, ["0"], components=0), "components.* 1"),
+        (lambda: probe(NET, X, ["0"], ["a", " ", None] * 200), "400 of the 600 rows have an empty label"),
+        (lambda: probe(NET, X, ["0"], [1, np.nan] * 300), "300 of the 600 rows have an empty label"),
         (lambda: read(Awkward(), IMAGES, ["relu"]), "from 'relu#1' to 'relu#2'"),
         (lambda: read(Awkward(), IMAGES, ["relu#3"]), "did not run"),
         (lambda: read(nn.Flatten(0), X, [""]), "one axis for the rows"),

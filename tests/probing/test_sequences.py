@@ -14,9 +14,10 @@ from torch.utils.data import DataLoader, TensorDataset
 import ratexp
 from ratexp import InputError
 from ratexp.plots.layers import pair_name
-from ratexp.probing.arguments import Signature
 from ratexp.probing.batches import GivenRows
 from ratexp.probing.modules import blocks_of, untrained_copy
+from ratexp.probing.reading import Activations
+from ratexp.probing.states import ProbeOptions
 from ratexp.probing.taps import Taps
 
 timm, transformers = map(pytest.importorskip, ("timm", "transformers"))
@@ -48,10 +49,11 @@ def padded_on_the_left(width):
 
 
 def activations(module, inputs, layer, pool="mean"):
-    taps, signature = Taps(module, [layer], pool), Signature(module)
+    taps = Taps(module)
+    read = Activations(taps, ProbeOptions([layer], pool))
     with taps.attached(0):
-        rows = [taps.read(signature.bind(each))[0] for each in GivenRows(inputs, 16, "inputs").batches()]
-    return np.concatenate(rows)
+        read.read(GivenRows(inputs, 16, "inputs"))
+    return np.concatenate(list(read.of_layer(0)))
 
 
 def one_by_one(forward, pool="mean"):
@@ -190,7 +192,7 @@ def test_torchs_encoder_with_a_padding_mask(batch_first):
             "which axis holds the rows",
         ),
         (
-            lambda: activations(Tagger(nn.Conv1d(8, 4, 3), lambda c, x, _: c(x.mT)), padded(9), "inner"),
+            lambda: activations(Tagger(nn.Linear(8, 4), lambda f, x, _: f(x[:, 2:])), padded(9), "inner"),
             "no single mask fits the 7 positions",
         ),
     ],
@@ -269,6 +271,126 @@ def test_pictures_are_pooled_over_their_positions_in_any_layout(name, options, b
 def test_a_convolution_over_time_has_its_channels_first():
     module, signals = nn.Sequential(nn.Conv1d(2, 6, 1), nn.ReLU()), torch.randn(20, 2, 6)
     assert activations(module, signals, "1") == pytest.approx(module(signals).mean(2).numpy(), abs=1e-6)
+
+
+class Dense(nn.Module):
+    """As in DenseNet, a block whose last convolution gives only some of its channels."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(3, 8, 3, padding=1)
+
+    def forward(self, maps):
+        return torch.cat([maps, self.conv(maps)], dim=1)
+
+
+class Turned(nn.Linear):
+    def forward(self, maps):
+        return super().forward(maps.movedim(1, -1)).movedim(-1, 1)
+
+
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [
+        (Dense, (5, 8)),
+        (Dense, (8, 8)),
+        (Dense, (11, 11)),
+        (lambda: nn.Sequential(nn.Upsample((8, 8)), Dense()), (5, 5)),  # nothing grows with the input
+        (lambda: nn.Sequential(Turned(3, 8)), (8, 8)),  # only what grows tells the axes apart
+    ],
+)
+def test_the_channels_are_kept_where_a_side_is_as_long_as_they_are_many(make, shape):
+    module, pictures = make(), torch.randn(20, 3, *shape)
+    assert activations(module, pictures, "") == pytest.approx(module(pictures).mean((2, 3)).numpy(), abs=1e-5)
+
+
+def test_a_network_that_adapts_to_small_pictures_is_read_at_its_own_size():
+    sizes = {"embed_dim": 4, "depths": [2], "num_heads": [1], "window_size": 4, "image_size": 32}
+    module, pictures = (
+        transformers.SwinModel(transformers.SwinConfig(**sizes)).eval(),
+        torch.randn(4, 3, 32, 32),
+    )
+    expected = module(pictures).last_hidden_state.mean(1).numpy()
+    assert activations(module, pictures, "layernorm") == pytest.approx(expected, abs=1e-5)
+
+
+SMALL = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 8}
+SMALL_PICTURES = SMALL | {"image_size": 16, "patch_size": 4}
+
+
+def test_a_masked_autoencoder_is_refused_until_it_hides_nothing():
+    module = transformers.ViTMAEModel(transformers.ViTMAEConfig(**SMALL_PICTURES))
+    pictures = torch.randn(4, 3, 16, 16).repeat(8, 1, 1, 1)
+    with pytest.raises(InputError, match="other values each time"):
+        ratexp.probe(module, pictures)
+    module.config.mask_ratio = 0.0
+    assert [len(layer.counts) for layer in ratexp.probe(module, pictures, analysis=[]).layers] == [4, 4]
+
+
+def test_a_layer_that_mixes_the_rows_is_refused_and_one_before_it_is_read():
+    module = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6, track_running_stats=False))
+    rows = torch.randn(32, 4)
+    with pytest.raises(InputError, match="depend on the other rows"):
+        activations(module, rows, "1")
+    assert activations(module, rows, "0") == pytest.approx(module[0](rows).numpy(), abs=1e-6)
+
+
+def test_clip_is_read_by_the_tower_that_fits_the_inputs():
+    words = SMALL | {"vocab_size": 50, "bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0}
+    module = transformers.CLIPModel(transformers.CLIPConfig(text_config=words, vision_config=SMALL_PICTURES))
+    pictures = torch.randn(20, 3, 16, 16)
+    expected = module.vision_model(pictures).last_hidden_state.mean(1).numpy()
+    for inputs in (pictures, {"pixel_values": pictures}):
+        assert activations(module, inputs, "vision_model.encoder.layers.1") == pytest.approx(
+            expected, abs=1e-5
+        )
+    alone = one_by_one(lambda ids: module.text_model(ids).last_hidden_state)
+    assert activations(module, padded(9), "text_model.final_layer_norm") == alone
+    names = [layer.name for layer in ratexp.probe(module, pictures, analysis=[]).layers]
+    assert names == ["vision_model.encoder.layers.0", "vision_model.encoder.layers.1"]
+
+
+def test_whisper_is_read_by_its_encoder_and_without_the_padded_frames():
+    sizes = {"d_model": 8, "num_mel_bins": 5, "max_source_positions": 8, "vocab_size": 9, "pad_token_id": 0}
+    for side in ("encoder", "decoder"):
+        sizes |= {f"{side}_layers": 2, f"{side}_attention_heads": 2, f"{side}_ffn_dim": 8}
+    module = transformers.WhisperModel(transformers.WhisperConfig(**sizes)).eval()
+    spectrograms, mask = torch.randn(40, 5, 16), (torch.arange(16) < 2 * LENGTHS[:, None]).long()
+    frames = module.encoder(spectrograms).last_hidden_state
+    assert activations(module, spectrograms, "encoder") == pytest.approx(frames.mean(1).numpy(), abs=1e-5)
+    real = torch.stack([row[:length].mean(0) for row, length in zip(frames, LENGTHS, strict=True)])
+    assert activations(module, (spectrograms, mask), "encoder") == pytest.approx(real.numpy(), abs=1e-5)
+
+
+@pytest.mark.parametrize("pool", ["mean", "last"])
+def test_a_sounds_mask_is_scaled_to_its_frames(pool):
+    convolutions = {"conv_dim": (6, 6), "conv_stride": (5, 2), "conv_kernel": (10, 3)}
+    config = transformers.Wav2Vec2Config(
+        **SMALL, **convolutions, num_conv_pos_embedding_groups=2, feat_extract_norm="layer"
+    )
+    module = transformers.Wav2Vec2Model(config).eval()
+    sounds = [torch.randn(length) for length in RNG.integers(30, 200, 12)]
+    values = pad_sequence(sounds, batch_first=True)
+    batch = {"input_values": values, "attention_mask": (values != 0).long()}
+    for layer, frames_of in (
+        ("feature_extractor.conv_layers.1", lambda sound: module.feature_extractor(sound).mT),
+        ("encoder.layers.1", lambda sound: module(sound).last_hidden_state),
+    ):
+        alone = torch.stack([REDUCE[pool](frames_of(sound[None])[0]) for sound in sounds])
+        assert activations(module, batch, layer, pool) == pytest.approx(alone.numpy(), abs=2e-5)
+
+
+def test_a_mask_follows_a_convolution_and_a_pooling():
+    inner = nn.Sequential(nn.Conv1d(8, 4, 2, padding="valid"), nn.MaxPool1d(1, stride=2))
+    module = Tagger(inner, lambda convolve, x, _: convolve(x.mT))
+    assert activations(module, padded(9), "inner") == one_by_one(lambda ids: module(ids, None).mT)
+
+
+def test_an_untrained_copy_seeds_no_gpu_that_it_does_not_use(monkeypatch):
+    reseeded = []
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", reseeded.append)
+    first, again, other = (untrained_copy(nn.Linear(3, 3), seed).weight for seed in (1, 1, 2))
+    assert not reseeded and torch.equal(first, again) and not torch.equal(first, other)
 
 
 def test_an_untrained_copy_keeps_no_weights_and_changes_none():
