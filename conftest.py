@@ -12,9 +12,9 @@ from hypothesis import settings
 
 import ratexp
 import ratexp.testing
-from ratexp.config import launching
-from ratexp.jobs import background
-from ratexp.tracking import connection
+from ratexp.framework.config import launching
+from ratexp.framework.jobs import background
+from ratexp.framework.tracking import connection
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""

@@ -2,7 +2,7 @@
 
 import sys
 
-from ratexp.cli import main
+from ratexp.framework.cli import main
 
 if __name__ == "__main__":
     sys.exit(main(["train", *sys.argv[1:]], program="python train.py"))

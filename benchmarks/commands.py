@@ -41,7 +41,7 @@ from threadpoolctl import threadpool_limits
 from ratexp.contracts import Training
 from ratexp.data.synthetic import hierarchy
 from ratexp.models.dbn import DBN
-from ratexp.process import collect_rarely
+from ratexp.framework.process import collect_rarely
 
 collect_rarely()
 rows = hierarchy()

@@ -24,7 +24,7 @@ def measure(rows: int, components: int | None) -> tuple[float, float]:
     from threadpoolctl import threadpool_limits
     from torch import nn
 
-    from ratexp.api.probe import probe
+    from ratexp.probing.api import probe
 
     torch.manual_seed(0)
     linear = (nn.Linear(*sizes) for sizes in pairwise(WIDTHS))

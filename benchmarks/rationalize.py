@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from ratexp import huffman_code
-from ratexp.cli import main as command
+from ratexp.framework.cli import main as command
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:

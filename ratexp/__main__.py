@@ -1,4 +1,4 @@
-from ratexp.cli import main
+from ratexp.framework.cli import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

@@ -18,10 +18,10 @@ import pandas as pd
 from ratexp.contracts import Dataset, Layer, Model, Report, Run, Training, encode_layers
 from ratexp.contracts.result import CORE_NUMBERS, Result, by_layer
 from ratexp.errors import RatexpWarning
+from ratexp.framework.figures.style import paper_style
+from ratexp.framework.store.arrays import read_dataset, write_dataset
+from ratexp.framework.store.results import read_result, write_result
 from ratexp.models.dbn import DBN
-from ratexp.plots.style import paper_style
-from ratexp.store.arrays import read_dataset, write_dataset
-from ratexp.store.results import read_result, write_result
 
 __all__ = ["check_analysis", "check_data", "check_model", "example_dataset", "example_run"]
 

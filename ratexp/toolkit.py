@@ -1,43 +1,6 @@
-"""Helpers that ratexp's own components use, for plugins too. Importing them loads neither torch nor Numba."""
+"""Helpers for plugins. ratexp's own features use the framework through these names alone."""
 
-from ratexp.contracts import Dataset
-from ratexp.models.options import (
-    BatchSize,
-    Epochs,
-    LearningRate,
-    Snapshots,
-    WeightDecay,
-    Widths,
-    check_size,
-    checked_rows,
-)
-from ratexp.models.storage import read_arrays, write_arrays
-from ratexp.options import checked, describe_call
-from ratexp.plots.mosaic import mosaic
+import lazy_loader
 
-__all__ = [
-    "BatchSize",
-    "Epochs",
-    "LearningRate",
-    "Snapshots",
-    "WeightDecay",
-    "Widths",
-    "check_size",
-    "checked",
-    "checked_rows",
-    "describe_call",
-    "mosaic",
-    "read_arrays",
-    "unnameable_bits",
-    "write_arrays",
-]
-
-
-def unnameable_bits(dataset: Dataset) -> list[int]:
-    """The places of a labelled table's bits for categories that no printed rule may name.
-
-    A model whose paths are printed as rules should not split on them.
-    """
-    from ratexp.rules import layers  # it loads Numba
-
-    return layers.unnameable_bits(dataset)
+# The names are listed in toolkit.pyi. Each is imported on first use, so that a command's help is instant.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub("ratexp", __file__)

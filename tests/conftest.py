@@ -16,16 +16,18 @@ from urllib.request import urlopen
 import pytest
 from matplotlib.figure import Figure
 
-from ratexp.cli import main
-from ratexp.tracking.address import MlflowStore
-from ratexp.tracking.connection import connect
+from ratexp.framework.cli import main
+from ratexp.framework.tracking.address import MlflowStore
+from ratexp.framework.tracking.connection import connect
 
-collect_ignore = [] if os.name == "posix" else ["jobs/test_interruptions.py"]
+collect_ignore = [] if os.name == "posix" else ["framework/jobs/test_interruptions.py"]
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 TESTS = Path(__file__).parent
 QUICK = TESTS / "quick"
-COMMAND_FOLDERS = [TESTS / name for name in ("api", "cli", "config", "jobs", "plugins", "tracking")]
+COMMAND_FOLDERS = [
+    TESTS / "framework" / name for name in ("api", "cli", "config", "jobs", "plugins", "tracking")
+]
 
 
 def _wait_until(condition, seconds=240):
@@ -67,7 +69,6 @@ def figures(request, monkeypatch):
     save = Figure.savefig
     if not request.node.get_closest_marker("real_figures"):
         monkeypatch.setattr(Figure, "get_layout_engine", lambda _: None)
-        monkeypatch.setattr("ratexp.plots.saving.use_small_fonts", lambda _: None)
         monkeypatch.setattr(
             Figure, "savefig", lambda _, *args, **options: save(Figure((0.1, 0.1)), *args, **options)
         )

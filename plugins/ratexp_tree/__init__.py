@@ -10,9 +10,9 @@ from typing import Literal
 import numpy as np
 from pydantic import PositiveInt
 
-from ratexp import InputError
+from ratexp import InputError, toolkit
 from ratexp.contracts import Dataset, Samples, Training
-from ratexp.toolkit import checked, describe_call, unnameable_bits
+from ratexp.toolkit import checked, describe_call
 
 MAX_CELLS = 750_000_000  # 3 GB, since scikit-learn needs four bytes for each
 
@@ -67,7 +67,7 @@ class Tree:
             random_state=training.seed % 2**32,
         )
         bits = _as_floats(dataset.train_samples)
-        bits[:, unnameable_bits(dataset)] = 0  # its paths are printed
+        bits[:, toolkit.unnameable_bits(dataset) if dataset.encoding else []] = 0  # its paths are printed
         tree = grower.fit(bits, dataset.train_labels).tree_
         self.feature, self.threshold = tree.feature.copy(), tree.threshold.copy()
         self.children = np.column_stack([tree.children_left, tree.children_right])

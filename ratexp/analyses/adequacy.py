@@ -9,9 +9,8 @@ import pandas as pd
 from pydantic import Field
 
 from ratexp.contracts import Dataset, Decodes, Layer, Plot, Report, Run, drawn_by, gives
-from ratexp.plots.adequacy import adequacy_plot
-from ratexp.plots.factors import factor_plot
 from ratexp.rules.fidelity import agreement, held_out_information, majorities, shortfall
+from ratexp.rules.figures import adequacy_plot, factor_plot
 from ratexp.rules.fitting import FactorOptions
 from ratexp.rules.layers import HasRules, LayerRules, RuleWriter, Subject, choose_layer, to_record
 from ratexp.rules.reasons import warn_of_unpredicted

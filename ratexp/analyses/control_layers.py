@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from ratexp.contracts import Dataset, Layer, Model, Run, Samples, StacksRBMs
-from ratexp.models.rbm import RBM
 from ratexp.theory.all_ranks import fit_all_ranks
 from ratexp.theory.information import resolution
+from ratexp.toolkit import RBM
 
 _CALIBRATION_ROWS = 4096
 _BISECTIONS = 16

@@ -14,16 +14,16 @@ import pandas as pd
 from pydantic import Field, PositiveInt
 
 from ratexp.analyses import control_layers
-from ratexp.analyses.layers import layer_table
+from ratexp.analyses.figures.controls import plot_controls
+from ratexp.analyses.figures.headline import plot_headline
 from ratexp.analyses.pairs import READINGS, pair_row, typed_table
+from ratexp.analyses.verdicts import holds
 from ratexp.contracts import Dataset, Layer, Plot, Report, Run, StacksRBMs, drawn_by, encode_layers, gives
 from ratexp.contracts.abilities import IsProbed
-from ratexp.contracts.verdicts import holds
 from ratexp.errors import MissingModel, RatexpWarning
-from ratexp.plots.controls import plot_controls
-from ratexp.plots.headline import plot_headline
 from ratexp.theory.information import mutual_information, resolution
 from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
+from ratexp.toolkit import layer_table
 
 ControlKind = Literal[
     "shuffled_weights", "shuffled_columns", "random_merge", "unrelated_network", "thinned", "untrained"

@@ -10,15 +10,12 @@ import pandas as pd
 from pydantic import Field
 
 from ratexp.analyses import generated_labels
+from ratexp.analyses.figures.generation import plot_generation, plot_samples
 from ratexp.analyses.generated_labels import MAX_LABELS, Judge
 from ratexp.analyses.relevance import nearest_to_zipf, power_law_table
 from ratexp.contracts import Dataset, Layer, Plot, Report, Run, Samples, StacksRBMs, drawn_by, gives
 from ratexp.contracts.samples import CHUNK_ROWS
-from ratexp.models.equilibrium import Draw, draw_hidden
-from ratexp.models.likelihood import log_likelihood
-from ratexp.models.rbm import RBM
-from ratexp.models.states import pass_up
-from ratexp.plots.generation import plot_generation, plot_samples
+from ratexp.toolkit import RBM, Draw, draw_hidden, log_likelihood, pass_up
 
 SHOWN = 12
 STUCK = 0.2  # about three standard errors of `chain_memory` for chains that mix

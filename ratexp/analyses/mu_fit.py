@@ -10,17 +10,16 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveInt
 
-from ratexp.analyses.layers import layer_table
+from ratexp.analyses.figures.headline import plot_headline
+from ratexp.analyses.figures.mu_fit import plot_mu_checks, plot_mu_fit, plot_talk_figures
 from ratexp.analyses.pairs import PAIR_NUMBERS, bare_pair_table, pair_table
+from ratexp.analyses.verdicts import fails, holds
 from ratexp.contracts import Plot, Report, Run, drawn_by, gives
-from ratexp.contracts.verdicts import fails, holds
-from ratexp.plots.headline import plot_headline
-from ratexp.plots.mu_checks import plot_mu_checks
-from ratexp.plots.mu_fit import plot_mu_fit, plot_talk_figures
 from ratexp.theory.bootstrap import RESAMPLES
 from ratexp.theory.fit import point_fit
 from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
 from ratexp.theory.rivals import held_out_scores
+from ratexp.toolkit import layer_table
 
 
 def _draw(run: Run, min_count: int = MIN_COUNT, **_: Any) -> dict[str, Plot]:

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ratexp.files import atomic, write_csv
 from ratexp.tables.outcomes import Outcomes
 from ratexp.tables.text import listing
 from ratexp.theory.codes import huffman_code, huffman_length
 from ratexp.theory.escort import Rationalization, rationalize, tradeoff
 from ratexp.theory.information import entropy
+from ratexp.toolkit import atomic, write_csv
 
 DROPPED_BELOW = 0.1  # of an outcome's true probability
 SHOWN_OUTCOMES = 40
@@ -43,8 +43,8 @@ def _write_curve(path: Path, q: np.ndarray, best: Rationalization) -> None:
         write_csv(path, curve[["entropy", "distortion", "mu", "price"]])
         return
 
-    from ratexp.plots.style import paper_style  # matplotlib is slow to import
-    from ratexp.plots.tradeoff import curve_figure
+    from ratexp.analyses.figures.tradeoff import curve_figure
+    from ratexp.toolkit import paper_style  # matplotlib is slow to import
 
     with paper_style(), atomic(path) as partial:
         curve_figure(curve, best).savefig(partial)

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveInt
 
-from ratexp.analyses.layers import layer_table
+from ratexp.analyses.figures.relevance import plot_relevance, plot_spectra
 from ratexp.contracts import Layer, Report, Run, gives
-from ratexp.plots.relevance import plot_relevance, plot_spectra
 from ratexp.theory import information
 from ratexp.theory.power_law import MIN_SIZES, MIN_STATES, fit_power_law, power_sum
 from ratexp.theory.relevance_bounds import random_baseline, relevance_bound
+from ratexp.toolkit import layer_table
 
 ZIPF = 2
 NEAR_ZIPF = 0.25

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ratexp.analyses.figures import sweep as plots
+from ratexp.analyses.figures.headline import plot_headline
+from ratexp.analyses.figures.sweep import legend_names, setting_names
 from ratexp.analyses.pairs import DESCRIPTIONS
+from ratexp.analyses.verdicts import fails, holds, shape_verdicts
 from ratexp.contracts import Plot, Report
-from ratexp.contracts.verdicts import fails, holds, shape_verdicts
-from ratexp.plots import sweep as plots
-from ratexp.plots.headline import plot_headline
-from ratexp.plots.sweep import legend_names, setting_names
 
 READINGS = (*DESCRIPTIONS, "mu_head", "explained_head")
 AVERAGED = (

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveInt
 
-from ratexp.analyses.layers import layer_table
+from ratexp.analyses.figures.tradeoff import plot_tradeoff
 from ratexp.contracts import Layer, Report, Run, gives
-from ratexp.plots.tradeoff import plot_tradeoff
 from ratexp.theory import escort
 from ratexp.theory.information import entropy, kl_divergence
 from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
+from ratexp.toolkit import layer_table
 
 ESTIMATES = ["q_entropy", "p_entropy", "distortion", "least_distortion", "above_curve", "price"]
 

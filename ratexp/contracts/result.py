@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
+from ratexp.analyses.verdicts import shape_verdicts
 from ratexp.contracts.report import Report
-from ratexp.contracts.verdicts import shape_verdicts
 
 CORE = "layers"  # the result that every run has, whatever its analyses
 CORE_NUMBERS = (

@@ -16,8 +16,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat
 from ratexp.contracts import Dataset, Samples, split_rows
 from ratexp.data.splits import Name, usable_parts
 from ratexp.errors import InputError, MissingData
-from ratexp.notices import warn
-from ratexp.options import checked
+from ratexp.toolkit import checked, warn
 
 MAX_VALUES = 500_000_000  # 2 GB as float32
 MAX_UNPACKED_BYTES = 8 * MAX_VALUES  # of a .npz

@@ -12,7 +12,7 @@ import numpy as np
 
 from ratexp.data.splits import Name, usable_parts
 from ratexp.errors import InputError, MissingData
-from ratexp.notices import warn
+from ratexp.toolkit import warn
 
 MAX_FILES = 2_000_000
 FORMATS = {  # Pillow's names, with their files' endings

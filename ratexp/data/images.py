@@ -16,8 +16,7 @@ from ratexp.data.array import SampleArray, TestShare, check_value_count, dataset
 from ratexp.data.folders import FORMATS, list_pictures
 from ratexp.data.mnist import GreyLevel
 from ratexp.errors import InputError
-from ratexp.notices import warn
-from ratexp.options import checked
+from ratexp.toolkit import checked, warn
 
 MAX_OWN_PIXELS = 64 * 64  # larger pictures are resized unless a size is given
 USUAL_SIDE = 32

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ratexp.errors import InputError
-from ratexp.notices import warn
+from ratexp.toolkit import warn
 
 _ROLES = {
     "train": "train|training|trn",

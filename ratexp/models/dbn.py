@@ -21,7 +21,7 @@ from ratexp.models.rbm import RBM
 from ratexp.models.recipe import RateSchedule, Recipe, Reconstruction
 from ratexp.models.states import StateRule, as_bits, next_states
 from ratexp.models.storage import read_arrays, write_arrays
-from ratexp.options import checked, describe_call, plain
+from ratexp.toolkit import checked, describe_call, plain
 
 WEIGHTS_FILE = "weights.npz"
 _FEW_UPDATES = 1000  # of one layer

@@ -18,7 +18,7 @@ from ratexp.contracts import Training
 from ratexp.models import engines
 from ratexp.models.learner import Learner
 from ratexp.models.recipe import Recipe
-from ratexp.progress import progress_bar
+from ratexp.toolkit import progress_bar
 
 with warnings.catch_warnings():
     # Lightning imports transformers if it is installed, and that asks a notebook for bars we never show.

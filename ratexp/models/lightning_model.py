@@ -17,15 +17,12 @@ from torch import Tensor
 
 from ratexp.contracts import Dataset, Samples, Training
 from ratexp.errors import InputError, RatexpError
-from ratexp.files import atomic
 from ratexp.models import engines, options, snapshots
 from ratexp.models.learner import checksum
 from ratexp.models.lightning import QuietTrainer
 from ratexp.models.recipe import generator
 from ratexp.models.storage import read_arrays, write_arrays
-from ratexp.notices import warn
-from ratexp.options import checked, describe_call
-from ratexp.progress import progress_bar
+from ratexp.toolkit import atomic, checked, describe_call, progress_bar, warn
 
 WEIGHTS_FILE = "weights.npz"
 UNSEEN_LABEL = -100  # which torch's cross-entropy ignores

@@ -14,11 +14,10 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from ratexp.contracts import Dataset, Samples, Training
 from ratexp.contracts.dataset import Values
 from ratexp.errors import InputError
-from ratexp.files import write_json
-from ratexp.options import checked, describe_call
 from ratexp.rules.conditions import Rows
 from ratexp.rules.fitting import Examples, RuleOptions, fit_rules, flag_rows
 from ratexp.rules.ruleset import RuleSet
+from ratexp.toolkit import checked, describe_call, write_json
 
 
 class Rules:

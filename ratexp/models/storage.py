@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ratexp.errors import InputError
-from ratexp.files import atomic
+from ratexp.toolkit import atomic
 
 # zipfile raises RuntimeError when a damaged header claims encryption or an unknown compression.
 _UNREADABLE = (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)

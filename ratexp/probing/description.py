@@ -8,10 +8,8 @@ from typing import Any
 import pandas as pd
 
 from ratexp.contracts import Layer, Plot, Report, Run
-from ratexp.models.snapshots import measures
-from ratexp.notices import warn
-from ratexp.plots.dynamics import measures_against
 from ratexp.probing.states import ProbedRows, tried_components
+from ratexp.toolkit import measures, measures_against, warn
 
 COLUMNS = ["layer", "components", "width", "states", "resolution", "relevance", "mu"]
 _POOLED = {

@@ -14,12 +14,9 @@ import pandas as pd
 from pydantic import PositiveInt
 
 from ratexp.contracts import Dataset, Samples
-from ratexp.data.array import read_array
-from ratexp.data.folders import list_pictures
-from ratexp.data.images import read_picture, white_of
 from ratexp.errors import InputError, MissingData
-from ratexp.files import sha256
 from ratexp.tables import Source, read_table
+from ratexp.toolkit import list_pictures, read_array, read_picture, sha256, white_of
 
 MAX_TEXT_BYTES = 2**30
 MIN_ROWS = 10

@@ -13,10 +13,10 @@ from pydantic import PositiveInt
 
 from ratexp.contracts import Dataset, Layer, Training
 from ratexp.errors import InputError, MissingModel
-from ratexp.files import write_json
 from ratexp.probing.description import record_of, warn_of_one_state
 from ratexp.probing.files import InputFiles, files_of
 from ratexp.probing.states import ComponentCount, Pool, ProbedRows, ProbeOptions
+from ratexp.toolkit import write_json
 
 if TYPE_CHECKING:  # these import torch, which checking a config does not need
     from ratexp.probing.networks import Network
@@ -119,7 +119,7 @@ class NamedNetwork:
 
         from ratexp.probing.batches import GivenRows
         from ratexp.probing.reading import read
-        from ratexp.progress import progress_bar
+        from ratexp.toolkit import progress_bar
 
         options = replace(self._options, layers=layers, seed=self._training.seed)
         rows, train_rows = len(files.held_out), int(np.sum(~files.held_out))

@@ -20,10 +20,9 @@ from PIL import Image
 from torch import Tensor, nn
 
 from ratexp.errors import InputError, RatexpError, describe
-from ratexp.notices import warn
-from ratexp.plugins.components import component
 from ratexp.probing.modules import towers_of, uncompiled
-from ratexp.probing.sources import plugin_networks, plugin_options
+from ratexp.probing.sources import plugin_options
+from ratexp.toolkit import component, group_options, warn
 
 MOST_TOKENS = 512  # of a text, unless `size` says otherwise
 _INPUT_NAMES = {"texts": "input_ids", "pictures": "pixel_values"}  # in transformers
@@ -76,7 +75,9 @@ def _published(name: str, kind: str, size: int | None) -> Network:
             file = Path(hf_hub_download(source, file.name, revision=revision or None))
         config = json.loads(file.read_bytes())
     except Exception as error:
-        plugins = f" Plugins offer: {', '.join(plugin_networks())}." if plugin_networks() else ""
+        plugins = (
+            f" Plugins offer: {', '.join(group_options('networks'))}." if group_options("networks") else ""
+        )
         raise InputError(
             f"The network {name} cannot be found: {_first_line(error)} Give a name on the Hugging Face Hub, "
             f"such as timm/resnet18.a1_in1k, or a folder with a config.json.{plugins}"

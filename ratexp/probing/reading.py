@@ -17,8 +17,6 @@ import numpy as np
 from torch import nn
 
 from ratexp.errors import InputError
-from ratexp.interrupts import raise_if_interrupted
-from ratexp.notices import warn
 from ratexp.probing.arguments import Batch, Signature
 from ratexp.probing.batches import GivenRows, Spool
 from ratexp.probing.files import check_rows, held_out_fifth
@@ -33,6 +31,7 @@ from ratexp.probing.states import (
 )
 from ratexp.probing.taps import Tapped, Taps
 from ratexp.probing.trial import tried_layers
+from ratexp.toolkit import raise_if_interrupted, warn
 
 MAX_STATE_BYTES = 2**30
 

@@ -13,7 +13,6 @@ from torch import nn
 from ratexp.contracts import Dataset, Layer, Run
 from ratexp.contracts.alignment import in_column_order, in_row_order
 from ratexp.errors import InputError, MissingModel
-from ratexp.notices import collected_warnings
 from ratexp.probing.arguments import as_labels
 from ratexp.probing.batches import GivenRows
 from ratexp.probing.description import record_of, warn_of_one_state
@@ -21,6 +20,7 @@ from ratexp.probing.files import check_labels, labels_alone
 from ratexp.probing.modules import shared_layers, untrained_copy, weights_hash
 from ratexp.probing.reading import read
 from ratexp.probing.states import ProbedRows, ProbeOptions
+from ratexp.toolkit import collected_warnings
 
 Inputs = tuple[GivenRows, GivenRows | None]
 """The training rows, and any held-out ones that were given apart."""

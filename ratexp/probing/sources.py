@@ -10,9 +10,8 @@ from typing import Any
 
 import yaml
 
-from ratexp.files import sha256
-from ratexp.plugins.discovery import find_plugins
-from ratexp.plugins.fingerprints import NO_OWN_CODE, fingerprint_of
+from ratexp.framework.plugins.fingerprints import NO_OWN_CODE, fingerprint_of
+from ratexp.toolkit import group_options, sha256
 
 NAMED_NETWORK = "ratexp.probing.named.NamedNetwork"
 
@@ -20,15 +19,9 @@ NAMED_NETWORK = "ratexp.probing.named.NamedNetwork"
 _NETWORK_FILES = ("*.safetensors", "pytorch_model*.bin", "*.pth", "*config.json", "tokenizer*", "vocab*")
 
 
-def plugin_networks() -> dict[str, Path]:
-    """Each plugin's files conf/networks/NAME.yaml, by NAME."""
-    folders = [plugin.folder for plugin in find_plugins() if plugin.folder and not plugin.problem]
-    return {file.stem: file for folder in folders for file in sorted(folder.glob("conf/networks/*.yaml"))}
-
-
 def plugin_options(name: str) -> dict[str, Any] | None:
     """The `_target_` and the options of the plugin's network of this name, if there is one."""
-    file = plugin_networks().get(name)
+    file = group_options("networks").get(name)
     return None if file is None else yaml.safe_load(file.read_bytes()) or {}
 
 

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ratexp.errors import InputError
-from ratexp.notices import warn
 from ratexp.probing import modules
 from ratexp.probing.arguments import Batch
 from ratexp.probing.positions import Layout, pooled
 from ratexp.probing.states import Pool
 from ratexp.probing.taps import Place, Tapped, Taps
+from ratexp.toolkit import warn
 
 _PAIR, _TRIPLE = [0, -1], [0, 0, -1]  # rows of the first batch, in its order, which packing may rely on
 # How far a row's activations may move, as a share of their length. Another size of batch rounds otherwise.

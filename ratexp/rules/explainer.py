@@ -21,7 +21,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ratexp.contracts import split_rows
 from ratexp.contracts.alignment import with_names_for_numbers
 from ratexp.errors import InputError
-from ratexp.options import checked_options, plain
 from ratexp.rules.black_box import BlackBox
 from ratexp.rules.conditions import Rows
 from ratexp.rules.decisions import Bands, as_known, find_classes, match_classes, name_bands
@@ -40,6 +39,7 @@ from ratexp.rules.model_folder import write_model
 from ratexp.rules.phrasing import Directions, Wording
 from ratexp.rules.reasons import Reasons, warn_of_unpredicted
 from ratexp.rules.saving import read_rules, write_rules
+from ratexp.toolkit import checked_options, plain
 
 
 class RuleExplainer(ClassifierMixin, BaseEstimator):
@@ -361,7 +361,7 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         >>> explainer = ratexp.RuleExplainer().fit(X[["debt"]], X["debt"] > 60)
         >>> explainer.report("reasons.html", X, X["debt"] > 60, by="sex")
         """
-        from ratexp.report.explainer_page import write_explainer_page
+        from ratexp.rules.explainer_page import write_explainer_page
 
         check_is_fitted(self)
         if X is None and decisions is None and by is None:

@@ -19,11 +19,11 @@ import yaml
 
 import ratexp
 from ratexp.errors import InputError
-from ratexp.files import atomic, remove, sha256
 from ratexp.rules.reasons import Reasons
 from ratexp.rules.saving import RULES_FILE, is_foreign, write_rules
 from ratexp.rules.serving import IMPLIED, Port, input_ports, output_ports
 from ratexp.tables.text import listing
+from ratexp.toolkit import atomic, remove, sha256
 
 _LOADER = "ratexp.tracking.rule_model"
 _REQUIREMENTS = ("mlflow", "numpy", "pandas")

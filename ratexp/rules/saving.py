@@ -5,15 +5,14 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ratexp.errors import InputError
-from ratexp.files import write_json
 from ratexp.rules.reasons import Reasons
-from ratexp.tables.source import Markers
-from ratexp.tables.text import MISSING, fold, near_twins
+from ratexp.tables.source import markers_in_every_column
+from ratexp.tables.text import near_twins
 
 FORMAT, VERSION = "ratexp rules", 2
 RULES_FILE = "rules.json"  # its name in a model's folder
@@ -30,6 +29,8 @@ def write_rules(file: Path, reasons: Reasons, estimator: Mapping[str, Any]) -> N
     if is_foreign(file):
         raise InputError(f"{file} exists, and holds no saved rules. Choose another name, or delete it.")
     content = {"format": FORMAT, "format_version": VERSION, **reasons.to_json(), **estimator}
+    from ratexp.toolkit import write_json  # a served model has a copy of this module, and no toolkit
+
     write_json(file, content | {"checksum": _checksum(content)})
 
 
@@ -109,13 +110,3 @@ def _storage_in_format_1(reading: Mapping[str, Any], content: Mapping[str, Any])
         "replaced": {",": ""} if is_text else {},
         "is_opaque": bool(reading["unit"]) or (is_text and reading["decimal"] == "comma"),
     }
-
-
-def markers_in_every_column(missing: Markers | None, columns: Iterable[str]) -> Markers:
-    """An earlier release's `data.missing`, spelled out so that it marks the same cells today."""
-    if missing is None:
-        return list(MISSING)
-    if not isinstance(missing, Mapping):
-        return missing
-    named = {fold(str(name)) for name in missing}
-    return {**missing, **{name: list(MISSING) for name in columns if fold(name) not in named}}

@@ -6,24 +6,7 @@
 The `Schema` records these decisions, and reads new rows alike.
 """
 
-from ratexp.tables.encoding import Encoding, describe_columns, find_thresholds
-from ratexp.tables.formats import read_table
-from ratexp.tables.kinds import infer_schema
-from ratexp.tables.new_rows import match_labels
-from ratexp.tables.schema import Reading, Schema
-from ratexp.tables.source import Source
-from ratexp.tables.table import Table, read_frame
+import lazy_loader
 
-__all__ = [
-    "Encoding",
-    "Reading",
-    "Schema",
-    "Source",
-    "Table",
-    "describe_columns",
-    "find_thresholds",
-    "infer_schema",
-    "match_labels",
-    "read_frame",
-    "read_table",
-]
+# The names are listed in __init__.pyi, and imported on first use, so that a command's help is instant.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import warnings
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from ratexp.errors import InputError, RatexpWarning
-from ratexp.tables.text import fold, listing, tidy
+from ratexp.tables.text import MISSING, fold, listing, tidy
 
 MAX_COLUMNS = 2_000
 MAX_ROWS = 50_000_000
@@ -138,3 +138,13 @@ class Source:
             raise self.error(
                 f"it unpacks to over the limit of {MAX_PACKING} times its size. Save it as plain CSV."
             )
+
+
+def markers_in_every_column(missing: Markers | None, columns: Iterable[str]) -> Markers:
+    """An earlier release's `data.missing`, spelled out so that it marks the same cells today."""
+    if missing is None:
+        return list(MISSING)
+    if not isinstance(missing, Mapping):
+        return missing
+    named = {fold(str(name)) for name in missing}
+    return {**missing, **{name: list(MISSING) for name in columns if fold(name) not in named}}

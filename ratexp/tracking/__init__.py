@@ -1,1 +1,1 @@
-"""Mirroring run folders in MLflow. No other package imports it, and this one does so late."""
+"""The path by which the MLflow models of saved explainers name their loader. It belongs to `ratexp.rules`."""

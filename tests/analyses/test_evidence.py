@@ -20,10 +20,10 @@ from ratexp.analyses.relevance import relevance
 from ratexp.contracts import Dataset, Run
 from ratexp.data.synthetic import hierarchy
 from ratexp.errors import MissingModel
+from ratexp.framework.figures.style import paper_style
 from ratexp.models import likelihood
 from ratexp.models.dbn import DBN
 from ratexp.models.rbm import RBM
-from ratexp.plots.style import paper_style
 from ratexp.theory.information import entropy, mutual_information, resolution
 
 pytestmark = pytest.mark.slow

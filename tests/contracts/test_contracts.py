@@ -9,7 +9,7 @@ import pytest
 import ratexp
 from ratexp import Dataset, InputError, Report
 from ratexp.contracts import encode_layers
-from ratexp.files import spreadsheet_safe
+from ratexp.framework.files import spreadsheet_safe
 
 
 class Identity:

@@ -11,7 +11,7 @@ from ratexp.contracts import split_rows
 from ratexp.data.folders import list_pictures
 from ratexp.data.images import images, read_picture, white_of
 from ratexp.errors import MissingData
-from ratexp.plots.mosaic import mosaic
+from ratexp.framework.figures.mosaic import mosaic
 
 pytestmark = [pytest.mark.usefixtures("workspace"), pytest.mark.slow]  # torchvision loads torch
 

@@ -9,7 +9,7 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 from ratexp import RatexpWarning
-from ratexp.cli import main
+from ratexp.framework.cli import main
 
 ROOT = Path(__file__).parents[2]
 SMALL = ["data.samples=2000", "model.widths=[24,16,8]", "model.epochs=2", "model.batch_size=20"]

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import ratexp
 from ratexp import InputError
-from ratexp.plots.layers import pair_name
+from ratexp.framework.figures.layers import pair_name
 from ratexp.probing.batches import GivenRows
 from ratexp.probing.modules import blocks_of, untrained_copy
 from ratexp.probing.reading import Activations

@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 
 from ratexp import RuleExplainer
-from ratexp.cli import main
 from ratexp.data.table import example
 from ratexp.errors import InputError
+from ratexp.framework.cli import main
 from ratexp.rules.layers import LayerRules, choose_layer
 
 GUIDE = Path(__file__).parents[2] / "docs" / "guide.md"

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from ratexp import RuleExplainer, load_explainer
-from ratexp.cli import main
 from ratexp.errors import InputError
+from ratexp.framework.cli import main
 
 pytestmark = pytest.mark.slow
 

@@ -24,8 +24,8 @@ from ratexp.rules.reasons import Reasons
 from ratexp.rules.ruleset import Rule, RuleSet
 from ratexp.rules.sql.queries import write_sql
 from ratexp.rules.vocabulary import Vocabulary
-from ratexp.store.migrations.tables import stand_ins
 from ratexp.tables.encoding import Column, Encoding
+from ratexp.tables.migrations import stand_ins
 from ratexp.testing import check_model, example_dataset
 
 

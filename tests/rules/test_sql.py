@@ -18,7 +18,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from ratexp import InputError, RuleExplainer, load_explainer
-from ratexp.cli import main
+from ratexp.framework.cli import main
 
 WORDS = st.text(alphabet="aAéÉ'\"`\\%;-,()${} ", max_size=5)
 VALUES = WORDS | st.sampled_from(["NA", "null", "true", "2.0", "'); DROP TABLE t; --"])

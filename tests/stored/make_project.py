@@ -18,10 +18,10 @@ import pandas as pd
 import torch
 
 from ratexp import RuleExplainer, probe, save_run
-from ratexp.cli import main
 from ratexp.data.table.example import loans
+from ratexp.framework.cli import main
+from ratexp.framework.plugins.discovery import CONF
 from ratexp.models.learner import Learner
-from ratexp.plugins.discovery import CONF
 
 TABLE = "data=table data.path=loans.csv data.label=decision"
 NETWORK = "model.widths=[12,8,6] model.epochs=6 model.batch_size=10 trainer.progress=false"

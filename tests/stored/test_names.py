@@ -11,7 +11,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import ratexp
-from ratexp.cli import main
+from ratexp.framework.cli import main
 
 EXPORTS = {
     "ratexp": "Dataset InputError Model Plot RatexpError RatexpWarning Report Run Training "
@@ -19,7 +19,6 @@ EXPORTS = {
     "rationalize tradeoff",
     "ratexp.contracts": "Dataset Layer Model Plot Report Run Samples Training encode_layers",
     "ratexp.data.table": "Encoding Source Table read_table table",
-    "ratexp.store": "RunFolder SweepFolder open_folder",
     "ratexp.testing": "check_analysis check_data check_model example_dataset example_run",
 }
 # Each `_target_` with its options, in the order in which a caller may give them.

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from ratexp import RuleExplainer, load_run
-from ratexp.cli import main
 from ratexp.contracts import encode_layers
+from ratexp.framework.cli import main
 
 UNTRACKED = "tracking.enabled=false"
 

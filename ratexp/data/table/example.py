@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ratexp.files import write_csv
+from ratexp.toolkit import write_csv
 
 
 def loans(rows: int, seed: int = 0) -> pd.DataFrame:

@@ -1,0 +1,330 @@
+"""Figures that compare a sweep's jobs, and the names of its settings.
+
+A setting is a choice of all the swept keys but the seed. `means` is always the sweep's table of that name,
+with a row for each `setting` and `layer`.
+"""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
+
+from ratexp.analyses.figures.controls import control_look
+from ratexp.contracts import Plot
+from ratexp.toolkit import COLOURS, GREY, MARKERS, JobCounts, as_text, layer_colours, layer_key, panels
+
+MAX_CONTROL_ROWS = 4
+BAND_BITS = 2
+_NAMED_SETTINGS = 2 * len(COLOURS)
+_NAMED_VALUES = 12
+_WIDE_RANGE = 100  # a key whose values span this factor gets a log axis, as a learning rate always does
+_RATES = ("learning_rate", "lr")
+_LABELS = {
+    "layer": "layer",
+    "width": "width of the layer",
+    "explained_all_ranks": "share explained, all ranks",
+    "explained_by_parent": "share explained, by parent",
+    "mu": "μ, resolved ranks",
+    "resolution": "resolution H[s] (bits)",
+    "explained": "share explained, resolved ranks",
+    "label_information": "label information (bits)",
+    "label_distance": "label distance (total variation)",
+    "alpha": "power-law exponent α",
+    "bits": "H[s] (bits)",
+    "fidelity": "held-out fidelity",
+    "rule_bits": "entropy of the reasons (bits)",
+    "rule_fidelity": "held-out rule fidelity",
+    "conditions": "conditions per decision",
+    "reconstruction": "reconstruction error",
+    "above_curve": "height above the curve (bits)",
+}
+
+
+def by_layer_plot(means: pd.DataFrame) -> Plot:
+    """mu and the resolution against the layer."""
+    caption = (
+        "μ from the layer below, on the resolved ranks, and the resolution. A pair with no fit has no μ."
+    )
+    return _by_setting(means, [("layer", "mu"), ("layer", "resolution")], caption)
+
+
+def explained_plot(means: pd.DataFrame) -> Plot:
+    """The headline's readings, where there are too many settings to give each its own row."""
+    readings = [name for name in ("explained_all_ranks", "explained", "explained_by_parent") if name in means]
+    caption = "The share of the change from the layer below that the best escort accounts for."
+    plot = _by_setting(means, [("layer", name) for name in readings], caption)
+    for axes in plot.figure.axes:
+        axes.set_ylim(-0.04, 1.04)
+    return plot
+
+
+def aligned_plot(means: pd.DataFrame, axis: str) -> Plot:
+    """Set networks of different shapes side by side, on an axis of `width` or of `resolution`."""
+    measures = [measure for measure in ("mu", "explained", "explained_all_ranks") if measure in means]
+    caption = f"Each pair's fit at the {axis} of its deeper layer, so that depth runs to the right."
+    plot = _by_setting(means, [(axis, measure) for measure in measures], caption)
+    for axes in plot.figure.axes:
+        if axis == "width":
+            axes.set_xscale("log", base=2)
+            axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+            axes.xaxis.set_minor_locator(NullLocator())
+        axes.invert_xaxis()
+    return plot
+
+
+def fidelity_plot(means: pd.DataFrame) -> Plot:
+    """The states' held-out fidelity against their bits, and against the layer."""
+    caption = "The held-out fidelity when each state answers with its commonest label."
+    return _by_setting(means, [("bits", "fidelity"), ("layer", "fidelity")], caption)
+
+
+def rule_fidelity_plot(means: pd.DataFrame) -> Plot:
+    """The printed rules' held-out fidelity against their bits, and against their conditions."""
+    caption = (
+        "The held-out fidelity of the printed rules, at the bits and conditions that they use. Lines join "
+        "each setting's best layers. A tree's rules are its paths, and a network's come from a search, so a "
+        "gap may be the search's doing: each job's page has that control. The bars leave out the luck of "
+        "the held-out rows, which the standard errors in the text include."
+    )
+    return _by_setting(means, [("rule_bits", "rule_fidelity"), ("conditions", "rule_fidelity")], caption)
+
+
+def label_cost_plot(cost: pd.DataFrame, measures: Sequence[str]) -> Plot:
+    """A panel for each of `measures`, which are differences in the table `label_cost`."""
+    caption = "What labels cost: the supervised network minus the unsupervised one of the same seed."
+    plot = _by_setting(cost, [("layer", measure) for measure in measures], caption)
+    for axes, measure in zip(plot.figure.axes, measures, strict=True):
+        if cost[measure].notna().any():
+            axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
+        axes.set_ylabel(f"Δ {_LABELS[measure]}")
+    return plot
+
+
+def generation_plot(means: pd.DataFrame) -> Plot:
+    """The label distance against the layer, beside the power law's exponent if it was fitted."""
+    measures = [measure for measure in ("label_distance", "alpha") if measure in means]
+    caption = "How far each layer's samples are from the data's labels."
+    plot = _by_setting(means, [("layer", measure) for measure in measures], caption)
+    if "alpha" in measures:
+        axes = plot.figure.axes[1]
+        zipf = axes.axhline(2, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
+        axes.legend([zipf], ["Zipf's law, α = 2"])
+    return plot
+
+
+def controls_plot(controls: pd.DataFrame) -> Plot:
+    """A row of panels for each setting, and in each panel a line for each control."""
+    measures = [measure for measure in ("mu", "explained", "label_information") if measure in controls]
+    settings = list(controls.groupby("setting", sort=False))
+    jobs = JobCounts(controls, measures)
+    figure, all_axes = panels(len(settings) * len(measures), len(measures), size=(3.0, 2.8))
+    keys = {}
+    for axes, ((setting, rows), measure) in zip(all_axes, product(settings, measures), strict=True):
+        for kind, points in rows[rows["control"] != "thinned"].groupby("control", sort=False):
+            beside, look = control_look(kind)
+            jobs.draw(axes, points["layer"] + beside, points, measure, **look)
+            keys[kind] = Line2D([], [], **look)
+        axes.set(xlabel="deeper layer of the pair", ylabel=_LABELS[measure])
+        axes.set_xlim(controls["layer"].min() - 0.5, controls["layer"].max() + 0.5)
+        axes.set_title(as_text(setting) if len(settings) > 1 else "")
+        axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
+    figure.legend(handles=list(keys.values()), loc="outside lower center", ncols=2 * len(measures))
+    jobs.add_key(figure)
+    caption = f"The trained model beside its controls, where each can be fitted. {jobs.caption}"
+    return Plot(figure, controls, caption)
+
+
+def mu_by_key_plot(by_key: pd.DataFrame, axis: str, architectures_differ: bool) -> Plot:
+    """A panel for each swept key, and in each a line for each band of layers.
+
+    `by_key` has the mean `mu` for each `key`, `value` and band. `axis` names the column of bands: "layer" has
+    a layer's number, and "width" or "resolution" the least value in the band.
+    """
+    figure, all_axes = panels(by_key["key"].nunique(), size=(4.0, 3.1))
+    bands = sorted(set(by_key[axis]), reverse=axis != "layer")  # from shallow to deep
+    jobs = JobCounts(by_key, ["mu"])
+    depths = bands if axis == "layer" else list(range(len(bands)))
+    colours = dict(zip(bands, layer_colours(depths).values(), strict=True))
+    is_cut = False
+    for axes, (key, rows) in zip(all_axes, by_key.groupby("key", sort=False), strict=True):
+        numeric = pd.to_numeric(rows["value"], errors="coerce")
+        ordered = bool(numeric.notna().all())
+        positions, values = pd.factorize(rows["value"])
+        rows = rows.assign(x=numeric if ordered else positions).sort_values("x")
+        for index, band in enumerate(bands):
+            points = rows[rows[axis] == band]
+            beside = 0 if ordered else 0.4 * (index - (len(bands) - 1) / 2) / len(bands)
+            look = {"marker": "o", "linestyle": "-" if ordered else "", "color": colours[band]}
+            jobs.draw(axes, points["x"] + beside, points, "mu", **look)
+        if ordered:
+            _scale_numbers(axes, str(key), numeric)
+        else:
+            is_cut |= _name_values(axes, list(_short_values(pd.Series(values).map(str))))
+        axes.set(xlabel=as_text(key), ylabel=_LABELS["mu"])
+    keys = [Line2D([], [], marker="o", color=colours[band], label=_band_name(axis, band)) for band in bands]
+    if axis == "layer":
+        layer_key(figure, depths, keys)
+    else:
+        figure.legend(handles=keys, loc="outside right center")
+    jobs.add_key(figure)
+    caption = (
+        f"μ by each swept key, with layers pooled by {'number' if axis == 'layer' else axis}, over the jobs "
+        f"that share the key's value and have a μ there. A value with no μ in any job is left out. "
+        f"{jobs.caption}"
+    )
+    if axis == "layer" and architectures_differ:
+        caption += " The networks differ in shape, so layers of one number may be unlike."
+    if is_cut:
+        caption += " Some values are not named in full: the CSV beside this figure has them, in this order."
+    return Plot(figure, by_key, caption)
+
+
+def _scale_numbers(axes: Axes, key: str, values: pd.Series) -> None:
+    """Choose the x axis for a key's values: a log axis for a rate or a wide range, and else a linear one."""
+    positive = np.unique(values[values > 0])
+    is_rate = key.rpartition(".")[2] in _RATES
+    allows_log = values.min() >= 0 and len(positive) > 0
+    if not allows_log or not (is_rate or positive[-1] >= _WIDE_RANGE * positive[0]):
+        if (values % 1 == 0).all():
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        return
+    if values.min() > 0:
+        axes.set_xscale("log")
+    else:
+        axes.set_xscale("symlog", linthresh=positive[0])
+    decades = math.log10(positive[-1] / positive[0])
+    gaps = np.diff(np.log10(positive))
+    if (gaps > decades / 6).all():  # the values themselves, where their labels have room
+        axes.set_xticks(np.unique(values))
+    elif values.min() > 0:
+        axes.xaxis.set_major_locator(LogLocator(subs=_ticks_in_a_decade(decades)))
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:.3g}" if positive[-1] < 1000 else "{x:g}"))
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def _ticks_in_a_decade(decades: float) -> tuple[float, ...]:
+    """The multiples of each power of ten that get a tick, on an axis that spans so many decades."""
+    if decades > 2:
+        return (1,)
+    return (1, 2, 5) if decades > 0.7 else (1, 1.5, 2, 3, 5, 7)
+
+
+def _name_values(axes: Axes, values: Sequence[str]) -> bool:
+    """Label the axis, and return whether any value is left out or shortened."""
+    shown = range(0, len(values), math.ceil(len(values) / _NAMED_VALUES))
+    names = [values[i] if len(values[i]) <= 40 else f"{values[i][:19]}…{values[i][-20:]}" for i in shown]
+    is_crowded = len("".join(names)) > 30
+    rotation, alignment = (25, "right") if is_crowded else (0, "center")
+    axes.set_xticks(shown, list(map(as_text, names)), rotation=rotation, ha=alignment)
+    axes.set_xlim(-0.5, len(values) - 0.5)
+    return names != values
+
+
+def _band_name(axis: str, start: int) -> str:
+    """The legend's name for the band of `axis` that begins at `start`."""
+    if axis == "width":
+        return f"width {start}–{2 * start - 1}"
+    return f"layer {start}" if axis == "layer" else f"{start}–{start + BAND_BITS} bits"
+
+
+def _by_setting(means: pd.DataFrame, pairs: Sequence[tuple[str, str]], caption: str) -> Plot:
+    """A panel for each (x, y), and in each a line for each setting."""
+    settings = dict(list(means.groupby("setting", sort=False)))
+    named = len(settings) <= _NAMED_SETTINGS
+    looks = {name: _look(index if named else None) for index, name in enumerate(settings)}
+    figure, all_axes = panels(len(pairs), size=(3.7, 2.9))
+    jobs = JobCounts(means, [y for _, y in pairs])
+    for axes, (x, y) in zip(all_axes, pairs, strict=True):
+        for name, rows in settings.items():
+            _draw_setting(axes, rows, x, y, jobs, looks[name])
+        axes.set(xlabel=_LABELS[x], ylabel=_LABELS[y])
+        if x == "layer":
+            axes.set_xlim(0.5, means["layer"].max() + 0.5)
+            axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
+        if means[y].isna().all():
+            axes.text(0.5, 0.5, "no pair can be fitted", ha="center", color=GREY, transform=axes.transAxes)
+            axes.set_yticks([])
+    if not named:
+        looks = {f"each of the {len(settings)} settings": _look(None)}
+        caption += " There are too many settings to name here: the CSV beside this figure names each."
+    if len(settings) > 1:
+        keys = [Line2D([], [], label=as_text(textwrap.fill(str(n), 90)), **look) for n, look in looks.items()]
+        letters_across = 50 * min(len(pairs), 3)
+        letters_per_key = 8 + max(len(str(name)) for name in looks)
+        columns = min(len(keys), max(1, letters_across // letters_per_key))
+        figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(keys) / columns))
+        figure.legend(handles=keys, loc="outside lower center", ncols=columns)
+    jobs.add_key(figure)
+    return Plot(figure, means, f"{caption} {jobs.caption}")
+
+
+def _look(index: int | None) -> dict[str, Any]:
+    """The style of a setting by its number, or of any one of too many."""
+    if index is None:
+        return {"color": COLOURS[0], "marker": "o", "markersize": 3, "alpha": 0.45, "linewidth": 0.8}
+    turn, place = divmod(index, len(COLOURS))
+    return {
+        "color": COLOURS[place],
+        "marker": MARKERS[(place + turn) % len(MARKERS)],
+        "linestyle": ("-", "--")[turn],
+    }
+
+
+def _draw_setting(
+    axes: Axes, rows: pd.DataFrame, x: str, y: str, jobs: JobCounts, look: dict[str, Any]
+) -> None:
+    """One setting's column `y` against `x`. For rules, the line joins only the best layers."""
+    if y == "rule_fidelity":  # layers do not come in order of cost, so a line would loop
+        frontier = rows.sort_values(x)
+        frontier = frontier[frontier[y] >= frontier[y].cummax()]
+        axes.plot(frontier[x], frontier[y], markevery=[], **look)
+        look = look | {"linestyle": ""}
+    jobs.draw(axes, rows[x], rows, y, **look)
+
+
+def setting_names(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
+    """For each row, its setting in full, as "key=value key=value". With no keys it is "all jobs".
+
+    A key with no value, which that row's model or data do not have, is left out.
+    """
+    names = []
+    for row in table[list(keys)].to_numpy().tolist():
+        own = [f"{key}={value}" for key, value in zip(keys, row, strict=True) if pd.notna(value)]
+        names.append(" ".join(own) or "all jobs")
+    return names
+
+
+def legend_names(table: pd.DataFrame, keys: Sequence[str]) -> dict[str, str]:
+    """For each setting's full name, a short one that still tells it from the others."""
+    settings = table.drop_duplicates(list(keys) or None)
+    differing = [key for key in keys if settings[key].nunique(dropna=False) > 1]
+    ends = [key.rpartition(".")[2] for key in differing]
+    short = {}
+    for key, end in zip(differing, ends, strict=True):
+        short_key = end if ends.count(end) == 1 else key
+        short[short_key] = _short_values(settings[key].dropna().map(str))
+    names = setting_names(pd.DataFrame(short, settings.index), list(short))
+    return dict(zip(setting_names(settings, keys), names, strict=True))
+
+
+def _short_values(values: pd.Series) -> pd.Series:
+    """Values as text, less the folder that all share, and with just enough digits to tell them apart."""
+    while values.str.contains("/").all() and values.str.partition("/")[0].nunique() == 1:
+        values = values.str.partition("/")[2]
+    numbers = pd.to_numeric(values, errors="coerce")
+    if numbers.notna().all() and (numbers % 1 != 0).any():
+        for digits in range(3, 17):
+            pattern = f"{{:.{digits}g}}"
+            rounded = numbers.map(pattern.format)
+            if rounded.nunique() == values.nunique():
+                return rounded
+    return values

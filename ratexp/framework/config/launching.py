@@ -1,0 +1,174 @@
+"""Handing runs and sweeps to Hydra, so that its launchers, sweepers and callbacks apply."""
+
+from __future__ import annotations
+
+import io
+import logging
+import re
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, chdir, redirect_stderr
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from hydra.core.hydra_config import HydraConfig
+from joblib import cpu_count, effective_n_jobs
+from omegaconf import DictConfig, OmegaConf
+
+from ratexp.errors import InputError
+from ratexp.framework.config.composer import Composer, choices_of, output_folder, plain_config
+from ratexp.framework.config.hydra_private import launching_at_once
+from ratexp.framework.config.overrides import key_of, quoted, swept_values, without
+from ratexp.framework.config.planning import Plan, PlannedJob, without_foreign_keys
+from ratexp.framework.plugins.declarations import traits_of
+from ratexp.framework.process import free_memory
+
+T = TypeVar("T")
+LauncherKind = Literal["serial", "joblib", "submitit_local", "submitit_slurm", "other"]
+Task = Callable[[int, Path, Callable[[], PlannedJob]], float | None]
+"""Runs one job, given its number, its folder and a function that resolves its config."""
+
+_KINDS: dict[str, LauncherKind] = {
+    "BasicLauncher": "serial",
+    "JoblibLauncher": "joblib",
+    "LocalLauncher": "submitit_local",
+    "SlurmLauncher": "submitit_slurm",
+}
+_REQUEUES_AFTER_TIMEOUT = 20  # Hydra's default is none, but a ratexp job continues from its last epoch
+_BYTES_FOR_A_WORKER = 1.5e9  # torch, Lightning and MLflow, with MNIST
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """How a sweep's jobs will be run.
+
+    `at_once` counts those that share this machine's cores, if any do. `is_automatic` says that the user
+    named no launcher, and joblib's was chosen to fill the cores.
+    """
+
+    kind: LauncherKind
+    at_once: int | None
+    numbers_folders: bool
+    is_automatic: bool = False
+
+    @property
+    def core_share(self) -> int | None:
+        """The cores for each job, if it shares the machine with others."""
+        return max(1, cpu_count() // self.at_once) if self.at_once else None
+
+    def overrides(self) -> list[str]:
+        """Return what Hydra must be told of an automatic launcher."""
+        if not (self.is_automatic and self.at_once):
+            return []
+        workers = max(2, self.at_once)  # with one, joblib would run the jobs in this process
+        settings = {"n_jobs": workers, "pre_dispatch": self.at_once, "batch_size": 1}
+        return ["hydra/launcher=joblib", *(f"hydra.launcher.{key}={n}" for key, n in settings.items())]
+
+
+def folder_key(sweep: bool) -> str:
+    return "hydra.sweep.dir" if sweep else "hydra.run.dir"
+
+
+def fix_folder(composer: Composer, sweep: bool) -> Path:
+    """Return the output folder, and hold Hydra to it, since the default is named after the clock."""
+    folder = output_folder(composer.compose(composer.overrides, sweep), sweep)
+    key = folder_key(sweep)
+    composer.overrides = [*without(composer.overrides, key), quoted(key, folder.resolve())]
+    return folder
+
+
+def refuse_ignored_overrides(composer: Composer, sweep: bool) -> None:
+    """Refuse the keys that Hydra would pass over without a word."""
+    for key in composer.typed_keys:
+        if sweep and key == "hydra.run.dir":
+            raise InputError("A sweep's folder is set with hydra.sweep.dir, not hydra.run.dir.")
+        if not sweep and key.startswith(("hydra/launcher", "hydra/sweeper", "hydra.sweep", "hydra.launcher")):
+            raise InputError(f"{key} applies to sweeps only. Add -m.")
+
+
+def has_callbacks(composer: Composer, sweep: bool) -> bool:
+    return bool(composer.compose(composer.overrides, sweep).hydra.callbacks)
+
+
+def launch_run(composer: Composer, task: Callable[[], T]) -> T:
+    """Call `task` as Hydra's one job. Relative paths keep their meaning under hydra.job.chdir."""
+    working_folder = Path.cwd()
+    after_the_job = io.StringIO()
+
+    def job(config: DictConfig) -> T:
+        try:
+            with chdir(working_folder):
+                return task()
+        finally:
+            redirection.enter_context(redirect_stderr(after_the_job))
+
+    try:
+        with ExitStack() as redirection:
+            return composer.hydra.run(composer.config_name, job, composer.overrides).return_value
+    finally:  # Hydra's own line for a failure lists every override, passwords included
+        sys.stderr.write(re.sub("Error executing job with overrides: .*\n", "", after_the_job.getvalue()))
+
+
+def launcher_of(composer: Composer, plan: Plan) -> Launcher:
+    """Return the launcher that the user chose. With no choice, jobs run side by side where that helps."""
+    hydra = composer.compose(composer.overrides, sweep=True).hydra
+    kind = _KINDS.get(hydra.launcher._target_.rpartition(".")[2], "other")
+    jobs, at_once = len(plan.swept) or hydra.sweeper.get("n_jobs", 1), None
+    is_automatic = False
+    if kind == "serial" and "hydra/launcher" not in composer.typed_keys and not hydra.callbacks:
+        if (workers := _workers_for(plan)) > 1:
+            kind, at_once, is_automatic = "joblib", workers, True
+    elif kind == "joblib":
+        at_once = min(jobs, effective_n_jobs(hydra.launcher.n_jobs))
+    elif kind == "submitit_local":
+        at_once = jobs
+    unresolved = OmegaConf.to_container(hydra.sweep)
+    assert isinstance(unresolved, dict)
+    return Launcher(kind, at_once, unresolved["subdir"] == "${hydra.job.num}", is_automatic)
+
+
+def _workers_for(plan: Plan) -> int:
+    """How many of a grid's jobs this machine's cores and memory can take at once."""
+    trainer = plan.first["trainer"]
+    sets_its_hardware = trainer.get("threads") or any(key.startswith("trainer") for key in plan.keys)
+    trains_seeds_together = trainer.get("accelerator") == "gpu" or trainer.get("engine") == "batched"
+    fills_the_machine = any(traits_of(plan.first.get(group)).alone for group in ("data", "model"))
+    if sets_its_hardware or trains_seeds_together or fills_the_machine:
+        return 1
+    return min(len(plan.swept), cpu_count(), int(free_memory() // _BYTES_FOR_A_WORKER))
+
+
+def launch_sweep(composer: Composer, plan: Plan, launcher: Launcher, task: Task) -> None:
+    """Have the launcher call `task` for each job, in whichever process it chooses."""
+    logging.getLogger("hydra_plugins").setLevel(logging.CRITICAL)  # each job reports its own failure
+    # Jobs are handed their store, and Hydra would write a password in the URI to multirun.yaml.
+    overrides = [text for text in composer.overrides if not key_of(text).startswith("tracking.")]
+    overrides += launcher.overrides()
+    requeues = "hydra.launcher.max_num_timeout"
+    settings = composer.compose(composer.overrides, sweep=True)
+    if OmegaConf.select(settings, requeues) == 0 and requeues not in composer.typed_keys:
+        overrides.append(f"{requeues}={_REQUEUES_AFTER_TIMEOUT}")
+    hydra_task = _HydraTask(task, plan.keys, plan.optional_keys)
+    with launching_at_once():
+        composer.hydra.multirun(composer.config_name, hydra_task, overrides)
+
+
+@dataclass(frozen=True)
+class _HydraTask:
+    """Hydra's task function. A launcher pickles it."""
+
+    task: Task
+    keys: Sequence[str]
+    optional_keys: Sequence[str]
+    working_folder: Path = field(default_factory=Path.cwd)
+
+    def __call__(self, config: DictConfig) -> float | None:
+        hydra = HydraConfig.get()
+
+        def resolve() -> PlannedJob:
+            plain = without_foreign_keys(plain_config(config), self.optional_keys)
+            return PlannedJob(swept_values(hydra.overrides.task, self.keys), plain, choices_of(hydra))
+
+        with chdir(self.working_folder):
+            return self.task(int(hydra.job.num), Path(hydra.runtime.output_dir), resolve)

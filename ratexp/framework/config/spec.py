@@ -1,0 +1,165 @@
+"""A resolved config, checked and turned into things to call, before any work starts."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field, PositiveInt
+
+from ratexp.contracts import Dataset, Model, Report
+from ratexp.contracts.result import CORE_NUMBERS
+from ratexp.errors import InputError
+from ratexp.framework.masking import MASK
+from ratexp.framework.options import checked_options
+from ratexp.framework.plugins.components import component
+
+T = TypeVar("T")
+
+_RESERVED_ANALYSES = ("layers", "sweep")
+
+
+class UnknownObjective(InputError):
+    """`objective.metric` names no number that the run gives."""
+
+    def __init__(self, metric: str, known: Sequence[str]) -> None:
+        close = difflib.get_close_matches(metric, known, n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"It has: {', '.join(known)}."
+        super().__init__(f"objective.metric={metric} is not among this run's results. {hint}")
+
+
+@dataclass(frozen=True)
+class TrainerOptions:
+    accelerator: Literal["cpu", "gpu"]
+    engine: Literal["fast", "reference", "batched"]
+    threads: PositiveInt | None
+    progress: bool
+    seeds_at_once: PositiveInt
+
+
+@dataclass(frozen=True)
+class TrackingOptions:
+    enabled: bool = True
+    uri: str | None = None
+    experiment: str | None = None
+    name: str | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Objective:
+    metric: str
+    layer: PositiveInt | None
+
+
+@dataclass(frozen=True)
+class Analysis:
+    run: Callable[..., Report]
+    options: Mapping[str, Any]
+    typed: frozenset[str] = frozenset()  # the options that the user has just given
+
+    def after(self, earlier: Mapping[str, Any], name: str) -> Analysis:
+        """Return the analysis with the options that it had earlier on a run, except those just typed."""
+        if earlier.get("_target_") != self.options["_target_"]:
+            return self
+        kept = {
+            key: value for key, value in earlier.items() if key not in self.typed and MASK not in str(value)
+        }
+        options = {**self.options, **kept}
+        return Analysis(component(options, f"analysis.{name}"), options)
+
+
+@dataclass(frozen=True)
+class Given:
+    """What a Python call gave as objects, in place of the config's `data` and `model`."""
+
+    load_data: Callable[[], Dataset] | None = None
+    make_model: Callable[[], Model] | None = None
+    model_code: str | None = None  # the fingerprint of that model's code
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """Everything that one run will call."""
+
+    seed: int
+    load_data: Callable[[], Dataset]
+    make_model: Callable[[], Model]
+    analyses: Mapping[str, Analysis]
+    trainer: TrainerOptions
+    objective: Objective
+    tracking: TrackingOptions
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any], given: Given | None = None) -> RunSpec:
+        checked = checked_options(_top_level, config, "")
+        tracking = section(TrackingOptions, checked["tracking"], "tracking")
+        given = given or Given()
+        make_model = given.make_model or component(checked["model"], "model")
+        if not isinstance(make_model(), Model):
+            raise InputError(
+                f"{config['model']['_target_']} is no model: it needs fit, encode, save and load."
+            )
+        load_data = given.load_data or component(checked["data"], "data")
+        analyses = analyses_of(checked.get("analysis"))
+        objective = section(Objective, checked["objective"], "objective")
+        if (known := _declared_numbers(analyses)) is not None and objective.metric not in known:
+            raise UnknownObjective(objective.metric, known)
+        return cls(
+            checked["seed"],
+            load_data,
+            make_model,
+            analyses,
+            section(TrainerOptions, checked["trainer"], "trainer"),
+            objective,
+            tracking,
+        )
+
+
+def _declared_numbers(analyses: Mapping[str, Analysis]) -> list[str] | None:
+    """The numbers that a run with these analyses can give, or None if one does not declare its own."""
+    names = list(CORE_NUMBERS)
+    for name, analysis in analyses.items():
+        given = getattr(getattr(analysis.run, "func", None), "given_names", None)  # set by contracts.gives
+        if given is None:
+            return None
+        names += [*given, *(f"{name}_{number}" for number in given if number in names)]  # as by_layer renames
+    return list(dict.fromkeys(names))
+
+
+def _top_level(
+    seed: Annotated[int, Field(ge=0, lt=2**32)],
+    data: dict[str, Any],
+    model: dict[str, Any],
+    trainer: dict[str, Any],
+    tracking: dict[str, Any],
+    objective: dict[str, Any],
+    analysis: dict[str, Any] | None = None,
+) -> None:
+    """The keys of a training config, as a signature to check them against."""
+
+
+def section(kind: type[T], options: Mapping[str, Any], key: str) -> T:
+    """Check one section of a config, and return it as the dataclass `kind`."""
+    return kind(**checked_options(kind, options, f"{key}."))
+
+
+def analyses_of(config: Mapping[str, Any] | None, typed_keys: Sequence[str] = ()) -> dict[str, Analysis]:
+    """Check the `analysis` section of a config, and return its analyses by name."""
+    if config and "_target_" in config:
+        raise InputError(
+            f"The config of {config['_target_']} must nest under the analysis's name, as in `NAME:`."
+        )
+    analyses = {}
+    for name, options in (config or {}).items():
+        if not isinstance(options, Mapping) or "_target_" not in options:
+            raise InputError(
+                f"analysis.{name} is not a selected analysis. Check its name, or add it to analysis=[...]."
+            )
+        if name in _RESERVED_ANALYSES or not name.replace("-", "_").isidentifier():
+            raise InputError(f"An analysis cannot be called {name!r}. Rename it.")
+        typed = frozenset(key.split(".")[2] for key in typed_keys if key.startswith(f"analysis.{name}."))
+        analyses[name] = Analysis(component(options, f"analysis.{name}"), options, typed)
+    return analyses

@@ -1,0 +1,1 @@
+"""The look of all figures, and those that every run and every sweep has."""

@@ -1,0 +1,289 @@
+"""Running analyses: on a run in memory, on a stored run, or on each job of a stored sweep."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from ratexp.contracts import Model, Plot, Report, Run
+from ratexp.contracts.result import CORE, Result
+from ratexp.errors import AnalysisFailed, InputError, MissingModel, RatexpError, describe
+from ratexp.framework.config.spec import Analysis, TrackingOptions
+from ratexp.framework.figures.redrawing import live_figure
+from ratexp.framework.files import sha256
+from ratexp.framework.interrupts import raise_if_interrupted
+from ratexp.framework.jobs import resume
+from ratexp.framework.jobs.background import Backlog
+from ratexp.framework.jobs.data import restore_samples
+from ratexp.framework.jobs.job import describe_and_log
+from ratexp.framework.jobs.mirror import Mirroring
+from ratexp.framework.jobs.summary import summarise
+from ratexp.framework.masking import masked_config
+from ratexp.framework.notices import collected_warnings
+from ratexp.framework.pages.run_page import write_run_page
+from ratexp.framework.store import RunFolder, SweepFolder
+from ratexp.framework.store.code import code_here, has_changed, keep_source, libraries_of
+from ratexp.framework.store.folder import FolderInUse
+from ratexp.framework.store.provenance import provenance_here
+from ratexp.framework.store.results import renderers
+from ratexp.framework.store.run_folder import STATES
+from ratexp.framework.tracking.address import MlflowStore
+from ratexp.framework.tracking.fetch import find_folder, is_run_id
+from ratexp.tables import describe_columns
+
+
+def locate(run: str, tracking: TrackingOptions) -> RunFolder | SweepFolder:
+    """Return `find_folder`'s folder. One that was downloaded gets its data and states made again."""
+    folder = find_folder(run, tracking.uri)
+    if not is_run_id(run):
+        return folder
+    if isinstance(folder, SweepFolder):
+        if not folder.runs():
+            raise InputError(
+                "The sweep's folder is gone, and MLflow has only its summary. Give the new path."
+            )
+    elif folder.is_trained and not (folder.path / STATES).exists():
+        restore_samples(folder)
+    return folder
+
+
+def relabel(folder: RunFolder | SweepFolder, tracking: TrackingOptions) -> None:
+    """Give a stored run or sweep the name and the tags that were typed, if any. Its jobs get the tags."""
+    if tracking.name or tracking.tags:
+        for each in [folder, *(folder.runs() if isinstance(folder, SweepFolder) else ())]:
+            with each.locked():
+                each.label(tracking.name if each is folder else None, tracking.tags)
+
+
+def analyze_run(
+    folder: RunFolder,
+    analyses: Mapping[str, Analysis],
+    store: MlflowStore | None,
+    with_model_of: Run | None = None,
+) -> None:
+    """Add analyses to a stored run, and bring the summary of its sweep up to date.
+
+    `with_model_of` is the same run in memory, whose model may be one that the folder cannot rebuild.
+    """
+    _analyze_folder(folder, analyses, store, with_model_of)
+    if sweep := SweepFolder.around(folder):
+        with suppress(FolderInUse), sweep.locked(patience=0):  # a sweep still running will summarise itself
+            _refresh_summary(sweep, store)
+
+
+def analyze_sweep(
+    sweep: SweepFolder,
+    analyses: Mapping[str, Analysis],
+    store: MlflowStore | None,
+    on_job: Callable[[RunFolder, RatexpError | None], None],
+) -> dict[str, pd.DataFrame]:
+    """Add analyses to each trained job, tell `on_job` how it went, and return the sweep's new tables."""
+    with sweep.locked():
+        Mirroring(store, sweep).sync(files=False)  # the parent first, for its children to join
+        for run in sweep.runs():
+            try:
+                if run.is_trained:
+                    _analyze_folder(run, analyses, store, None)
+            except RatexpError as error:
+                on_job(run, error)
+            else:
+                on_job(run, None)
+        return _refresh_summary(sweep, store)
+
+
+def analyze_in_memory(run: Run, analyses: Mapping[str, Analysis]) -> Run:
+    """Return a copy of the run that has these analyses too. Failures are raised once all have run."""
+    earlier = {result.name: result.options for result in run.results}
+    analyses = {name: analysis.after(earlier.get(name, {}), name) for name, analysis in analyses.items()}
+    with collected_warnings() as warned:
+        run, failures = add_analyses(run, analyses)
+    run = replace(run, warnings=list(dict.fromkeys([*run.warnings, *warned])))
+    _raise_failures(failures, run)
+    return run
+
+
+def store_analyses(folder: RunFolder, run: Run, analyses: Mapping[str, Analysis]) -> None:
+    """Run the analyses and store each in the run's locked folder. Failures are raised once all have run."""
+    backlog = Backlog()
+    explain = partial(describe_and_log, folder=folder)
+    formats = folder.figure_formats
+
+    def store(result: Result, plots: Mapping[str, Plot]) -> None:
+        write = partial(folder.write_result, result.name, result.to_json())
+        keep_source(folder.path, result.options, _place_for_code(folder, result.name))
+        backlog.add(result.name, renderers(result, plots, formats), write)
+
+    with collected_warnings() as warned:
+        try:
+            run, failures = add_analyses(run, analyses, store, explain)
+            for name, error in backlog.finish():
+                failures.append(_failure(name, error, explain))
+        finally:
+            backlog.abandon()
+    folder.add_warnings(warned)
+    resume.remake_missing_outputs(folder)
+    _raise_failures(failures, run)
+
+
+def add_analyses(
+    run: Run,
+    analyses: Mapping[str, Analysis],
+    on_result: Callable[[Result, Mapping[str, Plot]], None] | None = None,
+    explain: Callable[[BaseException], str] = describe,
+) -> tuple[Run, list[AnalysisFailed]]:
+    """Return the run with these analyses' results, and their failures. One that fails stops no other.
+
+    The core analysis, which describes the layers, runs first if the run lacks it. `on_result` is given each
+    result with its figures as it comes, and `explain` puts an error into words.
+    """
+    from ratexp.framework.figures.style import paper_style
+
+    if all(result.name != CORE for result in run.results):
+        analyses = {CORE: Analysis(_core_report, {}), **analyses}
+    run = replace(run, draw=live_figure)
+    failures = []
+    for name, analysis in analyses.items():
+        raise_if_interrupted()
+        try:
+            missing: list[MissingModel] = []
+            with paper_style():
+                report = analysis.run(_noting_a_missing_model(run, missing))
+            if not isinstance(report, Report):
+                raise RatexpError(f"It returned {type(report).__name__}, and must return a ratexp.Report.")
+            result = Result.of(name, report, masked_config(dict(analysis.options)))
+            result = replace(result, code=code_here(analysis.options), lacked_model=bool(missing))
+            if missing and any(each.name == name and not each.lacked_model for each in run.results):
+                raise RatexpError(f"{missing[0]} The earlier result, which may rest on it, is kept.")
+            _refuse_shared_names(result, run)
+            if on_result:
+                on_result(result, report.plots)
+        except (Exception, SystemExit) as error:
+            failures.append(_failure(name, error, explain))
+        else:
+            by_name = {earlier.name: earlier for earlier in run.results}
+            by_name[name] = result
+            run = run.with_results([by_name.pop(CORE), *by_name.values()])
+    return run, failures
+
+
+def _analyze_folder(
+    folder: RunFolder, analyses: Mapping[str, Analysis], store: MlflowStore | None, with_model_of: Run | None
+) -> None:
+    """Add analyses to one stored run. Its page and MLflow are brought up to date even if one fails."""
+    with folder.locked():
+        _refuse_swept_options(folder, analyses)
+        analyses = {name: each.after(folder.options_of(name), name) for name, each in analyses.items()}
+        remade = [name for name in folder.damaged_results() if name in (CORE, *analyses)]
+        run = folder.load(but=remade)  # names any other that is damaged
+        folder.unlist_results(remade)
+        records_before = _records(folder, analyses.keys() - remade)
+        if with_model_of:
+            run = run.with_model_of(with_model_of)
+        try:
+            store_analyses(folder, run, analyses)
+            manifest = folder.manifest
+            configured = set(manifest.config.get("analysis") or ())
+            if manifest.status != "finished" and configured.issubset(manifest.analyses):
+                folder.mark("finished")
+        finally:
+            if _records(folder, analyses.keys() - remade) != records_before:
+                libraries = libraries_of(each.options for each in analyses.values())
+                folder.note_command(provenance_here(libraries=libraries))
+            write_run_page(folder)
+            Mirroring(store, folder).sync()
+
+
+def _records(folder: RunFolder, names: Iterable[str]) -> dict[str, str]:
+    """The checksum of each of these analyses' records that the folder has."""
+    files = {name: folder.path / "analyses" / f"{name}.json" for name in names}
+    return {name: sha256(file) for name, file in files.items() if file.is_file()}
+
+
+def _noting_a_missing_model(run: Run, missing: list[MissingModel]) -> Run:
+    """Return a copy of the run that adds the error to `missing` whenever its model cannot be rebuilt."""
+
+    def noting(call: Callable[..., Model], *arguments: Any, **options: Any) -> Model:
+        try:
+            return call(*arguments, **options)
+        except MissingModel as error:
+            missing.append(error)
+            raise
+
+    load_model, train_again = partial(noting, lambda: run.model), partial(noting, run.train_again)
+    return replace(run, load_dataset=lambda: run.dataset, load_model=load_model, train_again=train_again)
+
+
+def _place_for_code(folder: RunFolder, analysis: str) -> str:
+    """Where in code/ an analysis's source goes: with the plugins, unless that would replace what trained."""
+    manifest = folder.manifest
+    now = {group: code_here(manifest.config.get(group)) for group in manifest.code}
+    is_edited = any(has_changed(manifest.code[group], fingerprint) for group, fingerprint in now.items())
+    return f"analyses/{analysis}" if is_edited else "plugins"
+
+
+def _refresh_summary(sweep: SweepFolder, store: MlflowStore | None) -> dict[str, pd.DataFrame]:
+    """Bring a locked sweep's summary, status and MLflow run up to date, and return its tables."""
+    tables = summarise(sweep)
+    if sweep.manifest.status != "finished" and (tables["jobs"]["outcome"] == "finished").all():
+        sweep.mark("finished")
+    Mirroring(store, sweep).sync()
+    return tables
+
+
+def _core_report(run: Run) -> Report:
+    """The analysis that every run has: its layers, its training and, for a table, its columns."""
+    from ratexp.framework.jobs.core import describe_layers
+
+    report = describe_layers(run, run.curves)
+    columns = describe_columns(run.dataset.encoding)
+    if columns is None:
+        return report
+    return replace(report, tables={**report.tables, "columns": columns})
+
+
+def _refuse_swept_options(folder: RunFolder, analyses: Mapping[str, Analysis]) -> None:
+    """Raise if the user typed an option whose value is what sets this job apart in its sweep."""
+    place = folder.manifest.sweep
+    if place is None:
+        return
+    for name, analysis in analyses.items():
+        for option in analysis.typed:
+            key = f"analysis.{name}.{option}"
+            if key in place.swept:
+                raise InputError(
+                    f"{key} was swept, and changing it would mislabel the jobs. Run a new sweep."
+                )
+
+
+def _refuse_shared_names(result: Result, run: Run) -> None:
+    """Raise if another of the run's analyses has a table or a figure of the same name as this one's."""
+    own_tables = set(result.tables)
+    if result.name == "mu_fit":
+        own_tables.discard("pairs")  # it may replace the bare pairs table that every run has
+    for other in run.results:
+        shared = own_tables & other.tables.keys() or result.captions.keys() & other.captions.keys()
+        if shared and other.name != result.name:
+            raise InputError(
+                f"The analyses {result.name} and {other.name} both write {min(shared)!r}. Rename one."
+            )
+
+
+def _failure(name: str, error: BaseException, explain: Callable[[BaseException], str]) -> AnalysisFailed:
+    """Return the failure of the analysis `name`. That of the core analysis is raised, since all need it."""
+    raise_if_interrupted()
+    failure = AnalysisFailed(f"The analysis {name} failed: {explain(error)}")
+    failure.__cause__ = error
+    if name == CORE:
+        raise failure
+    return failure
+
+
+def _raise_failures(failures: list[AnalysisFailed], run: Run) -> None:
+    """Raise the failures, if any, as one error that carries the run with its other results."""
+    if failures:
+        raise AnalysisFailed("\n".join(map(str, failures)), run) from failures[0].__cause__

@@ -1,0 +1,191 @@
+"""Repeating stored work: its recipe, what differs here, and whether the tables came out the same."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ratexp.contracts.result import CORE, tables_of
+from ratexp.errors import InputError, MissingData, RatexpError
+from ratexp.framework.config.identity import digest, identity
+from ratexp.framework.config.rerunning import RecordedJob
+from ratexp.framework.jobs.data import hash_source, read_source
+from ratexp.framework.pages.answer import SWEEP
+from ratexp.framework.plugins.components import component
+from ratexp.framework.plugins.fingerprints import are_comparable
+from ratexp.framework.store import RunFolder, SweepFolder
+from ratexp.framework.store.code import TRAINED_BY, code_here, name_of
+from ratexp.framework.store.manifest import Provenance
+from ratexp.framework.store.migrations import UNKNOWN_SOURCE
+from ratexp.framework.store.provenance import provenance_here, version_of
+from ratexp.framework.store.results import read_result
+from ratexp.framework.store.run_folder import DATA
+
+Stored = RunFolder | SweepFolder
+ConfigOf = Callable[[int], Mapping[str, Any]]  # gives the repeat's config for the job with a number
+
+_OWN_ROWS = "their source is not here, so the run's own rows are used"
+_NO_JOBS = "nothing that was trained is here to compare with"
+
+
+def recipe_of(folder: Stored) -> RecordedJob:
+    """Return what the folder records of how it was made."""
+    if isinstance(folder, RunFolder):
+        manifest = folder.manifest
+        analyses = dict(manifest.config.get("analysis") or {})
+        analyses |= {name: folder.options_of(name) for name in manifest.analyses if name != CORE}
+        return RecordedJob(manifest.config | {"analysis": analyses}, manifest.choices)
+    overrides = folder.manifest.overrides
+    if overrides is None:
+        raise InputError(
+            f"An earlier release made this sweep, and its multirun.yaml is gone from {folder.path}. "
+            "Restore that file, or rerun the jobs one by one."
+        )
+    for run in trained_runs(folder):
+        first, place = recipe_of(run), run.manifest.sweep
+        return RecordedJob(first.config, first.choices, overrides, place.job if place else 0)
+    return RecordedJob({}, {}, overrides)
+
+
+def trained_runs(folder: Stored) -> list[RunFolder]:
+    """The run itself, or those of a sweep's jobs that are trained."""
+    if isinstance(folder, RunFolder):
+        return [folder]
+    runs = []
+    for run in folder.runs():
+        with suppress(RatexpError):  # a damaged one
+            if run.is_trained:
+                runs.append(run)
+    return runs
+
+
+def needs_own_rows(folder: RunFolder, options: Mapping[str, Any]) -> bool:
+    """Whether the run's data, with these options, have no source here, while its folder has their rows."""
+    if not (folder.path / DATA).is_file():
+        return False
+    if "_target_" not in options or options.get("path", "") is None:  # an array or a DataFrame, from Python
+        return True
+    try:
+        load = component(options, "data")
+        if hash_source(load) is None:  # or else it is a table's file, which is here
+            load()
+    except (MissingData, FileNotFoundError):
+        return True
+    return False
+
+
+def differences(folder: Stored, config_of: ConfigOf, own_rows: bool, core_share: int | None) -> list[str]:
+    """A line each on the code, the data, the versions and the threads here, against the record.
+
+    `own_rows` says that the stored rows are used. `core_share` is what the new sweep gives each job.
+    """
+    runs = trained_runs(folder)
+    recorded = runs[0].manifest if runs else folder.manifest
+    here = provenance_here(config_of(0)["trainer"]["threads"] or core_share)
+
+    if runs:
+        code = [change for run in runs for change in _code_changes(run)]
+        data = [_OWN_ROWS] if own_rows else list(_data_changes(folder, runs, config_of))
+    else:
+        code, data = [_NO_JOBS], [_NO_JOBS]
+    if recorded.git and recorded.git != here.git:
+        code.append(f"the commit was {recorded.git}, and is {here.git or 'unknown here'}")
+    threads = [] if runs else [_NO_JOBS]
+    if runs and recorded.threads != here.threads:
+        threads.append(f"was {recorded.threads or 'not recorded'}, and is {here.threads}")
+    versions = list(_version_changes(recorded, here))
+
+    parts = {"code": code, "data": data, "versions": versions, "threads": threads}
+    texts = {part: "; ".join(dict.fromkeys(changes)) or "the same" for part, changes in parts.items()}
+    return [f"  {part + ':':10}{text}" for part, text in texts.items()]
+
+
+def compare_tables(before: Stored, after: Stored) -> str:
+    """Say whether a repeat's tables equal the original's, and if not, which differ and by how much."""
+    old, new = _tables(before), _tables(after)
+    if not old or type(before) is not type(after):
+        return "The original has no tables of this kind to compare with."
+    changed = [f"{name} ({change})" for name in old if (change := _change(old[name], new.get(name)))]
+    if not changed:
+        return f"The tables came out the same: all {len(old)} are equal to the original's."
+    return f"{len(changed)} of {len(old)} tables differ from the original's: {', '.join(changed)}."
+
+
+def _code_changes(run: RunFolder) -> Iterator[str]:
+    """Words for each of the user's components in a run whose code is not, or may not be, what it was."""
+    manifest = run.manifest
+    made_by = [(manifest.config.get(group), manifest.code.get(group)) for group in TRAINED_BY]
+    made_by += [(result.options, result.code) for result in run.results(but=run.damaged_results())]
+    for options, recorded in made_by:
+        now = code_here(options)
+        if now and (recorded is None or not are_comparable(recorded, now)):
+            yield f"that of {name_of(options)} was not recorded"
+        elif now and recorded != now:
+            yield f"{name_of(options)} has changed"
+
+
+def _data_changes(folder: Stored, runs: list[RunFolder], config_of: ConfigOf) -> Iterator[str]:
+    """Words for each of the runs' data sets that the new configs do not give here."""
+    is_search = isinstance(folder, SweepFolder) and not folder.manifest.planned
+    one_for_each_data_set = {_data_identity(run.manifest.config): run.manifest for run in runs}
+    for recorded_identity, manifest in one_for_each_data_set.items():
+        config = config_of(manifest.sweep.job if isinstance(folder, SweepFolder) and manifest.sweep else 0)
+        if is_search and _data_identity(config) != recorded_identity:
+            yield "not compared, since the search chooses their options"
+            continue
+        rows = read_source(component(config["data"], "data"))
+        if not (what := rows.differ_from(manifest.hashes)):
+            continue
+        if manifest.source_hash == UNKNOWN_SOURCE:
+            yield "an earlier release read the table, which cannot be checked against its source"
+        elif manifest.source_hash and manifest.source_hash == rows.hashes.source_hash:
+            yield "the table's file is the same, and is read differently"
+        else:
+            yield f"the {what} differ from the original's ({manifest.choices.get('data')})"
+
+
+def _data_identity(config: Mapping[str, Any]) -> str:
+    return digest(identity({"data": config.get("data")}))
+
+
+def _version_changes(recorded: Provenance, here: Provenance) -> Iterator[str]:
+    """Words for each package, and for the platform, that is another here."""
+    for name, number in recorded.versions.items():
+        if version_of(name) not in (None, number):
+            yield f"{name} was {number}, and is {version_of(name)}"
+    if recorded.platform not in (None, here.platform):
+        yield f"the platform was {recorded.platform}, and is {here.platform}"
+
+
+def _tables(folder: Stored) -> dict[str, pd.DataFrame]:
+    """A run's tables, or a sweep's but that of its jobs' outcomes."""
+    if isinstance(folder, RunFolder):
+        return tables_of(folder.results(but=folder.damaged_results()))
+    tables = read_result(folder.path, SWEEP).tables if folder.has_summary else {}
+    return {name: table for name, table in tables.items() if name != "jobs"}
+
+
+def _agree(old: pd.Series, new: pd.Series) -> bool:
+    """Whether two columns of one length hold the same values, to within the rounding of floats."""
+    if old.dtype.kind == new.dtype.kind == "f":
+        return np.allclose(old, new, rtol=1e-10, atol=1e-12, equal_nan=True)
+    return old.equals(new)
+
+
+def _change(old: pd.DataFrame, new: pd.DataFrame | None) -> str | None:
+    """How a table has changed, in a few words, or None if it has not. A column that is new is no change."""
+    if new is None:
+        return "missing"
+    if len(old) != len(new):
+        return f"{len(new)} rows for {len(old)}"
+    columns = [name for name in old if name not in new or not _agree(old[name], new[name])]
+    if not columns:
+        return None
+    gaps = (old[columns].select_dtypes("number") - new.filter(columns).select_dtypes("number")).abs().max()
+    if (gaps > 0).any():
+        return f"{gaps.idxmax()} by up to {gaps.max():.2g}"
+    return f"in {columns[0]}"

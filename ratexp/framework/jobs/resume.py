@@ -1,0 +1,189 @@
+"""Working in a folder that was begun before: holding it to its config and code, and making what it lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any
+
+from ratexp.contracts.result import CORE
+from ratexp.errors import ChangedCode, InputError, RatexpError
+from ratexp.framework.config.identity import changes, deciding_values, digest
+from ratexp.framework.config.spec import Analysis, RunSpec
+from ratexp.framework.figures.redrawing import redraw
+from ratexp.framework.files import short
+from ratexp.framework.jobs.data import hash_source
+from ratexp.framework.jobs.job import Job
+from ratexp.framework.notices import tell, warn
+from ratexp.framework.pages.run_page import write_run_page
+from ratexp.framework.plugins.components import stored_component
+from ratexp.framework.store import RunFolder, SweepFolder
+from ratexp.framework.store.code import TRAINED_BY, code_here, has_changed, keep_source, name_of
+from ratexp.framework.store.folder import REPORT
+from ratexp.framework.store.manifest import RunManifest
+from ratexp.framework.store.provenance import provenance_here
+from ratexp.framework.store.results import read_result, write_result
+
+
+def changes_since(manifest: RunManifest, config: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
+    """Map each key in which a config differs from a run's to (the run's value, the config's).
+
+    A key that is left at its default does not count, though that default has changed since the run.
+    """
+    values = deciding_values(config)
+    moved = [key for key, default in manifest.newer_defaults.items() if values.get(key) == default]
+    return {key: both for key, both in changes(manifest.config, config).items() if key not in moved}
+
+
+def refuse_other_config(job: Job, folder: RunFolder) -> None:
+    """Raise if the folder holds a run with another config. A table may have moved, if it is the same file."""
+    if not folder.exists:
+        return
+    manifest = folder.manifest
+    changed = changes_since(manifest, job.config)
+    has_moved = changed.keys() == {"data.path"} and manifest.source_hash
+    if changed and not (has_moved and manifest.source_hash == hash_source(job.spec().load_data)):
+        key, (before, now) = next(iter(changed.items()))
+        only_analyses = all(name.startswith("analysis") for name in changed)
+        raise InputError(
+            f"{short(folder.path)} holds a run with a different config: {key} was {before} and is now {now}. "
+            + ("Add analyses with the analyze command." if only_analyses else "Choose a new folder.")
+        )
+
+
+def claim(job: Job, folder: RunFolder) -> Job:
+    """Begin the locked folder if it is new, or else refuse another config or other code.
+
+    Returns the job with the folder's own values for the keys whose defaults have changed since.
+    """
+    refuse_other_config(job, folder)
+    if not folder.exists:
+        folder.create(job.name, job.config, job.choices, provenance_here(), job.place)
+    if folder.has_training:
+        for group, fingerprint in job.code().items():
+            folder.check_code(group, fingerprint)
+    manifest, config = folder.manifest, job.config
+    for key in manifest.newer_defaults:
+        config = _with_value(config, key, deciding_values(manifest.config)[key])
+    return replace(job, config=config)
+
+
+def record_start(job: Job, spec: RunSpec, folder: RunFolder) -> None:
+    """Record this command's provenance and the code that is about to train, in place of any earlier try's.
+
+    Where earlier training stands, so does its record, and this command is only added to it.
+    """
+    if folder.has_training:
+        folder.note_command(job.provenance(spec))
+        return
+    folder.update(code=job.code(), later=[], **dict(job.provenance(spec)))
+    for group in TRAINED_BY:
+        keep_source(folder.path, job.config[group])
+
+
+def agree_on_code(sweep: SweepFolder | None, components: Iterable[Any]) -> None:
+    """Raise if another job of the sweep has another version of a component that has these options."""
+    if sweep is None:
+        return
+    for options in components:
+        target, fingerprint = name_of(options), code_here(options)
+        if fingerprint and has_changed(sweep.set_once(f"code-{digest(target)}", fingerprint), fingerprint):
+            raise ChangedCode(
+                f"The code of {target} was edited while the sweep ran, and its jobs must share one version. "
+                "Repeat the command."
+            )
+
+
+def unlist_outdated(folder: RunFolder, configured: Mapping[str, Analysis]) -> dict[str, Analysis]:
+    """Unlist the analyses that must run again, and return them with their last options.
+
+    Those are the ones whose record is damaged or whose code has changed, and after one of the latter every
+    later analysis of the user's, which may have read its tables. A run with any is no longer finished.
+    Analyses that never finished are returned too. `configured` are the job's own analyses.
+    """
+    manifest = folder.manifest
+    outdated = folder.damaged_results()
+    for name in outdated:
+        tell(f"{short(folder.path / 'analyses' / name)}.json is damaged or missing. It is made again.")
+    follows_a_change = False
+    for name in manifest.analyses:
+        if not (now := code_here(manifest.analysis_options.get(name) or folder.options_of(name))):
+            continue  # ratexp's own, or a plugin's that is not here
+        if name in outdated:  # its damaged record cannot show that its code is the same
+            follows_a_change = True
+            continue
+        recorded = read_result(folder.path, name).code
+        if recorded is None:
+            tell(f"An earlier release ran the analysis {name}, which cannot be checked against its code.")
+        elif has_changed(recorded, now):
+            tell(f"The code of the analysis {name} has changed, so it runs again.")
+            follows_a_change = True
+        if follows_a_change:
+            outdated.append(name)
+
+    again = {}
+    unfinished = [name for name in manifest.analysis_options if name not in manifest.analyses]
+    for name in [*unfinished, *outdated]:
+        options = folder.options_of(name)
+        if name in configured:
+            again[name] = configured[name].after(options, name)
+        elif name != CORE and options:
+            again[name] = Analysis(stored_component(options, "analysis"), options)
+    if outdated:
+        folder.unlist_results(outdated)
+        folder.mark("waiting")
+    return again
+
+
+def _with_value(config: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:
+    """A copy of the config with this value under a dotted key."""
+    first, _, rest = key.partition(".")
+    return {**config, first: _with_value(config[first], rest, value) if rest else value}
+
+
+def remake_missing(folder: RunFolder) -> None:
+    """Name and remake each table, figure or page that is gone. A file that is there is left as it is."""
+    lacks_page = CORE in folder.manifest.analyses and not (folder.path / REPORT).is_file()
+    if lacks_page:
+        warn(f"{short(folder.path / REPORT)} is missing. It is made again.")
+    lacked_outputs = remake_missing_outputs(folder)
+    if lacks_page or lacked_outputs:
+        write_run_page(folder)
+
+
+def remake_missing_outputs(folder: RunFolder) -> bool:
+    """Name and remake each table or figure that is gone, from the stored results. Returns whether any was."""
+    missing = folder.missing_outputs()
+    if not missing:
+        return False
+    warn(f"In {short(folder.path)}, these files are missing, and are made again: {', '.join(missing)}.")
+    for problem in _make_outputs(folder, missing):
+        warn(problem)
+    return True
+
+
+def add_pdfs(folder: RunFolder) -> list[str]:
+    """Write a PDF of each figure that has none, and link it from the page. Returns what went wrong."""
+    owners = {f"figures/{name}.pdf": each.name for each in folder.results() for name in each.captions}
+    missing = {file: owner for file, owner in owners.items() if not (folder.path / file).exists()}
+    if not missing:
+        return []
+    problems = _make_outputs(folder, missing)
+    write_run_page(folder)
+    return problems
+
+
+def _make_outputs(folder: RunFolder, owners: Mapping[str, str]) -> list[str]:
+    """Write these tables and figures, each from the stored result that owns it. Returns what went wrong."""
+    run, problems = folder.load(), []
+    for result in run.results:
+        files = [file for file, owner in owners.items() if owner == result.name]
+        if not files:
+            continue
+        figures = {PurePosixPath(file).stem for file in files if file.startswith("figures/")}
+        try:
+            write_result(folder.path, result, redraw(run, result, figures), only=files)
+        except RatexpError as error:
+            problems.append(f"{', '.join(files)} cannot be made. {error}")
+    return problems

@@ -1,0 +1,103 @@
+"""What a page says of the work itself: its data and model, how it was made, and how it ended."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from ratexp.framework.pages.glossary import Glossary
+from ratexp.framework.pages.page import Notice
+from ratexp.framework.pages.text import counted
+from ratexp.framework.store.code import name_of
+from ratexp.framework.store.manifest import Manifest, RunManifest, Status
+
+_CONTINUE = "To continue it, repeat its command with this folder as {key}."
+_ENDS = {
+    "failed": ("This {kind} failed", "{reason}"),
+    "killed": ("This {kind} was stopped before it finished", _CONTINUE),
+    "running": (
+        "This {kind} had not finished when this page was written",
+        "If it is still at work, load the page again later. If not, it was killed with no time to say so, as "
+        f"happens when memory runs out. {_CONTINUE}",
+    ),
+    "waiting": ("This {kind} has not started", _CONTINUE),
+}
+
+
+def end_notice(kind: str, status: Status, reason: str | None, more: str = "") -> Notice | None:
+    """The notice for a `kind` of work, "run" or "sweep", that has not finished, and None if it has.
+
+    `more` is a further line. A hard kill leaves the notice for "running" on the page.
+    """
+    if status == "finished":
+        return None
+    title, text = _ENDS[status]
+    text = text.format(reason=reason or "No reason was recorded.", key=f"hydra.{kind}.dir")
+    if status == "killed" and reason not in (None, "interrupted"):
+        text = f"{reason} {text}"
+    return Notice(title.format(kind=kind), "\n".join(filter(None, [text, more])))
+
+
+def data_of(manifest: RunManifest, glossary: Glossary) -> str:
+    """The run's data in words, with a table's file and its column of decisions."""
+    options = _options(manifest, "data")
+    words = _described("data", manifest, glossary)
+    if isinstance(path := options.get("path"), str):
+        words += f", {PurePath(path).name}"
+    if (label := options.get("label")) is not None:
+        words += f', with the decisions in "{label}"'
+    return words
+
+
+def model_of(manifest: RunManifest, glossary: Glossary) -> str:
+    """The run's model in words, with its layers' widths if it has any."""
+    words = _described("model", manifest, glossary)
+    if isinstance(network := _options(manifest, "model").get("network"), str):
+        words = f"{network}, {words}"
+    if isinstance(widths := _options(manifest, "model").get("widths"), list):
+        words += f", with layers of {', '.join(map(str, widths))} units"
+    return words
+
+
+def tag_facts(manifest: Manifest) -> dict[str, str]:
+    """The user's tags as one of the page's facts, if there are any."""
+    return (
+        {"Tags": ", ".join(f"{key}={value}" for key, value in manifest.tags.items())} if manifest.tags else {}
+    )
+
+
+def record_of(manifest: Manifest) -> dict[str, str]:
+    """How a run or a sweep was made, as headings and their text. What was not recorded is left out."""
+    record = {
+        "Command": manifest.command,
+        "Commit": manifest.git and str(manifest.git),
+        "Platform": manifest.platform and f"{manifest.platform}, {counted(manifest.threads or 0, 'thread')}",
+        "Versions": ", ".join(f"{name} {number}" for name, number in manifest.versions.items()),
+    }
+    if isinstance(manifest, RunManifest):
+        own = [f"{name_of(manifest.config[group])}, {code}" for group, code in manifest.code.items() if code]
+        record["Own code"] = "\n".join(own)
+    later = []
+    for each in manifest.later:
+        newer = [f"{name} {v}" for name, v in each.versions.items() if manifest.versions.get(name, v) != v]
+        changes = [*([f"commit {each.git}"] if each.git and each.git != manifest.git else []), *newer]
+        later.append(f"{each.command} (with {', '.join(changes)})" if changes else str(each.command))
+    record["Later"] = "\n".join(later)
+    return {heading: text for heading, text in record.items() if text}
+
+
+def _options(manifest: RunManifest, group: str) -> Mapping[str, Any]:
+    """The run's config under `group`, which is "data" or "model"."""
+    options = manifest.config.get(group)
+    return options if isinstance(options, Mapping) else {}  # a refused config gets a folder too
+
+
+def _described(group: str, manifest: RunManifest, glossary: Glossary) -> str:
+    """The option that the run chose for `group`, in the glossary's words if it has any."""
+    if (name := manifest.choices.get(group)) is None:
+        return "given in Python"
+    if "given" in _options(manifest, group):
+        return f"{name}, given in Python"
+    meaning = glossary.options.get(f"{group}={name}")
+    return f"{meaning} ({group}={name})" if meaning else name

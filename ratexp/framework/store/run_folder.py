@@ -1,0 +1,260 @@
+"""One run's folder."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import yaml
+
+from ratexp.contracts import Dataset, Layer, Model, Run, Training
+from ratexp.contracts.result import CORE, Result
+from ratexp.errors import InputError
+from ratexp.framework.figures.redrawing import live_figure
+from ratexp.framework.files import sha256, write_json, write_text
+from ratexp.framework.masking import masked_config
+from ratexp.framework.plugins.components import stored_component
+from ratexp.framework.plugins.fingerprints import fingerprint_of_objects, is_of_objects
+from ratexp.framework.store import arrays
+from ratexp.framework.store.code import code_here, name_of, refuse_changed
+from ratexp.framework.store.folder import DamagedFile, Folder, read_json
+from ratexp.framework.store.manifest import DataHashes, Provenance, RunManifest, SweepPlace, new_header
+from ratexp.framework.store.results import (
+    FIGURE_FORMATS,
+    Files,
+    output_checksums,
+    read_result,
+    write_rendered,
+)
+from ratexp.theory.information import resolution
+
+DATA, STATES, WEIGHTS, CURVES = "data.npz", "states.npz", "weights", "curves.json"
+
+
+class RunFolder(Folder[RunManifest]):
+    """Reads and writes one run's files. Writers hold `locked()`."""
+
+    MANIFEST = "manifest.json"
+    manifest_type = RunManifest
+
+    def create(
+        self,
+        name: str,
+        config: Mapping[str, Any],
+        choices: Mapping[str, str],
+        provenance: Provenance,
+        sweep: SweepPlace | None = None,
+    ) -> None:
+        """Begin the folder. The config is recorded without `tracking`, and with its secrets masked."""
+        config = recordable(config)
+        self.write_manifest(
+            RunManifest(
+                **new_header(name, provenance),
+                seed=config["seed"],
+                sweep=sweep,
+                choices=dict(choices),
+                config=config,
+            )
+        )
+        write_text(self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def has_rows(self) -> bool:
+        return DATA in self.manifest.checksums
+
+    @property
+    def has_training(self) -> bool:
+        """Whether it holds work that binds it to its data and its code: a trained model, or a checkpoint."""
+        return self.is_trained or any(self.checkpoints.glob("[!.]*"))
+
+    @property
+    def is_trained(self) -> bool:
+        return STATES in self.manifest.checksums
+
+    @property
+    def figure_formats(self) -> Sequence[str]:
+        """PDFs are slow to write, so a sweep's job makes none until `ratexp figures` has given it some."""
+        has_pdfs = any((self.path / "figures").glob("*.pdf"))
+        return FIGURE_FORMATS if has_pdfs or self.manifest.sweep is None else ("png",)
+
+    def write_rows(self, dataset: Dataset, hashes: DataHashes) -> None:
+        """Store the data. That comes before training, so that a run can always continue from its own rows."""
+        arrays.write_dataset(self.path / DATA, dataset)
+        self.update(checksums=self.manifest.checksums | {DATA: sha256(self.path / DATA)}, **dict(hashes))
+
+    def write_trained(self, run: Run) -> None:
+        """Store a run's states, curves and, if it has a model, weights."""
+        write_json(self.path / CURVES, {"points": run.curves})
+        weights = self.path / WEIGHTS
+        shutil.rmtree(weights, ignore_errors=True)  # unlisted, so left by an interruption
+        weights.mkdir()
+        if (model := run.model_with(Model)) is not None:
+            model.save(weights)
+        self.write_states(run.layers)
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+
+    def write_states(self, layers: Sequence[Layer]) -> None:
+        """Store the states, and list them with the curves and the weights, which makes the run trained."""
+        arrays.write_layers(self.path / STATES, layers)
+        files = [self.path / STATES, self.path / CURVES, *sorted((self.path / WEIGHTS).rglob("*"))]
+        checksums = {file.relative_to(self.path).as_posix(): sha256(file) for file in files if file.is_file()}
+        self.update(checksums=self.manifest.checksums | checksums, states_hash=arrays.layers_digest(layers))
+
+    def had_states(self, layers: Sequence[Layer]) -> bool:
+        """Whether these are the states that the run recorded: by their hash, or else by their entropies."""
+        if (states_hash := self.manifest.states_hash) is not None:
+            return states_hash == arrays.layers_digest(layers)
+        recorded = read_result(self.path, CORE).tables["layers"]["resolution"]
+        now = [resolution(layer.counts) for layer in layers]
+        return len(now) == len(recorded) and np.allclose(now, recorded, rtol=1e-12, atol=0)
+
+    def layer_kinds(self) -> list[str] | None:
+        """What each layer's width counts: binary "units", or "codes". None if the states cannot be read."""
+        try:
+            return arrays.read_layer_kinds(self.path / STATES)
+        except (OSError, BadZipFile):
+            return None
+
+    def check_code(self, group: str, fingerprint: str | None) -> None:
+        """Raise if the code of the run's "data" or "model", which now has this fingerprint, has changed."""
+        manifest = self.manifest
+        what = f"the {group} {name_of(manifest.config.get(group))}"
+        refuse_changed(self.path, what, manifest.code.get(group), fingerprint)
+
+    def write_result(self, name: str, record: Mapping[str, Any], rendered: Iterable[Files]) -> None:
+        """Store and list a result, given its `to_json()` and what its `renderers` returned."""
+        write_rendered(self.path, name, record, rendered)
+        manifest = self.manifest
+        self.update(
+            analyses=list(dict.fromkeys([CORE, *manifest.analyses, name])),
+            analysis_options=manifest.analysis_options | {name: record["options"]},
+        )
+
+    def unlist_results(self, names: Collection[str]) -> None:
+        """Take these analyses off the manifest's list, so that they count as not yet run."""
+        self.update(analyses=[name for name in self.manifest.analyses if name not in names])
+
+    def add_warnings(self, warnings: Iterable[str]) -> None:
+        """Add to the warnings that the run's page repeats. Each is kept once."""
+        self.update(warnings=list(dict.fromkeys([*self.manifest.warnings, *warnings])))
+
+    def results(self, but: Collection[str] = ()) -> list[Result]:
+        """Read every listed result `but` those named, with the core result first."""
+        return [read_result(self.path, name) for name in self.manifest.analyses if name not in but]
+
+    def options_of(self, analysis: str) -> Mapping[str, Any]:
+        """The options that an analysis last had here, if any."""
+        try:
+            return read_result(self.path, analysis).options
+        except DamagedFile:
+            manifest = self.manifest
+            return {**(manifest.config.get("analysis") or {}), **manifest.analysis_options}.get(analysis, {})
+
+    def damaged_results(self) -> list[str]:
+        """The analyses whose own record is damaged or gone, so that they must be run again."""
+        damaged = []
+        for name in self.manifest.analyses:
+            try:
+                output_checksums(self.path, name)
+            except DamagedFile:
+                damaged.append(name)
+        return damaged
+
+    def missing_outputs(self) -> dict[str, str]:
+        """Return each table or figure file that is gone, with the analysis that it belongs to."""
+        owners = {}
+        for name in self.manifest.analyses:
+            for file in output_checksums(self.path, name):
+                owners[file] = name  # of two results that write pairs.csv, the later counts
+        return {file: name for file, name in owners.items() if not (self.path / file).is_file()}
+
+    def curves(self) -> list[dict[str, float]]:
+        """A `layer`, an `epoch` and its metrics for each point that the model logged."""
+        self.verify(CURVES)
+        return read_json(self.path / CURVES, ("points",))["points"]
+
+    def verify(self, prefix: str = "") -> None:
+        """Check the data, states, curves and weights whose names start with `prefix`."""
+        for name, checksum in self.manifest.checksums.items():
+            file = self.path / name
+            if name.startswith(prefix) and not (file.is_file() and sha256(file) == checksum):
+                raise DamagedFile(file)
+
+    def load_dataset(self) -> Dataset:
+        self.verify(DATA)
+        return arrays.read_dataset(self.path / DATA)
+
+    def load_model(self, make_model: Callable[[], Model] | None = None) -> Model:
+        self.verify(WEIGHTS)
+        model = (make_model or self._new_model)()
+        model.load(self.path / WEIGHTS)
+        return model
+
+    def load(self, but: Collection[str] = ()) -> Run:
+        """Read the run, with every result `but` those named."""
+        if not self.exists:
+            remedy = "Give one run's folder, or open a sweep's with ratexp.load_runs."
+            raise InputError(f"{self.path} is not a run folder: it has no {self.MANIFEST}. {remedy}")
+        if not self.is_trained:
+            raise InputError(
+                f"{self.path} has not finished training. Give the train command that folder again."
+            )
+        self.verify(STATES)
+        manifest = self.manifest
+        return Run(
+            arrays.read_layers(self.path / STATES),
+            manifest.seed,
+            self.load_dataset,
+            self.load_model,
+            self.train_again,
+            manifest.config,
+            name=manifest.name,
+            choices=manifest.choices,
+            warnings=manifest.warnings,
+            curves=self.curves(),
+            folder=self.path,
+            draw=live_figure,
+            tags=manifest.tags,
+            code=manifest.code,
+        ).with_results(self.results(but))
+
+    def _new_model(self) -> Model:
+        """An untrained model with the run's options, if its code is here and is still that of the run."""
+        manifest = self.manifest
+        options = manifest.config.get("model", {})
+        make_model = stored_component(options, "model")
+        was_an_object = is_of_objects(manifest.code.get("model", ""))
+        self.check_code(
+            "model", fingerprint_of_objects(make_model.func) if was_an_object else code_here(options)
+        )
+        return make_model()
+
+    def train_again(
+        self, dataset: Dataset, seed: int | None = None, make_model: Callable[[], Model] | None = None
+    ) -> Model:
+        """Fit a new model with this run's options, engine and device, and by default its seed."""
+        manifest, model = self.manifest, (make_model or self._new_model)()
+        trainer = manifest.config.get("trainer", {})
+        own = {key: trainer[key] for key in ("accelerator", "engine") if key in trainer}
+        model.fit(dataset, Training(manifest.seed if seed is None else seed, threads=_blas_threads(), **own))
+        return model
+
+
+def recordable(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A config as a run records it: without `tracking`, and with its secrets masked."""
+    return masked_config({key: value for key, value in config.items() if key != "tracking"})
+
+
+def _blas_threads() -> int | None:
+    """The limit in force, so that retraining in a sweep's worker keeps to its share of the cores."""
+    from threadpoolctl import threadpool_info
+
+    return min((pool["num_threads"] for pool in threadpool_info()), default=None)

@@ -1,0 +1,1 @@
+"""Mirroring run folders in MLflow. MLflow is slow to import, so that is done late."""

@@ -1,0 +1,1 @@
+# The networks need no declarations. This file marks the folder as a built-in plugin.
