@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ratexp.tables.encoding import Scale, show_cut, show_value
-from ratexp.tables.text import is_word_code, quote
+from ratexp.tables.dates import Scale, show_cut
+from ratexp.tables.text import is_word_code, quote, show_value
 
 if TYPE_CHECKING:
     from ratexp.contracts.dataset import Values

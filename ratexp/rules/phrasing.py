@@ -10,8 +10,7 @@ from ratexp.errors import InputError
 from ratexp.rules.conditions import Condition, Value
 from ratexp.rules.factors import Factor
 from ratexp.tables import Reading
-from ratexp.tables.encoding import show_value
-from ratexp.tables.text import listing, tidy
+from ratexp.tables.text import listing, show_value, tidy
 
 Wording = Mapping[str, Mapping[str, str | Mapping[str, str]]]
 Directions = Mapping[Any, Mapping[str, str | Sequence[str]]]

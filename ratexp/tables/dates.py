@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ratexp.tables.source import DateOrder
-from ratexp.tables.text import in_ascii_digits, shapes_of
+from ratexp.tables.text import in_ascii_digits, shapes_of, show_value
 
 DAY = 86_400
 _EPOCH = datetime(1970, 1, 1)
@@ -41,6 +41,8 @@ _CLOCK = re.compile(
 _CLOCK_LIMITS = {"hour": 23, "minute": 59, "second": 60, "zone_hour": 14, "zone_minute": 59}
 _ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 
+# Dates and times are whole seconds, so `> t` is printed as `>= t + 1`, which is the round instant.
+Scale = Literal["", "dates", "times"]
 Span = tuple[int, int]
 
 
@@ -116,6 +118,11 @@ def show_instant(seconds: float, is_time: bool = False) -> str:
     return date if time == "00:00" else f"{date} {time}"
 
 
+def show_cut(threshold: float, scale: Scale, spelled: Mapping[str, float]) -> str:
+    """A threshold as it is printed: the last value below the cut or, on a scale of time, the first above."""
+    return show_instant(threshold + 1, scale == "times") if scale else show_value(threshold, spelled)
+
+
 def roundest_instant(after: float, at_most: float) -> float:
     """In (after, at_most], the first start of a year, or else of a quarter, month, day, hour or minute."""
     for unit in ("Y", "3M", "M", "D", "h", "m"):
@@ -167,7 +174,7 @@ def _layout(shape: str) -> _Layout | None:
     words = [word for word in re.findall(r"[^9 ,./:'’_-]+", shape.lower()) if not _FILLER.fullmatch(word)]
     numbers = [found.span() for found in re.finditer("9+", shape)]
     widths = "".join("n" if end - start <= 2 else str(min(end - start, 9)) for start, end in numbers)
-    month = _month(words[0]) if len(words) == 1 else 0
+    month = month_named(words[0]) if len(words) == 1 else 0
     ends_in_two_digits = bool(re.search(r"(?<!9)99$", shape.rstrip(" ,Tt")))
     if words == ["q"]:
         fields = {"4n": "yq", "n4": "qy", "nn": "qy" if ends_in_two_digits else None}.get(widths)
@@ -194,7 +201,7 @@ def _layout(shape: str) -> _Layout | None:
     return _Layout({order: dict(zip(fields, numbers, strict=True)) for order in _ORDERS}, month, clock)
 
 
-def _month(word: str) -> int:
+def month_named(word: str) -> int:
     """The month whose name begins so, from 1, or 0 if there is no single one."""
     months = [place + 1 for place, names in enumerate(_MONTHS) if f" {word}" in f" {names}"]
     return months[0] if len(word) >= 3 and len(months) == 1 else 0

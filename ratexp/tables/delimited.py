@@ -25,6 +25,12 @@ from ratexp.tables.table import Table
 UNPACKERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 _SEPARATORS = ",;\t| "
+_SIGNATURES = {
+    b"PK\x03\x04": "a workbook or a zip archive. End a workbook's name in .xlsx, or unpack the archive",
+    b"\xd0\xcf\x11\xe0": "a workbook in the old .xls format. Save it as xlsx or CSV",
+    b"PAR1\x15": "a Parquet file. End its name in .parquet",
+    b"\x1f\x8b": "packed by gzip. Add .gz to its name",
+}
 _BLOCK = 2**22
 _SMALL = 2**26  # bytes of text, which are parsed in a few seconds
 _LONGEST_LINE = 2**20
@@ -33,6 +39,7 @@ _BEGINS_WITH_QUOTATION = re.compile(r'(?<![^\t])"[^"\t\r\n]+"[^"\t\r\n][^\t\r\n]
 
 
 def read_delimited(source: Source, wanted: Sequence[str]) -> Table:
+    _refuse_other_formats(source)
     named = source.encoding or "utf-8"
     encoding = "utf-8-sig" if codecs.lookup(named).name == "utf-8" else named
     opener = UNPACKERS.get(source.file.suffix.lower(), open)
@@ -51,6 +58,16 @@ def read_delimited(source: Source, wanted: Sequence[str]) -> Table:
             f"{' or '.join(source.option('encoding', name) for name in others)}."
         ) from None
     return replace(table, point_is_decimal=separator in ", ")
+
+
+def _refuse_other_formats(source: Source) -> None:
+    """Refuse a file that is named as text, and begins as another format does."""
+    if source.file.is_file() and source.file.suffix.lower() not in UNPACKERS:
+        with source.file.open("rb") as file:
+            start = file.read(8)
+        for signature, truth in _SIGNATURES.items():
+            if start.startswith(signature):
+                raise source.error(f"despite its name, this is {truth}.")
 
 
 def _check_unpacked_size(source: Source, separator: str) -> None:

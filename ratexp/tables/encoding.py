@@ -7,32 +7,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from decimal import ROUND_CEILING, Decimal
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ratexp.contracts.samples import CHUNK_ROWS, Samples
-from ratexp.tables.dates import roundest_instant, show_instant
+from ratexp.tables.dates import Scale, roundest_instant, show_cut, show_instant
 from ratexp.tables.kinds import LEFT_OUT, commonest_categories
 from ratexp.tables.schema import Reading, Schema, is_missing
-from ratexp.tables.text import quote, show_number
+from ratexp.tables.text import quote, show_number, show_value
 
-# Dates and times are whole seconds, so `> t` is printed as `>= t + 1`, which is the round instant.
-Scale = Literal["", "dates", "times"]
 _IMPLIED = Schema(())
 _SCALES: dict[str, Scale] = {"dates": "dates", "times": "times"}
 _SLACK = 0.25  # of a part: how far a threshold may move from its quantile to reach a round number
-
-
-def show_value(value: float, spelled: Mapping[str, float]) -> str:
-    """A number, or the user's own words if `spelled` has some for it."""
-    return next((quote(text) for text, own in spelled.items() if own == value), show_number(value))
-
-
-def show_cut(threshold: float, scale: Scale, spelled: Mapping[str, float]) -> str:
-    """A threshold as it is printed: the last value below the cut or, on a scale of time, the first above."""
-    return show_instant(threshold + 1, scale == "times") if scale else show_value(threshold, spelled)
 
 
 @dataclass(frozen=True)
@@ -182,7 +170,7 @@ def describe_columns(stored: Mapping[str, Any] | None) -> pd.DataFrame | None:
 
 
 def _kind_in_words(reading: Reading) -> str:
-    if reading.kind in (*LEFT_OUT, "ignored"):
+    if reading.kind in (*LEFT_OUT, "date", "ignored"):
         return f"left out: {reading.kind}"
     codes = [code for code in reading.codes if code not in reading.words.values()]
     details = [

@@ -112,14 +112,15 @@ class _Cells:
         if is_short or any(map(str.strip, cells[self.width :])):
             self.ragged[place] = line, cells.copy()
             if len(self.ragged) > 2 * HEAD_ROWS:
-                raise self.ragged_error(min(self.ragged))
+                raise self.ragged_error(list(self.ragged))
         cells[self.width :] = [""] * (self.width - len(cells))
 
-    def ragged_error(self, place: int) -> InputError:
-        line, cells = self.ragged[place]
+    def ragged_error(self, places: list[int]) -> InputError:
+        (line, cells), *others = (self.ragged[place] for place in places)
         return self.source.error(
             f"this row has {len(cells)} cells and the header has {self.width}. Correct or remove the row"
-            + ("." if self.may_be_short else "; a cell that holds the separator needs quotes."),
+            + ("." if self.may_be_short else "; a cell that holds the separator needs quotes.")
+            + self.source.also_on([line for line, _ in others]),
             line,
         )
 
@@ -132,7 +133,7 @@ class _Cells:
     def columns(self, body: range, header: Sequence[str]) -> list[pd.Series]:
         """The rows at these places, in a Series for each name in `header`, indexed by line."""
         if misfits := [place for place in self.ragged if place in body]:
-            raise self.ragged_error(misfits[0])
+            raise self.ragged_error(misfits)
         index, starts = (
             pd.Index(self.lines[body.start : body.stop]),
             np.arange(body.start, body.stop) * self.width,

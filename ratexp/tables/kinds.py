@@ -16,7 +16,7 @@ import pandas as pd
 
 from ratexp.errors import InputError
 from ratexp.tables import identifiers
-from ratexp.tables.ordering import by_its_texts, by_its_type
+from ratexp.tables.ordering import by_its_texts, by_its_type, refuse_lost_order
 from ratexp.tables.schema import Kind, Reading, Schema, UsualRange
 from ratexp.tables.storage import category_storage, number_storage
 from ratexp.tables.table import Table
@@ -31,7 +31,6 @@ _EXCEL_DAYS = 32_874, 51_136  # 1990 to 2040
 _TOP = 300  # different texts, which show how a column is written
 LEFT_OUT: dict[Kind, str] = {
     "identifier": "they identify people, accounts or rows",
-    "date": "their dates only number the rows",
     "binary": "they hold binary data",
     "constant": "they are constant in the training rows, or too few rows share a value",
 }
@@ -99,7 +98,7 @@ def infer_schema(
         if name == label:
             return Reading(name, "label"), None
         if name in ignored:
-            return Reading(name, "ignored", is_identifier=identifiers.is_named_as_reference(name)), None
+            return Reading(name, "ignored", is_identifier=identifiers.is_named_identifier(name)), None
         if name in as_categories:
             return _categories(table, name)
         if table.stored_as.get(name) == "binary":
@@ -140,7 +139,7 @@ def note_left_out(table: Table, readings: Iterable[Reading]) -> None:
         if reading.kind in LEFT_OUT:
             names[reading.kind].append(reading.name)
     for kind, left_out in names.items():
-        remedy = " To use one all the same, list it in data.keep." if kind in ("identifier", "date") else ""
+        remedy = " To use one all the same, list it in data.keep." if kind == "identifier" else ""
         table.source.warn(f"left out these columns, as {LEFT_OUT[kind]}: {listing(left_out)}.{remedy}")
 
 
@@ -165,13 +164,13 @@ def _by_its_cells(table: Table, name: str, is_kept: bool, may_count_rows: bool) 
         texts = column.cells.texts
         is_named = not is_kept and identifiers.is_named_identifier(name, len(texts), len(table))
         if (found := by_its_texts(column, may_refuse=not is_named)) is None:
-            identifies = is_named or identifiers.are_identifying_texts(name, texts, len(table))
-            return identifier if identifies and not is_kept else _categories(table, name)
+            if not is_named:
+                refuse_lost_order(column)
+            identifies = not is_kept and identifiers.are_identifying_texts(name, column.cells)
+            return identifier if identifies else _categories(table, name)
     reading, values = found
     if is_kept:
         return found
-    if reading.kind == "dates" and identifiers.only_number_rows(values):
-        return Reading(name, "date"), None
     # A unit or a thousands mark shows an amount. The .0 of a whole number that became a float does not.
     is_amount = reading.unit or any(re.search(r"[.,](?!0$)", text) for text in texts[:_TOP])
     if reading.kind != "numbers" or is_amount:

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ratexp.tables.amounts import is_currency
-from ratexp.tables.bands import are_in_order, read_band
+from ratexp.tables.amounts import are_in_order, is_currency, read_band
 from ratexp.tables.dates import Dates
 from ratexp.tables.table import Table, read_frame
 from ratexp.tables.text import gist, in_ascii_digits, listing, respell
@@ -78,7 +77,7 @@ def read_floats(table: Table, name: str, reading: Reading, is_resaved: Callable[
         values[others] = _named_values(column.cells.chosen(others), reading)
         if (odd := others & np.isnan(values)).any():
             expected = _IN_TRAINING.get(reading.kind, reading.kind)
-            raise column.error(odd, f"does not fit: in training it had {expected}. Correct the cell.")
+            raise column.error_at_each(odd, f"does not fit: in training it had {expected}. Correct the cell.")
         values = without_markers(table, name, values)[column.cells.places]
     return np.where(np.isin(values, reading.unseen_codes), np.nan, values)
 

@@ -1,25 +1,26 @@
-"""Finding the order in a training column: its dates, amounts or bands, and the words among them.
+"""Finding the order in a training column: its dates, months, amounts or bands, and the words among them.
 
 A column has an order if all its cells do, apart from a few repeated words. One that fails through a stray
-cell is refused, since categories would lose its order.
+cell, or only looks ordered, is refused, since categories would lose its order.
 """
 
 from __future__ import annotations
 
+import calendar
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from ratexp.tables.amounts import Amounts
-from ratexp.tables.bands import are_in_order, read_band
-from ratexp.tables.dates import Dates
+from ratexp.tables.amounts import Amounts, are_in_order, read_band
+from ratexp.tables.dates import Dates, month_named
 from ratexp.tables.identifiers import rows_to_be_named
 from ratexp.tables.schema import Reading
 from ratexp.tables.table import Table
-from ratexp.tables.text import commonest_spellings, in_ascii_digits, shapes_of, word_code
+from ratexp.tables.text import commonest_spellings, in_ascii_digits, listing, shapes_of, word_code
 from ratexp.tables.values import TextColumn, read_numbers, stored_seconds, stored_unit, without_markers
 
 Ordered = tuple[Reading, np.ndarray]  # a reading, and floats with NaN
@@ -29,6 +30,13 @@ _MOST_WORDS, _MOST_BANDS, _MOST_UNITS = 20, 300, 5
 _FEW_NUMBERS = 12  # so few different ones lose little as categories
 _MOST_LABELS = 50  # different texts such as 1.10 or 2B. More of them are amounts
 _EXACT = 2**53  # whole numbers above this share floats
+_MOST = 0.6  # of a column's different texts, which give it its look
+_LIKE_A_TIME = re.compile(
+    r"""(?ix) \D*\d\d?:\d\d\b[^:]{0,12}(:\d\d[^:]{0,12}){0,3} | \d\d?(\.[0-5]\d){2}\D*  # 8:30-9:00, 14.30.00
+    | \d\d/\d\d | \d\d?\.\d\d?\.                                                 # 25/12, 25.12.
+    | ([a-z]{1,6}\d?\W?)?(19|20)\d\d(\W?[hst]\d|\ [a-z]{4,6}|[/-](20)?\d\d)?        # FY2019, 2019 H1, 2019/20
+    | (\d+\ ?(y|yr|year|mo|mon|month|w|week|d|day|h|hr|hour|m|min|minute|s|sec)s?\W*){2,}  # 1h 5m"""
+)
 _REMEDY = (
     "Correct such cells, list them in data.missing, or list the column in data.categories or data.ignore."
 )
@@ -59,11 +67,74 @@ def by_its_texts(column: TextColumn, may_refuse: bool) -> Ordered | None:
     sample = column.cells.texts[:_SAMPLE]
     shapes = shapes_of(in_ascii_digits(sample))
     with_digits = int(shapes.counts[["9" in shape for shape in shapes.texts]].sum())
-    if not with_digits:
-        return None
-    tried = Amounts(sample)
-    found = _dates(column, sample, tried, with_digits) or _amounts_or_bands(column, tried, may_refuse)
+    found = _months(column)
+    if found is None and with_digits:
+        tried = Amounts(sample)
+        found = _dates(column, sample, tried, with_digits) or _amounts_or_bands(column, tried, may_refuse)
     return None if found is None else _with_words(column, *found, may_refuse)
+
+
+def refuse_lost_order(column: TextColumn) -> None:
+    """Refuse a column that `by_its_texts` could not read, if most of its texts look ordered all the same.
+
+    Three categories lose nothing, as one of them makes any cut. An unordered Categorical is meant as it is.
+    """
+    cells = column.cells
+    texts = in_ascii_digits(cells.chosen(cells.filled)[:_SAMPLE])
+    if len(texts) <= 3 or column.table.stored_as.get(column.name) == "categories":
+        return
+    if sum(map(_is_like_a_time, texts)) > _MOST * len(texts):
+        look, remedy = "dates or times", "Write them all as 2023-04-06, 2023-04 or 14:30, or as numbers"
+    elif 2 * len(cells.texts) < len(cells.places) and _are_like_bands(texts):
+        look, remedy = "bands", "Write each as 10-49, <10 or 50+, in one unit and with no overlap"
+    else:
+        return
+    otherwise = "list the column in data.categories"
+    if column.table.source.path is None:
+        otherwise = 'convert the column with .astype("category")'
+    error = column.table.source.error(
+        f"{listing([column.name])} looks like {look}, but their order cannot be read. {remedy}. "
+        f"If it has no order, {otherwise}."
+    )
+    error.add_note(f"It has {listing(texts, 12)}.")
+    raise error
+
+
+def _is_like_a_time(text: str) -> bool:
+    """Whether a text is a number beside a month's name, or is written as times, periods or durations are."""
+    is_short = len(text) <= 24 and re.search(r"\d", text)
+    has_month = is_short and any(map(month_named, re.findall(r"[^\W\d_]+", text.lower())))
+    return bool(has_month or _LIKE_A_TIME.fullmatch(text))
+
+
+def _are_like_bands(texts: list[str]) -> bool:
+    """Whether most texts are bands of one number, or numbers among those.
+
+    "men 18-24" beside "women 18-24" are not, and nor are many that mostly overlap, as references do.
+    """
+    read = [None if re.search(r"\d[a-z]\d", text) else read_band(text) for text in texts]  # 1a9 is a code
+    bands = sorted(set(filter(None, read)))
+    amounts = Amounts(texts)
+    ordered = np.array([band is not None for band in read]) | amounts.in_any_unit
+    pairs = list(pairwise(bands))
+    are_labelled = any(one[:2] == later[:2] and one.label != later.label for one, later in pairs)
+    if are_labelled or len(bands) < (2 if amounts.unit else 1):
+        return False
+    overlaps = sum(later.low < one.high for one, later in pairs)
+    return ordered.mean() > _MOST and overlaps <= max(_FEW_NUMBERS, len(bands) / 2)
+
+
+def _months(column: TextColumn) -> Ordered | None:
+    """A reading as the months of the year, by different text, if most texts are their names."""
+    texts = column.cells.texts
+    months = [month_named(text.lower().rstrip(".")) for text in texts] if len(texts) <= _MOST_LABELS else []
+    levels = {text: float(month) for text, month in zip(texts, months, strict=False) if month}
+    if len(set(levels.values())) <= 3 or len(levels) <= _MOST * column.cells.filled.sum():
+        return None
+    names = calendar.month_abbr if max(map(len, levels)) <= 3 else calendar.month_name
+    unseen = {names[month]: float(month) for month in range(1, 13) if month not in months}  # for new rows
+    rising = dict(sorted((levels | unseen).items(), key=lambda level: level[1]))
+    return Reading(column.name, "ordered", levels=rising), np.array([month or np.nan for month in months])
 
 
 def _dates(column: TextColumn, sample: list[str], tried: Amounts, with_digits: int) -> Ordered | None:
@@ -99,6 +170,9 @@ def _amounts_or_bands(column: TextColumn, tried: Amounts, may_refuse: bool) -> O
     bands = {
         place: band for place, text in zip(others, texts, strict=True) if (band := read_band(text, mark))
     }
+    for place in [place for place in bands if cells.counts[place] == 1]:
+        if ((values > bands[place].low) & (values < bands[place].high)).any():
+            del bands[place]  # one cell of 40+, among plain numbers that go past it, is a stray
     if bands and any(re.search(r"\d-$", text) for text in cells.texts):  # beside 18-24, 25- is no -25
         return None
     if bands and are_in_order(bands.values(), values, amounts.unit):
@@ -109,7 +183,7 @@ def _amounts_or_bands(column: TextColumn, tried: Amounts, may_refuse: bool) -> O
 
     are_all_amounts = amounts.in_any_unit.sum() > max(0.9 * len(values), _MOST_LABELS)
     if may_refuse and are_all_amounts and 1 < amounts.unit_count <= _MOST_UNITS:
-        raise column.error(np.isnan(values) & amounts.in_any_unit, f"is in another unit. {_REMEDY}")
+        raise column.error_at_each(np.isnan(values) & amounts.in_any_unit, f"is in another unit. {_REMEDY}")
     is_categorical = table.stored_as.get(name) == "categories" and not amounts.unit
     return None if is_categorical else (reading, values)
 
@@ -163,5 +237,5 @@ def _with_words(column: TextColumn, reading: Reading, values: np.ndarray, may_re
         expected = {"dates": "date", "times": "time"}.get(
             reading.kind, "number in the column's mark and unit"
         )
-        raise column.error(strays, f"is no {expected}. {_REMEDY}")
+        raise column.error_at_each(strays, f"is no {expected}. {_REMEDY}")
     return None

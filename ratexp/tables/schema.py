@@ -72,7 +72,7 @@ class Reading:
     name : str
     kind : str
         For a feature "numbers", "ordered", "dates", "times" or "categories". Else "label", or why it was left
-        out: "identifier", "date" (which only numbers the rows), "binary", "constant" or "ignored".
+        out: "identifier", "binary", "constant", "ignored" or, in stored runs, "date".
     decimal : {"point", "comma"}, optional
         The decimal mark of its numbers.
     unit : str

@@ -17,6 +17,7 @@ MAX_ROWS = 50_000_000
 MAX_CELLS = 200_000_000
 MAX_BYTES = 2 * 1024**3
 MAX_PACKING = 200  # times its size that text or a workbook may unpack to. Real tables reach about 20
+MOST_LINES = 20  # that a message lists
 
 Mark = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -110,6 +111,11 @@ class Source:
         if cells:
             error.add_note(f"{self.line_word.capitalize()} {line} has {listing(cells, 6)}.")
         return error
+
+    def also_on(self, lines: Sequence[int]) -> str:
+        """A further sentence for an error that these lines have too, or nothing if there are none."""
+        listed = ", ".join(map(str, lines[:MOST_LINES])) + (" and more" if len(lines) > MOST_LINES else "")
+        return f" See also {self.line_word} {listed}." if len(lines) else ""
 
     def warn(self, notice: str) -> None:
         warnings.warn(

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
-from ratexp.tables.identifiers import is_named_as_reference
+from ratexp.tables.identifiers import is_named_identifier
 from ratexp.tables.source import Source
 from ratexp.tables.text import MISSING, fold, listing
 
@@ -66,7 +66,7 @@ def fitted_header(source: Source, header: list[str], body: Sequence[Row]) -> lis
 
 def _are_row_names(cells: Sequence[str], first_name: str) -> bool:
     """Whether a first column is as R writes it: different words, or numbers that count rows."""
-    if len(set(cells)) < max(len(cells), 2) or is_named_as_reference(first_name):
+    if len(set(cells)) < max(len(cells), 2) or is_named_identifier(first_name):
         return False
     if all(cell.strip().isdecimal() for cell in cells):
         numbers = list(map(int, cells))

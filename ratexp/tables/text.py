@@ -84,6 +84,11 @@ def show_number(value: float) -> str:
     return repr(float(value) + 0.0).removesuffix(".0")
 
 
+def show_value(value: float, spelled: Mapping[str, float]) -> str:
+    """A number, or the user's own words if `spelled` has some for it."""
+    return next((quote(text) for text, own in spelled.items() if own == value), show_number(value))
+
+
 def quote(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 

@@ -12,7 +12,7 @@ import pandas as pd
 from ratexp.errors import InputError
 from ratexp.tables.amounts import Amounts
 from ratexp.tables.dates import Dates
-from ratexp.tables.source import DateOrder, Mark
+from ratexp.tables.source import MOST_LINES, DateOrder, Mark
 from ratexp.tables.table import Table
 from ratexp.tables.text import MISSING, Distinct, listing
 
@@ -78,6 +78,16 @@ class TextColumn:
             f"{listing([self.name])} has a cell that {problem}", self.table.lines[row], [text]
         )
 
+    def error_at_each(self, is_chosen: np.ndarray, problem: str) -> InputError:
+        """As `error`, and with the first line of every other chosen text, so that all are mended at once."""
+        rows = np.flatnonzero(is_chosen[self.cells.places])
+        others = pd.Series(self.cells.rows[rows], self.table.lines[rows]).drop_duplicates().iloc[1:]
+        word = self.table.source.line_word
+        error = self.error(is_chosen, problem + self.table.source.also_on(others.index))
+        for line, text in others.iloc[:MOST_LINES].items():
+            error.add_note(f"{word.capitalize()} {line} has {listing([text])}.")
+        return error
+
 
 def read_numbers(table: Table, name: str) -> tuple[np.ndarray, str]:
     """A column's amounts, with NaN for a missing cell, and their unit. Any other cell is an error."""
@@ -87,7 +97,9 @@ def read_numbers(table: Table, name: str) -> tuple[np.ndarray, str]:
     amounts = column.amounts()
     values = amounts.values(column.mark(amounts) or "point")
     if (odd := column.cells.filled & np.isnan(values)).any():
-        raise column.error(odd, "is no number with the column's decimal mark and unit. Correct the cell.")
+        raise column.error_at_each(
+            odd, "is no number with the column's decimal mark and unit. Correct the cell."
+        )
     return without_markers(table, name, values)[column.cells.places], amounts.unit
 
 

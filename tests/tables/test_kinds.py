@@ -120,16 +120,16 @@ def test_bands_and_open_ends_are_ordered(rising):
 @pytest.mark.parametrize(
     "values",
     [
-        [f"{prefix}xx" for prefix in range(100, 300)],
-        [*map(str, range(10_100, 10_300)), "803xx"],
+        [f"{prefix}xx" for prefix in range(100, 150)],
+        [*map(str, range(10_100, 10_150)), "803xx"],
         ["A11", "A12", "A14"],
         [f"Zone {number}" for number in range(1, 25)],
         [f"{grade}{step}" for grade in "ABCDEFG" for step in range(1, 6)],
         ["1st", "2nd", "3rd", "4th"],
         ["1.1", "1.2", "1.10"],
         ["0-6 months", "1-2 years", "3+ years"],
-        [f"Apr-{day:02d}" for day in range(1, 31)],
-        ["1-0", "2-1", "0-3"],
+        ["1-0", "2-1", "0-3", "1-1", "1-2", "0-0"],
+        ["Jan", "May", "June", "Ida", "Kai", "Noor", "April"],
         ["men 18-24", "women 18-24", "men 25-34", "women 25-34"],
         ["-17", "18-24", "25-"],
         ["1h 5m", "2h 5m", "2h 30m"],
@@ -142,6 +142,44 @@ def test_other_values_stay_different_categories(values):
     cells = np.resize(values, ROWS)
     reading, read = decided(cells)
     assert reading.kind == "categories" and list(read) == list(map(str, cells))
+
+
+@pytest.mark.parametrize(
+    ("values", "look"),
+    [
+        ([f"Apr-{day:02d}" for day in range(1, 31)], "dates"),
+        ([f"{year}-{month}" for year in range(11, 19) for month in ("Feb", "Jun", "Oct")], "dates"),
+        (["2-Mar", "5-Jul", "11-Sep", "Mar-92", "Jul-00"], "dates"),
+        ([f"{hour:02d}.{minute}.00" for hour in range(24) for minute in (15, 45)], "dates"),
+        (["08:00-10:00", "10:00-12:00", "12:00-14:00", "14:00-16:00"], "dates"),
+        (["2018/19", "2019/20", "2020/21", "2021/22"], "dates"),
+        (["1h 5m", "2h 5m", "2h 30m", "11h 0m"], "dates"),
+        (["0-4", "9-May", "15-19", "20-24", "25-29"], "bands"),
+        (["18-25", "21-35", "36-50", "51+"], "bands"),
+        (["0-6 months", "6-12 months", "1-2 years", "3+ years"], "bands"),
+    ],
+    ids=lambda values: values[-1],
+)
+def test_what_looks_ordered_becomes_categories_only_on_request(values, look):
+    cells = np.resize(values, ROWS)
+    with pytest.raises(InputError, match=f'"x" looks like {look}.*astype'):
+        decided(cells)
+    assert decided(cells, categories=["x"])[0].kind == "categories"
+    assert decided(pd.Categorical(cells), keep=["x"])[0].kind == "categories"
+
+
+def test_months_are_ordered_and_new_rows_may_have_others():
+    cells = ["oct", "mar", "Mar", "dec", "may", "unknown"] * 20
+    schema, values = infer_schema(read_frame(pd.DataFrame({"x": cells})))
+    assert values["x"][:6].tolist() == [10, 3, 3, 12, 5, schema["x"].words["unknown"]]
+    assert schema.read(schema.open(pd.DataFrame({"x": ["jan", "OCT"]})))["x"].tolist() == [1, 10]
+
+
+def test_all_stray_cells_are_named_at_once():
+    cells = [*map(str, AMOUNTS)]
+    cells[4], cells[70], cells[300] = "tbc", "500+", "see note"
+    with pytest.raises(InputError, match=r'(?s)row 5:.*row 71, 301\..*"tbc".*"500\+".*"see note"'):
+        decided(cells)
 
 
 def test_stray_case_and_spacing_take_the_commonest_spelling():
@@ -243,17 +281,25 @@ def test_a_stray_cell_among_numbers_is_refused(cells):
         ("BadgeNumber", RNG.permutation(10**6)[:ROWS], "identifier"),
         ("hash", [RNG.bytes(16).hex() for _ in range(ROWS)], "identifier"),
         ("Surname", RNG.choice(list("abcdefgh"), ROWS), "identifier"),
-        ("customer_id", RNG.integers(40, size=ROWS), "identifier"),
+        ("customer_id", RNG.integers(400, size=ROWS), "identifier"),
         ("Client", RNG.integers(10**4, 10**4 + 90, ROWS), "identifier"),
         ("loan officer", RNG.choice([f"Ana {name}son" for name in "BCDFGH"], ROWS), "identifier"),
         ("a", RNG.choice([f"{name}@example.org" for name in "xyz"], ROWS), "identifier"),
         ("b", RNG.choice([f"{n}-{n % 90 + 10}-{7 * n}" for n in range(300, 380)], ROWS), "identifier"),
-        ("c", RNG.choice(RNG.integers(10**9, size=100), ROWS), "identifier"),
+        ("phone", RNG.choice(RNG.integers(10**9, size=100), ROWS), "identifier"),
+        ("c", [f"n{rank:x}z" for rank in RNG.zipf(1.2, ROWS)], "identifier"),
+        ("g", RNG.choice([f"{initial}. Okoro" for initial in "BCDFGH"], ROWS), "identifier"),
         ("d", RNG.choice([f"+44 7700 900{n}" for n in range(300, 380)], ROWS), "identifier"),
         ("e", RNG.choice([f"QQ{n}C" for n in range(100_000, 900_000, 9001)], ROWS), "identifier"),
         ("f", RNG.choice(["Maria Okafor", "Tran, Peter", "Dr Anna Novak", "Chidi Eze"], ROWS), "identifier"),
         ("Father's name", RNG.choice(list("abcdefgh"), ROWS), "identifier"),
-        ("customer", RNG.integers(90, size=ROWS), "identifier"),
+        ("customer", RNG.integers(90, size=ROWS), "numbers"),
+        ("address", RNG.integers(35, size=ROWS), "numbers"),
+        ("member", RNG.integers(1970, 2025, ROWS), "numbers"),
+        ("asking", RNG.choice(RNG.integers(10**8, 10**9, 100), ROWS), "numbers"),
+        ("day", np.arange(ROWS), "numbers"),
+        ("opened", pd.date_range("2024-01-01", periods=ROWS).strftime("%F"), "dates"),
+        ("state", RNG.choice([f"{a}{b}land" for a in "BCDFGHJ" for b in "aeiouyr"], ROWS), "categories"),
         ("staff", RNG.integers(1, 90, ROWS), "numbers"),
         ("city", RNG.choice(["San Jose", "Santa Ana", "St Paul", "Austin"], ROWS), "categories"),
         ("account", RNG.choice(["savings", "current"], ROWS), "categories"),
@@ -319,10 +365,10 @@ def test_every_column_is_described_without_its_cells(load):
     described = describe_columns(json.loads(stored))
     assert described["column"].tolist() == list(frame)
     assert described["kind"].str.removeprefix("left out: ").tolist() == [
-        *("identifier", "numbers (%)", "ordered", "constant", "date", "ignored", "label")
+        *("identifier", "numbers (%)", "ordered", "constant", "dates", "ignored", "label")
     ]
-    assert described["bits"].tolist() == [0, 2, 2, 0, 0, 0, 0]
-    assert not any(cell in stored for cell in ("example.org", "secret", "2024", '"one"'))
+    assert described["bits"].tolist() == [0, 2, 2, 0, 15, 0, 0]
+    assert not any(cell in stored for cell in ("example.org", "secret", '"one"'))
     assert describe_columns(None) is None and describe_columns({"a plugin's": 1}) is None
 
 
@@ -337,7 +383,7 @@ def test_every_column_is_described_without_its_cells(load):
         (pd.cut(np.arange(18), 3), "ordered"),
         (pd.Categorical([3, 1, 2] * 9, ordered=True), "numbers"),
         (pd.period_range("2024-01", periods=9, freq="M").repeat(2), "dates"),
-        (pd.date_range("2024-01-01", periods=18, tz="UTC"), "date"),
+        (pd.date_range("2024-01-01", periods=18, tz="UTC"), "dates"),
         ([b"\xff", "a"] * 9, "binary"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -99,6 +99,7 @@ REFUSED = {
         'line 62: "income".*\\n.*"€5"',
     ),
     "cp1252": (CLEAN.encode("cp1252"), "not valid utf-8.*data.encoding=cp1252"),
+    "two short rows": (lines(HEADER, *ROWS[:25], "B,1", *ROWS[25:30], "C,2", *ROWS[30:]), "line 27.*line 33"),
     "empty": ("\n \n", "is empty"),
     "header alone": (HEADER, "no rows under the header"),
     "nine rows": (lines(HEADER, *ROWS[:9]), "at least 10 rows"),
@@ -110,6 +111,14 @@ def test_names_the_cause(name, write, load):
     content, message = REFUSED[name]
     with pytest.raises(InputError, match=message):
         load(write(content))
+
+
+@pytest.mark.parametrize(("save", "truth"), [(FRAME.to_excel, "a workbook"), (FRAME.to_parquet, "a Parquet")])
+def test_another_format_named_as_text_is_recognised(save, truth, tmp_path, load):
+    with (tmp_path / "table.csv").open("wb") as file:
+        save(file)
+    with pytest.raises(InputError, match=f"this is {truth}"):
+        load(tmp_path / "table.csv")
 
 
 def test_a_last_row_of_the_firm_total_is_data(write):
