@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ratexp.analyses.commands import main
+from ratexp.analyses.commands import rationalize as main
 from ratexp.errors import InputError, RatexpWarning
 from ratexp.tables import Source
 from ratexp.tables.outcomes import read_outcomes
@@ -115,7 +115,7 @@ def test_overwrites_nothing(write, tmp_path):
 def test_the_curve_is_written_and_no_torch_is_loaded(write, tmp_path):
     command = [str(write(LOG)), "--column", "decision", "--max-entropy", "0.8", "--curve"]
     script = (
-        "import sys; from ratexp.analyses.commands import main\n"
+        "import sys; from ratexp.analyses.commands import rationalize as main\n"
         "for name in ('curve.csv', 'curve.pdf'): main([*sys.argv[1:], name])\n"
         "assert not {'torch', 'mlflow', 'hydra'} & set(sys.modules)"
     )
