@@ -298,13 +298,14 @@ def _check_unused(
     for name in unused:
         if _is_label_like(name):
             continue
-        is_a_part = len(parts) == 1 and Name.of(name).is_held_out
+        names_a_part = name == "split" or Name.of(name).role not in ("", Name.of(training).role)
+        is_a_part = names_a_part and len(parts) == 1
         with suppress(ValueError):  # it holds objects
             is_a_part |= np.shape(content[name])[1:] == parts[training].shape[1:] != ()
         if is_a_part:
             raise InputError(
-                f"In {path}, {name} may be a part of the samples beside {training}. To hold it out, name the "
-                f"two as x_train and x_test are named. To leave it out, give {prefix}key={training}."
+                f"In {path}, {name} may be further samples, or a split of {training}. To hold some out, name "
+                f"two arrays as x_train and x_test are named. To leave it out, give {prefix}key={training}."
             )
     if unused and label is None:
         warn(

@@ -127,6 +127,8 @@ def _parts(folder: Path, routes: dict[Path, Route]) -> dict[str, dict[Path, Rout
             raise InputError(
                 f"{folder} has several training parts: {', '.join(training[:10])}. Join them, or keep one."
             )
+        if depth:  # the subfolders above the parts may be folds, with the classes further down
+            _refuse_unnamed_split(folder, parts[training[0]])
         return {training[0]: parts[training[0]], **parts}
     return None
 
@@ -189,4 +191,7 @@ def _classes(routes: dict[Path, Route]) -> np.ndarray | None:
             f"{loose[0]} lies in no class's subfolder, though other pictures do. Move it into one, or give a "
             "folder in which all pictures have a class, or none has."
         )
-    return np.array([route[0] for route in routes.values()])
+    classes = [route[0] for route in routes.values()]
+    if {"images", "masks"} <= {name.casefold() for name in set(classes)}:
+        raise InputError("The subfolders images and masks are no classes. Give a folder without the masks.")
+    return np.array(classes)

@@ -6,16 +6,19 @@ import hashlib
 import json
 import os
 import shutil
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     import pandas as pd
 
 PARTIAL_PREFIX = ".partial-"
+_PAUSES = (0.01, 0.03, 0.1, 0.3, 1, 3) if os.name == "nt" else ()  # seconds
+T = TypeVar("T")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -29,9 +32,22 @@ def atomic(path: Path) -> Iterator[Path]:
         if partial.is_file():
             with partial.open("rb+") as written:
                 os.fsync(written.fileno())
-        partial.replace(path)
+        when_free(lambda: partial.replace(path))
     finally:
         remove(partial)
+
+
+def when_free(access: Callable[[], T]) -> T:
+    """Replace or read a file, and wait a few seconds at most while another process is in the way.
+
+    Windows refuses to replace a file that is open, and to open one that is being replaced.
+    """
+    for pause in _PAUSES:
+        try:
+            return access()
+        except PermissionError:
+            time.sleep(pause)
+    return access()
 
 
 def remove(path: Path) -> None:

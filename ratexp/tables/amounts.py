@@ -19,6 +19,7 @@ import numpy as np
 from ratexp.tables.source import Mark
 from ratexp.tables.text import in_ascii_digits, shapes_of
 
+PERIOD = "(?:fy|year|quarter|month|week|wk|day|hour|minute)s?"  # a number after such a word counts time
 _SIGNS: dict[Mark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}  # decimal, and grouping
 _AMOUNT = re.compile(
     r"(?P<before>\D*?)"
@@ -160,7 +161,7 @@ class Amounts:
         forms = [form for form in self._forms if form.has_prefix]
         if not forms or any(form.has_mark or " " in form.digits or form.factor > 1 for form in forms):
             return False
-        if is_currency(self.unit) and not self.unit.isupper():
+        if re.fullmatch(PERIOD, self.unit.lower()) or (is_currency(self.unit) and not self.unit.isupper()):
             return False
         if all(form.factor < 0 for form in forms) or any(re.match(r"0\d", form.digits) for form in forms):
             return True

@@ -84,7 +84,8 @@ def are_record_numbers(name: str, values: np.ndarray, may_count: bool) -> bool:
     if len(seen) < 2 or not np.isfinite(seen).all() or (seen != np.floor(seen)).any():
         return False
     different = len(pd.unique(seen))
-    if (_REFERENCE.search(words) or _SAVED_INDEX.fullmatch(name)) and different > min(len(values) / 4, 100):
+    are_very_many = different > len(values) / 4 or (different > 100 and words.endswith("id"))
+    if are_very_many and (_REFERENCE.search(words) or _SAVED_INDEX.fullmatch(name)):
         return True
     if seen.min() >= _PLAIN and different > _SEVERAL and is_named_identifier(name):
         return True

@@ -15,7 +15,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from ratexp.tables.amounts import Amounts, are_in_order, read_band
+from ratexp.tables.amounts import PERIOD, Amounts, are_in_order, read_band
 from ratexp.tables.dates import Dates, month_named
 from ratexp.tables.identifiers import rows_to_be_named
 from ratexp.tables.schema import Reading
@@ -30,12 +30,11 @@ _MOST_WORDS, _MOST_BANDS, _MOST_UNITS = 20, 300, 5
 _FEW_NUMBERS = 12  # so few different ones lose little as categories
 _MOST_LABELS = 50  # different texts such as 1.10 or 2B. More of them are amounts
 _EXACT = 2**53  # whole numbers above this share floats
-_MOST = 0.6  # of a column's different texts, which give it its look
-_LIKE_A_TIME = re.compile(
-    r"""(?ix) \D*\d\d?:\d\d\b[^:]{0,12}(:\d\d[^:]{0,12}){0,3} | \d\d?(\.[0-5]\d){2}\D*  # 8:30-9:00, 14.30.00
-    | \d\d/\d\d | \d\d?\.\d\d?\.                                                 # 25/12, 25.12.
-    | ([a-z]{1,6}\d?\W?)?(19|20)\d\d(\W?[hst]\d|\ [a-z]{4,6}|[/-](20)?\d\d)?        # FY2019, 2019 H1, 2019/20
-    | (\d+\ ?(y|yr|year|mo|mon|month|w|week|d|day|h|hr|hour|m|min|minute|s|sec)s?\W*){2,}  # 1h 5m"""
+_MOST = 0.6  # of a column's cells, which give it its look
+_TIME_WORD = re.compile(rf"{PERIOD}|[ap]m|uhr|hrs?|mins?|secs?|yrs?|mon?|spring|summer|autumn|fall|winter")
+_LIKE_A_TIME = re.compile(  # 8:30-9:00; 14.30.00; 25/12, 12-25 or 25.12.; 2019/20; 1h 5m or 2019 H1
+    r".*\d:\d\d\b.{0,12}|\d\d?(\.[0-5]\d){2}|\d\d?/\d\d?|\d\d-\d\d|\d\d?\.\d\d?\.|(19|20)\d\d[/-](20)?\d\d"
+    r"|(pt?)?(\d+ ?[ymwdhs'\"] ?){2,}|(19|20)\d\d\W?[hst]\d"
 )
 _REMEDY = (
     "Correct such cells, list them in data.missing, or list the column in data.categories or data.ignore."
@@ -83,10 +82,11 @@ def refuse_lost_order(column: TextColumn) -> None:
     texts = in_ascii_digits(cells.chosen(cells.filled)[:_SAMPLE])
     if len(texts) <= 3 or column.table.stored_as.get(column.name) == "categories":
         return
-    if sum(map(_is_like_a_time, texts)) > _MOST * len(texts):
-        look, remedy = "dates or times", "Write them all as 2023-04-06, 2023-04 or 14:30, or as numbers"
-    elif 2 * len(cells.texts) < len(cells.places) and _are_like_bands(texts):
+    counts = cells.counts[cells.filled][:_SAMPLE]
+    if 2 * len(cells.texts) < len(cells.places) and _are_like_bands(texts, counts):
         look, remedy = "bands", "Write each as 10-49, <10 or 50+, in one unit and with no overlap"
+    elif np.average(list(map(_is_like_a_time, texts)), weights=counts) > _MOST:
+        look, remedy = "dates, times or measures", "Write them all as 2023-04-06, as 14:30, or as numbers"
     else:
         return
     otherwise = "list the column in data.categories"
@@ -101,18 +101,21 @@ def refuse_lost_order(column: TextColumn) -> None:
 
 
 def _is_like_a_time(text: str) -> bool:
-    """Whether a text is a number beside a month's name, or is written as times, periods or durations are."""
-    is_short = len(text) <= 24 and re.search(r"\d", text)
-    has_month = is_short and any(map(month_named, re.findall(r"[^\W\d_]+", text.lower())))
-    return bool(has_month or _LIKE_A_TIME.fullmatch(text))
+    """Whether a short text has a number beside a month or a word of time, or is written as times are."""
+    if len(text) > 24 or not re.search(r"\d", text):
+        return False
+    words = re.findall(r"[^\W\d_]{2,}", text.lower())
+    has_time_words = words and all(month_named(word) or _TIME_WORD.fullmatch(word) for word in words)
+    return bool(has_time_words or _LIKE_A_TIME.fullmatch(text.lower()))
 
 
-def _are_like_bands(texts: list[str]) -> bool:
-    """Whether most texts are bands of one number, or numbers among those.
+def _are_like_bands(texts: list[str], counts: np.ndarray) -> bool:
+    """Whether most rows hold bands of one number, or numbers among those.
 
     "men 18-24" beside "women 18-24" are not, and nor are many that mostly overlap, as references do.
     """
-    read = [None if re.search(r"\d[a-z]\d", text) else read_band(text) for text in texts]  # 1a9 is a code
+    plain = [re.sub(r"^\d+[.:)] ", "", text).replace("_", "-") for text in texts]  # as in "2: 10_49"
+    read = [None if re.search(r"\d[a-z]\d", text) else read_band(text) for text in plain]  # 1a9 is a code
     bands = sorted(set(filter(None, read)))
     amounts = Amounts(texts)
     ordered = np.array([band is not None for band in read]) | amounts.in_any_unit
@@ -121,7 +124,7 @@ def _are_like_bands(texts: list[str]) -> bool:
     if are_labelled or len(bands) < (2 if amounts.unit else 1):
         return False
     overlaps = sum(later.low < one.high for one, later in pairs)
-    return ordered.mean() > _MOST and overlaps <= max(_FEW_NUMBERS, len(bands) / 2)
+    return np.average(ordered, weights=counts) > _MOST and overlaps <= max(_FEW_NUMBERS, len(bands) / 2)
 
 
 def _months(column: TextColumn) -> Ordered | None:

@@ -113,6 +113,8 @@ def test_a_further_part_with_no_classes_is_left_out_and_named(unlabelled):
         ("lernen/ash lernen/elm probe/ash probe/elm", "a class or a part of a split"),
         ("ash elm later/ash later/elm", "a class or a part of a split"),
         ("train/ash train/elm unknown", "a class or a part of a split"),
+        ("f1/test/ash f1/train/ash f1/train/elm f2/test/elm f2/train/ash f2/train/elm", "a class or a part"),
+        ("train/images train/masks val/images val/masks", "images and masks are no classes"),
         ("ash elm test", "a class or a part of a split"),
     ],
 )

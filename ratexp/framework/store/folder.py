@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from ratexp.errors import InputError, RatexpError
-from ratexp.framework.files import PARTIAL_PREFIX, atomic, remove, sha256, short, write_json
+from ratexp.framework.files import PARTIAL_PREFIX, atomic, remove, sha256, short, when_free, write_json
 from ratexp.framework.store.manifest import Manifest, Provenance, Status
 from ratexp.framework.store.migrations import migrated
 from ratexp.framework.store.outputs import checksum_of, place_keeping_edits
@@ -36,7 +36,7 @@ def read_json(
 ) -> dict[str, Any]:
     """Read a JSON object that must have these keys."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(when_free(path.read_bytes))
     except (FileNotFoundError, ValueError) as error:
         raise DamagedFile(path, remedy) from error
     if not isinstance(content, dict) or not all(key in content for key in keys):
