@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ratexp.errors import InputError
 from ratexp.rules.conditions import Condition
-from ratexp.tables.new_rows import match_labels
+from ratexp.tables.schema import match_labels
 from ratexp.tables.text import commonest_spellings
 
 Bands = Sequence[float] | Mapping[str, float]

@@ -3,9 +3,9 @@ from .encoding import describe_columns as describe_columns
 from .encoding import find_thresholds as find_thresholds
 from .formats import read_table as read_table
 from .kinds import infer_schema as infer_schema
-from .new_rows import match_labels as match_labels
 from .schema import Reading as Reading
 from .schema import Schema as Schema
+from .schema import match_labels as match_labels
 from .source import Source as Source
 from .table import Table as Table
 from .table import read_frame as read_frame

@@ -17,9 +17,8 @@ from typing import IO, Any
 import numpy as np
 
 from ratexp.errors import InputError
-from ratexp.tables.grid import HEAD_ROWS, filled_rows, read_grid
+from ratexp.tables.grid import HEAD_ROWS, Row, count_wanted, filled_rows, find_header, read_grid
 from ratexp.tables.source import Source
-from ratexp.tables.surroundings import Row, count_wanted, find_header
 from ratexp.tables.table import Table
 
 UNPACKERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ratexp.tables.formats import read_table
+from ratexp.tables.grid import TOTAL
 from ratexp.tables.source import Source
-from ratexp.tables.surroundings import TOTAL
 from ratexp.tables.table import Table
 from ratexp.tables.text import fold, listing
 from ratexp.tables.values import TextColumn, read_numbers

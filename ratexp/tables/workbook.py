@@ -15,9 +15,8 @@ import pandas as pd
 from openpyxl import load_workbook
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
-from ratexp.tables.grid import HEAD_ROWS, filled_rows, read_grid
+from ratexp.tables.grid import HEAD_ROWS, Row, count_wanted, filled_rows, find_header, read_grid
 from ratexp.tables.source import Source
-from ratexp.tables.surroundings import Row, count_wanted, find_header
 from ratexp.tables.table import Stored, Table
 from ratexp.tables.text import fold, listing, show_number
 
