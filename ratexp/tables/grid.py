@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import chain, islice
 
 import numpy as np
@@ -12,26 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ratexp.errors import InputError
-from ratexp.tables.source import Source
-    BodySample,
-    Row,
-    find_header,
-    fitted_header,
-    given_names,
-    refuse_data_as_header,
-)
-from ratexp.tables.table import Stored, Table, named_table
-from ratexp.tables.text import tidy
-
-
-import re
-from collections import Counter
-from collections.abc import Sequence
-from functools import cache
-
 from ratexp.tables.identifiers import is_named_identifier
 from ratexp.tables.source import Source
-from ratexp.tables.text import MISSING, fold, listing
+from ratexp.tables.table import Stored, Table, named_table
+from ratexp.tables.text import MISSING, fold, listing, tidy
 
 HEAD_ROWS = 60  # a title lies within so many rows, and so does a footer
 

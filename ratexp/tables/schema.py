@@ -2,32 +2,12 @@
 
 from __future__ import annotations
 
-
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property, partial
 from typing import Any, Literal, NamedTuple
-
-import numpy as np
-import pandas as pd
-
-    fingerprint,
-    matched_labels,
-    read_categories,
-    read_floats,
-    values_as_they_are,
-)
-from ratexp.tables.source import DateOrder, Mark, Markers, Source
-from ratexp.tables.storage import Storage
-from ratexp.tables.table import Table, read_frame
-from ratexp.tables.text import gist, listing
-from ratexp.tables.values import proven_marks
-
-
-import zlib
-from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -35,9 +15,18 @@ from numpy.typing import ArrayLike
 
 from ratexp.tables.amounts import are_in_order, is_currency, read_band
 from ratexp.tables.dates import Dates
+from ratexp.tables.source import DateOrder, Mark, Markers, Source
+from ratexp.tables.storage import Storage
 from ratexp.tables.table import Table, read_frame
 from ratexp.tables.text import gist, in_ascii_digits, listing, respell
-from ratexp.tables.values import TextColumn, read_numbers, stored_seconds, stored_unit, without_markers
+from ratexp.tables.values import (
+    TextColumn,
+    proven_marks,
+    read_numbers,
+    stored_seconds,
+    stored_unit,
+    without_markers,
+)
 
 Kind = Literal[
     "numbers",
