@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 from pydantic import Field, NonNegativeInt
 
 from ratexp.contracts import Dataset
@@ -102,9 +102,10 @@ def white_of(paths: Sequence[Path]) -> int:
             continue
         with _opened(path) as stored:
             if stored.mode[0] == "I":
-                brightest = max(brightest, int(np.max(stored)))
+                brightest = max(brightest, int(np.asarray(stored).max()))
             elif ";16" in str(stored.tile) and stored.format != "BMP":  # Pillow keeps the upper 8 bits
-                brightest, cut_short = max(brightest, int(np.max(stored.convert("RGB"))) << 8), path
+                brightest = max(brightest, int(np.asarray(stored.convert("RGB")).max()) << 8)
+                cut_short = path
         if brightest > _WHITES[-2]:
             return _WHITES[-1]
     if cut_short:
@@ -136,7 +137,7 @@ def read_picture(path: Path, least_side: int | None = None, white: int = _WHITES
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     """A picture's file, not yet decoded. A failure to read it becomes an InputError."""
     try:
         with Image.open(path, formats=list(FORMATS)) as stored:
