@@ -109,6 +109,17 @@ class GivenRows:
         return lengths.pop() if lengths else 0
 
 
+Inputs = tuple[GivenRows, GivenRows | None]
+"""The training rows, and any held-out ones that were given apart."""
+
+
+def prepared_rows(numbers: Any, prepare: Callable[[list[int]], Any], batch_size: int) -> GivenRows:
+    """The rows with these numbers, of which `prepare` makes a batch with the rows first."""
+    rows = GivenRows(DataLoader(numbers, batch_size, collate_fn=prepare), batch_size, "inputs")
+    rows.has_rows_first = True
+    return rows
+
+
 def _is_one_batch(given: Any) -> bool:
     """Whether this is all rows at once: an array, nested lists, a dict, or a tuple such as (ids, mask)."""
     if not isinstance(given, list | tuple):

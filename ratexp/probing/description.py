@@ -9,7 +9,7 @@ import pandas as pd
 
 from ratexp.contracts import Layer, Plot, Report, Run
 from ratexp.probing.states import ProbedRows, tried_components
-from ratexp.toolkit import measures, measures_against, warn
+from ratexp.toolkit import measures, measures_against
 
 COLUMNS = ["layer", "components", "width", "states", "resolution", "relevance", "mu"]
 _POOLED = {
@@ -33,15 +33,6 @@ def record_of(probed: ProbedRows, weights_hash: str) -> dict[str, Any]:
         "weights_hash": weights_hash,
         "by_components": [row for k in tried for row in _measured_at(k, probed.layers_at(k))],
     }
-
-
-def warn_of_one_state(layers: Sequence[Layer]) -> None:
-    for layer in layers:
-        if len(layer.counts) == 1:
-            warn(
-                f"Every training row has the same state in the layer {layer.name!r}. If its output is always "
-                "positive, as a sigmoid's is, name the layer before it."
-            )
 
 
 def describe_probe(run: Run, record: Mapping[str, Any]) -> Report:

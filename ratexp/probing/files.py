@@ -37,7 +37,7 @@ class InputFiles:
     labels: np.ndarray | None
     held_out: np.ndarray
 
-    def take(self, rows: slice) -> Any:
+    def take(self, rows: list[int]) -> Any:
         """These rows, as a list of PIL pictures, a list of texts or an array."""
         if self.kind == "numbers":
             return self.values[self.chosen[rows]]

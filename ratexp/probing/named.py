@@ -1,25 +1,28 @@
-"""`model=probe`: a network that a config names, as a Model whose fit only reads it."""
+"""A probed run's model, which is read and not trained: the network that a config names, or Python gave."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from pydantic import PositiveInt
 
 from ratexp.contracts import Dataset, Layer, Training
 from ratexp.errors import InputError, MissingModel
-from ratexp.probing.description import record_of, warn_of_one_state
-from ratexp.probing.files import InputFiles, files_of
+from ratexp.probing.description import record_of
+from ratexp.probing.files import files_of
 from ratexp.probing.states import ComponentCount, Pool, ProbedRows, ProbeOptions
-from ratexp.toolkit import write_json
+from ratexp.toolkit import warn, write_json
 
 if TYPE_CHECKING:  # these import torch, which checking a config does not need
-    from ratexp.probing.networks import Network
+    from torch import nn
+
+    from ratexp.probing.batches import Inputs
 
 _RECORD = "probe.json"
 
@@ -28,6 +31,7 @@ class NamedNetwork:
     """Reads a pretrained network on `data=inputs`. conf/model/probe.yaml comments the options.
 
     It has the abilities `ReadsInputs` and `IsProbed`. It saves what it read, and not the network's weights.
+    `ratexp.probe` hands it a module in place of a name, which it knows only while the user keeps it.
     """
 
     record: Mapping[str, Any]
@@ -52,18 +56,35 @@ class NamedNetwork:
         self._options = ProbeOptions(list(map(str, layers)), pool or "none", components, batch_size)
         self._training = Training()
         self._layers: tuple[Layer, ...] = ()
+        self._unrelated_layers: tuple[Layer, ...] = ()
+        self._given: Mapping[nn.Module, Inputs] = {}
+        self._given_hash: str | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_given": {}}
 
     def fit(self, dataset: Dataset, training: Training) -> None:
-        from ratexp.probing.modules import weights_hash
-
         self._training = training
-        files = files_of(dataset)
-        network = self._load(files, self.network, self.checkpoint)
+        module, inputs = self._open(dataset, self.network, self.checkpoint)
         if self.unrelated:
-            self._load(files, self.unrelated)  # a wrong name is refused before the work
-        probed = self._read(network, files, self._options.layers, self.network)
-        self._layers, self.record = probed.layers(), record_of(probed, weights_hash(network.module))
-        warn_of_one_state(self._layers)
+            self._open(dataset, self.unrelated)  # a wrong name is refused before the work
+        self._read_own(module, inputs)
+
+    def read_given(self, module: nn.Module, inputs: Inputs, seed: int) -> ProbedRows:
+        """In place of `fit`, read a module and inputs that are in memory."""
+        self._training = Training(seed)
+        probed = self._read_own(module, inputs)
+        self._given, self._given_hash = WeakKeyDictionary({module: inputs}), probed.inputs_hash
+        return probed
+
+    def set_unrelated(self, other: nn.Module | tuple[Layer, ...], inputs: Inputs) -> None:
+        """Keep another network's layers. A module is read now, at the same names if it has them all."""
+        from ratexp.probing.modules import shared_layers
+
+        if not isinstance(other, tuple):
+            names = shared_layers(other, self._options.layers)
+            other = self._read(other, inputs, names, str(self.unrelated)).layers()
+        self._unrelated_layers = other
 
     def read_layers(self, dataset: Dataset) -> tuple[Layer, ...]:
         if not self._layers:
@@ -73,20 +94,24 @@ class NamedNetwork:
     def untrained_layers(self, dataset: Dataset) -> tuple[Layer, ...]:
         from ratexp.probing.modules import untrained_copy
 
-        files = files_of(dataset)
-        network = self._load(files, self.network, self.checkpoint)
-        twin = replace(network, module=untrained_copy(network.module, self._training.seed))
-        return self._read(twin, files, self.record["submodules"], "untrained").layers()
+        remedy = "name controls in the analysis of ratexp.probe"
+        if self._given_hash and not self._given:
+            raise MissingModel(f"the module is no longer in memory: {remedy}")
+        given = next(iter(self._given.items()), None)
+        module, inputs = given or self._open(dataset, self.network, self.checkpoint)
+        if all(rows.repeats for rows in inputs if rows):
+            twin = untrained_copy(module, self._training.seed)
+            probed = self._read(twin, inputs, self.record["submodules"], "untrained")
+            if self._given_hash in (None, probed.inputs_hash):
+                return probed.layers()
+        raise MissingModel(f"the inputs do not give the same rows again: {remedy}")
 
     def unrelated_layers(self, dataset: Dataset) -> tuple[Layer, ...]:
-        from ratexp.probing.modules import shared_layers
-
-        if self.unrelated is None:
+        if self.unrelated and not self._unrelated_layers:
+            self.set_unrelated(*self._open(dataset, self.unrelated))
+        if not self._unrelated_layers:
             raise MissingModel("none was given: add unrelated= to the probe")
-        files = files_of(dataset)
-        network = self._load(files, self.unrelated)
-        layers = shared_layers(network.module, self._options.layers)
-        return self._read(network, files, layers, self.unrelated).layers()
+        return self._unrelated_layers
 
     def encode(self, samples: np.ndarray) -> NoReturn:
         raise InputError("A probe has states for its own inputs alone. They are in run.layers.")
@@ -98,41 +123,50 @@ class NamedNetwork:
         stored = json.loads((folder / _RECORD).read_bytes())
         self._training, self.record = Training(stored["seed"]), stored["record"]
 
-    def _load(self, files: InputFiles, name: str, checkpoint: str | None = None) -> Network:
-        """A network on the run's device. What its source leaves to chance comes from the run's seed."""
+    def _open(self, dataset: Dataset, name: str, checkpoint: str | None = None) -> tuple[nn.Module, Inputs]:
+        """A network on the run's device, and the data set's files as its inputs."""
         import torch
 
+        from ratexp.probing.batches import prepared_rows
         from ratexp.probing.modules import seeded
         from ratexp.probing.networks import load_network
 
-        with seeded(self._training.seed):
-            network = load_network(name, files.take(slice(1)), self.size, checkpoint)
+        files = files_of(dataset)
+        with seeded(self._training.seed):  # for what its source leaves to chance
+            module, prepare = load_network(name, files.take([0]), self.size, checkpoint)
         if self._training.accelerator == "gpu":
             if not torch.cuda.is_available():
                 raise InputError("torch finds no GPU here. Use trainer=cpu.")
-            network.module.cuda()
-        return network
+            module.cuda()
+        train, test = (
+            prepared_rows(numbers, lambda rows: prepare(files.take(rows)), self._options.batch_size)
+            for numbers in map(np.flatnonzero, (~files.held_out, files.held_out))
+        )
+        return module, (train, test)
 
-    def _read(self, network: Network, files: InputFiles, layers: Sequence[str], title: str) -> ProbedRows:
-        """Pass the files through a network. `title` stands before the progress bar."""
+    def _read_own(self, module: nn.Module, inputs: Inputs) -> ProbedRows:
+        """Read the probed network itself, and keep its layers and its record."""
+        from ratexp.probing.modules import weights_hash
+
+        probed = self._read(module, inputs, self._options.layers, self.network)
+        self._layers, self.record = probed.layers(), record_of(probed, weights_hash(module))
+        for layer in self._layers:
+            if len(layer.counts) == 1:
+                warn(
+                    f"Every training row has the same state in the layer {layer.name!r}. If its output is "
+                    "always positive, as a sigmoid's is, name the layer before it."
+                )
+        return probed
+
+    def _read(self, module: nn.Module, inputs: Inputs, layers: Sequence[str], title: str) -> ProbedRows:
+        """Pass the inputs through a module. `title` stands before the progress bar."""
         from threadpoolctl import threadpool_limits
 
-        from ratexp.probing.batches import GivenRows
         from ratexp.probing.reading import read
         from ratexp.toolkit import progress_bar
 
         options = replace(self._options, layers=layers, seed=self._training.seed)
-        rows, train_rows = len(files.held_out), int(np.sum(~files.held_out))
-
-        def batches(first: int, end: int) -> Iterator[Any]:
-            for start in range(first, end, options.batch_size):
-                taken = files.take(slice(start, min(start + options.batch_size, end)))
-                yield network.prepare(taken)
-                bar.update(len(taken))
-
-        parts = [GivenRows(batches(*ends), 0, "inputs") for ends in ((0, train_rows), (train_rows, rows))]
-        parts[0].rows = rows  # so that too many are refused at once
-        parts[0].has_rows_first = parts[1].has_rows_first = True
+        rows = sum(each.rows or 0 for each in inputs if each)
         bar = progress_bar(title, rows, "rows", is_shown=self._training.progress)
         with bar, threadpool_limits(self._training.threads):
-            return read(network.module, parts[0], parts[1], options)
+            return read(module, *inputs, options, bar.update)

@@ -8,11 +8,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -29,8 +28,7 @@ _INPUT_NAMES = {"texts": "input_ids", "pictures": "pixel_values"}  # in transfor
 _WRAPPERS = r"^(?:(?:_orig_mod|module)\.)+"  # what torch.compile and DataParallel put before a weight's name
 
 
-@dataclass(frozen=True, eq=False)
-class Network:
+class Network(NamedTuple):
     """A module, and the function that makes its batch of a list of pictures or texts, or of an array."""
 
     module: nn.Module

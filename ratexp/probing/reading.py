@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -53,8 +53,8 @@ class Activations:
         self._any_targets_came = False
         self._digests: dict[int, Any] = {}  # one for each argument, so that the batch size changes nothing
 
-    def read(self, inputs: GivenRows) -> None:
-        """Pass all these rows through the module, whose taps must be attached."""
+    def read(self, inputs: GivenRows, count: Callable[[int], object] = int) -> None:
+        """Pass the rows through the module, whose taps are attached. `count` is told each batch's size."""
         taps, options, signature = self._taps, self._options, Signature(self._taps.module)
         for item in inputs.batches():
             raise_if_interrupted()
@@ -70,6 +70,7 @@ class Activations:
                 )
             taps.run(batch, {layer.place[0] for layer in self.layers})
             self._add([taps.activations(layer, options.pool) for layer in self.layers], inputs.rows or 0)
+            count(batch.rows)
 
     def of_layer(self, place: int) -> Iterator[np.ndarray]:
         """Each batch's activations in `layers[place]`, of shape (rows, units)."""
@@ -123,16 +124,20 @@ class Activations:
 
 
 def read(
-    module: nn.Module, inputs: GivenRows, test_inputs: GivenRows | None, options: ProbeOptions
+    module: nn.Module,
+    inputs: GivenRows,
+    test_inputs: GivenRows | None,
+    options: ProbeOptions,
+    count: Callable[[int], object] = int,
 ) -> ProbedRows:
     """Read every row's states. Without test inputs, a fixed random fifth of the rows is held out."""
     taps = Taps(module)
     activations = Activations(taps, options)
     with taps.attached(options.seed):
-        activations.read(inputs)
+        activations.read(inputs, count)
         held_out = held_out_fifth(activations.rows)
         if test_inputs is not None:
-            activations.read(test_inputs)
+            activations.read(test_inputs, count)
             held_out = np.arange(activations.rows) >= len(held_out)
     check_rows(held_out)
 
