@@ -12,6 +12,7 @@ from torch import nn
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 import ratexp
+from ratexp import probe
 from ratexp.errors import InputError, RatexpWarning
 from ratexp.probing import reading, states
 from ratexp.probing.batches import GivenRows

@@ -14,7 +14,7 @@ from ratexp import load_run, probe
 
 timm, transformers = map(pytest.importorskip, ("timm", "transformers"))
 save_file = pytest.importorskip("safetensors.torch").save_file
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("workspace", "figures")]
 
 QUICK = ["analysis=[]", "tracking.enabled=false"]
 WORDS = [f"w{number}" for number in range(30)]
