@@ -16,27 +16,35 @@ from ratexp.probing.states import Pool
 # The attributes by which layers state their number of channels, by where they keep that axis.
 _CHANNELS_FIRST = ("out_channels", "num_features", "num_channels")
 _CHANNELS_LAST = ("out_features", "embedding_dim", "embed_dim", "hidden_size", "normalized_shape", "nf")
+_OF_NORMS = ("num_features", "num_channels", "normalized_shape")
 
 
 class Channels(NamedTuple):
-    """How many channels a layer with weights gave, whether they came last, and its output's other axes."""
+    """How many channels a layer with weights gave, whether they came last, and its output's shape."""
 
     size: int
     are_last: bool
-    other_axes: list[int]  # their sizes, in rising order
+    shape: Sequence[int]
+
+    def could_be(self, shape: Sequence[int], axis: int) -> bool:
+        """Whether an axis of a later output holds as many channels, or leaves the same positions."""
+        own_axis = len(self.shape) - 1 if self.are_last else 1
+        return shape[axis] == self.size or _without(shape, axis) == _without(self.shape, own_axis)
 
 
-def channels_of(submodule: nn.Module, shape: Sequence[int]) -> Channels | None:
-    """What a submodule says of its output of this shape, if it is a basic layer such as a convolution."""
+def latest_channels(submodule: nn.Module, shape: Sequence[int], before: Channels | None) -> Channels | None:
+    """What a basic layer such as a convolution says of its output of this shape, or else what was known.
+
+    A normalisation may work along any axis, so it counts only where the shape has changed since.
+    """
     if list(submodule.children()) and not isinstance(submodule, nn.MultiheadAttention):
-        return None
+        return before
     for attribute in (*_CHANNELS_FIRST, *_CHANNELS_LAST):
         size = getattr(submodule, attribute, None)
-        size = size[-1] if isinstance(size, tuple) and size else size
-        if isinstance(size, int):
-            are_last = attribute in _CHANNELS_LAST
-            return Channels(size, are_last, _without(shape, len(shape) - 1 if are_last else 1))
-    return None
+        size = size[0] if isinstance(size, tuple) and len(size) == 1 else size
+        if isinstance(size, int) and not (attribute in _OF_NORMS and before and before.shape == shape):
+            return Channels(size, attribute in _CHANNELS_LAST, shape)
+    return before
 
 
 def _without(shape: Sequence[int], left_out: int) -> list[int]:
@@ -74,9 +82,7 @@ class Layout:
         are_last = latest.are_last if latest else len(axes) <= 2
         alike = [shape for shape in shorter if len(shape) == len(sizes)]
         axes = [axis for axis in axes if all(shape[axis] == sizes[axis] for shape in alike)] or axes
-        if latest:
-            fitting = [a for a in axes if sizes[a] == latest.size or _without(sizes, a) == latest.other_axes]
-            axes = fitting or axes
+        axes = [axis for axis in axes if latest and latest.could_be(sizes, axis)] or axes
         channel_axis = axes[-1] if are_last else axes[0]
         return cls(len(sizes), changed[0], channel_axis, sizes[channel_axis])
 

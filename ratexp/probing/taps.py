@@ -18,7 +18,7 @@ from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 from ratexp.errors import InputError, describe
 from ratexp.probing.arguments import Batch
 from ratexp.probing.modules import restored, seeded, submodules_of, weights_with_nan
-from ratexp.probing.positions import Channels, Layout, Masks, channels_of, pooled
+from ratexp.probing.positions import Channels, Layout, Masks, latest_channels, pooled
 from ratexp.probing.states import Pool
 
 Place = tuple[nn.Module, int]
@@ -150,7 +150,7 @@ class Taps:
     def _after_call(self, submodule: nn.Module, _args: Any, output: Any) -> None:
         """The hook after any submodule's call: count it, and keep its output if it is watched."""
         values, is_real = _first_tensor(output), None
-        self._latest = channels_of(submodule, getattr(values, "shape", ())) or self._latest
+        self._latest = latest_channels(submodule, getattr(values, "shape", ()), self._latest)
         self.calls[submodule] += 1
         if submodule not in self._watched:
             return

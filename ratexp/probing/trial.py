@@ -78,6 +78,12 @@ def _choose_entry(taps: Taps, batch: Batch) -> None:
 
 def _default_places(taps: Taps, batch: Batch) -> dict[str, Place]:
     """Each call of a block by its name. Where those make no pair, each call of a layer with weights."""
+    towers_inputs = {str(tower.main_input_name) for tower in modules.towers_of(taps.module)}
+    if len(given := sorted(towers_inputs.intersection(batch.tensors))) > 1:
+        raise InputError(
+            f"{' and '.join(given)} go through different towers, whose blocks form no one sequence. "
+            "Give the inputs of one tower, or name the layers."
+        )
     places: dict[str, Place] = {}
     for names in (modules.blocks_of(taps.module), modules.weighted_layers(taps.module)):
         name_of = {modules.find(taps.module, name)[0]: name for name in names}

@@ -296,6 +296,8 @@ class Turned(nn.Linear):
         (Dense, (8, 8)),
         (Dense, (11, 11)),
         (lambda: nn.Sequential(nn.Upsample((8, 8)), Dense()), (5, 5)),  # nothing grows with the input
+        (lambda: nn.Sequential(nn.Conv2d(3, 8, 1), nn.LayerNorm([8, 6, 6])), (6, 6)),
+        (lambda: nn.Sequential(nn.Conv2d(3, 8, 1), nn.LayerNorm(6)), (6, 6)),
         (lambda: nn.Sequential(Turned(3, 8)), (8, 8)),  # only what grows tells the axes apart
     ],
 )
@@ -348,6 +350,8 @@ def test_clip_is_read_by_the_tower_that_fits_the_inputs():
     assert activations(module, padded(9), "text_model.final_layer_norm") == alone
     names = [layer.name for layer in ratexp.probe(module, pictures, analysis=[]).layers]
     assert names == ["vision_model.encoder.layers.0", "vision_model.encoder.layers.1"]
+    with pytest.raises(InputError, match="different towers"):
+        ratexp.probe(module, {"pixel_values": pictures, "input_ids": padded(9)[0][:20]})
 
 
 def test_whisper_is_read_by_its_encoder_and_without_the_padded_frames():
