@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
@@ -57,8 +58,26 @@ class GreedyTrainer:
     label_counts: np.ndarray | None
 
     def train(self, trainings: Sequence[Training]) -> list[tuple[RBM, ...]]:
-        """One network for each of the `trainings`, as its RBMs from the input up. Checkpoints are resumed."""
+        """One network for each of the `trainings`, as its RBMs from the input up. Checkpoints are resumed.
+
+        Networks that do not fit in the GPU's memory together go on in two halves.
+        """
+        import torch
+
         _check(trainings)
+        try:
+            return self._train_at_once(trainings)
+        except torch.OutOfMemoryError as error:
+            if len(trainings) == 1:
+                raise InputError(
+                    "The GPU is out of memory. Use narrower layers, a smaller model.batch_size or "
+                    "trainer=cpu, or see with nvidia-smi what else holds its memory."
+                ) from error
+        gc.collect()  # the error's frames may still hold buffers
+        half = len(trainings) // 2
+        return self.train(trainings[:half]) + self.train(trainings[half:])
+
+    def _train_at_once(self, trainings: Sequence[Training]) -> list[tuple[RBM, ...]]:
         rows = self.dataset.train_samples
         networks = [PartialNetwork(training, rows, rows) for training in trainings]
         get_trainer = cache(partial(_new_trainer, trainings[0]))

@@ -137,12 +137,12 @@ def test_batched_steps_match_the_reference(labels, options, real, reconstruction
     with closing(BatchedEngine(learners, recipe)) as engine:
         engine.start_epoch(shuffles, np.full(3, RATE, np.float32))
         engine.run(range(3))
-        results = engine.results()
+        results, noise_shape, layout = engine.results(), engine.noise.shape[1:], engine.layout
     for learner, shuffle, (actual, actual_chains) in zip(learners, shuffles, results, strict=True):
-        noise = torch.rand(engine.noise.shape[1:], generator=torch.Generator().manual_seed(shuffle.key))
+        noise = torch.rand(noise_shape, generator=torch.Generator().manual_seed(shuffle.key))
         rbm, chains = learner.rbm, learner.chains
         for step, rounds in enumerate(noise):
-            starts = [0, *[19] * bool(labels), engine.layout.rows]
+            starts = [0, *[19] * bool(labels), layout.rows]
             if reconstruction == "probability":
                 starts = [0, 1] if labels else [0]
             draws = [one[:, start:] for one in rounds for start in starts]

@@ -11,11 +11,11 @@ import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from ratexp.contracts import Training, encode_layers
+from ratexp.contracts import Training
 from ratexp.errors import InputError
 from ratexp.models.dbn import DBN, SupervisedDBN
 from ratexp.models.engines import batched, gpu
-from ratexp.theory.information import mutual_information
+from ratexp.models.learner import reconstruction_error
 from tests.models.machines import clusters, same_weights
 
 pytestmark = pytest.mark.slow
@@ -99,6 +99,14 @@ def test_a_recorded_block_replays_like_the_code(monkeypatch):
     assert torch.get_float32_matmul_precision() == "highest"
 
 
+def has_learnt_the_clusters(model, data):
+    """Whether the first layer rebuilds rows about as well as their prototypes do.
+
+    With 5% of the bits flipped, those leave a squared error of 0.0475. An untrained layer leaves 0.19.
+    """
+    return reconstruction_error(model.rbms[0], data.test) < 0.06
+
+
 @needs_gpu
 @pytest.mark.parametrize("engine", ["batched", "reference"])
 @pytest.mark.parametrize("make", [DBN, lambda *options: SupervisedDBN(*options, method="cd", label_weight=2)])
@@ -107,7 +115,7 @@ def test_the_gpu_learns_and_repeats_itself(engine, make):
     for model in models:
         model.fit(data, Training(accelerator="gpu", engine=engine))
     assert same_weights(*models)
-    assert mutual_information(encode_layers(models[0], data)[1].train, data.train_labels) > 1.9
+    assert has_learnt_the_clusters(models[0], data)
 
 
 @needs_gpu
@@ -120,5 +128,5 @@ def test_seeds_train_together_on_the_gpu(tmp_path):
         model = DBN([16, 8], 3, 20)
         model.fit(data, one)
         first_weights.append(model.rbms[0].weights)
-        assert mutual_information(encode_layers(model, data)[1].train, data.train_labels) > 1.9
+        assert has_learnt_the_clusters(model, data)
     assert len(np.unique(first_weights, axis=0)) == 3

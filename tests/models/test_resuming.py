@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from ratexp.contracts import Dataset, Training
 from ratexp.errors import InputError, Interrupted
+from ratexp.models import engines
 from ratexp.models.dbn import DBN, SupervisedDBN
 from tests.models.machines import ENGINES, clusters, same_weights
 
@@ -111,6 +113,26 @@ def test_seeds_train_together_from_different_points(engine, tmp_path):
         for ours, theirs in zip(model.rbms, expected.rbms, strict=True):
             np.testing.assert_allclose(ours.weights, theirs.weights, atol=1e-5)
     assert len(written) == 8 and written == {path: path.stat().st_mtime_ns for path in written}
+
+
+def test_seeds_that_do_not_fit_in_memory_together_go_on_in_halves(tmp_path, monkeypatch):
+    sizes, create, room = [], engines.create, 2
+
+    def on_a_small_card(learners, recipe):
+        if len(learners) > room:
+            raise torch.OutOfMemoryError
+        sizes.append(len(learners))
+        return create(learners, recipe)
+
+    monkeypatch.setattr(engines, "create", on_a_small_card)
+    network().fit_together(
+        DATA, [Training(seed, tmp_path / str(seed), engine="batched") for seed in range(5)]
+    )
+    assert sizes == [2, 2, 1, 1, 2, 2]  # for each of two layers
+    assert len(list(tmp_path.glob("*/*"))) == 10
+    room = 0
+    with pytest.raises(InputError, match=r"out of memory.*trainer=cpu"):
+        network().fit(DATA, Training(engine="batched"))
 
 
 def test_seeds_need_their_own_folders(tmp_path):

@@ -239,7 +239,7 @@ class BatchedEngine:
         return list(zip(rbms, chains, strict=True))
 
     def close(self) -> None:
-        del self.learn_block  # it refers back to the engine, which would keep the GPU's memory taken
+        vars(self).clear()  # Lightning keeps the engine for a while, and so would keep the GPU's memory
 
     def _learn_block(self) -> None:
         """Take the selected block's steps, changing `weights` and `chains` in place."""

@@ -73,9 +73,11 @@ def replayed(work: Callable[[], None], state: Sequence[Tensor]) -> Callable[[], 
 def _tensor_cores() -> Iterator[None]:
     """Let products round their factors to 11 bits (TF32). Sums and master weights stay float32."""
     settings = torch.backends.cuda.matmul
-    before = settings.fp32_precision
-    settings.fp32_precision = "tf32"
+    # From 2.9 on, the older switch cannot be read once the user has set the newer.
+    switch, on = ("fp32_precision", "tf32") if torch.__version__ >= "2.9" else ("allow_tf32", True)
+    before = getattr(settings, switch)
+    setattr(settings, switch, on)
     try:
         yield
     finally:
-        settings.fp32_precision = before
+        setattr(settings, switch, before)
