@@ -122,7 +122,7 @@ def _of_transformers(source: str, revision: str | None, kind: str, size: int | N
     _mark_as_not_loaded(module, loaded["missing_keys"])
     if module.config.is_encoder_decoder and module.main_input_name == "input_ids":
         module = module.get_encoder()
-    reads = {each.main_input_name for each in (module, *towers_of(module))}
+    reads = {str(each.main_input_name) for each in (module, *towers_of(module))}
     if kind in _INPUT_NAMES and _INPUT_NAMES[kind] not in reads:
         raise InputError(f"{source} reads {' or '.join(sorted(reads))}, and the inputs are {kind}.")
 
