@@ -10,6 +10,7 @@ import pandas as pd
 from reason_models import Lender
 
 _DRAWS = 40
+_CLEARLY = 0.1  # in log odds, or in the unit of a risk that is not in them
 
 
 class Cited(NamedTuple):
@@ -59,6 +60,7 @@ def measure(lender: Lender, rows: pd.DataFrame, reasons: Sequence[Reason]) -> di
     """The figures for the reasons of these declined rows, which are among the lender's held-out rows."""
     return {
         "hold": _hold(lender, rows, reasons),
+        "helped": _helped(lender, rows, reasons),
         "wrong way": _wrong_way(lender, rows, reasons),
         "precision": _precision(lender, reasons),
         "unused": np.mean([any(each.column not in lender.reads for each in reason) for reason in reasons]),
@@ -82,6 +84,19 @@ def _hold(lender: Lender, rows: pd.DataFrame, reasons: Sequence[Reason]) -> floa
         is_cited = np.repeat([any(each.column == name for each in reason) for reason in reasons], _DRAWS)
         mixed[name] = np.where(is_cited, rows[name].to_numpy().repeat(_DRAWS), mixed[name].to_numpy())
     return float(np.mean(lender.decide(mixed) == "decline"))
+
+
+def _helped(lender: Lender, rows: pd.DataFrame, reasons: Sequence[Reason]) -> float:
+    """The share of reasons with a cell that clearly helped: a random row's cell raises the mean risk."""
+    rng, risks = np.random.default_rng(0), lender.risk(rows)
+    has_helped = np.zeros(len(rows), bool)
+    for name in lender.reads:
+        citing = [row for row, reason in enumerate(reasons) if any(each.column == name for each in reason)]
+        if citing:
+            drawn = rng.choice(lender.train[name].to_numpy(), _DRAWS * len(citing))
+            changed = lender.risk(rows.iloc[np.repeat(citing, _DRAWS)].assign(**{name: drawn}))
+            has_helped[citing] |= changed.reshape(-1, _DRAWS).mean(axis=1) > risks[citing] + _CLEARLY
+    return float(has_helped.mean())
 
 
 def _wrong_way(lender: Lender, rows: pd.DataFrame, reasons: Sequence[Reason]) -> float:

@@ -57,6 +57,7 @@ def adequacy(
     wording: Any = None,
     directions: Any = None,
     min_right: Annotated[float, Field(gt=0, le=1)] | None = None,
+    groups: Any = None,
 ) -> Report:
     """Set each layer's bits against what it keeps of the label, and on named bits find its readable rules.
 
@@ -70,7 +71,7 @@ def adequacy(
         What searched rules tell apart: a layer's answers, its states, or the labels with no model.
     max_conditions : int
         The most in one searched rule. A model's own rules are never cut.
-    wording, directions, min_right
+    wording, directions, min_right, groups
         For the factors, as in `ratexp.RuleExplainer`.
 
     Returns
@@ -109,7 +110,7 @@ def adequacy(
     tables, records = {"adequacy": table}, {}
     if _has_named_bits(run.dataset):
         writer = RuleWriter(
-            run, max_conditions, target, FactorOptions(wording, directions, min_right, run.seed)
+            run, max_conditions, target, FactorOptions(wording, directions, groups, min_right, run.seed)
         )
         layers = [writer.score(layer, writer.rules_of(layer, rules_for)) for layer in run.layers]
         table[["rules", "rule_bits", "rule_fidelity", "rule_fidelity_se", "conditions"]] = pd.DataFrame(

@@ -8,18 +8,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ratexp.errors import InputError
 from ratexp.rules.conditions import Rows
-from ratexp.rules.factors import NOTHING, Factors
-from ratexp.tables.text import fold, tidy
+from ratexp.rules.factors import Cited
+from ratexp.tables.text import fold, listing, tidy
 
 _MOST_CELLS = 5_000_000  # in one call of the model
 _SWAPPED = (0.3, 0.8)  # the least and the most of a mixture's cells that come from its partner
 _PROBES = (1000, 10_000)  # the second lot is only for the columns that the first did not find read
 _HOLD_DRAWS, _MOST_HOLD_DRAWS = 20, 200_000  # for a row, and in all unless the rows are more
+_MOST_MISSED, _FEW_MISSED = 0.05, 2  # a share of one decision's rows, and a number of rows that never matters
+NOT_THE_MODEL = (
+    "So it is not what made these decisions. Pass a function that gives the final decision, with every "
+    "cut-off and overlay, or fit on the function's own decisions, or leave black_box out."
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,28 @@ class BlackBox:
     classes: np.ndarray
     ask: Callable[[pd.DataFrame], np.ndarray]
     _is_read: dict[str, bool] = field(default_factory=dict)
+
+    @cached_property
+    def answers(self) -> np.ndarray:
+        """The box's class for each real row."""
+        return self.decide([], np.arange(len(self.frame))[:, None])
+
+    def check(self, decisions: Sequence[Any]) -> None:
+        """Refuse a box that gives or withholds any one decision otherwise than the rows had it."""
+        is_known = self.classes >= 0
+        if is_known.any() and (self.answers[is_known] < 0).all():
+            raise InputError(
+                f"black_box gives none of the decisions {listing(map(str, decisions), 10)}. It must "
+                "answer as they are written, or with bands a score."
+            )
+        for place, decision in enumerate(decisions):
+            has_it, is_given_it = self.classes == place, (self.answers == place) & is_known
+            both, either = np.sum(has_it & is_given_it), np.sum(has_it | is_given_it)
+            if either - both > max(_MOST_MISSED * either, _FEW_MISSED):
+                raise InputError(
+                    f"black_box gives {listing([str(decision)])} to {both:,} of the {has_it.sum():,} rows "
+                    f"that had it, and to {is_given_it.sum() - both:,} that did not. {NOT_THE_MODEL}"
+                )
 
     def renumbered(self, order: np.ndarray) -> BlackBox:
         """The same box, with each class replaced by its place in `order`."""
@@ -72,23 +102,23 @@ class BlackBox:
             unknown = [place for place in unknown if not self._is_read[names[place]]]
         return [self._is_read[name] for name in names]
 
-    def holds(self, factors: Factors, cited: np.ndarray) -> np.ndarray:
-        """For each real row, how often it keeps its class when only the cited columns are kept.
+    def holds(self, cited: Cited) -> np.ndarray:
+        """For each real row, how often it keeps its class when only its cited columns are kept.
 
-        `cited` is `Citations.factors`. The other cells come from a random row. A row with no reason gets NaN.
+        The other cells come from a random row. A row with no reason gets NaN.
         """
-        names, shares = factors.columns, np.full(len(cited), np.nan)
-        explained = np.flatnonzero(cited[:, 0] != NOTHING)
+        shares, explained = np.full(len(cited.places), np.nan), np.flatnonzero(cited.has_reason)
         if not len(explained):
             return shares
+        columns = [[each.column for each in factor.conditions] for factor in cited.factors]
+        names = list(dict.fromkeys(name for own in columns for name in own))
+        # NOTHING picks the last row, and the last source is for the columns that no factor names.
+        is_named = np.array([[name in own for name in (*names, None)] for own in (*columns, [])])
         draws = int(np.clip(_MOST_HOLD_DRAWS // len(explained), 1, _HOLD_DRAWS))
-        bases = explained.repeat(draws)
-        partners = np.random.default_rng(0).integers(len(cited), size=len(bases))
-        # NOTHING picks a spare column of sources, which is then dropped.
-        places = np.array([*(names.index(each.condition.column) for each in factors.every_factor), -1])
-        sources = np.repeat(partners[:, None].astype(np.int32), len(names) + 2, axis=1)
-        np.put_along_axis(sources, places[cited[bases]], bases[:, None], axis=1)
-        is_kept = self.decide(names, sources[:, :-1]) == self.classes[bases]
+        bases = explained.repeat(draws).astype(np.int32)
+        partners = np.random.default_rng(0).integers(len(shares), size=len(bases)).astype(np.int32)
+        sources = np.where(is_named[cited.places[bases]].any(axis=1), bases[:, None], partners[:, None])
+        is_kept = self.decide(names, sources) == self.classes[bases]
         shares[explained] = is_kept.reshape(-1, draws).mean(axis=1)
         return shares
 

@@ -51,6 +51,20 @@ class ClauseFinder:
             return clauses
         return [clause for clause in clauses if self._stands_beside_a_score(clause)]
 
+    def twins(self, clause: Clause, condition: Condition, others: Sequence[Clause]) -> tuple[str, ...]:
+        """The columns on which one condition could stand in for this one of the clause, and miss no row.
+
+        The rows that meet one of the decision's `others` have it anyway, and so are no evidence.
+        """
+        is_evidence = self.rows.meeting(_without(clause, condition)) & ~meeting_any(self.rows, others)
+        meets = self.rows.meeting([condition])
+        inside, outside = (np.flatnonzero(is_evidence & side) for side in (meets, ~meets))
+        if not len(inside) or not len(outside):
+            return ()
+        tested = {each.column for each in clause}
+        untested = {name: cells for name, cells in self.rows.values.items() if name not in tested}
+        return tuple(name for name, cells in untested.items() if _are_apart(cells[inside], cells[outside]))
+
     def _stands_beside_a_score(self, clause: Clause) -> bool:
         """Whether the clause has the stronger evidence that it needs where a score also gives the decision.
 
@@ -109,6 +123,16 @@ class ClauseFinder:
 def meeting_any(rows: Rows, clauses: Sequence[Clause]) -> np.ndarray:
     """Whether each row meets some clause."""
     return np.logical_or.reduce([np.zeros(len(rows), bool), *map(rows.meeting, clauses)])
+
+
+def _are_apart(cells: np.ndarray, others: np.ndarray) -> bool:
+    """Whether one limit, or a list of recurring texts, holds all of the cells and none of the others."""
+    if cells.dtype.kind != "f":
+        own = set(cells)
+        return 2 * len(own) <= len(cells) and own.isdisjoint(others)
+    if np.isnan(cells).any():
+        return bool(np.isnan(cells).all() and not np.isnan(others).any())
+    return not (others <= cells.max()).any() or not (others >= cells.min()).any()
 
 
 def _without(clause: Clause, condition: Condition) -> Clause:

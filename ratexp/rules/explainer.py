@@ -24,7 +24,7 @@ from ratexp.errors import InputError
 from ratexp.rules.black_box import BlackBox
 from ratexp.rules.conditions import Rows
 from ratexp.rules.decisions import Bands, as_known, find_classes, match_classes, name_bands
-from ratexp.rules.fitting import Examples, FactorOptions, RuleOptions, fit_factors, fit_rules
+from ratexp.rules.fitting import Examples, FactorOptions, RuleOptions, check_black_box, fit_factors, fit_rules
 from ratexp.rules.inputs import (
     Asker,
     Model,
@@ -36,7 +36,7 @@ from ratexp.rules.inputs import (
     stored_decisions,
 )
 from ratexp.rules.model_folder import write_model
-from ratexp.rules.phrasing import Directions, Wording
+from ratexp.rules.phrasing import Directions, Groups, Wording
 from ratexp.rules.reasons import Reasons, warn_of_unpredicted
 from ratexp.rules.saving import read_rules, write_rules
 from ratexp.toolkit import checked_options, plain
@@ -74,6 +74,10 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         `{"decline": {"debt": "high", "age": []}}`.
     min_right : float, optional
         Withhold a reason for a real decision if its `right` is lower.
+    groups : mapping, optional
+        Related columns by a name for them all, as in `{"payment history": ["PAY_0", "PAY_3"]}`. A group fills
+        one of a reason's four places, with the sum of its columns' points. Its name is its code and its
+        words, unless `wording` gives it others under "any".
 
     Attributes
     ----------
@@ -114,6 +118,7 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         wording: Wording | None = None,
         directions: Directions | None = None,
         min_right: Annotated[float, Field(gt=0, le=1)] | None = None,
+        groups: Groups | None = None,
     ) -> None:
         self.max_bits = max_bits
         self.max_rules = max_rules
@@ -125,6 +130,7 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         self.wording = wording
         self.directions = directions
         self.min_right = min_right
+        self.groups = groups
 
     def fit(
         self,
@@ -144,7 +150,8 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
             methods, a Series is matched to a DataFrame by its index.
         black_box : callable, optional
             Maps rows like X to decisions, or to scores. It is asked about mixtures of the rows, which show
-            what it really reads. A column that it never reads is then never cited.
+            what it really reads. A column that it never reads is then never cited. It is refused if it
+            is not what made the decisions, as when it has another cut-off or lacks an overlay.
         sample_weight : array_like, optional
             How much each row counts. The rows are then sampled in proportion, the held-back ones too.
 
@@ -264,16 +271,17 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         Returns
         -------
         DataFrame
-            Up to four rows for each of X's, with its index label: the `rank` from 1, `column`, `code`,
-            the `condition` that the row meets, and `words`. A row with no reason is left out.
+            Up to four rows for each of X's, with its index label: the `rank` from 1, `column` or group,
+            `code`, the `condition` that the row meets, `words`, and the `points` that rank it. A row with no
+            reason is left out.
 
         Examples
         --------
         >>> X = pd.DataFrame({"debt": np.arange(100)})
         >>> explainer = ratexp.RuleExplainer().fit(X, X["debt"] > 60)
         >>> explainer.factors(X.tail(1), [True])
-            rank column       code  condition         words
-        99     1   debt  debt:high  debt > 60  debt is high
+            rank column       code  condition         words  points
+        99     1   debt  debt:high  debt > 60  debt is high      95
         """
         rows, factors = self._read(X), self._reasons.factors
         if factors is None:
@@ -328,7 +336,7 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         if black_box is not None:
             ask = Asker(black_box, form_of(X), reasons.rules.decisions, reasons.bands)
             box = BlackBox(frame, classes, ask)
-            ask.check(frame, classes)
+            box.check(reasons.rules.decisions)
         elif self._ask is not None and set(self._features) <= set(map(str, frame.columns)):
             box = BlackBox(frame.rename(columns=str)[self._features], classes, self._ask)
         warn_of_unpredicted(reasons.rules)
@@ -437,6 +445,8 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         params["bands"] = self._reasons.bands
         if self.directions is not None:
             params["directions"] = {str(decision): ways for decision, ways in self.directions.items()}
+        if self.groups is not None:
+            params["groups"] = {name: list(map(str, columns)) for name, columns in self.groups.items()}
         if isinstance(self.class_weight, Mapping):
             params["class_weight"] = {str(name): float(weight) for name, weight in self.class_weight.items()}
         if not isinstance(params["random_state"], int):
@@ -485,12 +495,6 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         explainer.feature_names_in_ = np.array(features, dtype=object)
         return explainer
 
-    @property
-    def decision_column_(self) -> str | None:
-        """The column in which the MLflow model looks for decisions: their training name, or "decision"."""
-        check_is_fitted(self)
-        return self._reasons.label
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
@@ -523,10 +527,10 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         train_box = test_box = None
         if black_box is not None:
             self._ask = Asker(black_box, form_of(X), labels.tolist(), bands)
-            self._ask.check(frame, classes)
             train_box, test_box = (BlackBox(frame.iloc[part], classes[part], self._ask) for part in split)
+            check_black_box(examples, train_box, seed)
         factors = fit_factors(
-            examples, FactorOptions(self.wording, self.directions, min_right, seed), train_box
+            examples, FactorOptions(self.wording, self.directions, self.groups, min_right, seed), train_box
         )
         rules = fit_rules(
             examples, RuleOptions(**limits, class_weight=self.class_weight, seed=seed), train_box

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,20 +14,23 @@ import pandas as pd
 
 from ratexp.contracts import Dataset, Samples
 from ratexp.errors import InputError
-from ratexp.rules.black_box import BlackBox
+from ratexp.rules.black_box import NOT_THE_MODEL, BlackBox
 from ratexp.rules.cards import CardFitter
-from ratexp.rules.conditions import Rows
+from ratexp.rules.conditions import Rows, describe
 from ratexp.rules.factors import Factors
 from ratexp.rules.learning import MAX_RULES, RuleLearner, class_weights
 from ratexp.rules.neighbours import with_neighbours
-from ratexp.rules.phrasing import Directions, Phrasing, Wording
+from ratexp.rules.phrasing import Directions, Groups, Phrasing, Wording
 from ratexp.rules.records import with_factor_records
 from ratexp.rules.ruleset import RuleSet
 from ratexp.rules.vocabulary import Vocabulary
 from ratexp.tables import Encoding, Reading, Schema, infer_schema, read_frame
+from ratexp.tables.text import listing
 
 _CONFIG_REMEDY = re.compile(r"(?<=\.) [^.]* data\.[a-z_]+\.$")  # a last sentence that only a run can act on
 _CLAUSE_BITS, _CLAUSE_CONDITIONS, _CLAUSE_EFFORT = 4.5, 8, 0.3  # of the search whose rules suggest clauses
+_OVERLAY_ROWS, _OVERLAY_RIGHT = 5, 0.9  # the least, for a rule that tells where a black box errs
+_OVERLAY_NATS = 9  # of evidence for it, and as many again for each of its conditions
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class FactorOptions:
 
     wording: Wording | None
     directions: Directions | None
+    groups: Groups | None
     min_right: float | None
     seed: int
 
@@ -66,6 +70,7 @@ class Examples:
     test: Rows
     test_classes: np.ndarray
     are_flags: bool = False
+    vocabularies: dict[Any, Vocabulary] = field(default_factory=dict)  # those that fits on these rows share
 
     @classmethod
     def of_frame(
@@ -97,11 +102,36 @@ class Examples:
             schema, dataset.label_names, train, dataset.train_labels, test, dataset.test_labels, are_flags
         )
 
+    @cached_property
     def vocabulary(self) -> Vocabulary:
         """The columns that rules may test, with rough thresholds from the training rows."""
         if self.are_flags:
             return Vocabulary.of_flags([reading.name for reading in self.schema.features])
         return Vocabulary.of_values(self.schema.features, self.train)
+
+
+def check_black_box(examples: Examples, black_box: BlackBox, seed: int) -> None:
+    """Refuse a box that misses many rows of a decision, or misses a few that a short rule picks out.
+
+    Scattered misses are manual overrides. The rows of `black_box` are the training rows.
+    """
+    black_box.check(examples.decisions)
+    missed = np.bincount(black_box.classes[black_box.classes != black_box.answers])
+    for place in np.flatnonzero(missed >= _OVERLAY_ROWS):
+        positions = np.flatnonzero(black_box.answers != place)
+        rows, is_missed = examples.train.take(positions), black_box.classes[positions] == place
+        classes = is_missed.astype(int)
+        learner = RuleLearner(examples.vocabulary, [False, True], np.ones(2), seed, max_conditions=3)
+        learner = learner.narrowed(rows, classes)
+        learner = replace(learner, vocabulary=learner.vocabulary.finely_cut(rows, classes))
+        for rule in learner.predicting(rows, classes, _CLAUSE_BITS, effort=_CLAUSE_EFFORT).rules:
+            own = is_missed[rows.meeting(rule.conditions)]
+            evidence = -own.sum() * np.log(is_missed.mean())
+            if evidence >= _OVERLAY_NATS * (1 + rule.length) and own.mean() >= _OVERLAY_RIGHT:
+                raise InputError(
+                    f"{own.sum():,} rows had {listing([str(examples.decisions[place])])} "
+                    f"{describe(rule.conditions)}, and black_box does not give it to them. {NOT_THE_MODEL}"
+                )
 
 
 def fit_rules(examples: Examples, options: RuleOptions, black_box: BlackBox | None = None) -> RuleSet:
@@ -125,7 +155,9 @@ def fit_factors(examples: Examples, options: FactorOptions, black_box: BlackBox 
     They depend on no budget of bits, so every set of rules for the same rows shares them.
     """
     decisions = examples.decisions
-    phrasing = Phrasing.checked(options.wording, options.directions, examples.schema.features, decisions)
+    phrasing = Phrasing.checked(
+        options.wording, options.directions, options.groups, examples.schema.features, decisions
+    )
     if options.min_right is not None and not len(examples.test):
         raise InputError("min_right needs held-out rows to test the reasons on. Give a test_share above 0.")
     search = RuleOptions(_CLAUSE_BITS, None, _CLAUSE_CONDITIONS, None, options.seed)
@@ -136,13 +168,12 @@ def fit_factors(examples: Examples, options: FactorOptions, black_box: BlackBox 
     rules = replace(
         learner.predicting(train, classes, _CLAUSE_BITS, effort=_CLAUSE_EFFORT), decisions=decisions
     )
-    fitter = CardFitter(
-        learner.vocabulary, train, examples.train_classes, rules, phrasing, black_box, options.seed
-    )
-    cards = [card for decision in range(len(decisions)) for card in fitter.cards(decision)]
-    return with_factor_records(
-        Factors(cards, decisions, options.min_right), examples.test, examples.test_classes
-    )
+    vocabulary = learner.vocabulary
+    if black_box is not None:  # mixtures can show the effect of a category that real rows do not
+        vocabulary = vocabulary.with_categories_of(examples.vocabulary)
+    fitter = CardFitter(vocabulary, train, examples.train_classes, rules, phrasing, black_box, options.seed)
+    factors = Factors(fitter.cards(), decisions, options.min_right)
+    return with_factor_records(factors, examples.test, examples.test_classes)
 
 
 def _learner(
@@ -158,14 +189,22 @@ def _learner(
     weights = class_weights(options.class_weight, examples.decisions, all_classes)[order]
 
     train, most_rules = examples.train, options.max_rules or MAX_RULES
-    learner = RuleLearner(
-        examples.vocabulary(), decisions, weights, options.seed, options.max_conditions, most_rules
+    learner = partial(
+        RuleLearner,
+        decisions=decisions,
+        weights=weights,
+        seed=options.seed,
+        max_conditions=options.max_conditions,
+        max_rules=most_rules,
     )
-    vocabulary = learner.narrowed(train, classes).vocabulary
-    if black_box is not None:
-        is_read = black_box.reads([column.name for column in vocabulary.columns], options.seed)
-        vocabulary = vocabulary.take(np.flatnonzero(is_read))
-    return replace(learner, vocabulary=vocabulary.finely_cut(train, classes)), classes, order
+    key = (options.seed, tuple(weights), black_box is None)
+    if key not in examples.vocabularies:
+        vocabulary = learner(examples.vocabulary).narrowed(train, classes).vocabulary
+        if black_box is not None:
+            is_read = black_box.reads([column.name for column in vocabulary.columns], options.seed)
+            vocabulary = vocabulary.take(np.flatnonzero(is_read))
+        examples.vocabularies[key] = vocabulary.finely_cut(train, classes)
+    return learner(examples.vocabularies[key]), classes, order
 
 
 def flag_rows(names: Sequence[str], bits: Samples) -> Rows:

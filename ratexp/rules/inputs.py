@@ -21,9 +21,6 @@ from ratexp.tables.text import listing, tidy
 Model = Callable[[Any], Any]  # from rows to their decisions or scores
 BandEdges = Mapping[str, float | None]
 
-_CHECKED_ROWS = 2000
-_REFUSED_BELOW, _WARNED_BELOW = 0.5, 0.95  # a black box's agreement with the decisions
-
 
 def read_decisions(X: Any, decisions: Any, rows: int, bands: BandEdges | None) -> np.ndarray:
     """A decision for each of the `rows` of X, in their order. With `bands`, each score's band."""
@@ -96,21 +93,15 @@ class Asker:
 
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
         """The class of each row, or -1 for a decision that is none of `decisions`."""
-        answers = read_decisions(None, self.model(_in_form(self.form, rows)), len(rows), self.bands)
+        given = self.model(_in_form(self.form, rows))
+        if np.ndim(given) == 2 and np.shape(given)[1] > 1:
+            raise InputError(
+                f"black_box gives {np.shape(given)[1]} numbers for each row, as predict_proba does. Pass a "
+                "function that gives each row's decision, such as model.predict, or with bands a score."
+            )
+        answers = read_decisions(None, given, len(rows), self.bands)
         with warnings.catch_warnings(action="ignore", category=RatexpWarning):  # made-up rows may get any
             return match_classes(answers, self.decisions)
-
-    def check(self, frame: pd.DataFrame, classes: np.ndarray) -> None:
-        """Refuse a model that does not give these real rows their classes, and warn if it misses some."""
-        known = np.flatnonzero(classes >= 0)
-        if not len(checked := known[:: len(known) // _CHECKED_ROWS + 1]):
-            return
-        agreement = np.mean(self(frame.iloc[checked]) == classes[checked])
-        finding = f"black_box gives the rows' own decisions for only {agreement:.0%} of them."
-        if agreement < _REFUSED_BELOW:
-            raise InputError(f"{finding} It must answer as the decisions are written, or with bands a score.")
-        if agreement < _WARNED_BELOW:
-            warnings.warn(f"{finding} The factors and their hold are its own.", RatexpWarning, stacklevel=4)
 
 
 def form_of(X: Any) -> Any:

@@ -191,7 +191,7 @@ class RuleWriter:
     def _bits(self) -> Vocabulary:
         """The columns, cut as the model saw them. Rules for a network or a tree may cut nowhere else."""
         if self.examples.are_flags:
-            return self.examples.vocabulary()
+            return self.examples.vocabulary
         assert self.run.dataset.encoding is not None
         return Vocabulary(Encoding.from_json(self.run.dataset.encoding).columns)
 

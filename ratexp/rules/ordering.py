@@ -13,7 +13,6 @@ from ratexp.rules.regression import Regression
 from ratexp.rules.search.grid import BinnedRows
 
 _AS_COMMON = 0.8  # of the commonest decision's rows. Among such equals, chance must not choose
-_MOST_DECISIONS = 20
 _MOST_ROWS = 2000  # of each of the two decisions
 _FURTHER = 0.65  # a further decision's median row has higher odds than this share of the decision's own rows
 
@@ -26,8 +25,6 @@ def from_here_on(
     `rises` says for the columns at some places whether their high end counts towards the decision.
     """
     present = np.unique(classes).tolist()
-    if not 3 <= len(present) <= _MOST_DECISIONS:
-        return [decision]
     usual = _usual(grid, classes, decision, rises)
     own, others = (np.flatnonzero(classes == each) for each in (decision, usual))
     chosen = np.concatenate([each[:: len(each) // _MOST_ROWS + 1] for each in (own, others)])

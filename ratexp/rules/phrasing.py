@@ -1,19 +1,22 @@
-"""What a factor is called, and which way it may count: the user's `wording` and `directions`."""
+"""What a factor is called, and which way it may count: the user's `wording`, `directions`, `groups`."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import pandas as pd
 
 from ratexp.errors import InputError
 from ratexp.rules.conditions import Condition, Value
-from ratexp.rules.factors import Factor
+from ratexp.rules.factors import Factor, twin_note
 from ratexp.tables import Reading
 from ratexp.tables.text import listing, show_value, tidy
 
 Wording = Mapping[str, Mapping[str, str | Mapping[str, str]]]
 Directions = Mapping[Any, Mapping[str, str | Sequence[str]]]
+Groups = Mapping[str, Sequence[str]]
 
 _ANY = "any"
 _OPPOSITES = {"high": "low", "low": "high"}
@@ -21,6 +24,7 @@ _OF_A_RANGE = {"high": "high", "low": "low", "middle": "in a middle range"}
 _OF_A_TIME = {"high": "late", "low": "early", "middle": "in a middle period"}
 _WORDING_FORM = '{"debt": {"high": {"code": "D1", "words": "Your debts are high"}}}'
 _DIRECTIONS_FORM = '{"decline": {"debt": "high", "income": "low"}}'
+_GROUPS_FORM = '{"payment history": ["PAY_0", "PAY_3"]}'
 
 
 @dataclass(frozen=True)
@@ -30,24 +34,30 @@ class Phrasing:
     Attributes
     ----------
     wording : mapping
-        By column and direction, the factor's own "code" or "words", or both.
+        By column or group, and direction, the factor's own "code" or "words", or both.
     allowed : sequence of mappings
         For each decision, by column, the directions in which it may count. Other columns are free.
+    group_of : mapping
+        The group of each column that is in one.
     """
 
     wording: Mapping[tuple[str, str], Mapping[str, str]]
     allowed: Sequence[Mapping[str, Sequence[str]]]
+    group_of: Mapping[str, str]
 
     @classmethod
     def checked(
         cls,
         wording: Wording | None,
         directions: Directions | None,
+        groups: Groups | None,
         features: Sequence[Reading],
         decisions: Sequence[Any],
     ) -> Phrasing:
         by_name = {reading.name: reading for reading in features}
-        return cls(_checked_wording(wording, by_name), _checked_directions(directions, by_name, decisions))
+        group_of = _checked_groups(groups, by_name)
+        allowed = _checked_directions(directions, by_name, decisions)
+        return cls(_checked_wording(wording, by_name, group_of), allowed, group_of)
 
     def allows(self, decision: int, condition: Condition) -> bool:
         """Whether the condition may count towards the decision at this place."""
@@ -59,18 +69,36 @@ class Phrasing:
         ends = [each for each in self.allowed[decision].get(column, ()) if each in _OF_A_RANGE]
         return ends == ["high"] if ends in (["high"], ["low"]) else None
 
-    def factor(self, condition: Condition, points: int, given: tuple[Condition, ...] = ()) -> Factor:
-        """The factor with its code and its sentence."""
+    def factor(
+        self, condition: Condition, points: int, given: tuple[Condition, ...] = (), is_wide: bool = False
+    ) -> Factor:
+        """The factor with its code and its sentence. A range that `is_wide` reaches past the median."""
         column, direction = condition.column, direction_of(condition)
-        is_amount = condition.has_range and not condition.is_flag
-        words = (
-            f"{column} is {(_OF_A_TIME if condition.scale else _OF_A_RANGE)[direction]}"
-            if is_amount
-            else condition.words()
+        code, words, group = f"{column}:{direction}", condition.words(), self.group_of.get(column)
+        if group is not None:
+            code, words, direction = group, group, _ANY
+        elif condition.has_range and not condition.is_flag:
+            names = _OF_A_TIME if condition.scale else _OF_A_RANGE
+            is_turned = is_wide and direction in _OPPOSITES
+            words = (
+                f"{column} is not {names[_OPPOSITES[direction]]}"
+                if is_turned
+                else f"{column} is {names[direction]}"
+            )
+        own = self._own(group or column, direction)
+        return Factor(
+            condition, points, direction, own.get("code", code), own.get("words", words), given, group=group
         )
-        own = {**self.wording.get((column, _ANY), {}), **self.wording.get((column, direction), {})}
-        code = own.get("code", f"{column}:{direction}")
-        return Factor(condition, points, direction, code, own.get("words", words), given)
+
+    def with_twins(self, factor: Factor, twins: Sequence[str]) -> Factor:
+        """The factor, naming these twins of its column or its group. A code of the user's own is kept."""
+        twins = tuple(twin for twin in twins if self.group_of.get(twin, twin) != factor.name)
+        code = self._own(factor.name, factor.direction).get("code", "|".join([factor.code, *twins]))
+        return replace(factor, code=code, words=factor.words + twin_note(twins), twins=twins)
+
+    def _own(self, name: str, direction: str) -> dict[str, str]:
+        """The user's "code" and "words" for a column or a group in this direction, if any."""
+        return {**self.wording.get((name, _ANY), {}), **self.wording.get((name, direction), {})}
 
 
 def direction_of(condition: Condition) -> str:
@@ -89,7 +117,31 @@ def _plainly(value: Value, spelled: Mapping[str, float]) -> str:
     return value if isinstance(value, str) else show_value(value, spelled).strip('"')
 
 
-def _checked_wording(wording: Any, features: Mapping[str, Reading]) -> dict[tuple[str, str], dict[str, str]]:
+def _checked_groups(groups: Any, features: Mapping[str, Reading]) -> dict[str, str]:
+    """The group of each column that is in one."""
+    if groups is None:
+        return {}
+    if not isinstance(groups, Mapping) or not all(
+        isinstance(name, str) and name.strip() and pd.api.types.is_list_like(columns)
+        for name, columns in groups.items()
+    ):
+        raise InputError(f"groups must give each group's name a list of columns, as in {_GROUPS_FORM}.")
+    group_of: dict[str, str] = {}
+    for group, columns in groups.items():
+        for column in columns:
+            name = _checked_column("groups", column, [], features)
+            if group_of.setdefault(name, group) != group:
+                raise InputError(
+                    f"groups puts {listing([name])} in {listing([group_of[name], group])}. Choose one."
+                )
+        if group in features and group_of.get(group) != group:
+            raise InputError(f"The group {listing([group])} has the name of a column outside it. Rename it.")
+    return group_of
+
+
+def _checked_wording(
+    wording: Any, features: Mapping[str, Reading], group_of: Mapping[str, str]
+) -> dict[tuple[str, str], dict[str, str]]:
     checked = {}
     for column, by_direction in _nested(wording, "wording", _WORDING_FORM).items():
         for direction, own in by_direction.items():
@@ -97,7 +149,15 @@ def _checked_wording(wording: Any, features: Mapping[str, Reading]) -> dict[tupl
             is_right = isinstance(texts, Mapping) and texts and texts.keys() <= {"code", "words"}
             if not is_right or not all(isinstance(text, str) and text for text in texts.values()):
                 raise InputError(f"wording has {own!r} for {listing([str(column)])}. Write {_WORDING_FORM}.")
-            name = _checked_column("wording", column, [] if direction == _ANY else [direction], features)
+            name = column
+            if column not in group_of.values():
+                name = _checked_column("wording", column, [] if direction == _ANY else [direction], features)
+            group = group_of.get(name, name)
+            if group in group_of.values() and (name, direction) != (group, _ANY):
+                raise InputError(
+                    f"The group {listing([group])} has one wording for all its columns and directions. "
+                    f'Write {{"{group}": {{"{_ANY}": "Your sentence"}}}}.'
+                )
             checked[name, str(direction)] = dict(texts)
     return checked
 

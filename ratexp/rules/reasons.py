@@ -14,7 +14,7 @@ import pandas as pd
 from ratexp.errors import InputError, RatexpWarning
 from ratexp.rules.conditions import Condition, Rows
 from ratexp.rules.drift import drift_notices
-from ratexp.rules.factors import NOTHING, Factors
+from ratexp.rules.factors import Factors
 from ratexp.rules.ruleset import RuleSet
 from ratexp.rules.scoring import WEAK, Served, as_records, factor_use, score_decisions, with_records
 from ratexp.tables.schema import Reading, Schema
@@ -196,14 +196,13 @@ class Reasons:
         if self.factors is None:
             lengths, right = self.explain(rows, classes)[["conditions", "right"]].to_numpy(float).T
             return Served(lengths, right, np.where(np.isnan(right), np.nan, right < WEAK))
-        cited, least = self.factors.cite(rows, classes), self.factors.min_right
-        has_reason = cited.factors[:, 0] != NOTHING
-        is_weak = np.where(np.isnan(cited.right), np.nan, cited.right < (WEAK if least is None else least))
+        given, least = self.factors.cite(rows, classes), self.factors.min_right
+        is_weak = np.where(np.isnan(given.right), np.nan, given.right < (WEAK if least is None else least))
         return Served(
-            np.where(has_reason, self.factors.lengths(cited.factors), np.nan),
-            np.where(has_reason, cited.right, np.nan),
-            np.where(cited.is_withheld, 1, is_weak),
-            None if black_box is None else black_box.holds(self.factors, cited.factors),
+            given.cited.lengths,
+            np.where(given.is_withheld, np.nan, given.right),
+            np.where(given.is_withheld, 1, is_weak),
+            None if black_box is None else black_box.holds(given.cited),
         )
 
     def warn_of_drift(self, rows: Rows) -> None:

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from ratexp.rules.clauses import meeting_any
 from ratexp.rules.conditions import Rows
 from ratexp.rules.factors import NOTHING, Card, Factors, Record
 
@@ -30,9 +31,15 @@ def with_factor_records(factors: Factors, test: Rows, classes: np.ndarray) -> Fa
     cards = []
     for place, card in enumerate(factors.cards):
         decision = factors.decisions.index(card.decision)
-        is_right = classes == decision
-        if card.when:
-            meets = test.meeting(card.when)
+        claimed = [decision, *map(factors.decisions.index, card.further)]
+        is_right = np.isin(classes, claimed)
+        if not card.factors:
+            records = []
+        elif card.when:
+            earlier = [
+                each.when for each in factors.cards if each.decision == card.decision and not each.factors
+            ]
+            meets = test.meeting(card.when) & ~meeting_any(test, earlier)
             records = [Record(0, float(is_right[meets].mean()), int(meets.sum()))] if meets.any() else []
         else:
             own = np.flatnonzero(factors.choose(test, np.full(len(test), decision)) == place)
@@ -49,9 +56,8 @@ def _scorecard_records(
     Bands are merged until `right` rises with the strength.
     """
     cited = card.cite(test, own)
-    has_reason = cited[:, 0] != NOTHING
-    own, cited = own[has_reason], cited[has_reason]
-    strengths = card.strengths(cited)
+    own, places = own[cited.has_reason], cited.places[cited.has_reason]
+    strengths = cited.points.sum(axis=1)[cited.has_reason]
     edges = {0}
     for side, quantiles in zip((~is_right[own], is_right[own]), _BANDS, strict=True):
         if side.any():
@@ -61,7 +67,8 @@ def _scorecard_records(
     for band, least in enumerate(sorted(edges)):
         shares, met_one = [], np.zeros(len(test), bool)
         for row in np.flatnonzero(band_of_row == band)[:most_tried]:
-            meets = test.meeting([card.factors[place].condition for place in cited[row] if place != NOTHING])
+            given = [cited.factors[place] for place in places[row] if place != NOTHING]
+            meets = test.meeting([condition for factor in given for condition in factor.conditions])
             meets[own[row]] = False  # a row is no evidence for its own reason
             if count := np.count_nonzero(meets):
                 shares.append(np.count_nonzero(meets & is_right) / count)

@@ -7,10 +7,8 @@ noise, and a column that only repeats another, are shrunk to nothing.
 
 from __future__ import annotations
 
-import copy
-
 import numpy as np
-from scipy.linalg import block_diag, inv
+from scipy.linalg import block_diag, cho_factor, cho_solve
 from scipy.special import chdtri, expit
 
 from ratexp.rules.search.counting import crossed_weights
@@ -85,44 +83,19 @@ class Regression:
     def cost(self) -> float:
         """The loss, and the price of the values that the rows determine, in nats."""
         used = [place for place, precision in enumerate(self._precisions) if precision < _DEAD]
-        return self._loss(self.odds) + _VALUE_PRICE * sum(map(self._determined, used))
-
-    def gain(self, place: int) -> float:
-        """The nats by which the loss would rise without the term at this place, if no other changed."""
-        values = self.values(place)
-        return self._loss(self.odds - values + values.mean()) - self._loss(self.odds)
+        return log_loss(self.odds, self.outcomes) + _VALUE_PRICE * sum(map(self._determined, used))
 
     def values(self, place: int) -> np.ndarray:
         """What the term at this place adds to each row's log odds."""
         return self.terms[place][self.bins[place]]
 
-    def means(self, place: int, values: np.ndarray) -> np.ndarray:
-        """For each bin of the term at this place, the mean of its rows' `values`."""
-        bins, size = self.bins[place], len(self.terms[place])
-        return np.bincount(bins, values, size) / np.maximum(np.bincount(bins, minlength=size), 1)
-
-    def moved(self, place: int, other: int) -> Regression:
-        """A copy that is fitted without the term at `place`, whose work goes to the one at `other`."""
-        moved = copy.copy(self)
-        moved.terms, moved.covariances, moved._precisions = (
-            [*self.terms],
-            [*self.covariances],
-            [*self._precisions],
-        )
-        moved.terms[other] = self.terms[other] + self.means(other, self.values(place))
-        moved.terms[place] = np.zeros_like(self.terms[place])
-        moved._precisions[other] = min(self._precisions[other], self._precisions[place])
-        moved._precisions[place] = _DEAD
-        moved.fit()
-        return moved
-
     def is_clear(self, place: int) -> bool:
         """Whether the term at this place lowers the loss by more than it would in noise."""
-        return bool(2 * self.gain(place) > chdtri(max(self._determined(place), 1), _CHANCE))
-
-    def _loss(self, odds: np.ndarray) -> float:
-        """Minus the log likelihood of these log odds, in nats."""
-        return float(np.sum(np.maximum(odds, 0) + np.log1p(np.exp(-np.abs(odds)))) - self.outcomes @ odds)
+        values = self.values(place)
+        gain = log_loss(self.odds - values + values.mean(), self.outcomes) - log_loss(
+            self.odds, self.outcomes
+        )
+        return bool(2 * gain > chdtri(max(self._determined(place), 1), _CHANCE))
 
     def _determined(self, place: int) -> float:
         """How many of a term's values the rows determine, and not the prior."""
@@ -144,7 +117,7 @@ class Regression:
         weights = chances * (1 - chances)
         in_doubt = weights > min(1e-3, weights.mean() / 10)  # the others add next to nothing to the curvature
         curvature = crossed_weights(indices[in_doubt], weights[in_doubt], len(values))
-        covariance = inv(curvature + penalty, assume_a="pos")
+        covariance = cho_solve(cho_factor(curvature + penalty), np.eye(len(values)))
         misses = self.outcomes - chances
         gradient = np.concatenate(
             [np.bincount(self.bins[place], misses, len(self.terms[place])) for place in used]
@@ -155,7 +128,7 @@ class Regression:
         def loss(share: float) -> float:
             """With the penalty, after this share of the step."""
             moved = values + share * change
-            return self._loss(odds + share * odds_change) + moved @ penalty @ moved / 2
+            return log_loss(odds + share * odds_change, self.outcomes) + moved @ penalty @ moved / 2
 
         share, before = 1.0, loss(0.0)
         while (after := loss(share)) > before:
@@ -173,3 +146,8 @@ class Regression:
                 self._precisions[place] = max(self._determined(place) / square, _LEAST_PRECISION)
             if self._precisions[place] >= _DEAD:
                 self.terms[place] = np.zeros_like(term)
+
+
+def log_loss(odds: np.ndarray, outcomes: np.ndarray) -> float:
+    """Minus the log likelihood of these log odds, in nats."""
+    return float(np.sum(np.maximum(odds, 0) + np.log1p(np.exp(-np.abs(odds)))) - outcomes @ odds)

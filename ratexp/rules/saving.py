@@ -1,4 +1,4 @@
-"""An explainer as one JSON file: writing it, and reading this release's format and the earlier one."""
+"""An explainer as one JSON file: writing it, and reading this release's format and the earlier ones."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ratexp.rules.reasons import Reasons
 from ratexp.tables.source import markers_in_every_column
 from ratexp.tables.text import near_twins
 
-FORMAT, VERSION = "ratexp rules", 2
+FORMAT, VERSION = "ratexp rules", 3
 RULES_FILE = "rules.json"  # its name in a model's folder
 
 _OPENING = re.compile(rb'\s*\{\s*"format"\s*:\s*"ratexp rules"')

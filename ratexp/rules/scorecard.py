@@ -12,24 +12,27 @@ from itertools import combinations, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 from scipy.special import chdtri, entr, expit
 
 from ratexp.rules.regression import Regression
 from ratexp.rules.search.grid import BinnedRows, BinTest
 from ratexp.rules.search.kernels import MOST_VALUES
-from ratexp.rules.shapes import plateaus, shaped
-from ratexp.rules.twins import settle_twins
 
 Pair = tuple[int, int]
 
-_GROUPS = 6
+_FEW_GROUPS, _MANY_GROUPS, _MANY_ROWS = 6, 10, 10_000  # of a column of numbers: the second needs so many rows
+_CATEGORY_GROUPS = 12
 _MOST_PAIRS, _MOST_PARTNERS = 8, 2  # in all, and for one column
 _PAIR_SHARE = 0.01  # of the decision's entropy, which an interaction must explain beyond chance
 _CHANCE = 1e-3
 _SURE = 1e-3  # a row that is fitted this well says nothing of interactions
 _FLAT = 0.25  # a column's steps count as one if they span at most this share of its effects
-_LEAST_EFFECT = 0.1  # in log odds
+_LEAST_EFFECT = 0.4  # in log odds. A weaker effect points the other way in too many rows
 _LEAST_ERRORS = 2.0  # the standard errors by which a category must stand out
+_TURN_SHARE = 0.15  # an effect turns only where a rise or a fall alone would miss this much of its variance
+_TIED = 0.1  # a step with this share of the rows is taken for a single value
+_LEVELS = 6  # into which a score's cells are rounded, for each standard deviation of the log odds
 
 
 class Scored(NamedTuple):
@@ -40,25 +43,33 @@ class Scored(NamedTuple):
     points: float
 
 
+class Fitted(NamedTuple):
+    """The `factors` of a decision, strongest first, and the `tables` whose cells sum to a row's log odds.
+
+    A table is for one column or for two. Each of its cells has tests and log odds, less the table's mean.
+    """
+
+    factors: list[Scored]
+    tables: list[list[tuple[tuple[BinTest, ...], float]]]
+
+
 @dataclass(frozen=True)
 class Scorecard:
     """Scores cells against those of the `real` rows, of which `has_decision` marks some.
 
-    `rises` says, for the columns at some places, whether their effect may only rise or only fall.
+    `rises` says, for the columns at some places, whether their effect may only rise or only fall. It is
+    fitted to the `bins` of real or made-up rows, of shape (rows, columns), of which `outcomes` marks some.
     """
 
     real: BinnedRows
     has_decision: np.ndarray
     rises: Mapping[int, bool]
+    bins: np.ndarray
+    outcomes: np.ndarray
 
-    def fit(self, bins: np.ndarray, outcomes: np.ndarray) -> tuple[list[Scored], list[Pair]]:
-        """What counts towards the decision, strongest first, and the twins that `settle_twins` doubts.
-
-        `bins`, of shape (rows, columns), are of real or made-up rows. `outcomes` marks those that have it.
-        """
-        regression = Regression.of_columns(self.real, bins, outcomes)
-        regression, twins = settle_twins(regression, self.real.steps)
-        groups = [group_of_bin[cells] for group_of_bin, cells in zip(self._group_of_bin, bins.T, strict=True)]
+    def fit(self) -> Fitted:
+        regression = Regression.of_columns(self.real, self.bins, self.outcomes)
+        groups = [of_bin[cells] for of_bin, cells in zip(self._group_of_bin, self.bins.T, strict=True)]
         pairs: list[Pair] = []
         while len(pairs) < _MOST_PAIRS and (pair := self._next_pair(regression, groups, pairs)):
             size = len(self._groups[pair[0]]) * len(self._groups[pair[1]])
@@ -71,17 +82,35 @@ class Scorecard:
             np.cov(main, aweights=shares, ddof=0) for main, shares in zip(mains, self._shares, strict=True)
         ]
         spread = max(float(np.sqrt(sum(variances))), 1.0)
-        scored = []
+        scored, cells = [], []
         for column, main in enumerate(mains):
             tables = self._tables(column, dict(zip(pairs, crossed, strict=True)))
             if tables or regression.is_clear(1 + column):
+                cells.append(self._cells(column, main, spread / _LEVELS))
                 least = self._least_effects(column, regression.covariances[1 + column])
                 for given, effects in self._contexts(main, tables):
                     scored += [
                         Scored(test, given, points)
                         for test, points in self._tests(column, effects, least, spread)
                     ]
-        return sorted(scored, key=lambda each: -each.points), twins
+        for (first, second), term in zip(pairs, crossed, strict=True):
+            tests = product(self._groups[first], self._groups[second])
+            cells.append(list(zip(tests, _rounded(term, spread / _LEVELS).tolist(), strict=True)))
+        return Fitted(sorted(scored, key=lambda each: -each.points), cells)
+
+    def _cells(
+        self, column: int, effects: np.ndarray, unit: float
+    ) -> list[tuple[tuple[BinTest, ...], float]]:
+        """A column's table in `Fitted`. Its effects are rounded to the `unit`, so that cells are few."""
+        steps = int(self.real.steps[column])
+        effects = _rounded(effects - self._shares[column] @ effects, unit)
+        edges = [0, *(np.flatnonzero(np.diff(effects[:steps])) + 1).tolist(), steps]
+        cells = {BinTest(column, 0, 0, (value,)): effects[value] for value in range(steps, len(effects))}
+        if len(edges) > 2:
+            cells |= {BinTest(column, low, high): effects[low] for low, high in pairwise(edges)}
+        else:  # only the differences from its one step matter
+            cells = {test: effect - effects[0] for test, effect in cells.items()}
+        return [((test,), float(effect)) for test, effect in cells.items()]
 
     def _next_pair(
         self, regression: Regression, groups: Sequence[np.ndarray], pairs: Sequence[Pair]
@@ -146,22 +175,40 @@ class Scorecard:
         odds. That ranks a column higher if other cells in it could well have averted the decision.
         """
         steps, shares = int(self.real.steps[column]), self._shares[column]
-        in_order = shaped(effects[:steps], self._weights[column][:steps], self.rises.get(column))
+        in_order = _shaped(effects[:steps], self._weights[column][:steps], self.rises.get(column))
         effects = np.concatenate([in_order, effects[steps:]])
         is_flat = np.ptp(in_order) <= _FLAT * np.ptp(effects)
         if is_flat:
             effects[:steps] = np.average(in_order, weights=shares[:steps])
         effects -= shares @ effects
         soft_minimum = -spread * np.log(shares @ np.exp(-effects / spread))
-        for low, high, effect in plateaus(effects[:steps]):
+        ranges: dict[BinTest, float] = {}
+        for low, high, effect in _plateaus(effects[:steps]):
             if high - low < steps and effect >= least[low]:
-                yield BinTest(column, low, high), effect - soft_minimum
+                test = self._up_to_the_median(BinTest(column, low, high))
+                ranges[test] = max(effect - soft_minimum, ranges.get(test, 0))
+        yield from ranges.items()
         lower = tuple(np.flatnonzero(effects < effects[0]).tolist())
-        if is_flat and effects[0] >= least[0] and len(lower) <= MOST_VALUES:  # what the cell is not
+        is_seen = shares[:steps].sum() * len(self.real) > 0.5
+        if (
+            is_flat and is_seen and effects[0] >= least[0] and len(lower) <= MOST_VALUES
+        ):  # what the cell is not
             yield BinTest(column, 0, steps, lower), effects[0] - soft_minimum
         for value in range(steps, len(effects)):
             if effects[value] >= least[value]:
                 yield BinTest(column, 0, 0, (value,)), effects[value] - soft_minimum
+
+    def _up_to_the_median(self, test: BinTest) -> BinTest:
+        """A range at one end of a column, less its steps past the median, so that "high" is high."""
+        steps = int(self.real.steps[test.column])
+        shares = self._shares[test.column][:steps]
+        median = int(np.searchsorted(shares.cumsum(), shares.sum() / 2))
+        margin = int(shares[median] < _TIED * shares.sum())  # other values share the median's step
+        if test.high == steps:
+            return test._replace(low=min(max(test.low, median + margin), steps - 1))
+        if test.low == 0:
+            return test._replace(high=max(min(test.high, median + 1 - margin), 1))
+        return test
 
     @cached_property
     def _shares(self) -> list[np.ndarray]:
@@ -176,17 +223,18 @@ class Scorecard:
 
     @cached_property
     def _groups(self) -> list[list[BinTest]]:
-        """For each column, the test of each group. Every bin passes exactly one."""
-        groups = []
+        """For each column, the test of each group. Every bin that has rows passes exactly one."""
+        groups, count = [], _MANY_GROUPS if len(self.bins) >= _MANY_ROWS else _FEW_GROUPS
         for column, weights in enumerate(self._weights):
             steps = int(self.real.steps[column])
             alone = (steps + np.argsort(-weights[steps:], kind="stable")).tolist()
             if steps == 1:  # text, whose rarer categories share a group
-                alone = alone[: _GROUPS - 1]
-                tests = [BinTest(column, 0, 1, tuple(sorted(alone)))]
+                alone = alone[:_CATEGORY_GROUPS]
+                has_others = not np.isin(self.real.bins[:, column], alone).all()
+                tests = [BinTest(column, 0, 1, tuple(sorted(alone)))] if has_others else []
             else:
                 middles = (weights[:steps].cumsum() - weights[:steps] / 2) / weights[:steps].sum()
-                cuts = np.flatnonzero(np.diff((middles * _GROUPS).astype(int))) + 1
+                cuts = np.flatnonzero(np.diff((middles * count).astype(int))) + 1
                 tests = [BinTest(column, low, high) for low, high in pairwise([0, *cuts.tolist(), steps])]
             groups.append(tests + [BinTest(column, 0, 0, (value,)) for value in alone])
         return groups
@@ -196,7 +244,52 @@ class Scorecard:
         return [np.argmax([self.real.admitted(test) for test in tests], axis=0) for tests in self._groups]
 
 
+def _rounded(values: np.ndarray, unit: float) -> np.ndarray:
+    return unit * np.round(values / unit)
+
+
 def _bin_shares(bins: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
     """For each column, the share of these rows in each bin. None is quite 0."""
     counts = [np.bincount(cells, minlength=size) + 0.01 for cells, size in zip(bins.T, sizes, strict=True)]
     return [each / each.sum() for each in counts]
+
+
+def _shaped(values: np.ndarray, weights: np.ndarray, rises: bool | None) -> np.ndarray:
+    """A term's steps, with no turn but those that are clear. If `rises` is given, they only rise or fall.
+
+    `weights` says how many rows each step has, and must be above 0.
+    """
+    if rises is not None:
+        return isotonic_regression(values, weights=weights, increasing=rises).x
+    variance = weights @ (values - np.average(values, weights=weights)) ** 2
+    return _turning(values, weights, _TURN_SHARE * variance)
+
+
+def _plateaus(values: np.ndarray) -> Iterator[tuple[int, int, float]]:
+    """For each run of equal steps, the widest range(low, high) around it that is no lower, and its value."""
+    edges = [0, *np.flatnonzero(np.diff(values)) + 1, len(values)]
+    for start, end in pairwise(edges):
+        lower = np.flatnonzero(values < values[start])
+        low = lower[lower < start].max(initial=-1) + 1
+        high = lower[lower >= end].min(initial=len(values))
+        yield int(low), int(high), float(values[start])
+
+
+def _turning(values: np.ndarray, weights: np.ndarray, tolerance: float) -> np.ndarray:
+    """The values as stretches that each rise or fall, each within a squared error of `tolerance`."""
+    fitted, error = _monotone(values, weights)
+    if error <= tolerance or len(values) < 3:
+        return fitted
+
+    def error_of_turn(turn: int) -> float:
+        return _monotone(values[:turn], weights[:turn])[1] + _monotone(values[turn:], weights[turn:])[1]
+
+    turn = min(range(1, len(values)), key=error_of_turn)
+    parts = slice(turn), slice(turn, None)
+    return np.concatenate([_turning(values[part], weights[part], tolerance) for part in parts])
+
+
+def _monotone(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
+    """The nearest values that only rise or only fall, and their weighted squared error."""
+    fits = [isotonic_regression(values, weights=weights, increasing=rises).x for rises in (True, False)]
+    return min(((fit, float(weights @ (fit - values) ** 2)) for fit in fits), key=lambda each: each[1])

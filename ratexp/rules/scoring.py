@@ -46,16 +46,20 @@ def with_records(rules: RuleSet, train: Rows, test: Rows, test_classes: np.ndarr
 
 def factor_use(factors: Factors, rows: Rows, classes: np.ndarray) -> list[dict[str, Any]]:
     """How often each decision's rows are given each column and direction: `RuleExplainer.factors_`."""
-    cited = factors.cite(rows, classes).factors
-    positions, ranks = np.nonzero(cited != NOTHING)
+    cited = factors.cite(rows, classes).cited
+    positions, ranks = np.nonzero(cited.places != NOTHING)
     names = ["code", "column", "direction", "words"]
     known = pd.DataFrame(
-        [(f.code, f.condition.column, f.direction, f.words, f.points / 100) for f in factors.every_factor],
+        [(each.code, each.name, each.direction, each.words, each.points / 100) for each in cited.factors],
         columns=[*names, "effect"],
     )
-    of_clause = np.array([bool(card.when) for card in factors.cards for _ in card.factors], bool)
-    known = known.assign(effect=known["effect"].mask(of_clause).astype(float), clause=of_clause)
-    given = known.iloc[cited[positions, ranks]].assign(decision=classes[positions], first=ranks == 0)
+    of_clause = np.array([card.is_clause for card in factors.cards], bool)
+    given = known.iloc[cited.places[positions, ranks]].assign(
+        decision=classes[positions],
+        first=ranks == 0,
+        clause=of_clause[factors.choose(rows, classes)[positions]],
+    )
+    given["effect"] = given["effect"].mask(given["clause"]).astype(float)
     use = given.groupby(["decision", "column", "direction"], as_index=False).agg(
         code=("code", "first"),
         words=("words", "first"),

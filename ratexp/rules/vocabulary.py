@@ -63,9 +63,18 @@ class Vocabulary:
         for bins, column in zip(grid.bins.T, self.columns, strict=True):
             if column.categories:
                 is_named = nameable(bins.astype(int) - 1, len(column.categories), classes, contexts)
+                if is_named.any() and np.sum(~is_named) == 1:  # "yes" reads better than 'not "no"'
+                    is_named[:] = True
                 column = replace(column, categories=list(compress(column.categories, is_named)))
             columns.append(column)
         return replace(self, columns=[column for column in columns if column.bit_names])
+
+    def with_categories_of(self, other: Vocabulary) -> Vocabulary:
+        """These columns, each with the categories that it has in the other vocabulary."""
+        categories = {column.name: column.categories for column in other.columns}
+        return replace(
+            self, columns=[replace(each, categories=categories[each.name]) for each in self.columns]
+        )
 
     def finely_cut(self, rows: Rows, classes: np.ndarray) -> Vocabulary:
         """Cut each column at a round number near each 256th of its rows, and wherever a small tree cuts it.
@@ -111,12 +120,17 @@ class Vocabulary:
         return tests
 
     def conditions(self, grid: BinnedRows, tests: Sequence[BinTest]) -> tuple[Condition, ...]:
-        """Tests of bins as conditions on values. The tests of one column are said together."""
+        """Tests of bins as conditions on values. The tests of one column are said together.
+
+        Where the grid's rows cannot tell `is not "no"` from `is "yes"`, it is the second, so it has one code.
+        """
         admitted: dict[int, np.ndarray] = {}
         for test in tests:
             admitted[test.column] = grid.admitted(test) & admitted.get(test.column, True)
         conditions = []
         for place, admits in admitted.items():
+            if self.columns[place].categories and admits[1:].sum() == 1 and grid.bins[:, place].all():
+                admits[0] = False
             conditions += self._conditions(self.columns[place], admits, np.flatnonzero(~admits), MOST_VALUES)
         return tuple(conditions)
 

@@ -47,7 +47,7 @@ def test_a_reason_holds_as_printed_and_is_never_for_another_decision(fitted, hol
     given = reasons.dropna(subset="code")
     assert all(holds(reason, frame.loc[[label]]) for label, reason in given["reason"][:40].items())
     assert reasons["decision"].tolist() == real.tolist() and "unheard of" not in set(given["decision"])
-    assert reasons["reason"][reasons["code"].isna()].str.startswith("no factor").all()
+    assert reasons["reason"][reasons["code"].isna()].str.startswith(("no factor", "the row clearly")).all()
 
 
 def test_rules_keep_the_budget_and_are_true_when_read_alone(fitted, messy, holds):

@@ -74,12 +74,14 @@ def test_citing_equals_a_walk_down_the_card(tested):
     rows = Rows(values | {"t": rng.choice(["x", "y", "z", ""], 60).astype(object)}, 60)
     card = Card("no", (), tuple(Factor(first, 1, "", "", "", tuple(rest)) for first, *rest in tested))
     meets = [rows.meeting(conditions) for conditions in tested]
-    for row, cited in enumerate(card.cite(rows, np.arange(60)).tolist()):
+    cited = card.cite(rows, np.arange(60))
+    for row, places in enumerate(cited.places.tolist()):
         first_by_column = {}
         for place, conditions in enumerate(tested):
             if meets[place][row]:
                 first_by_column.setdefault(conditions[0].column, place)
-        assert cited == [*first_by_column.values(), *[NOTHING] * 4][:4]
+        given = [cited.factors[place] for place in places if place != NOTHING]
+        assert given == [card.factors[place] for place in first_by_column.values()][:4]
 
 
 @slow
@@ -97,7 +99,8 @@ def test_an_additive_model_gets_its_own_terms_in_their_order(black_box, additive
 def test_a_reason_is_its_factors_and_its_record_holds_on_new_rows(additive, holds):
     reasons, factors = additive.explain(DECLINED, DECLINES), additive.factors(DECLINED, DECLINES)
     by_row = factors.groupby(level=0)
-    assert list(factors) == ["rank", "column", "code", "condition", "words"]
+    assert list(factors) == ["rank", "column", "code", "condition", "words", "points"]
+    assert (factors["points"] > 0).all() and (by_row["points"].diff().dropna() <= 0).all()
     assert (factors["rank"] == by_row.cumcount() + 1).all() and factors["rank"].max() == 4
     assert reasons["reason"].tolist() == ("if " + by_row["condition"].agg(" and ".join)).tolist()
     assert reasons["codes"].tolist() == by_row["code"].agg("; ".join).tolist()
@@ -197,7 +200,8 @@ def test_a_knockout_beside_a_score_is_cited_alone():
     explainer, declined = fit(frame := table(4000), model(frame)), NEW[model(NEW)]
     reasons = explainer.explain(declined, model(declined))
     assert set(reasons["codes"][declined["noise"] > 1.52]) == {"noise:high"}
-    assert set(reasons["code"][declined["noise"] < 1.48]) <= WAYS
+    assert set(reasons["code"][declined["noise"] < 1.48].dropna()) <= WAYS
+    assert reasons["code"].notna().mean() > 0.99
 
 
 @slow
@@ -242,12 +246,21 @@ def test_bands_of_a_score():
 
 
 @slow
-def test_a_decision_between_two_others_cites_nothing_that_helped():
+def test_a_decision_between_two_others_cites_nothing_that_helped_and_claims_to_get_that_far(holds):
     frame, names = table(3000), np.array(["approve", "review", "decline"])
     usual = fit(frame, names[np.digitize(risk(frame), [1, 5])])
     declared = fit(frame, names[np.digitize(risk(frame), [-5, -1])], directions={"review": {"debt": "high"}})
     for explainer in (usual, declared):
         assert set(explainer.factors_.query("decision == 'review'")["code"]) == WAYS
+    is_review = np.digitize(risk(NEW), [1, 5]) == 1
+    reasons = usual.explain(NEW, ["review"] * len(NEW))
+    met = np.array(
+        [holds(reason, NEW) for reason in reasons["reason"][is_review].head(100) if reason[:3] == "if "]
+    )
+    as_far = np.mean((met & (risk(NEW) > 1)).sum(axis=1) / met.sum(axis=1))
+    assert reasons["right"][is_review].mean() == pytest.approx(as_far, abs=0.05) and as_far > 0.8
+    assert reasons["code"][is_review].notna().mean() > 0.98
+    assert reasons["code"][(risk(NEW) < -2) | (risk(NEW) > 9)].isna().mean() > 0.97
 
 
 @slow
@@ -259,15 +272,112 @@ def test_decisions_in_no_order_cite_all_that_sets_them_apart():
 
 
 @slow
-def test_twins_that_the_rows_cannot_tell_apart_are_named_and_the_plainer_is_cited():
-    frame = table(3000).drop(columns="twin")
-    frame.insert(
-        0, "grade", (grades := frame["debt"].round().clip(-2, 2)).map(lambda grade: f"g{'edcba'[int(grade)]}")
-    )
-    frame["debt"] = grades
-    with pytest.warns(RatexpWarning, match='reads "debt" or its close twin "grade"'):
-        explainer = fit(frame, lender(frame))
-    assert "grade" not in set(explainer.factors_["column"])
+@pytest.mark.parametrize("limit", [4.5, None])
+def test_twins_that_the_rows_cannot_tell_apart_are_both_named(limit):
+    """In a score, and in a hard clause."""
+    frame = table(1500).drop(columns="twin").assign(debt=lambda rows: rows["debt"].round().clip(-2, 2))
+    frame.insert(0, "grade", frame["debt"].map(lambda grade: f"g{'edcba'[int(grade)]}"))
+    is_declined = frame["debt"] > 1 if limit is None else risk(frame) > limit
+    declined = frame[frame["debt"] > 1], is_declined[frame["debt"] > 1]
+    factors = fit(frame, is_declined).factors(*declined).query("column in ['debt', 'grade']")
+    assert len(factors) > 50
+    for text in ("code", "condition", "words"):
+        assert (factors[text].str.contains("debt") & factors[text].str.contains("grade")).all()
+    grouped = fit(frame, is_declined, groups={"debts": ["debt", "grade"]}).factors(*declined)
+    assert "debts" in set(grouped["words"]) and not grouped["condition"].str.contains("twin").any()
+
+
+@slow
+def test_a_correlated_column_does_not_fill_in_for_a_branch():
+    def model(rows):
+        short = 1 - 2 * rows["debt"] + rows["late"] - rows["pay"]
+        return np.where(rows["debt"] < -0.3, short, 2 * rows["cards"] - rows["tenure"] - rows["debt"]) > 2.5
+
+    explainer = fit(frame := table(6000), model(frame))
+    assert set(explainer.factors_["column"]) == set(SLOPES.index)
+    assert explainer.explain(NEW[SLOPES.index], model(NEW))["code"].notna().mean() > 0.95
+
+
+@slow
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        (lambda rows: risk(rows) > 4, r'gives "False" to [\d,]+ of|gives "True" to'),
+        (lambda rows: (risk(rows) > 4.5) | (rows["noise"] > 1.7), "not what made these decisions"),
+        (lambda rows: (risk(rows) > 4.5) | (rows["noise"] > 2.7), r'rows had "True" if noise > 2\.[67]'),
+    ],
+)
+def test_a_box_with_another_cut_off_or_without_an_overlay_is_refused(policy, message):
+    with pytest.raises(InputError, match=message):
+        fit(NEW, policy(NEW), lambda rows: risk(rows) > 4.5)
+
+
+@slow
+@pytest.mark.parametrize(("black_box", "overridden"), [(None, 0), (None, 0.02), (lender, 0.003)])
+def test_a_manual_override_gets_no_reason(black_box, overridden):
+    frame = table(3000)
+    is_declined = (lender(frame) == "decline") ^ (np.random.default_rng(4).random(3000) < overridden)
+    explainer = fit(frame, np.where(is_declined, "decline", "approve"), black_box)
+    for rows, decision in ((NEW[risk(NEW) < -0.5], "decline"), (NEW[risk(NEW) > 8], "approve")):
+        reasons = explainer.explain(rows, [decision] * len(rows))
+        assert reasons["code"].isna().mean() > (0.8 if overridden > 0.01 else 0.9)
+        assert reasons["right"].isna().equals(reasons["code"].isna())
+        assert reasons["reason"].mode()[0] == "the row clearly points to another decision"
+    assert explainer.explain(DECLINED, DECLINES)["code"].notna().mean() > 0.99
+
+
+@slow
+def test_high_is_high():
+    def model(rows):
+        return rows["debt"] + 2 * (rows["pay"] > -0.8) > 3
+
+    explainer = fit(frame := table(2000), model(frame), model)
+    high = explainer.factors(NEW, model(NEW)).query("words == 'pay is high'")
+    assert (NEW["pay"][high.index] > -0.1).all()
+    is_declined = (NEW["pay"] > -0.8) & (NEW["debt"] > 1)
+    words = fit(NEW, is_declined).explain(NEW, is_declined)["words"][is_declined]
+    assert set(words) == {"debt is high; pay is not low"}
+
+
+@slow
+def test_a_number_whose_effect_depends_on_one_of_many_categories():
+    rng = np.random.default_rng(0)
+    frame = table(4000).assign(month=rng.choice(list("ABCDEFGHIJKL"), 4000), day=rng.integers(1, 31, 4000))
+
+    def is_busy(rows):
+        return (rows["day"] + 7 * rows["month"].map(ord)) % 30 < 6
+
+    def model(rows):
+        return 3 * is_busy(rows) + 0.4 * rows[SLOPES.index].sum(axis=1) > 3.5
+
+    declined = frame[model(frame) & is_busy(frame)]
+    first_two = fit(frame, model(frame), model).factors(declined, model(declined)).query("rank <= 2")
+    assert first_two["column"].isin(["month", "day"]).mean() > 0.85
+
+
+@slow
+@pytest.mark.parametrize("seed", range(3))
+def test_a_column_of_yes_and_no_has_one_code(seed):
+    frame = table(600, seed)[["debt", "noise"]]
+    frame["flag"] = np.where(frame.pop("noise") > 1.2, "yes", "no")
+    codes = RuleExplainer().fit(frame, frame["debt"] + 2 * (frame["flag"] == "yes") > 1.5).rules_
+    assert "flag:yes" in set(codes["code"]) and not codes["reason"].str.contains("flag is not").any()
+
+
+@slow
+def test_a_group_fills_one_place_with_the_sum_of_its_points(additive, holds):
+    wording = {"habits": {"any": {"code": "H", "words": "Your habits"}}}
+    frame, members = table(3000), ["late", "cards", "tenure"]
+    explainer = fit(frame, lender(frame), lender, groups={"habits": members}, wording=wording)
+    factors, apart = explainer.factors(DECLINED, DECLINES), additive.factors(DECLINED, DECLINES)
+    habits = factors.query("column == 'habits'")
+    assert set(factors["column"]) == {"debt", "pay", "habits"} and habits.index.is_unique
+    assert set(zip(habits["code"], habits["words"], strict=True)) == {("H", "Your habits")}
+    assert (factors.groupby(level=0)["points"].diff().dropna() <= 0).all()
+    whole = apart[apart.groupby(level=0)["rank"].transform("max") < 4]  # no member lost its place
+    sums = whole.query("column in @members").groupby(level=0)["points"].sum()
+    assert len(sums) > 50 and (habits["points"].reindex(sums.index) == sums).mean() > 0.9
+    assert all(holds(f"if {condition}", NEW)[row] for row, condition in habits["condition"][:40].items())
 
 
 @slow
@@ -309,7 +419,13 @@ def test_directions_wording_and_min_right(tmp_path):
         ({"wording": {"debt": {"high": {"text": "Debts"}}}}, "wording has"),
         ({"min_right": 60}, "min_right=60"),
         ({"min_right": 0.6, "test_share": 0}, "needs held-out rows"),
-        ({"black_box": risk}, "for only 0% of them"),
+        ({"black_box": risk}, "gives none of the decisions"),
+        ({"black_box": lambda rows: np.zeros((len(rows), 2))}, "as predict_proba does. .* model.predict"),
+        ({"groups": {"money": "debt"}}, "a list of columns"),
+        ({"groups": {"money": ["debts"]}}, 'groups names "debts"'),
+        ({"groups": {"money": ["debt"], "load": ["debt"]}}, 'puts "debt" in "money", "load"'),
+        ({"groups": {"pay": ["debt"]}}, "name of a column outside it"),
+        ({"groups": {"money": ["debt"]}, "wording": {"debt": {"high": "Debts"}}}, "has one wording"),
     ],
 )
 def test_a_bad_option_is_named(options, message):

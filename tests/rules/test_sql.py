@@ -302,3 +302,14 @@ def test_bands_take_a_column_of_scores_or_of_their_names():
     frame.loc[:5, "score"] = [1, 1.01, 2, 2.01, np.nan, -3]
     for name in ("score", "band"):
         assert_sql_is_python(explainer, frame, name)
+
+
+@pytest.mark.slow
+def test_groups_and_overrides_are_as_in_python(messy, tmp_path):
+    groups = {"it's money": ["income", "debt_ratio"], "record": ["late_payments", "years_employed", "home"]}
+    explainer = RuleExplainer(max_rules=3, groups=groups, min_right=0.8)
+    explainer.fit(messy.drop(columns="decision"), messy["decision"]).save(tmp_path / "rules.json")
+    overridden = messy.assign(decision=messy["decision"].to_numpy()[::-1])
+    assert set(groups) <= set(explainer.explain(messy, messy["decision"])["code"])
+    assert explainer.explain(overridden, overridden["decision"])["reason"].str.contains("another").any()
+    assert_sql_is_python(RuleExplainer.load(tmp_path / "rules.json"), pd.concat([messy, overridden]))

@@ -46,7 +46,7 @@ def test_stored_rules_apply_as_they_did(project):
         pd.testing.assert_frame_equal(pd.read_csv(f"now_{file}")[before.columns], before)
 
 
-@pytest.mark.parametrize("project", ["format_2.tar.xz"], indirect=True)
+@pytest.mark.parametrize("project", ["format_2.tar.xz", "format_3.tar.xz"], indirect=True)
 @pytest.mark.parametrize("name", ["explainer.json", "exported_model"])
 def test_saved_explainers_give_the_reasons_that_they_gave(project, name):
     rows = pd.read_csv("loans.csv", keep_default_na=False, na_values=[""])

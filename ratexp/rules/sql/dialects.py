@@ -93,6 +93,10 @@ class Dialect:
             return f"IF(IS_NAN({number}), NULL, {number})"
         return f"NULLIF({number}, {self.cast(self.text('NaN'), 'double')})"
 
+    def joined(self, text: str, more: str) -> str:
+        """Two texts as one, which is NULL if either is."""
+        return f"CONCAT({text}, {more})" if self.engine == "mysql" else f"{text} || {more}"
+
     def sorted_and_joined(self, texts: Sequence[str]) -> str:
         """Short texts of digits, none of them NULL, as one text in rising order."""
         between = "\n  UNION ALL SELECT " if self.engine == "sqlite" else ",\n  "

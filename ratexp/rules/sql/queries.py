@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ratexp.rules.conditions import Condition
 from ratexp.rules.decisions import decision_text
-from ratexp.rules.factors import MOST_FACTORS, Card, Factor, Factors
+from ratexp.rules.factors import MOST_FACTORS, Card, Factor, Factors, Score
 from ratexp.rules.reasons import Reasons
 from ratexp.rules.sql.columns import StoredColumn
 from ratexp.rules.sql.dialects import Dialect
@@ -39,28 +39,37 @@ def write_sql(reasons: Reasons, decision_column: str | None, dialect: str, table
 class _Ranking(NamedTuple):
     """A row's factors as one text of digits, which every engine can sort and cut.
 
-    Each factor's entry is its place in its card, which sorts it, and then a number that it carries.
+    Each factor's entry has three parts of one `width`: the points that it lacks to `most_points` and its
+    place in its card, which sort it, and then the number of its code and words.
     """
 
-    place_width: int
-    number_width: int
+    width: int
+    numbers: Mapping[tuple[str, str], int]
 
     @classmethod
-    def wide_enough(cls, places: int, greatest_number: int) -> _Ranking:
-        return cls(len(str(places)), len(str(greatest_number)))
+    def of(cls, factors: Factors) -> _Ranking:
+        printed = dict.fromkeys((each.code, each.words) for each in factors.every_factor)
+        greatest = len(factors.every_factor)
+        for card in factors.cards:
+            for columns in card.offers:
+                greatest = max(greatest, sum(card.factors[places[0]].points for places in columns))
+        return cls(len(str(greatest)), {each: number for number, each in enumerate(printed, start=1)})
 
-    def entry(self, place: int, number: int) -> str:
-        return f"'{place:0{self.place_width}}{number:0{self.number_width}}'"
+    @property
+    def most_points(self) -> int:
+        return 10**self.width - 1
+
+    def digits(self, *parts: int) -> str:
+        return "'" + "".join(f"{part:0{self.width}}" for part in parts) + "'"
 
     @property
     def no_entry(self) -> str:
-        """It sorts last, and carries 0."""
-        return self.entry(10**self.place_width - 1, 0)
+        """It sorts last, with no points and the number 0."""
+        return self.digits(self.most_points, self.most_points, 0)
 
-    def number_at(self, ranked: str, rank: int) -> str:
-        """The digits that the factor of this rank, from 1, carries in the sorted entries."""
-        end = rank * (self.place_width + self.number_width)
-        return f"SUBSTR({ranked}, {end - self.number_width + 1}, {self.number_width})"
+    def part_at(self, ranked: str, rank: int, part: int) -> str:
+        """One of the three parts, from 0, of the entry of this rank, from 1, in the sorted entries."""
+        return f"SUBSTR({ranked}, {(3 * (rank - 1) + part) * self.width + 1}, {self.width})"
 
 
 @dataclass(frozen=True)
@@ -86,27 +95,22 @@ class _Writer:
         """The code of the row's first factor."""
         given = []
         for card in factors.cards:
-            branches = [(self._cites(each), self.dialect.text(each.code)) for each in card.factors]
-            given.append(_case(branches, depth=1))
+            if any(len(columns) > 1 for columns in card.offers):  # a group's points are a sum
+                given.append(self._printed(self._ranked(card), rank=1, part=0))
+            else:
+                branches = [(self._cites(each), self.dialect.text(each.code)) for each in card.factors]
+                given.append(_case(branches, depth=1))
         return self._by_card(factors, given)
 
     def factor_query(self, factors: Factors, table: str) -> str:
         """A query that ranks a row's factors once, and then gives each rank its code and words."""
-        printed = list(dict.fromkeys((each.code, each.words) for each in factors.every_factor))
-        numbers = {each: number for number, each in enumerate(printed, start=1)}
-        ranking = _Ranking.wide_enough(len(factors.every_factor), len(printed))
-        given = [
-            self._ranked(card, ranking, [numbers[each.code, each.words] for each in card.factors])
-            for card in factors.cards
-        ]
+        given = list(map(self._ranked, factors.cards))
         # It comes first: of two columns with one name, as in an earlier result, some engines take the first.
         citing = f"SELECT {self._by_card(factors, given)} AS {_RANKED},\n_rows.*\nFROM {table} AS _rows"
         columns = ["*"]
         for rank in _RANKS:
-            number = self.dialect.cast(ranking.number_at(_RANKED, rank), "int")
             for part, name in enumerate(("code", "words")):
-                branches = [([str(numbers[each])], self.dialect.text(each[part])) for each in printed]
-                columns.append(f"{_case(branches, subject=number)} AS reason_{name}_{rank}")
+                columns.append(f"{self._printed(_RANKED, rank, part)} AS reason_{name}_{rank}")
         selected = ",\n".join(columns)
         return f"{self.dialect.with_query('with_factors', citing)}\nSELECT {selected}\nFROM with_factors"
 
@@ -119,28 +123,67 @@ class _Writer:
                 own = "NULL"
             elif least > min(factor.points for factor in card.factors):
                 own = _case([([f"{self._strength(card)} >= {least}"], own)], depth=1)
+            if card.score is not None:
+                own = _case([([self._admits(card.score)], own)], depth=1)
             branches.append((self._tests(card.decision, card.when), own))
         return _case(branches)
 
+    def _admits(self, score: Score) -> str:
+        """The test of `Score.admits`."""
+        points = []
+        for table in score.tables:
+            branches = [(list(map(self._meets, cell.conditions)), str(cell.points)) for cell in table]
+            points.append(_case([*branches, ((), "0")], depth=2))
+        limits = f">= {score.least}" if score.most is None else f"BETWEEN {score.least} AND {score.most}"
+        return f"{' + '.join(points)} {limits}"
+
     def _strength(self, card: Card) -> str:
         """The sum of the points of the factors that the card cites for the row."""
-        points = [factor.points for factor in card.factors]
-        ranking = _Ranking.wide_enough(len(points), max(points))
-        ranked = self._ranked(card, ranking, points)
-        return " + ".join(self.dialect.cast(ranking.number_at(ranked, rank), "int") for rank in _RANKS)
+        ranking, ranked = self._ranking, self._ranked(card)
+        lacking = [self.dialect.cast(ranking.part_at(ranked, rank, 0), "int") for rank in _RANKS]
+        return " - ".join([str(MOST_FACTORS * ranking.most_points), *lacking])
 
-    def _ranked(self, card: Card, ranking: _Ranking, numbers: Sequence[int]) -> str:
-        """The row's factors as `ranking` writes them, each with its item of `numbers`.
+    def _printed(self, ranked: str, rank: int, part: int) -> str:
+        """The code (`part` 0) or the words (1) of the factor of this rank in what `_ranked` gave."""
+        numbers = self._ranking.numbers
+        branches = [([str(number)], self.dialect.text(each[part])) for each, number in numbers.items()]
+        return _case(branches, subject=self.dialect.cast(self._ranking.part_at(ranked, rank, 2), "int"))
 
-        As in `Card.cite`, each column offers the first of its factors that the row meets.
-        """
-        by_column: dict[str, list[Branch]] = {}
-        for place, (factor, number) in enumerate(zip(card.factors, numbers, strict=True)):
-            branch = (self._cites(factor), ranking.entry(place, number))
-            by_column.setdefault(factor.condition.column, []).append(branch)
-        offers = [_case([*branches, ((), ranking.no_entry)], depth=1) for branches in by_column.values()]
-        offers += [ranking.no_entry] * (MOST_FACTORS - len(offers))
-        return self.dialect.sorted_and_joined(offers)
+    def _ranked(self, card: Card) -> str:
+        """The row's factors as `_Ranking` writes them, in the order of `Card.cite`."""
+        entries = [self._entry(card, columns) for columns in card.offers]
+        entries += [self._ranking.no_entry] * (MOST_FACTORS - len(entries))
+        return self.dialect.sorted_and_joined(entries)
+
+    def _entry(self, card: Card, columns: Sequence[Sequence[int]]) -> str:
+        """The entry of a column, or of a group of `columns`. Each has the places of its factors."""
+        ranking, branches = self._ranking, list[Branch]()
+        if len(columns) == 1:
+            for place in columns[0]:
+                factor = card.factors[place]
+                number = ranking.numbers[factor.code, factor.words]
+                branches.append(
+                    (self._cites(factor), ranking.digits(ranking.most_points - factor.points, place, number))
+                )
+            return _case([*branches, ((), ranking.no_entry)], depth=1)
+
+        points = []
+        for places in columns:
+            branches = [
+                (self._cites(card.factors[place]), str(card.factors[place].points)) for place in places
+            ]
+            points.append(_case([*branches, ((), "0")], depth=2))
+        # With a leading 1, which is cut off again, the number keeps its zeros as a text.
+        lacking = f"{10**ranking.width + ranking.most_points} - NULLIF({' + '.join(points)}, 0)"
+        first = card.factors[columns[0][0]]
+        rest = ranking.digits(columns[0][0], ranking.numbers[first.code, first.words])
+        entry = self.dialect.joined(f"SUBSTR({self.dialect.cast(lacking, 'text')}, 2)", rest)
+        return f"COALESCE({entry}, {ranking.no_entry})"
+
+    @cached_property
+    def _ranking(self) -> _Ranking:
+        assert self.reasons.factors is not None
+        return _Ranking.of(self.reasons.factors)
 
     def _cites(self, factor: Factor) -> list[str]:
         return [self._meets(condition) for condition in (factor.condition, *factor.given)]

@@ -7,3 +7,4 @@ adequacy:
   wording: null  # your sentence and code for a factor, as in {debt: {high: {code: D1, words: Your debts are high}}}
   directions: null  # which way a column may count towards a decision, as in {decline: {debt: high, income: low}}
   min_right: null  # withhold the reasons that are right less often than this
+  groups: null  # related columns that are cited as one factor, as in {payments: [PAY_0, PAY_3]}
