@@ -51,6 +51,7 @@ class Result:
     captions: Mapping[str, str]
     records: Mapping[str, Any]
     code: str | None = None
+    inputs: Mapping[str, Any] | None = None  # the modules and files behind `code`
     lacked_model: bool = False
 
     @classmethod

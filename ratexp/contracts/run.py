@@ -81,7 +81,8 @@ class Run:
     results: Sequence[Result] = ()
     draw: Callable[[Run, Result, str], Figure] | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
-    code: Mapping[str, str] = field(default_factory=dict)  # the fingerprints of the data's and the model's
+    code: Mapping[str, str] = field(default_factory=dict)  # a hash of what the data and the model read
+    inputs: Mapping[str, Any] = field(default_factory=dict)  # the modules and files behind each such hash
 
     @classmethod
     def fit(cls, make_model: Callable[[], Model], dataset: Dataset, seed: int = 0) -> Run:

@@ -1,23 +1,27 @@
-"""Writing files so that a crash or a full disk leaves the earlier version whole."""
+"""Hashing files, and writing them so that a crash or a full disk leaves the earlier version whole."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import os
+import re
 import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+
+import ratexp
 
 if TYPE_CHECKING:
     import pandas as pd
 
 PARTIAL_PREFIX = ".partial-"
 _PAUSES = (0.01, 0.03, 0.1, 0.3, 1, 3) if os.name == "nt" else ()  # seconds
+_LARGE_FILE = 1_000_000  # bytes
 T = TypeVar("T")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -60,6 +64,46 @@ def remove(path: Path) -> None:
 def sha256(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def short_hash(content: Any) -> str:
+    """A hash of plain data, short enough to be shown."""
+    return hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
+
+
+def content_hash(path: Path) -> str:
+    """A hash of a file, or of a folder's files but the hidden ones. It is "" where there is neither.
+
+    A large file is not read again while its size and its times are unchanged.
+    """
+    if path.is_dir():
+        files = {file.relative_to(path).as_posix(): file for file in path.rglob("*") if file.is_file()}
+        shown = [name for name in sorted(files) if not re.search(r"(^|/)(\.|__pycache__)", name)]
+        return short_hash([(name, content_hash(files[name])) for name in shown])
+    if not path.is_file():
+        return ""
+    status = path.stat()
+    if status.st_size < _LARGE_FILE:
+        return sha256(path)[:16]
+    stamp = [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    return remembered(stamp, lambda: sha256(path)[:16])
+
+
+def remembered(key: Any, compute: Callable[[], T]) -> T:
+    """What `compute` returns, which is JSON. The user's cache keeps it under this key, if it can."""
+    entry = user_folder("cache") / "hashes" / short_hash([ratexp.__version__, key])
+    with suppress(OSError, ValueError):
+        return json.loads(entry.read_bytes())
+    value = compute()
+    with suppress(OSError):
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        entry.write_text(json.dumps(value))  # half of it is no JSON, and is computed again
+    return value
+
+
+def user_folder(kind: str) -> Path:
+    """ratexp's folder in the user's "cache" or "config"."""
+    return Path(os.environ.get(f"XDG_{kind.upper()}_HOME") or Path.home() / f".{kind}", "ratexp")
 
 
 def short(path: Path) -> str:

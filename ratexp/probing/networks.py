@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import yaml
 from PIL import Image
 from torch import Tensor, nn
 
 from ratexp.errors import InputError, RatexpError, describe
 from ratexp.probing.modules import towers_of, uncompiled
-from ratexp.probing.sources import plugin_options
 from ratexp.toolkit import component, group_options, warn
 
 MOST_TOKENS = 512  # of a text, unless `size` says otherwise
@@ -37,8 +37,8 @@ class Network(NamedTuple):
 
 def load_network(name: str, example: Any, size: int | None, checkpoint: str | None = None) -> Network:
     """A plugin's network, or else one from a folder or the Hub, for rows like those in `example`."""
-    if (options := plugin_options(name)) is not None:
-        made = component(options, f"networks.{name}")()
+    if file := group_options("networks").get(name):
+        made = component(yaml.safe_load(file.read_bytes()), f"networks.{name}")()
         network = Network(*made) if isinstance(made, tuple) else Network(made, partial(_plain, size=size))
     else:
         network = _published(name, _kind_of(example), size)

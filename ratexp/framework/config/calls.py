@@ -6,14 +6,12 @@ import copy
 import inspect
 import json
 import shlex
-import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 import yaml
@@ -23,10 +21,13 @@ from ratexp.errors import InputError
 from ratexp.framework.config.composer import Composer, choices_of, composing, foreseen_config
 from ratexp.framework.config.overrides import key_of, quoted
 from ratexp.framework.config.spec import Analysis, Given, TrackingOptions, analyses_of, section
+from ratexp.framework.files import short_hash
 from ratexp.framework.options import checked_options, plain
-from ratexp.framework.plugins.components import UNRECORDED, component, offered_targets
+from ratexp.framework.plugins.components import UNRECORDED, component
 from ratexp.framework.plugins.declarations import traits_of
-from ratexp.framework.plugins.fingerprints import fingerprint_of_objects
+from ratexp.framework.plugins.discovery import offered_targets
+from ratexp.framework.plugins.inputs import STATE
+from ratexp.framework.plugins.objects import inputs_of_object
 
 _ARRAY_TEST_SHARE = 0.2
 
@@ -44,6 +45,7 @@ def training_call(
     """Compose the config of `ratexp.train`. `overrides` have the last word."""
     overrides = _as_list(overrides)
     model_config = None if model is None or isinstance(model, str) else config_of_model(model)
+    model_config = model_config and _with_what_was_set(model_config, model)
     offer = offered_targets("model").get(model_config["_target_"]) if model_config else None
     is_option = offer is not None and UNRECORDED not in (model_config or ())
     data_option = (
@@ -71,7 +73,7 @@ def training_call(
         composed = composer.compose(composer.accept_new_keys(composer.overrides))
         config, choices = foreseen_config(composed), choices_of(composed.hydra)
 
-    load_data = make_model = model_code = None
+    load_data = make_model = model_inputs = None
     if isinstance(data, pd.DataFrame):
         load_data = partial(
             component(config["data"], "data"), **{str(traits_of(config["data"]).takes_frames): data}
@@ -84,8 +86,8 @@ def training_call(
     elif model_config:
         choices["model"], config["model"] = type(model).__name__, model_config
         untouched = copy.deepcopy(model)  # later changes to the user's object must not reach the run
-        make_model, model_code = partial(copy.deepcopy, untouched), code_of_model(model)
-    return TrainingCall(config, choices, Given(load_data, make_model, model_code))
+        make_model, model_inputs = partial(copy.deepcopy, untouched), inputs_of_object(model)
+    return TrainingCall(config, choices, Given(load_data, make_model, model_inputs))
 
 
 def analysis_call(
@@ -122,19 +124,18 @@ def config_of_model(model: Any) -> dict[str, Any]:
     options = {name: plain(value) for name, value in {**kept, **told}.items() if name in names}
     config = {name: value for name, value in options.items() if _is_json(value)}
     if len(config) < len(names):
-        try:
-            config[UNRECORDED] = joblib.hash(model)
-        except Exception:  # it cannot be pickled, so no later model can be known to be the same
-            config[UNRECORDED] = uuid.uuid4().hex
+        config[UNRECORDED] = inputs_of_object(model).modules[STATE]
     return {"_target_": f"{kind.__module__}.{kind.__qualname__}", **config}
 
 
-def code_of_model(model: Model) -> str:
-    """The fingerprint of a model object's class, and of the arguments that its config cannot record."""
-    recorded = config_of_model(model)
-    names = [name for name in inspect.signature(type(model)).parameters if name not in recorded]
-    arguments = [getattr(model, name, None) for name in names]
-    return fingerprint_of_objects(type(model), *filter(callable, arguments))
+def _with_what_was_set(config: dict[str, Any], model: Model) -> dict[str, Any]:
+    """A model object's config, marked as incomplete if its constructor would not give a plain attribute."""
+    if UNRECORDED in config:
+        return config
+    made = type(model)(**{name: value for name, value in config.items() if name != "_target_"})
+    own = {name: value for name, value in getattr(model, "__dict__", {}).items() if _is_json(value)}
+    differing = {name: value for name, value in own.items() if plain(getattr(made, name, None)) != value}
+    return config | {UNRECORDED: short_hash(differing)} if differing else config
 
 
 def _unless_decided(

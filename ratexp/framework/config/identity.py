@@ -6,12 +6,16 @@ import hashlib
 import inspect
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ratexp.framework.masking import masked_config
 from ratexp.framework.options import plain
 from ratexp.framework.plugins.components import import_target
 from ratexp.framework.plugins.declarations import traits_of
+
+if TYPE_CHECKING:
+    from ratexp.contracts import Run
+    from ratexp.contracts.result import Result
 
 # These do not change a run's results, so they may differ between its start and its continuation.
 # A component adds its own with the trait `ignored`.
@@ -52,6 +56,26 @@ def job_digest(config: Mapping[str, Any], swept: Mapping[str, str]) -> str:
     deciding = identity(config)
     ignored = {key: value for key, value in swept.items() if _is_ignored(config, key)}
     return digest([deciding, ignored])
+
+
+def step_identities(run: Run, data_hash: str) -> dict[str, str]:
+    """The identity of a run's "data", its "model" and each "analysis.NAME". Equal ones give equal results.
+
+    Each is a hash of the step's options, of what it read and of the steps that it rests on.
+    """
+    data = digest([identity({"data": run.config.get("data")}), run.code.get("data"), data_hash])
+    trained_by = {key: run.config.get(key) for key in ("seed", "model", "trainer")}
+    model = digest([identity(trained_by), run.code.get("model"), data])
+    identities = {"data": data, "model": model}
+    for result in run.results:
+        follows = (result.inputs or {}).get("follows")
+        identities[f"analysis.{result.name}"] = digest([result_digest(result), follows, model])
+    return identities
+
+
+def result_digest(result: Result) -> str:
+    """A hash of an analysis's options and of what it read itself."""
+    return digest([identity(result.options), result.code])[:16]
 
 
 def digest(content: Any) -> str:

@@ -17,8 +17,8 @@ from ratexp.framework.config.composer import Composer, composing, foreseen_confi
 from ratexp.framework.config.overrides import assigning, key_of
 from ratexp.framework.config.planning import plan_sweep
 from ratexp.framework.masking import MASK, masked_config
-from ratexp.framework.plugins.components import offered_targets
-from ratexp.framework.plugins.discovery import GROUPS, all_options, find_plugins
+from ratexp.framework.plugins.declarations import traits_of
+from ratexp.framework.plugins.discovery import GROUPS, all_options, find_plugins, offered_targets
 
 # Of Hydra's own keys, these say what is searched or suit any machine. The rest were the first machine's.
 _KEPT_OF_HYDRA = re.compile(
@@ -55,10 +55,7 @@ def overrides_to_repeat(recipe: RecordedJob, typed: Sequence[str], config_dir: s
         today, swept = _job_today(composer, recipe)
         written = OmegaConf.to_container(composer.compose(composer.overrides, is_sweep))
 
-    unpinned = [*swept, *_followers(written, recipe.config)]
-    root = recipe.config.get("data", {}).get("root")
-    if root and not Path(root).expanduser().is_dir():  # where another machine kept its downloads
-        unpinned.append("data.root")
+    unpinned = [*swept, *_followers(written, recipe.config), *_of_first_machine(recipe.config)]
     pins = list(_pins(recipe.config, masked_config(dict(today))))
     pins = _safe(_still_wanted(pins, [*unpinned, *typed]))
     pinned = set(map(key_of, pins))
@@ -89,6 +86,15 @@ def _followers(written: Any, recorded: Mapping[str, Any], key: str = "") -> Iter
             OmegaConf.update(config, key, written, merge=False)
             if OmegaConf.select(config, key) == value:
                 yield key
+
+
+def _of_first_machine(recorded: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the keys of ignored options, such as where downloads are kept, whose text is no path here."""
+    for group in ("data", "model"):
+        options = recorded.get(group, {})
+        for name in traits_of(options).ignored:
+            if isinstance(options.get(name), str) and not Path(options[name]).expanduser().exists():
+                yield f"{group}.{name}"
 
 
 def _of_run(recipe: RecordedJob) -> list[str]:

@@ -15,6 +15,7 @@ from ratexp.errors import InputError
 from ratexp.framework.masking import MASK
 from ratexp.framework.options import checked_options
 from ratexp.framework.plugins.components import component
+from ratexp.framework.plugins.inputs import Inputs
 
 T = TypeVar("T")
 
@@ -72,12 +73,20 @@ class Analysis:
 
 
 @dataclass(frozen=True)
+class Loader:
+    """The call that reads a run's data, and their options."""
+
+    call: Callable[[], Dataset]
+    options: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
 class Given:
     """What a Python call gave as objects, in place of the config's `data` and `model`."""
 
     load_data: Callable[[], Dataset] | None = None
     make_model: Callable[[], Model] | None = None
-    model_code: str | None = None  # the fingerprint of that model's code
+    model_inputs: Inputs | None = None  # that model's class and state
 
 
 @dataclass(frozen=True)
@@ -85,7 +94,7 @@ class RunSpec:
     """Everything that one run will call."""
 
     seed: int
-    load_data: Callable[[], Dataset]
+    load_data: Loader
     make_model: Callable[[], Model]
     analyses: Mapping[str, Analysis]
     trainer: TrainerOptions
@@ -102,7 +111,7 @@ class RunSpec:
             raise InputError(
                 f"{config['model']['_target_']} is no model: it needs fit, encode, save and load."
             )
-        load_data = given.load_data or component(checked["data"], "data")
+        load_data = Loader(given.load_data or component(checked["data"], "data"), checked["data"])
         analyses = analyses_of(checked.get("analysis"))
         objective = section(Objective, checked["objective"], "objective")
         if (known := _declared_numbers(analyses)) is not None and objective.metric not in known:

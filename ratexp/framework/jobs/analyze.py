@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import pandas as pd
@@ -13,6 +14,7 @@ import pandas as pd
 from ratexp.contracts import Model, Plot, Report, Run
 from ratexp.contracts.result import CORE, Result
 from ratexp.errors import AnalysisFailed, InputError, MissingModel, RatexpError, describe
+from ratexp.framework.config.identity import result_digest
 from ratexp.framework.config.spec import Analysis, TrackingOptions
 from ratexp.framework.figures.redrawing import live_figure
 from ratexp.framework.files import sha256
@@ -26,8 +28,10 @@ from ratexp.framework.jobs.summary import summarise
 from ratexp.framework.masking import masked_config
 from ratexp.framework.notices import collected_warnings
 from ratexp.framework.pages.run_page import write_run_page
+from ratexp.framework.plugins.declarations import all_declarations
+from ratexp.framework.plugins.inputs import Inputs, Watch
 from ratexp.framework.store import RunFolder, SweepFolder
-from ratexp.framework.store.code import code_here, has_changed, keep_source, libraries_of
+from ratexp.framework.store.code import CHANGED, TRAINED_BY, changed_inputs, code_of
 from ratexp.framework.store.folder import FolderInUse
 from ratexp.framework.store.provenance import provenance_here
 from ratexp.framework.store.results import renderers
@@ -115,7 +119,7 @@ def store_analyses(folder: RunFolder, run: Run, analyses: Mapping[str, Analysis]
 
     def store(result: Result, plots: Mapping[str, Plot]) -> None:
         write = partial(folder.write_result, result.name, result.to_json())
-        keep_source(folder.path, result.options, _place_for_code(folder, result.name))
+        folder.keep_source(Inputs(**result.inputs or {}), _place_for_code(folder, result.name))
         backlog.add(result.name, renderers(result, plots, formats), write)
 
     with collected_warnings() as warned:
@@ -151,12 +155,13 @@ def add_analyses(
         raise_if_interrupted()
         try:
             missing: list[MissingModel] = []
-            with paper_style():
+            with paper_style(), _watch(name, analysis, run) as watch:
                 report = analysis.run(_noting_a_missing_model(run, missing))
             if not isinstance(report, Report):
                 raise RatexpError(f"It returned {type(report).__name__}, and must return a ratexp.Report.")
             result = Result.of(name, report, masked_config(dict(analysis.options)))
-            result = replace(result, code=code_here(analysis.options), lacked_model=bool(missing))
+            inputs = _own_inputs(name, watch.inputs(), run)
+            result = replace(result, code=inputs.code, inputs=asdict(inputs), lacked_model=bool(missing))
             if missing and any(each.name == name and not each.lacked_model for each in run.results):
                 raise RatexpError(f"{missing[0]} The earlier result, which may rest on it, is kept.")
             _refuse_shared_names(result, run)
@@ -192,8 +197,9 @@ def _analyze_folder(
                 folder.mark("finished")
         finally:
             if _records(folder, analyses.keys() - remade) != records_before:
-                libraries = libraries_of(each.options for each in analyses.values())
-                folder.note_command(provenance_here(libraries=libraries))
+                folder.note_command(
+                    provenance_here(steps=[code_of(each.options) for each in analyses.values()])
+                )
             write_run_page(folder)
             Mirroring(store, folder).sync()
 
@@ -202,6 +208,24 @@ def _records(folder: RunFolder, names: Iterable[str]) -> dict[str, str]:
     """The checksum of each of these analyses' records that the folder has."""
     files = {name: folder.path / "analyses" / f"{name}.json" for name in names}
     return {name: sha256(file) for name, file in files.items() if file.is_file()}
+
+
+def _watch(name: str, analysis: Analysis, run: Run) -> Watch:
+    """Return the watch for an analysis. The core's inputs are those of all that every run records."""
+    every_run = [target for _, declared in all_declarations() for target in declared.every_run]
+    targets = [analysis.run.__module__, *every_run] if name == CORE else []
+    return Watch(analysis.options, run.folder, Inputs(targets))
+
+
+def _own_inputs(name: str, inputs: Inputs, run: Run) -> Inputs:
+    """An analysis's inputs with the results that it follows, and without the files that the model read.
+
+    Whether it reads those again depends on whether the model was still in memory.
+    """
+    of_model = run.inputs.get("model", {}).get("files", {})
+    files = {file: value for file, value in inputs.files.items() if of_model.get(file) != value}
+    before = takewhile(lambda result: result.name != name, () if name == CORE else run.results)
+    return replace(inputs, files=files, follows={result.name: result_digest(result) for result in before})
 
 
 def _noting_a_missing_model(run: Run, missing: list[MissingModel]) -> Run:
@@ -220,9 +244,8 @@ def _noting_a_missing_model(run: Run, missing: list[MissingModel]) -> Run:
 
 def _place_for_code(folder: RunFolder, analysis: str) -> str:
     """Where in code/ an analysis's source goes: with the plugins, unless that would replace what trained."""
-    manifest = folder.manifest
-    now = {group: code_here(manifest.config.get(group)) for group in manifest.code}
-    is_edited = any(has_changed(manifest.code[group], fingerprint) for group, fingerprint in now.items())
+    trained_by = {group: folder.inputs_of(group) or Inputs() for group in TRAINED_BY}
+    is_edited = any(CHANGED in changed_inputs(inputs, group).values() for group, inputs in trained_by.items())
     return f"analyses/{analysis}" if is_edited else "plugins"
 
 

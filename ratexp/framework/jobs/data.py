@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,16 +14,17 @@ import pandas as pd
 from ratexp.contracts import Dataset, encode_layers
 from ratexp.errors import InputError, MissingData, RatexpError
 from ratexp.framework.config.identity import digest, identity
+from ratexp.framework.config.spec import Loader
 from ratexp.framework.files import sha256, short
 from ratexp.framework.notices import tell, warn
-from ratexp.framework.plugins.components import stored_component
+from ratexp.framework.plugins.components import hook_of, stored_component
+from ratexp.framework.plugins.declarations import traits_of
+from ratexp.framework.plugins.inputs import Watch
 from ratexp.framework.store import RunFolder, SweepFolder
+from ratexp.framework.store.code import code_of, target_of
 from ratexp.framework.store.manifest import DataHashes
 from ratexp.framework.store.migrations import UNKNOWN_SOURCE
 from ratexp.framework.store.outputs import set_aside
-from ratexp.tables.migrations import rebuilt_table
-
-Loader = Callable[[], Dataset]
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ class HashedDataset:
 def read_source(load: Loader) -> HashedDataset:
     """Call a data component, and refuse one that returns anything but a Dataset."""
     source_hash = hash_source(load)  # first, so that a file which changes meanwhile counts as changed
-    dataset = load()
+    with Watch(None, known=code_of(load.options)):  # its files are no model's: their rows stand for them
+        dataset = load.call()
     if not isinstance(dataset, Dataset):
         raise InputError(
             f"The data component returned {type(dataset).__name__}. It must return a ratexp.Dataset."
@@ -62,16 +63,14 @@ def read_source(load: Loader) -> HashedDataset:
 
 
 def hash_source(load: Loader) -> str | None:
-    """Hash the file or the DataFrame that a table is read from. Other data are known by their rows alone.
+    """Hash the file or the DataFrame that is the data's `source`. Other data are known by their rows alone.
 
-    So a table that a later release would read differently is still the same source.
+    So a file that a later release would read differently is still the same source.
     """
-    if not getattr(load, "func", load).__module__.startswith("ratexp.tables."):
-        return None
-    path = getattr(load, "keywords", {}).get("path")
-    if isinstance(path, pd.DataFrame):
-        return joblib.hash(path)
-    file = Path(path or "").expanduser()
+    source = getattr(load.call, "keywords", {}).get(traits_of(load.options).source)
+    if isinstance(source, pd.DataFrame):
+        return joblib.hash(source)
+    file = Path(source or "").expanduser()
     return sha256(file) if file.is_file() else None
 
 
@@ -93,7 +92,7 @@ def take_rows(
         rows = _as_in_sweep(rows, folder, load, sweep)
     if was_begun and rows.differ_from(recorded):
         warn(
-            "An earlier release began this run and kept no copy of its rows, which the table does not give "
+            "An earlier release began this run and kept no copy of its rows, which the source does not give "
             "now. So the run cannot be checked against its source, and it was trained from the start."
         )
         set_aside(folder.checkpoints, "earlier")
@@ -105,9 +104,9 @@ def check_source(folder: RunFolder, load: Loader) -> None:
     """Raise if the source of the folder's rows has changed, or can no longer be read. It may be gone."""
     recorded = folder.manifest.hashes
     if recorded.source_hash == UNKNOWN_SOURCE:
-        if rebuilt_table(load, recorded) is None:
+        if _rebuilt(load, recorded) is None:
             tell(
-                f"{short(folder.path)} cannot be checked against its source: the table has changed, is gone, "
+                f"{short(folder.path)} cannot be checked against its source, which has changed, is gone, "
                 "or is read differently since an earlier release began this run. Its own rows are used."
             )
     elif recorded.source_hash is None or recorded.source_hash != hash_source(load):
@@ -130,7 +129,8 @@ def propose_to_sweep(
 def restore_samples(folder: RunFolder) -> None:
     """Complete a folder that came from MLflow, which has the weights but neither the data nor the states."""
     manifest = folder.manifest
-    load = stored_component(manifest.config.get("data", {}), "data")
+    options = manifest.config.get("data", {})
+    load = Loader(stored_component(options, "data"), options)
     rows = _as_recorded(read_source(load), manifest.hashes, load, None)
     if rows is None:
         raise RatexpError(
@@ -172,8 +172,14 @@ def _as_recorded(
     if holder and (is_unknown or is_same_source) and holder.has_rows:
         check_source(holder, load)
         return HashedDataset(holder.load_dataset(), recorded)
-    rebuilt = rebuilt_table(load, recorded) if is_unknown else None
+    rebuilt = _rebuilt(load, recorded) if is_unknown else None
     return None if rebuilt is None else HashedDataset(rebuilt, recorded)
+
+
+def _rebuilt(load: Loader, recorded: DataHashes) -> Dataset | None:
+    """The rows with these hashes as an earlier release read them, if the data's plugin can find them."""
+    rebuild = hook_of(target_of(load.options), "rebuild")
+    return rebuild(load.call, recorded) if rebuild else None
 
 
 def _changed_data(rows: HashedDataset, folder: RunFolder) -> InputError:

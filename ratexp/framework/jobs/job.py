@@ -20,8 +20,9 @@ from ratexp.framework.files import short, write_text
 from ratexp.framework.masking import masked_addresses, masked_remark
 from ratexp.framework.pages.run_page import write_run_page
 from ratexp.framework.plugins.declarations import traits_of
+from ratexp.framework.plugins.inputs import Watch
 from ratexp.framework.store import RunFolder, SweepFolder
-from ratexp.framework.store.code import TRAINED_BY, code_here, libraries_of
+from ratexp.framework.store.code import TRAINED_BY, code_of
 from ratexp.framework.store.manifest import Provenance, Status, SweepPlace
 from ratexp.framework.store.provenance import provenance_here
 from ratexp.framework.tracking.address import MlflowStore
@@ -65,12 +66,13 @@ class Job:
         """Check the config, and return what it says to call."""
         return RunSpec.of(self.config, self.given)
 
-    def code(self) -> dict[str, str]:
-        """Return the fingerprints of the code of the "data" and the "model", for those whose code is here."""
-        code = {group: code_here(self.config.get(group)) for group in TRAINED_BY}
-        if self.given.model_code is not None:
-            code["model"] = self.given.model_code
-        return {group: fingerprint for group, fingerprint in code.items() if fingerprint is not None}
+    def watch_model(self, folder: RunFolder | None = None) -> Watch:
+        """Return the watch for the model's fit, which goes on from what the folder's checkpoints rest on."""
+        known = folder.inputs_of("model") if folder and folder.has_training else None
+        own_folder = self.sweep or folder
+        return Watch(
+            self.config.get("model"), own_folder and own_folder.path, known or self.given.model_inputs
+        )
 
     def components(self) -> list[Any]:
         """Return the options of the data, of the model and of each analysis, which may be unchecked."""
@@ -80,7 +82,7 @@ class Job:
 
     def provenance(self, spec: RunSpec) -> Provenance:
         """Return the circumstances in which the job runs here."""
-        return provenance_here(spec.trainer.threads or self.core_share, libraries_of(self.components()))
+        return provenance_here(spec.trainer.threads or self.core_share, map(code_of, self.components()))
 
     def load(self, folder: RunFolder) -> Run:
         """Read the job's stored run. A model that was given as an object is rebuilt from that object."""

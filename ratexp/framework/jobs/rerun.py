@@ -13,12 +13,14 @@ from ratexp.contracts.result import CORE, tables_of
 from ratexp.errors import InputError, MissingData, RatexpError
 from ratexp.framework.config.identity import digest, identity
 from ratexp.framework.config.rerunning import RecordedJob
+from ratexp.framework.config.spec import Loader
 from ratexp.framework.jobs.data import hash_source, read_source
 from ratexp.framework.pages.answer import SWEEP
 from ratexp.framework.plugins.components import component
-from ratexp.framework.plugins.fingerprints import are_comparable
+from ratexp.framework.plugins.declarations import traits_of
+from ratexp.framework.plugins.inputs import Inputs
 from ratexp.framework.store import RunFolder, SweepFolder
-from ratexp.framework.store.code import TRAINED_BY, code_here, name_of
+from ratexp.framework.store.code import TRAINED_BY, changed_inputs, target_of
 from ratexp.framework.store.manifest import Provenance
 from ratexp.framework.store.migrations import UNKNOWN_SOURCE
 from ratexp.framework.store.provenance import provenance_here, version_of
@@ -67,12 +69,12 @@ def needs_own_rows(folder: RunFolder, options: Mapping[str, Any]) -> bool:
     """Whether the run's data, with these options, have no source here, while its folder has their rows."""
     if not (folder.path / DATA).is_file():
         return False
-    if "_target_" not in options or options.get("path", "") is None:  # an array or a DataFrame, from Python
-        return True
+    if "_target_" not in options or options.get(str(traits_of(options).takes_frames), "") is None:
+        return True  # an array or a DataFrame, from Python
     try:
-        load = component(options, "data")
-        if hash_source(load) is None:  # or else it is a table's file, which is here
-            load()
+        load = Loader(component(options, "data"), options)
+        if hash_source(load) is None:  # or else its one file is here
+            read_source(load)
     except (MissingData, FileNotFoundError):
         return True
     return False
@@ -116,16 +118,17 @@ def compare_tables(before: Stored, after: Stored) -> str:
 
 
 def _code_changes(run: RunFolder) -> Iterator[str]:
-    """Words for each of the user's components in a run whose code is not, or may not be, what it was."""
+    """Words for each module and file behind a run that is not, or may not be, what it was."""
     manifest = run.manifest
-    made_by = [(manifest.config.get(group), manifest.code.get(group)) for group in TRAINED_BY]
-    made_by += [(result.options, result.code) for result in run.results(but=run.damaged_results())]
-    for options, recorded in made_by:
-        now = code_here(options)
-        if now and (recorded is None or not are_comparable(recorded, now)):
-            yield f"that of {name_of(options)} was not recorded"
-        elif now and recorded != now:
-            yield f"{name_of(options)} has changed"
+    steps = [(group, manifest.config.get(group), manifest.inputs.get(group)) for group in TRAINED_BY]
+    steps += [
+        ("analysis", result.options, result.inputs) for result in run.results(but=run.damaged_results())
+    ]
+    for group, options, recorded in steps:
+        if recorded is not None:
+            yield from (f"{name} {how}" for name, how in changed_inputs(Inputs(**recorded), group).items())
+        elif target_of(options):
+            yield "an earlier release did not record all that was read"
 
 
 def _data_changes(folder: Stored, runs: list[RunFolder], config_of: ConfigOf) -> Iterator[str]:
@@ -137,13 +140,13 @@ def _data_changes(folder: Stored, runs: list[RunFolder], config_of: ConfigOf) ->
         if is_search and _data_identity(config) != recorded_identity:
             yield "not compared, since the search chooses their options"
             continue
-        rows = read_source(component(config["data"], "data"))
+        rows = read_source(Loader(component(config["data"], "data"), config["data"]))
         if not (what := rows.differ_from(manifest.hashes)):
             continue
         if manifest.source_hash == UNKNOWN_SOURCE:
-            yield "an earlier release read the table, which cannot be checked against its source"
+            yield "an earlier release read the data, which cannot be checked against their source"
         elif manifest.source_hash and manifest.source_hash == rows.hashes.source_hash:
-            yield "the table's file is the same, and is read differently"
+            yield "their file is the same, and is read differently"
         else:
             yield f"the {what} differ from the original's ({manifest.choices.get('data')})"
 

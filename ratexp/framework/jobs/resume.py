@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from ratexp.contracts.result import CORE
+from ratexp.contracts.result import CORE, Result
 from ratexp.errors import ChangedCode, InputError, RatexpError
-from ratexp.framework.config.identity import changes, deciding_values, digest
+from ratexp.framework.config.identity import changes, deciding_values, digest, result_digest
 from ratexp.framework.config.spec import Analysis, RunSpec
 from ratexp.framework.figures.redrawing import redraw
 from ratexp.framework.files import short
@@ -18,8 +18,11 @@ from ratexp.framework.jobs.job import Job
 from ratexp.framework.notices import tell, warn
 from ratexp.framework.pages.run_page import write_run_page
 from ratexp.framework.plugins.components import stored_component
+from ratexp.framework.plugins.declarations import traits_of
+from ratexp.framework.plugins.discovery import offered_targets
+from ratexp.framework.plugins.inputs import Inputs
 from ratexp.framework.store import RunFolder, SweepFolder
-from ratexp.framework.store.code import TRAINED_BY, code_here, has_changed, keep_source, name_of
+from ratexp.framework.store.code import changed_inputs, code_of, in_words, target_of
 from ratexp.framework.store.folder import REPORT
 from ratexp.framework.store.manifest import RunManifest
 from ratexp.framework.store.provenance import provenance_here
@@ -37,12 +40,14 @@ def changes_since(manifest: RunManifest, config: Mapping[str, Any]) -> dict[str,
 
 
 def refuse_other_config(job: Job, folder: RunFolder) -> None:
-    """Raise if the folder holds a run with another config. A table may have moved, if it is the same file."""
+    """Raise if the folder holds a run with another config. The data's source may have moved, unchanged."""
     if not folder.exists:
         return
     manifest = folder.manifest
     changed = changes_since(manifest, job.config)
-    has_moved = changed.keys() == {"data.path"} and manifest.source_hash
+    has_moved = (
+        changed.keys() == {f"data.{traits_of(job.config.get('data')).source}"} and manifest.source_hash
+    )
     if changed and not (has_moved and manifest.source_hash == hash_source(job.spec().load_data)):
         key, (before, now) = next(iter(changed.items()))
         only_analyses = all(name.startswith("analysis") for name in changed)
@@ -61,8 +66,8 @@ def claim(job: Job, folder: RunFolder) -> Job:
     if not folder.exists:
         folder.create(job.name, job.config, job.choices, provenance_here(), job.place)
     if folder.has_training:
-        for group, fingerprint in job.code().items():
-            folder.check_code(group, fingerprint)
+        folder.check_inputs("data")
+        folder.check_inputs("model", job.given.model_inputs)
     manifest, config = folder.manifest, job.config
     for key in manifest.newer_defaults:
         config = _with_value(config, key, deciding_values(manifest.config)[key])
@@ -77,9 +82,11 @@ def record_start(job: Job, spec: RunSpec, folder: RunFolder) -> None:
     if folder.has_training:
         folder.note_command(job.provenance(spec))
         return
-    folder.update(code=job.code(), later=[], **dict(job.provenance(spec)))
-    for group in TRAINED_BY:
-        keep_source(folder.path, job.config[group])
+    folder.update(later=[], **dict(job.provenance(spec)))
+    folder.write_inputs("data", data := code_of(job.config["data"]))
+    folder.write_inputs("model", job.watch_model(folder).inputs())
+    folder.keep_source(data)
+    folder.keep_source(code_of(job.config["model"], job.given.model_inputs))
 
 
 def agree_on_code(sweep: SweepFolder | None, components: Iterable[Any]) -> None:
@@ -87,8 +94,8 @@ def agree_on_code(sweep: SweepFolder | None, components: Iterable[Any]) -> None:
     if sweep is None:
         return
     for options in components:
-        target, fingerprint = name_of(options), code_here(options)
-        if fingerprint and has_changed(sweep.set_once(f"code-{digest(target)}", fingerprint), fingerprint):
+        target, modules = target_of(options), digest(code_of(options).modules)
+        if sweep.set_once(f"code-{digest(target)}", modules) != modules:
             raise ChangedCode(
                 f"The code of {target} was edited while the sweep ran, and its jobs must share one version. "
                 "Repeat the command."
@@ -98,29 +105,29 @@ def agree_on_code(sweep: SweepFolder | None, components: Iterable[Any]) -> None:
 def unlist_outdated(folder: RunFolder, configured: Mapping[str, Analysis]) -> dict[str, Analysis]:
     """Unlist the analyses that must run again, and return them with their last options.
 
-    Those are the ones whose record is damaged or whose code has changed, and after one of the latter every
-    later analysis of the user's, which may have read its tables. A run with any is no longer finished.
+    Those are the ones whose record is damaged or whose inputs have changed, and every one after them, which
+    may have read their tables. A run with any is no longer finished.
     Analyses that never finished are returned too. `configured` are the job's own analyses.
     """
     manifest = folder.manifest
     outdated = folder.damaged_results()
     for name in outdated:
         tell(f"{short(folder.path / 'analyses' / name)}.json is damaged or missing. It is made again.")
-    follows_a_change = False
+    earlier: list[Result] = []
     for name in manifest.analyses:
-        if not (now := code_here(manifest.analysis_options.get(name) or folder.options_of(name))):
-            continue  # ratexp's own, or a plugin's that is not here
-        if name in outdated:  # its damaged record cannot show that its code is the same
-            follows_a_change = True
+        if name in outdated:
             continue
-        recorded = read_result(folder.path, name).code
-        if recorded is None:
-            tell(f"An earlier release ran the analysis {name}, which cannot be checked against its code.")
-        elif has_changed(recorded, now):
-            tell(f"The code of the analysis {name} has changed, so it runs again.")
-            follows_a_change = True
-        if follows_a_change:
+        result = read_result(folder.path, name)
+        if (
+            name != CORE
+            and name not in configured
+            and target_of(result.options) not in offered_targets("analysis")
+        ):
+            pass  # its plugin is not here to run it again
+        elif reason := _why_outdated(result, earlier, outdated):
+            tell(f"The analysis {name} runs again, since {reason}.")
             outdated.append(name)
+        earlier.append(result)
 
     again = {}
     unfinished = [name for name in manifest.analysis_options if name not in manifest.analyses]
@@ -134,6 +141,20 @@ def unlist_outdated(folder: RunFolder, configured: Mapping[str, Analysis]) -> di
         folder.unlist_results(outdated)
         folder.mark("waiting")
     return again
+
+
+def _why_outdated(result: Result, earlier: Sequence[Result], outdated: Sequence[str]) -> str | None:
+    """Why an analysis must run again, if it must. `earlier` are the sound results before it."""
+    if result.inputs is None:
+        if code_of(result.options).has_users_code:
+            tell(f"An earlier release ran the analysis {result.name}, whose code cannot be checked.")
+        return None
+    inputs = Inputs(**result.inputs)
+    if changed := changed_inputs(inputs, "analysis"):
+        return in_words(changed)
+    now = {each.name: result_digest(each) for each in earlier if each.name not in outdated}
+    others = [name for name, recorded in inputs.follows.items() if now.get(name) != recorded]
+    return f"it may have read the results of {others[0]}" if others else None
 
 
 def _with_value(config: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:

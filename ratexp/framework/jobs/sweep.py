@@ -28,7 +28,7 @@ from ratexp.framework.jobs.worker import Progress, Worker
 from ratexp.framework.masking import masked_argument
 from ratexp.framework.notices import tell
 from ratexp.framework.store import RunFolder, SweepFolder
-from ratexp.framework.store.code import TRAINED_BY, changed_code, code_here, has_changed, name_of
+from ratexp.framework.store.code import TRAINED_BY, changed_code, changed_inputs, target_of
 from ratexp.framework.store.manifest import Search, Status
 from ratexp.framework.store.provenance import provenance_here
 from ratexp.framework.store.run_folder import DATA
@@ -157,8 +157,8 @@ def _settle_data_and_code(sweep: SweepFolder) -> None:
         propose_to_sweep(sweep, run, manifest.config["data"], manifest.hashes)
         for group in TRAINED_BY:
             options = manifest.config.get(group)
-            if has_changed(manifest.code.get(group), code_here(options)):
-                raise changed_code(sweep.path, f"the {group} {name_of(options)}")
+            if (recorded := run.inputs_of(group)) and (changes := changed_inputs(recorded, group)):
+                raise changed_code(sweep.path, f"the {group} {target_of(options)}", changes)
             agree_on_code(sweep, [options])
 
 

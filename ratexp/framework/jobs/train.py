@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from ratexp.contracts import Dataset, FitsTogether, Model, Run, Training
 from ratexp.contracts.layer import warn_of_collapse
 from ratexp.errors import Interrupted, RatexpError, describe
-from ratexp.framework.config.calls import code_of_model, config_of_model
+from ratexp.framework.config.calls import config_of_model
 from ratexp.framework.config.spec import Analysis, RunSpec, TrackingOptions
 from ratexp.framework.figures.redrawing import redraw
 from ratexp.framework.files import atomic
@@ -25,8 +24,10 @@ from ratexp.framework.jobs.job import ERROR_LOG, Job, describe_and_log, mark_end
 from ratexp.framework.jobs.mirror import Mirroring, store_for, warn_if_behind
 from ratexp.framework.notices import collected_warnings
 from ratexp.framework.pages.run_page import write_run_page
+from ratexp.framework.plugins.inputs import Inputs
+from ratexp.framework.plugins.objects import inputs_of_object
 from ratexp.framework.store import RunFolder
-from ratexp.framework.store.code import code_here, keep_source, libraries_of
+from ratexp.framework.store.code import code_of
 from ratexp.framework.store.manifest import Status
 from ratexp.framework.store.provenance import provenance_here
 from ratexp.framework.store.results import render_outputs
@@ -115,13 +116,15 @@ def train_in_memory(job: Job) -> Run:
     with collected_warnings() as warned, threadpool_limits(spec.trainer.threads):
         dataset = data.read_source(spec.load_data).dataset
         try:
-            run = _fit(spec, dataset, _training(job, spec))
+            with job.watch_model() as watch:
+                run = _fit(spec, dataset, _training(job, spec))
         except RatexpError:
             raise
         except (Exception, SystemExit) as error:
             raise RatexpError(describe(error)) from error
         run = replace(run, name=job.name, tags=job.tags, warnings=list(warned))
-        run = replace(run, config=recordable(job.config), choices=job.choices, code=job.code())
+        run = replace(run, config=recordable(job.config), choices=job.choices)
+        run = _with_inputs(run, data=code_of(job.config["data"]), model=watch.inputs())
         return analyze_in_memory(run, spec.analyses)
 
 
@@ -133,19 +136,20 @@ def save(run: Run, folder: RunFolder, tracking: TrackingOptions) -> None:
     config = {"seed": run.seed, **run.config}
     if "model" not in config and (model := run.model_with(Model)) is not None:
         config["model"] = config_of_model(model)
-        run = replace(run, code={"model": code_of_model(model)})
-    made_by: list[tuple[Any, str | None]] = [(config.get(group), code) for group, code in run.code.items()]
-    made_by += [(result.options, result.code) for result in run.results]
+        run = _with_inputs(run, model=inputs_of_object(type(model)))
+    recorded = [*run.inputs.values(), *(result.inputs for result in run.results)]
+    steps = [Inputs(**each) for each in recorded if each]
 
     with atomic(folder.path) as path:
         draft = RunFolder(path)
-        libraries = libraries_of(options for options, _ in made_by)
-        draft.create(run.name, config, run.choices, provenance_here(libraries=libraries))
-        draft.update(code=dict(run.code), tags=dict(run.tags))
+        draft.create(run.name, config, run.choices, provenance_here(steps=steps))
+        draft.update(code=dict(run.code), inputs=dict(run.inputs), tags=dict(run.tags))
         draft.label(tracking.name, tracking.tags)
-        for options, code in made_by:
-            if code == code_here(options):  # or else it has been edited since the run
-                keep_source(path, options)
+        for step in steps:
+            if (
+                code_of(None, Inputs(step.targets)).modules.items() <= step.modules.items()
+            ):  # so not edited since
+                draft.keep_source(step)
         draft.write_rows(run.dataset, data.HashedDataset.of(run.dataset).hashes)
         draft.write_trained(run)
         for result in run.results:
@@ -159,6 +163,12 @@ def save(run: Run, folder: RunFolder, tracking: TrackingOptions) -> None:
     with folder.locked():
         Mirroring(store, folder).sync()
     warn_if_behind(folder, store)
+
+
+def _with_inputs(run: Run, **inputs: Inputs) -> Run:
+    """Return a copy of a run in memory that knows what its "data" and its "model" read."""
+    code = {group: each.code for group, each in inputs.items()}
+    return replace(run, code=code, inputs={group: asdict(each) for group, each in inputs.items()})
 
 
 def _check_earlier_work(job: Job, folder: RunFolder) -> dict[str, Analysis]:
@@ -183,11 +193,39 @@ def _fit_and_store(
     with collected_warnings() as warned:
         dataset = data.take_rows(folder, spec.load_data, job.sweep, rows)
         folder.checkpoints.mkdir(exist_ok=True)
-        _fit_with_companions(job, spec, data.HashedDataset(dataset, folder.manifest.hashes), training)
-        run = _fit(spec, dataset, training, mirroring.log_curve)
+        with _recording_inputs(job, folder) as note_inputs:
+
+            def on_point(point: Mapping[str, float]) -> None:
+                note_inputs()  # before a checkpoint rests on them
+                mirroring.log_curve(point)
+
+            _fit_with_companions(job, spec, data.HashedDataset(dataset, folder.manifest.hashes), training)
+            run = _fit(spec, dataset, training, on_point)
     folder.add_warnings(warned)
     folder.write_trained(run)
     return replace(folder.load(), load_dataset=run.load_dataset).with_model_of(run)
+
+
+@contextmanager
+def _recording_inputs(job: Job, folder: RunFolder) -> Iterator[Callable[[], None]]:
+    """Record what the model reads within the block: at its end, and when the yielded function is called."""
+    is_known = not folder.has_training or folder.inputs_of("model") is not None
+    watch, noted = job.watch_model(folder), -1
+
+    def note() -> None:
+        nonlocal noted
+        if is_known and noted != len(watch.read) + len(watch.written):
+            noted = len(watch.read) + len(watch.written)
+            folder.write_inputs("model", watch.inputs())
+
+    try:
+        with watch:
+            yield note
+    finally:
+        if is_known:
+            with suppress(OSError):  # a full disk is reported by what is written next
+                folder.write_inputs("model", watch.inputs())
+                folder.keep_source(watch.inputs())
 
 
 def _training(job: Job, spec: RunSpec, checkpoints: Path | None = None) -> Training:
@@ -252,6 +290,7 @@ def _fit_with_companions(job: Job, spec: RunSpec, rows: data.HashedDataset, trai
                     resume.record_start(companion, spec, folder)
                     data.take_rows(folder, spec.load_data, job.sweep, rows)
                     folder.checkpoints.mkdir(exist_ok=True)
+                    locks.enter_context(_recording_inputs(companion, folder))
                     seed = companion.config["seed"]
                     trainings.append(replace(training, seed=seed, checkpoints=folder.checkpoints))
         # One seed's divergence must not fail the others: each then continues alone, and meets its own error.

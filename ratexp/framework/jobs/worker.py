@@ -27,6 +27,7 @@ from ratexp.framework.jobs.job import Job, objective_value
 from ratexp.framework.jobs.train import train
 from ratexp.framework.masking import masked_addresses
 from ratexp.framework.notices import printed_warnings
+from ratexp.framework.plugins.inputs import forget_read_files
 from ratexp.framework.plugins.origin import Origin, adopt_origin, current_origin
 from ratexp.framework.process import collect_between_jobs, collect_rarely
 from ratexp.framework.store import RunFolder, SweepFolder
@@ -107,6 +108,7 @@ class Worker:
         collect_rarely()
         collect_between_jobs()
         adopt_origin(self.origin)
+        forget_read_files()
         title = self.progress.place(number)
         with self._signals():
             try:

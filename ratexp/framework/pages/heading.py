@@ -9,7 +9,7 @@ from typing import Any
 from ratexp.framework.pages.glossary import Glossary
 from ratexp.framework.pages.page import Notice
 from ratexp.framework.pages.text import counted
-from ratexp.framework.store.code import name_of
+from ratexp.framework.store.code import target_of
 from ratexp.framework.store.manifest import Manifest, RunManifest, Status
 
 _CONTINUE = "To continue it, repeat its command with this folder as {key}."
@@ -76,8 +76,12 @@ def record_of(manifest: Manifest) -> dict[str, str]:
         "Versions": ", ".join(f"{name} {number}" for name, number in manifest.versions.items()),
     }
     if isinstance(manifest, RunManifest):
-        own = [f"{name_of(manifest.config[group])}, {code}" for group, code in manifest.code.items() if code]
-        record["Own code"] = "\n".join(own)
+        own = [
+            f"{target_of(manifest.config[group])}, {code}"
+            for group, code in manifest.code.items()
+            if code and target_of(manifest.config.get(group))
+        ]
+        record["Code"] = "\n".join(own)
     later = []
     for each in manifest.later:
         newer = [f"{name} {v}" for name, v in each.versions.items() if manifest.versions.get(name, v) != v]

@@ -5,10 +5,8 @@ from __future__ import annotations
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 from inspect import ismodule
-from pathlib import Path
 from typing import Any
 
 from ratexp.contracts import Model
@@ -18,13 +16,13 @@ from ratexp.framework.plugins.commands import COMMANDS
 from ratexp.framework.plugins.declarations import declarations_of, declarer_of
 from ratexp.framework.plugins.discovery import (
     Plugin,
-    all_options,
-    find_plugins,
     misdeclared,
+    offered_targets,
     options_of,
-    read_yaml,
+    targets_in,
 )
-from ratexp.framework.plugins.sources import owner_of, sources_of
+from ratexp.framework.plugins.inputs import listen, note_component
+from ratexp.framework.plugins.sources import modules_of, owner_of
 
 UNRECORDED = "_unrecorded_"  # in a model's config: a hash that stands in for arguments that are not plain
 
@@ -48,6 +46,13 @@ def component(config: Mapping[str, Any], key: str) -> partial[Any]:
     >>> component({"_target_": "ratexp.DBN", "widths": [8, 4]}, "model")()
     DBN(widths=[8, 4])
     """
+    bound = _bound(config, key)
+    note_component(config)
+    return bound
+
+
+def _bound(config: Mapping[str, Any], key: str) -> partial[Any]:
+    """As `component`, but a step that is under way does not count it among its own inputs."""
     if not isinstance(config, Mapping) or "_target_" not in config:
         raise InputError(f"{key} has no _target_. Choose an option from the lists in --help.")
     target = import_target(str(config["_target_"]))
@@ -63,7 +68,7 @@ def stored_component(config: Mapping[str, Any], group: str) -> partial[Any]:
     """
     name = config.get("_target_")
     if name in offered_targets(group):
-        return component(config, "analysis.stored" if group == "analysis" else group)
+        return _bound(config, "analysis.stored" if group == "analysis" else group)
     known = _loaded_model_class(str(name)) if group == "model" else None
     if known and UNRECORDED not in config:
         return partial(known, **{key: value for key, value in config.items() if key != "_target_"})
@@ -83,29 +88,12 @@ def stored_component(config: Mapping[str, Any], group: str) -> partial[Any]:
     raise error_class(problem)
 
 
-def offered_targets(group: str) -> dict[str, tuple[str, Path]]:
-    """Each target that a group's options name, with the first option that does and its file."""
-    offered: dict[str, tuple[str, Path]] = {}
-    for option, (file, *_) in all_options(find_plugins()).items():
-        if option.startswith(f"{group}="):
-            with suppress(RatexpError):  # a broken plugin harms only its own runs
-                for target in targets_in(file):
-                    offered.setdefault(target, (file.stem, file))
-    return offered
-
-
-def targets_in(file: Path) -> list[str]:
-    """The targets that an option's file names, at the top or, for an analysis, one level down."""
-    content = read_yaml(file)
-    nodes = [content, *content.values()] if isinstance(content, dict) else []
-    return [str(node["_target_"]) for node in nodes if isinstance(node, dict) and "_target_" in node]
-
-
 def import_target(name: str) -> Callable[..., Any]:
     """The function or class with this dotted name. A plugin's is imported from its own folder."""
     owner = owner_of(name)
     try:
-        sources_of(name)  # read first, so that the record knows the code that runs
+        modules_of([name])  # read first, so that the record knows the code that runs
+        listen()
         if owner:
             owner.make_importable()
         found = pkgutil.resolve_name(name)

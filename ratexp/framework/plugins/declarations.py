@@ -28,6 +28,8 @@ class Traits(_Declared):
     name: str | None = None  # what a run's name calls it, with options in braces
     alone: bool = False  # it fills the machine, so a sweep runs one job at a time
     takes_frames: str | None = None  # the option that takes a DataFrame, which `ratexp.train` then hands it
+    source: str | None = None  # the option that names the one file that it reads, which may then move
+    rebuild: str | None = None  # a function that finds the rows of a run of format 1 or 2 from their hashes
 
     row_keys: dict[str, list[str]] = {}  # for each table, the columns that tell its rows apart
     leading: list[str] | None = None  # the columns that a brief table shows; by default its first numbers

@@ -21,10 +21,10 @@ ENTRY_POINT_GROUP = "ratexp.plugins"
 GROUPS = ("data", "model", "analysis", "trainer", "experiment")
 DECLARATIONS = "plugin.yaml"
 
-_PACKAGE = Path(__file__).resolve().parents[2]
-_IS_WHEEL = (_PACKAGE / "conf").is_dir()
-CONF = _PACKAGE / "conf" if _IS_WHEEL else _PACKAGE.parent / "conf"
-_BUNDLED = _PACKAGE / "bundled" if _IS_WHEEL else _PACKAGE.parent / "plugins"
+PACKAGE = Path(__file__).resolve().parents[2]
+_IS_WHEEL = (PACKAGE / "conf").is_dir()
+CONF = PACKAGE / "conf" if _IS_WHEEL else PACKAGE.parent / "conf"
+BUNDLED = PACKAGE / "bundled" if _IS_WHEEL else PACKAGE.parent / "plugins"
 
 
 @dataclass(frozen=True)
@@ -85,11 +85,11 @@ def find_plugins() -> list[Plugin]:
     """Built-in, bundled, installed and local plugins. Of two copies of one package, the later is used."""
     built_in = [
         Plugin(f"ratexp.{file.parent.name}", "built-in", file.parent)
-        for file in sorted(_PACKAGE.glob(f"*/{DECLARATIONS}"))
+        for file in sorted(PACKAGE.glob(f"*/{DECLARATIONS}"))
     ]
-    found = {plugin.name: plugin for plugin in (*built_in, *_in_folder(_BUNDLED, "bundled"), *_installed())}
+    found = {plugin.name: plugin for plugin in (*built_in, *_in_folder(BUNDLED, "bundled"), *_installed())}
     local = Path("plugins").resolve()
-    if local != _BUNDLED:
+    if local != BUNDLED:
         found |= {plugin.name: plugin for plugin in _in_folder(local, "local")}
     return list(found.values())
 
@@ -150,6 +150,24 @@ def group_options(group: str) -> dict[str, Path]:
     """
     offers = all_options(known_plugins())
     return {files[0].stem: files[0] for option, files in offers.items() if option.startswith(f"{group}=")}
+
+
+def offered_targets(group: str) -> dict[str, tuple[str, Path]]:
+    """Each target that a group's options name, with the first option that does and its file."""
+    offered: dict[str, tuple[str, Path]] = {}
+    for option, (file, *_) in all_options(known_plugins()).items():
+        if option.startswith(f"{group}="):
+            with suppress(RatexpError):  # a broken plugin harms only its own runs
+                for target in targets_in(file):
+                    offered.setdefault(target, (file.stem, file))
+    return offered
+
+
+def targets_in(file: Path) -> list[str]:
+    """The targets that an option's file names, at the top or, for an analysis, one level down."""
+    content = read_yaml(file)
+    nodes = [content, *content.values()] if isinstance(content, dict) else []
+    return [str(node["_target_"]) for node in nodes if isinstance(node, dict) and "_target_" in node]
 
 
 def _options_in(conf: Path, groups: Sequence[str]) -> dict[str, Path]:

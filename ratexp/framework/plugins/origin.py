@@ -7,11 +7,13 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Literal
 
 from ratexp.framework.masking import masked_argument
-from ratexp.framework.plugins.sources import forget_edited_code
 
 _SECONDS_FOR_GIT = 5
 
@@ -49,9 +51,24 @@ def adopt_origin(origin: Origin) -> None:
     _origin = origin
 
 
+@cache
+def git_standing(file: Path) -> Literal["tracked", "ignored", "untracked"]:
+    """What git makes of a file. One in no repository is untracked."""
+    with suppress(OSError, subprocess.SubprocessError):
+        listing = ("-C", str(file.parent), "--literal-pathspecs", "ls-files")
+        if _git(*listing, file.name):
+            return "tracked"
+        if not _git(*listing, "--others", "--exclude-standard", file.name):
+            return "ignored"
+    return "untracked"
+
+
 def _begin(command: str) -> None:
     """Note a command with the commit here. Of untracked files, only scripts and plugins make that dirty."""
+    from ratexp.framework.plugins.inputs import forget_edited_code
+
     forget_edited_code()
+    git_standing.cache_clear()
     try:
         commit = _git("rev-parse", "HEAD")
         edited = _git("status", "--porcelain", "--untracked-files=no")

@@ -1,6 +1,6 @@
-"""The files of the user's own code, as this process loaded them.
+"""The modules behind a component, as this process loaded them.
 
-Each file is read once, just before it is imported. So an edit during a run cannot pass for the code that ran.
+Each is read once, before it is imported. So an edit during a run cannot pass for the code that ran.
 """
 
 from __future__ import annotations
@@ -9,44 +9,38 @@ import ast
 import importlib.util
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
-from ratexp.framework.masking import masked_python, masked_yaml
-from ratexp.framework.plugins.discovery import Plugin, forget_plugins, known_plugins
+from ratexp.framework.files import remembered, short_hash
+from ratexp.framework.plugins.discovery import BUNDLED, PACKAGE, Plugin, known_plugins, offered_targets
 
-# These are upgraded with ratexp, and so count as part of it.
-_OURS = ("ratexp", "ratexp_ising", "ratexp_mlp", "ratexp_prototypes", "ratexp_tree")
-_IMPORTS_BY_NAME = {"import_module", "__import__"}
-
-_contents: dict[Path, bytes] = {}  # each file as it was when it was first needed
-
-
-@dataclass(frozen=True, eq=False)
-class SourceModule:
-    """A module of the user's. `root` is the folder that its dotted `name` starts from."""
-
-    name: str
-    root: Path
-    file: Path
-    text: str  # with secrets masked
-    tree: ast.Module
+FRAMEWORK = PACKAGE / "framework"
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 
 
 @dataclass(frozen=True)
-class Sources:
-    """The user's modules that a target needs, and the top-level names of the libraries that they import.
+class Module:
+    """A source file. Its `hash` leaves out comments, docstrings and layout.
 
-    `files` holds what a run's folder keeps: the text of a local plugin's modules and config files, by their
-    paths inside plugins/.
+    `uses` are the dotted names that it imports, and `texts` its strings. `exports` are the names that a
+    package imports only to pass them on, each with its origin.
     """
 
-    modules: tuple[SourceModule, ...]
-    libraries: frozenset[str]
-    files: dict[str, str]
+    name: str
+    file: Path
+    content: bytes
+    hash: str
+    uses: list[str]
+    exports: dict[str, str]
+    texts: list[str]
+
+
+loaded: dict[Path, Module] = {}  # each module as it was when it was first needed
 
 
 def owner_of(target: str) -> Plugin | None:
@@ -55,150 +49,195 @@ def owner_of(target: str) -> Plugin | None:
     return next((each for each in plugins if target.startswith(f"{each.name}.") and not each.problem), None)
 
 
-def is_users_file(file: str | None) -> bool:
-    """Whether a module's file lies outside Python, the installed libraries and ratexp."""
-    if file is None:
-        return False
-    path = Path(file).resolve()
-    libraries = (Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[2])
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return not is_installed and not any(map(path.is_relative_to, libraries))
+@cache
+def is_ours(file: Path) -> bool:
+    """Whether a file comes with ratexp, and so is upgraded with it."""
+    return file.is_relative_to(PACKAGE) or file.is_relative_to(BUNDLED)
 
 
 @cache
-def sources_of(target: str) -> Sources | None:
-    """Read, without importing it, the user's code behind a dotted name. None if it is nowhere to be found.
+def is_installed(file: Path) -> bool:
+    """Whether a file lies among Python's own modules or the packages that pip installed."""
+    return file.is_relative_to(_STANDARD_LIBRARY) or bool({"site-packages", "dist-packages"} & {*file.parts})
 
-    That is the target's module, and all that it imports from its own package, from beside that package or
-    from the working folder. A target of ratexp's or of a library's has no modules.
+
+@cache
+def is_library(file: Path) -> bool:
+    """Whether a file is installed, and belongs neither to ratexp nor to a plugin."""
+    folders = [PACKAGE, *(plugin.folder for plugin in known_plugins() if plugin.folder)]
+    return is_installed(file) and not any(map(file.is_relative_to, folders))
+
+
+def modules_of(targets: Iterable[str]) -> tuple[list[Module], dict[str, Path]]:
+    """The modules that these dotted names need, and the libraries that those import. None is run."""
+    return _modules_of(tuple(targets), tuple(sys.path))
+
+
+def forget_modules() -> None:
+    """Have the packages of all modules that were read imported anew, since they may hold each other."""
+    for module in list(loaded.values()):
+        if not is_ours(module.file) or is_edited(module):
+            _forget_package_of(module.name)
+
+
+def forget_places() -> None:
+    """Look for each module anew, since files may have come or gone."""
+    for function in (_modules_of, _place_of, is_library):
+        function.cache_clear()
+
+
+def is_edited(module: Module) -> bool:
+    """Whether a module's file is no longer what was read."""
+    return not module.file.is_file() or module.file.read_bytes() != module.content
+
+
+@cache
+def _modules_of(targets: tuple[str, ...], path: tuple[str, ...]) -> tuple[list[Module], dict[str, Path]]:
+    """Follow every import, but for two kinds.
+
+    The framework only runs and records a component. And an analysis that a package merely passes on is no
+    part of that package's other components.
     """
-    top = target.partition(".")[0]
-    owner = owner_of(target)
-    if top in _OURS:
-        return Sources((), frozenset(), {})
-    if owner and owner.folder:
-        home = owner.folder.parents[owner.name.count(".")]
-    elif (file := _file_on_path(top)) is None:
-        return None
-    elif not is_users_file(str(file)):
-        return Sources((), frozenset([top]), {})
-    else:
-        home = file.parents[1] if file.name == "__init__.py" else file.parent
-
-    modules: dict[str, SourceModule] = {}
-    libraries = set()
-    wanted = list(_with_parents(target))
+    analyses = offered_targets("analysis").keys()
+    modules: dict[str, Module] = {}
+    libraries: dict[str, Path] = {}
+    wanted, seen = [name for target in targets for name in _with_parents(target)], set()
     while wanted:
-        name = wanted.pop()
-        root = home if name.partition(".")[0] == top else _root_of_neighbour(name.partition(".")[0], home)
-        if root is None:
-            libraries.add(name.partition(".")[0])
-        elif name not in modules and (file := _file_in(root, name)):
-            modules[name] = _read_module(name, root, file)
-            wanted += _imported_by(modules[name])
+        if (name := wanted.pop()) in seen:
+            continue
+        seen.add(name)
+        parent, _, last = name.rpartition(".")
+        found = []
+        if (package := _module(parent, path)) and last in package.exports:
+            found.append(package.exports[last])
+        if module := _module(name, path):
+            modules[name] = module
+            found += module.uses
+            if "importlib.import_module" in module.uses and not is_ours(
+                module.file
+            ):  # any sibling may be meant
+                home = name if module.file.name == "__init__.py" else parent
+                found += [f"{home}.{file.stem}" for file in module.file.parent.glob("*.py") if home]
+            if not module.file.with_suffix(".pyi").is_file():  # a stub lists what is imported on first use
+                exports = module.exports.items()
+                found += [origin for key, origin in exports if analyses.isdisjoint([origin, f"{name}.{key}"])]
+        elif not parent and name not in sys.stdlib_module_names and (place := _place_of(name, path)):
+            libraries[name] = place
+        found = [each for each in found if not each.startswith("ratexp.framework")]
+        wanted += [part for each in found for part in _with_parents(each)]
+    return [modules[name] for name in sorted(modules)], libraries
 
-    files = {}
-    if is_users_file(str(home)):
-        kept = [module for module in modules.values() if module.root == home]
-        files = {module.file.relative_to(home).as_posix(): module.text for module in kept}
-        for file in owner.folder.glob("conf/**/*.yaml") if owner and owner.folder else ():
-            files[file.relative_to(home).as_posix()] = masked_yaml(file.read_text(encoding="utf-8"))
-    ordered = tuple(modules[name] for name in sorted(modules))
-    return Sources(ordered, frozenset(libraries - sys.stdlib_module_names - set(_OURS)), files)
+
+@cache
+def _place_of(name: str, path: tuple[str, ...]) -> Path | None:
+    """The file of a module, or the folder of a package. `path` is sys.path, for the cache's sake."""
+    plugins = {each.name: each.folder for each in known_plugins() if each.folder and not each.problem}
+    parent, _, last = name.rpartition(".")
+    if name in plugins or name in ("", "__main__"):
+        return plugins.get(name)
+    if parent:
+        folders = [above] if (above := _place_of(parent, path)) else []
+    else:
+        with suppress(ValueError):  # a loaded module that came from no file
+            spec = importlib.util.find_spec(name)
+            if spec and (places := spec.submodule_search_locations or (spec.has_location and [spec.origin])):
+                return Path(str(next(iter(places)))).resolve()
+        folders = [folder.parent for folder in plugins.values() if not folder.is_relative_to(PACKAGE)]
+    candidates = [place for folder in folders for place in (folder / f"{last}.py", folder / last)]
+    return next((place for place in candidates if place.exists()), None)
 
 
-def forget_edited_code() -> None:
-    """Let the next command see the user's code as it is now, in a process that outlives one, as a notebook's.
+def _module(name: str, path: tuple[str, ...]) -> Module | None:
+    """The module of this name, or None if there is none or it is a library's."""
+    place = _place_of(name, path)
+    if place is None or is_library(place):
+        return None
+    file = place / "__init__.py" if place.is_dir() else place
+    if file not in loaded and file.suffix == ".py" and file.is_file():
+        content = file.read_bytes()
+        stub = file.with_suffix(".pyi").read_bytes() if file.with_suffix(".pyi").is_file() else b""
+        parse = partial(_parsed, name, file, content, stub)
+        # ratexp's own modules are many, and hold no secret that a cache could keep.
+        parsed = remembered([name, content, stub], parse) if is_ours(file) else parse()
+        if name in sys.modules and file.stat().st_mtime > _earliest_import_time(name):
+            _forget_package_of(name)
+            if name in sys.modules:
+                parsed["hash"] = "edited after it was imported"
+        loaded[file] = Module(name, file, content, **parsed)
+    return loaded.get(file)
 
-    After an edit, all of the user's modules that were read are imported anew, since they may hold each other.
-    """
-    forget_plugins()
-    sources_of.cache_clear()
-    if any(not file.is_file() or file.read_bytes() != content for file, content in _contents.items()):
-        files = set(map(str, _contents))
-        for name, module in list(sys.modules.items()):
-            if getattr(module, "__dict__", {}).get("__file__") in files:
-                _forget_package_of(name)
-        _contents.clear()
+
+def _parsed(name: str, file: Path, content: bytes, stub: bytes) -> dict[str, Any]:
+    """The fields of a Module that come from its source and its stub."""
+    tree = ast.parse(content, str(file))
+    for node in ast.walk(tree):
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = filter(_has_effect, body)
+    nodes = list(ast.walk(tree))
+    package = name if file.name == "__init__.py" else name.rpartition(".")[0]
+    names = {node.id for node in nodes if isinstance(node, ast.Name)}
+
+    imports = list(_imports(nodes, package))
+    exports = dict(_imports(ast.parse(stub).body, package))
+    if file.name == "__init__.py":
+        exports |= {bound: origin for bound, origin in imports if bound not in {"*", *names}}
+    uses = {origin for bound, origin in imports if exports.get(bound) != origin}
+    origins = dict(imports)
+    for node in nodes:
+        if isinstance(node, ast.Attribute):  # as in toolkit.mosaic
+            first, _, rest = ast.unparse(node).partition(".")
+            if first in origins and rest.replace(".", "").isidentifier():
+                uses.add(f"{origins[first]}.{rest}")
+    texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    texts = set() if is_ours(file) else texts
+    return {"hash": short_hash(ast.unparse(tree)), "uses": [*uses], "exports": exports, "texts": [*texts]}
+
+
+def _has_effect(statement: ast.stmt) -> bool:
+    """Whether a statement is neither a docstring nor for type checkers alone."""
+    if isinstance(statement, ast.If) and not statement.orelse:
+        return not ast.unparse(statement.test).endswith("TYPE_CHECKING")
+    return not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))
+
+
+def _imports(nodes: Iterable[ast.AST], package: str) -> Iterator[tuple[str, str]]:
+    """Yield each name that these nodes import, with the dotted name that it stands for."""
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                yield alias.asname or "*", alias.name
+                if not alias.asname:
+                    yield alias.name.partition(".")[0], alias.name.partition(".")[0]
+        elif isinstance(node, ast.ImportFrom):
+            with suppress(ImportError):  # too many dots, which the import itself will report
+                origin = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                yield from ((alias.asname or alias.name, f"{origin}.{alias.name}") for alias in node.names)
+
+
+def _with_parents(name: str) -> list[str]:
+    """The names "a", "a.b" and "a.b.c" for "a.b.c"."""
+    parts = name.split(".")
+    return [".".join(parts[:length]) for length in range(1, len(parts) + 1)]
 
 
 def _forget_package_of(name: str) -> None:
-    """Have the top-level package of this module imported anew, with all its modules."""
+    """Have the top-level package of this module imported anew, unless that is ratexp itself."""
     top = name.partition(".")[0]
-    for loaded in [each for each in sys.modules if each.partition(".")[0] == top]:
+    if top == "ratexp":
+        return
+    for module in [each for each in loaded.values() if each.name.partition(".")[0] == top]:
+        del loaded[module.file]
+    for each in [each for each in sys.modules if each.partition(".")[0] == top]:
         # Python would trust the compiled file after an edit of equal length in the same second.
-        if compiled := getattr(sys.modules.pop(loaded), "__cached__", None):
+        if compiled := getattr(sys.modules.pop(each), "__cached__", None):
             with suppress(OSError):
                 Path(compiled).unlink()
 
 
-def _read_module(name: str, root: Path, file: Path) -> SourceModule:
-    """Read a module's file, once. If it was edited since the user imported it, that import is dropped."""
-    if file not in _contents:
-        _contents[file] = file.read_bytes()
-        if name in sys.modules and file.stat().st_mtime > _earliest_import_time(name):
-            _forget_package_of(name)
-    source = importlib.util.decode_source(_contents[file])
-    tree = ast.parse(source, str(file))  # first, since it names a mistake best
-    text = masked_python(source)
-    return SourceModule(name, root, file, text, tree if text == source else ast.parse(text))
-
-
 def _earliest_import_time(name: str) -> float:
-    """The time up to which a loaded module is known to match its file: when it was compiled, if known."""
+    """The time up to which a loaded module is known to match its file."""
     import psutil
 
     compiled = Path(getattr(sys.modules[name], "__cached__", None) or "")
-    return compiled.stat().st_mtime if compiled.is_file() else psutil.Process().create_time()
-
-
-def _imported_by(module: SourceModule) -> Iterator[str]:
-    """The dotted names that a module may import, inside its functions too. Not all of them are modules."""
-    package = module.name if module.file.name == "__init__.py" else module.name.rpartition(".")[0]
-    for node in ast.walk(module.tree):
-        if isinstance(node, ast.Import):
-            for alias in node.names:
-                yield from _with_parents(alias.name)
-        elif isinstance(node, ast.ImportFrom):
-            with suppress(ImportError):  # too many dots, which the import itself will report
-                origin = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-                for alias in node.names:
-                    yield from _with_parents(f"{origin}.{alias.name}")
-        elif package and getattr(node, "attr", getattr(node, "id", None)) in _IMPORTS_BY_NAME:
-            for file in module.file.parent.rglob("*.py"):  # any of them may be meant
-                if not file.name.startswith(("test_", "conftest")):
-                    parts = file.relative_to(module.root).with_suffix("").parts
-                    yield ".".join(parts).removesuffix(".__init__")
-
-
-def _with_parents(name: str) -> Iterator[str]:
-    """Yield "a", "a.b" and "a.b.c" for "a.b.c"."""
-    parts = name.split(".")
-    return (".".join(parts[:length]) for length in range(1, len(parts) + 1))
-
-
-def _root_of_neighbour(top: str, home: Path) -> Path | None:
-    """The folder of this top-level module if it is the user's: `home`, or one in the working folder."""
-    if top in _OURS or top in sys.stdlib_module_names:
-        return None
-    file = _file_on_path(top) or _file_in(home, top)  # a plugin's neighbours shadow no library
-    if file is None:
-        return home if (home / top).is_dir() else None
-    root = file.parents[1] if file.name == "__init__.py" else file.parent
-    is_near = root == home or root.is_relative_to(Path.cwd())
-    return root if is_near and is_users_file(str(file)) else None
-
-
-def _file_on_path(top: str) -> Path | None:
-    """The file that `import top` would run, if there is one."""
-    with suppress(ValueError):  # a loaded module that came from no file
-        spec = importlib.util.find_spec(top)
-        if spec and spec.has_location and spec.origin:
-            return Path(spec.origin).resolve()
-    return None
-
-
-def _file_in(root: Path, name: str) -> Path | None:
-    """The source file under `root` of the module with this dotted name, if there is one."""
-    path = root.joinpath(*name.split("."))
-    return next((file for file in (path / "__init__.py", path.with_suffix(".py")) if file.is_file()), None)
+    started = psutil.Process().create_time() + 1  # it may be rounded down by a second
+    return max(compiled.stat().st_mtime if compiled.is_file() else 0, started)

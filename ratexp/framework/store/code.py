@@ -1,22 +1,28 @@
-"""Holding a run to the code that made it, and the copy of that code in its folder, which is never run."""
+"""Holding a run to what it read, and the copy of its code in its folder, which is never run."""
 
 from __future__ import annotations
 
+import importlib.util
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ratexp.errors import ChangedCode
-from ratexp.framework.files import short, write_text
-from ratexp.framework.notices import tell
-from ratexp.framework.plugins.fingerprints import NO_OWN_CODE, are_comparable, fingerprint_of
-from ratexp.framework.plugins.sources import Sources, sources_of
+from ratexp.errors import ChangedCode, RatexpError
+from ratexp.framework.files import content_hash, short, write_text
+from ratexp.framework.masking import masked_python, masked_yaml
+from ratexp.framework.plugins.components import import_target
+from ratexp.framework.plugins.discovery import DECLARATIONS, offered_targets
+from ratexp.framework.plugins.inputs import OURS, Inputs, Watch
+from ratexp.framework.plugins.origin import git_standing
+from ratexp.framework.plugins.sources import is_installed, is_ours, modules_of, owner_of
 from ratexp.framework.store.outputs import checksum_of
-from ratexp.probing.sources import NAMED_NETWORK, network_fingerprint, networks_in
 
 CODE = "code"
 TRAINED_BY = ("data", "model")
+CHANGED, GONE, UNKNOWN = "has changed", "is not here", "cannot be compared"
 
 
 def target_of(options: Any) -> str | None:
@@ -24,58 +30,67 @@ def target_of(options: Any) -> str | None:
     return str(options["_target_"]) if isinstance(options, Mapping) and "_target_" in options else None
 
 
-def name_of(options: Any) -> str | None:
-    """What a component's fingerprint is of: its target, or the networks that a probe reads."""
-    target = target_of(options)
-    return f"{' and '.join(networks_in(options))} (with its weights)" if target == NAMED_NETWORK else target
+def code_of(options: Any, given: Inputs | None = None) -> Inputs:
+    """A component's modules and libraries as they are here, before it has read any file."""
+    inputs = Watch({"_target_": target} if (target := target_of(options)) else None, known=given).inputs()
+    return Inputs(inputs.targets, inputs.modules, versions=inputs.versions)
 
 
-def code_here(options: Any) -> str | None:
-    """The fingerprint of a component's code as it is here, given its options. None if it is not here."""
-    target = target_of(options)
-    if target == NAMED_NETWORK:
-        return network_fingerprint(options)
-    return NO_OWN_CODE if target is None else fingerprint_of(target)
+def changed_inputs(recorded: Inputs, group: str, given: Inputs | None = None) -> dict[str, str]:
+    """Each recorded module and file that differs here, with a few words on how.
+
+    `given` is of the model, if that is an object. An upgrade of ratexp or of a library is no change.
+    """
+    here = replace(given or Inputs(), targets=recorded.targets)
+    now = code_of(None, here)
+    if recorded.modules.keys() - now.modules.keys():  # importing may add to sys.path
+        for target in offered_targets(group).keys() & recorded.targets:
+            with suppress(RatexpError):
+                import_target(target)
+        now = code_of(None, here)
+    before = recorded.modules | recorded.files
+    after = now.modules | {name: content_hash(Path(name)) for name in recorded.files}
+    is_upgraded = recorded.versions.get(OURS) != now.versions[OURS]
+    is_other_python = bool(given) and recorded.versions.get("python") != now.versions.get("python")
+    changes = {}
+    for name in before | after:
+        if after.get(name, "") == before.get(name, "") or (name == OURS and is_upgraded):
+            continue
+        if not after.get(name):
+            changes[name] = GONE
+        elif before.get(name, "").startswith("unknown") or is_other_python:
+            changes[name] = UNKNOWN
+        else:
+            changes[name] = CHANGED
+    return changes
 
 
-def libraries_of(components: Iterable[Any]) -> list[str]:
-    """The top-level names of the libraries that the user's code imports, given each component's options."""
-    found = filter(None, map(_sources_of, components))
-    return sorted({library for sources in found for library in sources.libraries})
+def in_words(changes: Mapping[str, str]) -> str:
+    """The first few of `changed_inputs`, as a clause."""
+    return ", ".join(f"{name} {how}" for name, how in list(changes.items())[:3])
 
 
-def has_changed(recorded: str | None, now: str | None) -> bool:
-    """Whether two fingerprints show a change. One that is unknown shows none."""
-    return recorded is not None and now is not None and are_comparable(recorded, now) and recorded != now
-
-
-def changed_code(folder: Path, what: str) -> ChangedCode:
-    """The error for a run or a sweep, now that the code of `what` ("the model my.Model") differs."""
+def changed_code(folder: Path, what: str, changes: Mapping[str, str]) -> ChangedCode:
+    """The error for a run or a sweep, now that the inputs of `what` ("the model my.Model") differ."""
     return ChangedCode(
-        f"The code of {what} has changed since it made {short(folder)}. Undo the edit, or train with the new "
-        f"code in a new folder: ratexp rerun {shlex.quote(short(folder))}"
+        f"What {what} read has changed since it made {short(folder)}: {in_words(changes)}. Undo that, or "
+        f"train anew in a new folder: ratexp rerun {shlex.quote(short(folder))}"
     )
 
 
-def refuse_changed(folder: Path, what: str, recorded: str | None, now: str | None) -> None:
-    """Raise `changed_code` if the fingerprints show a change, and say so if they cannot tell."""
-    if has_changed(recorded, now):
-        raise changed_code(folder, what)
-    if now and recorded != now:
-        tell(
-            f"{short(folder)} cannot be checked against the code of {what}, since an earlier release "
-            "or another version of Python made it. If you have edited that code, use a new folder."
-        )
-
-
-def keep_source(folder: Path, options: Any, place: str = "plugins") -> None:
-    """Copy the source of a component, if it is a local plugin's, to code/`place` in a run's folder.
+def keep_source(folder: Path, inputs: Inputs, place: str = "plugins") -> dict[str, bool]:
+    """Copy the user's source behind a step to code/`place` in a run's folder, but for what git ignores.
 
     A file there that differs, because it is an earlier version or was edited, moves to code/earlier.
+    Returns each copy's path in the run's folder, with whether git tracks its original.
     """
-    sources = _sources_of(options)
-    for name, text in sources.files.items() if sources else ():
-        file = folder / CODE / place / name
+    kept = {}
+    for name, original, content in _sources(inputs):
+        if is_ours(original) or is_installed(original) or (standing := git_standing(original)) == "ignored":
+            continue
+        mask = masked_python if original.suffix == ".py" else masked_yaml
+        file, text = folder / CODE / place / name, mask(importlib.util.decode_source(content))
+        kept[file.relative_to(folder).as_posix()] = standing == "tracked"
         if file.is_file():
             if file.read_text(encoding="utf-8", errors="replace") == text:
                 continue
@@ -83,9 +98,19 @@ def keep_source(folder: Path, options: Any, place: str = "plugins") -> None:
             earlier.parent.mkdir(parents=True, exist_ok=True)
             file.replace(earlier)
         write_text(file, text)
+    return kept
 
 
-def _sources_of(options: Any) -> Sources | None:
-    """A component's sources. A script's own classes have none: the rest of that file is not ours to keep."""
-    target = target_of(options)
-    return sources_of(target) if target and not target.startswith("__main__.") else None
+def _sources(inputs: Inputs) -> Iterator[tuple[Path, Path, bytes]]:
+    """Yield a step's modules and config files, each as its path in plugins/, its file and its content."""
+    for module in modules_of(inputs.targets)[0]:
+        depth = module.name.count(".") + (module.file.name == "__init__.py")
+        yield Path(*module.file.parts[-depth - 1 :]), module.file, module.content
+    for plugin in filter(None, map(owner_of, inputs.targets)):
+        assert plugin.folder is not None
+        for file in [*plugin.folder.glob("conf/**/*.yaml"), *plugin.folder.glob(DECLARATIONS)]:
+            yield Path(*plugin.name.split("."), file.relative_to(plugin.folder)), file, file.read_bytes()
+
+
+def code_here(options: Any) -> None:
+    """Goes with the old summary."""

@@ -60,7 +60,7 @@ class DataHashes(_Record):
     """How a run knows its data.
 
     `data_hash` covers the rows and labels, and `names_hash` what they are called, thresholds included.
-    `source_hash` covers the file or the DataFrame that a table was read from.
+    `source_hash` covers the file or the DataFrame that they were read from, if they have one such source.
     """
 
     data_hash: str | None = None
@@ -93,7 +93,7 @@ class Manifest(Provenance):
 class RunManifest(Manifest, DataHashes):
     """A file or an analysis is listed only once it is whole.
 
-    `code` has the fingerprints of the "data" and the "model", where they were recorded. `analysis_options`
+    `inputs` has what the "data" and the "model" read, and `code` a hash of each. `analysis_options`
     repeats each analysis's options, so that one whose file is damaged can be run again. `newer_defaults` has
     today's default for each key whose default has changed since the run began.
     """
@@ -104,6 +104,8 @@ class RunManifest(Manifest, DataHashes):
     config: dict[str, Any]
     newer_defaults: dict[str, Any] = {}
     code: dict[str, str] = {}
+    inputs: dict[str, dict[str, Any]] = {}
+    copies: dict[str, bool] = {}  # each file in code/, and whether git tracks its original
     states_hash: str | None = None
     checksums: dict[str, str] = {}
     analyses: list[str] = []

@@ -13,6 +13,7 @@ from importlib.metadata import PackageNotFoundError, version
 from joblib import cpu_count
 
 import ratexp
+from ratexp.framework.plugins.inputs import Inputs
 from ratexp.framework.plugins.origin import current_origin
 from ratexp.framework.store.manifest import Commit, Provenance
 
@@ -20,12 +21,16 @@ _LIBRARIES = (
     *("numpy", "scipy", "pandas", "scikit-learn", "numba", "torch", "torchvision", "pytorch-lightning"),
     *("matplotlib", "hydra-core", "mlflow"),
 )
+_ALIASES = ("sklearn", "pytorch_lightning", "hydra")  # the modules of some of those
 _IF_IMPORTED = ("timm", "transformers", "optuna")
 
 
-def provenance_here(threads: int | None = None, libraries: Iterable[str] = ()) -> Provenance:
-    """The circumstances now. `threads` is the limit in force, and plugins import the `libraries`."""
+def provenance_here(threads: int | None = None, steps: Iterable[Inputs] = ()) -> Provenance:
+    """The circumstances now. `threads` is the limit in force, and `steps` name further libraries."""
     imported = [name for name in _IF_IMPORTED if name in sys.modules]
+    libraries = [
+        name for step in steps if step.has_users_code for name in step.versions if name not in _ALIASES
+    ]
     versions = {name: version_of(name) for name in ("ratexp", "python", *_LIBRARIES, *imported, *libraries)}
     allowed = os.environ.get("OMP_NUM_THREADS", "")
     origin = current_origin()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -15,12 +16,22 @@ from ratexp.contracts import Dataset, Layer, Model, Run, Training
 from ratexp.contracts.result import CORE, Result
 from ratexp.errors import InputError
 from ratexp.framework.figures.redrawing import live_figure
-from ratexp.framework.files import sha256, write_json, write_text
+from ratexp.framework.files import sha256, short, write_json, write_text
 from ratexp.framework.masking import masked_config
+from ratexp.framework.notices import tell
 from ratexp.framework.plugins.components import stored_component
-from ratexp.framework.plugins.fingerprints import fingerprint_of_objects, is_of_objects
+from ratexp.framework.plugins.inputs import Inputs
+from ratexp.framework.plugins.objects import CLASS, inputs_of_object
 from ratexp.framework.store import arrays
-from ratexp.framework.store.code import code_here, name_of, refuse_changed
+from ratexp.framework.store.code import (
+    GONE,
+    UNKNOWN,
+    changed_code,
+    changed_inputs,
+    code_of,
+    keep_source,
+    target_of,
+)
 from ratexp.framework.store.folder import DamagedFile, Folder, read_json
 from ratexp.framework.store.manifest import DataHashes, Provenance, RunManifest, SweepPlace, new_header
 from ratexp.framework.store.results import (
@@ -123,11 +134,42 @@ class RunFolder(Folder[RunManifest]):
         except (OSError, BadZipFile):
             return None
 
-    def check_code(self, group: str, fingerprint: str | None) -> None:
-        """Raise if the code of the run's "data" or "model", which now has this fingerprint, has changed."""
+    def inputs_of(self, group: str) -> Inputs | None:
+        """What the run's "data" or "model" read, unless an earlier release began it."""
+        recorded = self.manifest.inputs.get(group)
+        return None if recorded is None else Inputs(**recorded)
+
+    def write_inputs(self, group: str, inputs: Inputs) -> None:
+        """Record what the run's "data" or "model" has read so far."""
         manifest = self.manifest
-        what = f"the {group} {name_of(manifest.config.get(group))}"
-        refuse_changed(self.path, what, manifest.code.get(group), fingerprint)
+        self.update(
+            inputs=manifest.inputs | {group: asdict(inputs)}, code=manifest.code | {group: inputs.code}
+        )
+
+    def keep_source(self, inputs: Inputs, place: str = "plugins") -> None:
+        """Copy the user's source behind one of the run's steps to code/`place`."""
+        if copies := keep_source(self.path, inputs, place):
+            self.update(copies=self.manifest.copies | copies)
+
+    def check_inputs(self, group: str, given: Inputs | None = None, *, to_load: bool = False) -> None:
+        """Raise if what the run's "data" or "model" read has changed. `given` is of a model object.
+
+        With `to_load`, what is not here is no change, since the weights may need none of it.
+        """
+        options, recorded = self.manifest.config.get(group), self.inputs_of(group)
+        what = f"the {group} {target_of(options)}"
+        if recorded is None:
+            if code_of(options, given).has_users_code:
+                tell(
+                    f"{short(self.path)} cannot be checked against the code of {what}, since an earlier "
+                    "release made it. If you have edited that code, use a new folder."
+                )
+            return
+        changes = changed_inputs(recorded, group, given)
+        if changes := {
+            name: how for name, how in changes.items() if not to_load or how not in (GONE, UNKNOWN)
+        }:
+            raise changed_code(self.path, what, changes)
 
     def write_result(self, name: str, record: Mapping[str, Any], rendered: Iterable[Files]) -> None:
         """Store and list a result, given its `to_json()` and what its `renderers` returned."""
@@ -224,26 +266,30 @@ class RunFolder(Folder[RunManifest]):
             draw=live_figure,
             tags=manifest.tags,
             code=manifest.code,
+            inputs=manifest.inputs,
         ).with_results(self.results(but))
 
     def _new_model(self) -> Model:
         """An untrained model with the run's options, if its code is here and is still that of the run."""
-        manifest = self.manifest
-        options = manifest.config.get("model", {})
-        make_model = stored_component(options, "model")
-        was_an_object = is_of_objects(manifest.code.get("model", ""))
-        self.check_code(
-            "model", fingerprint_of_objects(make_model.func) if was_an_object else code_here(options)
-        )
+        make_model = stored_component(self.manifest.config.get("model", {}), "model")
+        was_an_object = CLASS in self.manifest.inputs.get("model", {}).get("modules", ())
+        self.check_inputs("model", inputs_of_object(make_model.func) if was_an_object else None, to_load=True)
         return make_model()
 
     def train_again(
         self, dataset: Dataset, seed: int | None = None, make_model: Callable[[], Model] | None = None
     ) -> Model:
-        """Fit a new model with this run's options, engine and device, and by default its seed."""
+        """Fit a new model with this run's options, engine and device, and by default its seed.
+
+        A run from a GPU trains on the CPU of a machine that has no card.
+        """
         manifest, model = self.manifest, (make_model or self._new_model)()
         trainer = manifest.config.get("trainer", {})
         own = {key: trainer[key] for key in ("accelerator", "engine") if key in trainer}
+        if own.get("accelerator") == "gpu":
+            import torch
+
+            own["accelerator"] = "gpu" if torch.cuda.is_available() else "cpu"
         model.fit(dataset, Training(manifest.seed if seed is None else seed, threads=_blas_threads(), **own))
         return model
 

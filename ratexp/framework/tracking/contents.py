@@ -12,7 +12,6 @@ from ratexp.contracts.result import Result
 from ratexp.errors import RatexpError
 from ratexp.framework.pages.answer import SWEEP, answer_of
 from ratexp.framework.store import RunFolder, SweepFolder
-from ratexp.framework.store.code import CODE
 from ratexp.framework.store.manifest import Manifest, RunManifest
 from ratexp.framework.store.outputs import newest
 from ratexp.framework.store.results import read_result
@@ -41,7 +40,11 @@ def run_contents(folder: RunFolder) -> Contents:
     manifest, results = folder.manifest, folder.results()
     curves = list(curve_points(folder.curves())) if folder.is_trained else []
     files = [folder.path / name for name in manifest.checksums if name.startswith((WEIGHTS, CURVES))]
-    files += [file for file in sorted((folder.path / CODE).rglob("[!.]*")) if file.suffix in (".py", ".yaml")]
+    files += [
+        file
+        for name, is_tracked in manifest.copies.items()
+        if is_tracked and (file := folder.path / name).is_file()
+    ]
     code = {
         f"ratexp.code.{group}": fingerprint for group, fingerprint in manifest.code.items() if fingerprint
     }

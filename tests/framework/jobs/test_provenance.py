@@ -13,8 +13,7 @@ import pytest
 import ratexp as api
 from ratexp.data.table.example import loans
 from ratexp.framework.config.rerunning import RecordedJob, overrides_to_repeat
-from ratexp.framework.plugins.components import targets_in
-from ratexp.framework.plugins.discovery import CONF
+from ratexp.framework.plugins.discovery import CONF, targets_in
 
 pytestmark = pytest.mark.slow
 
@@ -131,7 +130,7 @@ def test_a_changed_model_is_refused_and_a_changed_analysis_runs_again(ratexp):
     assert "has changed" in ratexp("analyze", "run=run", "analysis=controls", UNTRACKED, code=1).err
     assert not Path("run/controls.csv").exists()
     repeated = ratexp("rerun", "run", UNTRACKED).out
-    assert "lab.First has changed" in repeated and "tables differ" in repeated
+    assert "lab.model has changed" in repeated and "tables differ" in repeated
 
 
 def test_a_notebook_s_class_is_held_to_its_folder():

@@ -20,7 +20,12 @@ def with_every_field(content: dict[str, Any], folder: Path) -> dict[str, Any]:
     figures = [f"figures/{figure}.{kind}" for figure in content["captions"] for kind in ("png", "pdf")]
     numbers = [f"figures/{figure}.csv" for figure in content["captions"]]  # not every figure has any
     figures += [file for file in numbers if (folder / file).exists()]
-    return {"outputs": dict.fromkeys([*tables, *figures]), "code": None, "lacked_model": False} | content
+    return {
+        "outputs": dict.fromkeys([*tables, *figures]),
+        "code": None,
+        "inputs": None,
+        "lacked_model": False,
+    } | content
 
 
 def with_current_records(content: dict[str, Any], folder: Path) -> dict[str, Any]:
