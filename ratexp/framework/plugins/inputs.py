@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
+from threading import get_ident
 from types import FrameType
 from typing import Any
 
@@ -31,6 +32,7 @@ _IMPORT = dis.opmap["IMPORT_NAME"]
 _MOST_FILES_OF_A_FOLDER = 20  # with more, the whole folder stands for them
 
 _watches: list[Watch] = []
+_noting: set[int] = set()  # the threads that are noting a file
 _read_by: dict[Path, dict[Path, str]] = {}  # the files that a module read outside any step, as on import
 _may_be_kept: set[Path] = set()  # the files whose contents the user's modules may hold in memory
 
@@ -176,34 +178,39 @@ def listen() -> None:
 
 
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
-    """Note a file for the steps under way, or else for the user's module that reads it."""
+    """Pass on those of Python's audit events that may be of an input, but not those that this causes."""
     if event == "exec":
         name, is_written = getattr(arguments[0], "co_filename", "<"), False
     elif event == "open" and not isinstance(arguments[0], int):
         name, is_written = os.fsdecode(arguments[0]), bool(arguments[2] & (os.O_WRONLY | os.O_CREAT))
     else:
         return
-    if name.startswith(("<", *_SYSTEM)) or (event == "open" and name.endswith(_NO_INPUTS)):
+    is_noise = "site-packages" in name if event == "exec" else name.endswith(_NO_INPUTS)
+    if is_noise or name.startswith(("<", *_SYSTEM)) or get_ident() in _noting:
         return
-    if "site-packages" in name and event == "exec":  # most events, and none of interest
+    _noting.add(get_ident())
+    try:
+        with suppress(OSError, ValueError):  # the caller meets that error itself
+            _note(_absolute(name), is_written, event == "exec", sys._getframe().f_back)
+    finally:
+        _noting.remove(get_ident())
+
+
+def _note(path: Path, is_written: bool, is_import: bool, caller: FrameType | None) -> None:
+    """Note a file for the steps under way, or else for the user's module that reads it."""
+    if is_library(path) or path.is_relative_to(user_folder("cache").parent) or (is_import and is_ours(path)):
         return
-    with suppress(OSError, ValueError):  # the caller meets that error itself
-        path = _absolute(name)
-        reader = _reader(sys._getframe().f_back, path if event == "exec" else None)
-        if reader is None or is_library(path) or path.is_relative_to(user_folder("cache").parent):
-            return
-        if path.is_dir() or (event == "exec" and is_ours(path)):
-            return
+    reader = _reader(caller, path if is_import else None)
+    if reader is None or path.is_dir():
+        return
+    for watch in _watches:
         if is_written:
-            for watch in _watches:
-                watch.written.add(path)
-        elif _watches:
-            for watch in _watches:
-                watch.read.setdefault(path, content_hash(path))
-        elif not is_ours(reader) and (
-            reader in sources.loaded or any(reader in r for r in _read_by.values())
-        ):
-            _read_by.setdefault(reader, {}).setdefault(path, content_hash(path))
+            watch.written.add(path)
+        elif path not in watch.read:
+            watch.read[path] = content_hash(path)
+    is_known = reader in sources.loaded or any(reader in files for files in _read_by.values())
+    if is_known and not (_watches or is_written or is_ours(reader)):
+        _read_by.setdefault(reader, {}).setdefault(path, content_hash(path))
 
 
 def _reader(frame: FrameType | None, imported: Path | None) -> Path | None:

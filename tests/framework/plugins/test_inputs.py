@@ -227,7 +227,7 @@ def test_a_notebook_s_model_is_finished_only_if_it_is_known_to_be_the_same(edits
     train(edits[0])
     if not edits[0]:
         train("# A remark.")
-    with pytest.raises(ratexp.RatexpError, match="has changed|different config"):
+    with pytest.raises(ratexp.RatexpError, match=r"has changed|different config"):
         train(edits[1])
 
 
