@@ -109,7 +109,7 @@ def _beside(config: Mapping[str, Any], key: str) -> tuple[Mapping[str, Any], str
 def _has_default(config: Mapping[str, Any], key: str) -> bool:
     """Whether the key's value is the default in the signature of the `_target_` beside it."""
     config, name = _beside(config, key)
-    if name == "_target_" or "_target_" not in config:
+    if name.startswith("_") or "_target_" not in config:
         return False
     parameter = inspect.signature(import_target(config["_target_"])).parameters.get(name)
     return parameter is not None and plain(parameter.default) == config[name]

@@ -218,12 +218,13 @@ def _watch(name: str, analysis: Analysis, run: Run) -> Watch:
 
 
 def _own_inputs(name: str, inputs: Inputs, run: Run) -> Inputs:
-    """An analysis's inputs with the results that it follows, and without the files that the model read.
+    """An analysis's inputs with the results that it follows, and without the model's files.
 
-    Whether it reads those again depends on whether the model was still in memory.
+    Whether it reads those depends on whether the model was still in memory.
     """
-    of_model = run.inputs.get("model", {}).get("files", {})
-    files = {file: value for file, value in inputs.files.items() if of_model.get(file) != value}
+    of_model = Inputs(**run.inputs.get("model", {}))
+    read = inputs.files.items() - of_model.files.items()
+    files = {file: value for file, value in sorted(read) if file not in of_model.outputs}
     before = takewhile(lambda result: result.name != name, () if name == CORE else run.results)
     return replace(inputs, files=files, follows={result.name: result_digest(result) for result in before})
 

@@ -32,6 +32,7 @@ _IMPORT = dis.opmap["IMPORT_NAME"]
 _MOST_FILES_OF_A_FOLDER = 20  # with more, the whole folder stands for them
 
 _watches: list[Watch] = []
+_written: set[Path] = set()  # by the steps of this command
 _noting: set[int] = set()  # the threads that are noting a file
 _read_by: dict[Path, dict[Path, str]] = {}  # the files that a module read outside any step, as on import
 _may_be_kept: set[Path] = set()  # the files whose contents the user's modules may hold in memory
@@ -42,13 +43,15 @@ class Inputs:
     """The hash of each module and file that a step read, and the version of each library.
 
     `targets` are the dotted names from which its modules were found. A file that it missed has the hash "".
-    An analysis `follows` the results before it, each given by a hash of its options and its code.
+    `outputs` are the files that it wrote outside its run's folder. An analysis `follows` the results before
+    it, each given by a hash of its options and its code.
     """
 
     targets: list[str] = field(default_factory=list)
     modules: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
+    outputs: list[str] = field(default_factory=list)
     follows: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -73,7 +76,7 @@ class Watch:
         self._own_folder, self._known = own_folder, known or Inputs()
         self._targets = list(self._known.targets)
         self.read = {Path(name).absolute(): value for name, value in self._known.files.items()}
-        self.written: set[Path] = set()
+        self.written = {Path(name).absolute() for name in self._known.outputs}
         self.add(options)
 
     def __enter__(self) -> Watch:
@@ -100,7 +103,7 @@ class Watch:
         named = [Path.home() / text[2:] if text.startswith("~/") else Path(text) for text in texts]
         for module in modules_of(self._targets)[0]:
             beside = [folder / text for text in module.texts for folder in (Path(), module.file.parent)]
-            named += filter(os.path.isfile, beside)
+            named += {*map(_absolute, filter(os.path.isfile, beside))} - _written
         around = {Path.cwd(), *Path.cwd().parents, *(self._own_folder or Path()).parents}
         for path in {*map(_absolute, filter(os.path.exists, named))} - around:
             if not self._is_own(path) and (path.is_dir() or path.stat().st_size):  # an empty file is a signal
@@ -116,7 +119,8 @@ class Watch:
         versions = {"ratexp": ratexp.__version__, **dict(sorted(versions.items()))}
         files = {short(path): value for path, value in sorted(self._files(modules).items())}
         known = self._known
-        return Inputs(list(self._targets), hashes | known.modules, files, versions | known.versions)
+        outputs = sorted(short(path) for path in self.written if path.exists() and not self._is_own(path))
+        return Inputs(list(self._targets), hashes | known.modules, files, versions | known.versions, outputs)
 
     def _files(self, modules: list[sources.Module]) -> dict[Path, str]:
         """The files that were read, less the modules, temporary files and all that the step wrote itself."""
@@ -152,6 +156,7 @@ def note_component(options: Mapping[str, Any]) -> None:
 def forget_edited_code() -> None:
     """Let the next command see the user's code as it is now, in a process that outlives one."""
     forget_plugins()
+    _written.clear()
     sources.forget_places()
     if any(map(sources.is_edited, sources.loaded.values())):
         _forget_modules()
@@ -206,6 +211,7 @@ def _note(path: Path, is_written: bool, is_import: bool, caller: FrameType | Non
     for watch in _watches:
         if is_written:
             watch.written.add(path)
+            _written.add(path)
         elif path not in watch.read:
             watch.read[path] = content_hash(path)
     is_known = reader in sources.loaded or any(reader in files for files in _read_by.values())

@@ -117,7 +117,7 @@ def _modules_of(targets: tuple[str, ...], path: tuple[str, ...]) -> tuple[list[M
                 module.file
             ):  # any sibling may be meant
                 home = name if module.file.name == "__init__.py" else parent
-                found += [f"{home}.{file.stem}" for file in module.file.parent.glob("*.py") if home]
+                found += [f"{home}.{file.stem}" for file in module.file.parent.glob("[!_]*.py") if home]
             if not module.file.with_suffix(".pyi").is_file():  # a stub lists what is imported on first use
                 exports = module.exports.items()
                 found += [origin for key, origin in exports if analyses.isdisjoint([origin, f"{name}.{key}"])]
