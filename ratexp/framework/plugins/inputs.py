@@ -27,7 +27,8 @@ OURS = "ratexp"  # among a step's modules, this stands for all that come with ra
 STATE = "the object's state"
 
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/", "/usr/lib/", "/System/", "/Library/")
-_NO_INPUTS = (".py", ".pyc", ".nbi", ".nbc", ".ttf", ".otf", ".ttc")  # imports are seen as they run
+_NO_INPUTS = (".pyc", ".nbi", ".nbc", ".ttf", ".otf", ".ttc")  # compiled code, and fonts
+_PYTHONS_READERS = ("importlib.metadata", "linecache")  # of packages' versions, and of lines to quote
 _IMPORT = dis.opmap["IMPORT_NAME"]
 _MOST_FILES_OF_A_FOLDER = 20  # with more, the whole folder stands for them
 
@@ -99,10 +100,11 @@ class Watch:
         if "_target_" in options and options["_target_"] not in self._targets:
             self._targets.append(str(options["_target_"]))
         ignored = traits_of(options).ignored
-        texts = _texts_in([value for key, value in options.items() if key not in ignored])
-        named = [Path.home() / text[2:] if text.startswith("~/") else Path(text) for text in texts]
+        given = _texts_in([value for key, value in options.items() if key not in ignored])
+        named = [Path.home() / text[2:] if text.startswith("~/") else Path(text) for text in given]
         for module in modules_of(self._targets)[0]:
-            beside = [folder / text for text in module.texts for folder in (Path(), module.file.parent)]
+            texts = [text for text in module.texts if not text.endswith(".py")]
+            beside = [folder / text for text in texts for folder in (Path(), module.file.parent)]
             named += {*map(_absolute, filter(os.path.isfile, beside))} - _written
         around = {Path.cwd(), *Path.cwd().parents, *(self._own_folder or Path()).parents}
         for path in {*map(_absolute, filter(os.path.exists, named))} - around:
@@ -190,7 +192,7 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
         name, is_written = os.fsdecode(arguments[0]), bool(arguments[2] & (os.O_WRONLY | os.O_CREAT))
     else:
         return
-    is_noise = "site-packages" in name if event == "exec" else name.endswith(_NO_INPUTS)
+    is_noise = name.endswith(_NO_INPUTS) or (name.endswith(".py") and "site-packages" in name)
     if is_noise or name.startswith(("<", *_SYSTEM)) or get_ident() in _noting:
         return
     _noting.add(get_ident())
@@ -222,14 +224,15 @@ def _note(path: Path, is_written: bool, is_import: bool, caller: FrameType | Non
 def _reader(frame: FrameType | None, imported: Path | None) -> Path | None:
     """The file of the code that reads: the module being imported, or else the nearest caller but libraries.
 
-    None means that it is the framework, a library on import or looking for packages,
-    or an import that `modules_of` has judged.
+    None means Python itself, the framework, a library on import, or an import that `modules_of` has judged.
     """
     callers: list[Path] = []
     while frame:
         code = frame.f_code
         file = _resolved(code.co_filename)
-        if frame.f_globals.get("__name__") == "importlib.metadata":
+        if frame.f_globals.get("__name__") in _PYTHONS_READERS or (
+            code.co_name == "get_code" and not imported
+        ):
             return None
         if file.is_relative_to(FRAMEWORK):
             return callers[0] if callers else None
