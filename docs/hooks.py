@@ -15,7 +15,7 @@ from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 from pygments.formatters.html import HtmlFormatter
 
-from ratexp.framework.pages.glossary import Glossary, load_glossary
+from ratexp.framework.pages.glossary import Glossary, usable_glossary
 from ratexp.framework.plugins.discovery import find_plugins
 
 DOCS = Path(__file__).parent
@@ -30,9 +30,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
     if write := {"glossary.md": terms, "columns.md": columns}.get(page.file.src_uri):
-        glossary = load_glossary(
-            plugin for plugin in find_plugins() if plugin.origin in ("built-in", "bundled")
-        )
+        glossary, _problems = usable_glossary(each for each in find_plugins() if each.origin != "local")
         markdown = "\n\n".join([markdown, *write(glossary)])
     return re.sub(r"\[([^\]]+)\]\(\.\./([^)#]+)\)", _path_in_checkout, markdown)
 

@@ -1,5 +1,6 @@
 from . import testing as testing
 from . import toolkit as toolkit
+from .contracts import Answer as Answer
 from .contracts import Dataset as Dataset
 from .contracts import Model as Model
 from .contracts import Plot as Plot
@@ -14,6 +15,9 @@ from .framework.api.runs import load_run as load_run
 from .framework.api.runs import load_runs as load_runs
 from .framework.api.runs import save_run as save_run
 from .framework.api.runs import train as train
+from .framework.api.sweeps import Sweep as Sweep
+from .framework.api.sweeps import load_sweep as load_sweep
+from .framework.api.sweeps import sweep as sweep
 from .models.dbn import DBN as DBN
 from .models.lightning_model import LightningModel as LightningModel
 from .probing.api import probe as probe

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import copy
 import re
+import sys
 import tempfile
 import warnings
 import zipfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +19,32 @@ import numpy as np
 import pandas as pd
 
 from ratexp.contracts import Dataset, Layer, Model, Report, Run, Training, encode_layers
-from ratexp.contracts.result import CORE_NUMBERS, Result, by_layer
-from ratexp.errors import RatexpWarning
+from ratexp.contracts.numbers import Numbers
+from ratexp.contracts.result import CORE, HEADLINE, Result
+from ratexp.errors import RatexpError, RatexpWarning
+from ratexp.framework.api.runs import analyze
+from ratexp.framework.comparing.gathering import jobs_of
+from ratexp.framework.comparing.summary import summarize
+from ratexp.framework.core import layer_table
 from ratexp.framework.figures.style import paper_style
+from ratexp.framework.pages.glossary import usable_glossary
+from ratexp.framework.plugins.components import import_everything
+from ratexp.framework.plugins.declarations import traits_of
+from ratexp.framework.plugins.discovery import (
+    Plugin,
+    forget_plugins,
+    known_plugins,
+    misdeclared,
+    offered_targets,
+    options_of,
+    targets_in,
+)
+from ratexp.framework.plugins.presenting import presented
 from ratexp.framework.store.arrays import read_dataset, write_dataset
 from ratexp.framework.store.results import read_result, write_result
 from ratexp.models.dbn import DBN
 
-__all__ = ["check_analysis", "check_data", "check_model", "example_dataset", "example_run"]
+__all__ = ["check_analysis", "check_data", "check_model", "check_plugin", "example_dataset", "example_run"]
 
 
 def check_data(load: Callable[..., Dataset], **options: Any) -> None:
@@ -146,15 +167,92 @@ def check_analysis(analyse: Callable[..., Report], **options: Any) -> None:
             results.append(read_result(Path(folder), "checked"))
     first, second, _ = results
     if (declared := getattr(getattr(analyse, "func", analyse), "given_names", None)) is not None:
-        layers = pd.DataFrame({"layer": [layer.number for layer in run.layers]})
-        numbers = by_layer({"layers": layers, **first.tables}).select_dtypes("number")
-        undeclared = {*numbers, *first.metrics} - {*declared, *CORE_NUMBERS}
+        core = Result.of(CORE, Report(tables={CORE: layer_table(run)}), {})
+        target = next((name for name in offered_targets("analysis") if _is_target(name, analyse)), None)
+        results, _ = presented([core, replace(first, options={"_target_": target})])
+        given = Numbers.of([results]).of_result("checked")
+        undeclared = {name for name in given if not name.startswith(HEADLINE)} - {*declared}
+        undeclared = {name for name in undeclared if name.partition("_")[2] not in declared}
         _require(not undeclared, f"Add these to the analysis's @gives: {', '.join(sorted(undeclared))}.")
     same_tables = all(table.equals(second.tables.get(name)) for name, table in first.tables.items())
     same_metrics = pd.Series(first.metrics, dtype=float).equals(pd.Series(second.metrics, dtype=float))
     _require(
         same_tables and same_metrics, "Two calls gave different numbers. Draw random numbers from run.seed."
     )
+
+
+def check_plugin(name: str) -> None:
+    """Check all that a plugin declares in its plugin.yaml and its glossary.yaml.
+
+    Every function that it names is imported. Each of its analyses is run with its default options on a small
+    sweep, to try its `conclude` and its `summary`, and to see that the columns that it names exist.
+
+    Parameters
+    ----------
+    name : str
+        The plugin's package, which must be installed or lie in ``plugins/``.
+
+    Raises
+    ------
+    AssertionError
+        With the file and the key to change.
+
+    Examples
+    --------
+    >>> check_plugin("ratexp_prototypes")
+    """
+    forget_plugins()
+    plugin = next((each for each in known_plugins() if each.name == name), None)
+    assert plugin and plugin.folder, (
+        f"There is no plugin {name} here. Install it, or work in the folder above plugins/."
+    )
+    _require(not plugin.problem, f"{name} cannot be used: {plugin.problem}.")
+    try:
+        import_everything(plugin)
+        for problem in usable_glossary([plugin])[1]:
+            raise RatexpError(problem)
+        for option, file in options_of(plugin, ["analysis"]).items():
+            _check_traits(plugin, option.removeprefix("analysis="), targets_in(file))
+    except RatexpError as error:
+        raise AssertionError(str(error)) from error
+
+
+def _check_traits(plugin: Plugin, option: str, targets: Sequence[str]) -> None:
+    """Analyse two settings of two seeds with an option, and raise if its traits name what is not there."""
+    runs = []
+    for widths, seed in product([(12, 8, 4), (12, 6)], range(2)):
+        run = copy.deepcopy(_small_run(widths, labelled=True, seed=seed))
+        runs.append(analyze(replace(run, config={"model": {"widths": list(widths)}}), option))
+    summary = summarize(jobs_of(runs, Path.cwd()))
+    for problem in summary.problems:
+        raise RatexpError(problem)
+    overviews = [result.shown.overview for result in runs[0].results if result.shown.overview is not None]
+    columns = {name for table in (*summary.result.tables.values(), *overviews) for name in table}
+    for target in targets:
+        traits, tables = traits_of(target), runs[0].tables
+        unknown = {
+            "leading": set(traits.leading or ()) - columns,
+            "compared": set(traits.compared or ()) - columns,
+            "headlines": set(traits.headlines) - runs[0].metrics.keys(),
+            "row_keys": {
+                key
+                for name, keys in traits.row_keys.items()
+                for key in keys
+                if key not in tables.get(name, ())
+            },
+        }
+        for trait, names in unknown.items():
+            if names:
+                raise misdeclared(
+                    plugin, f"components: {target}: {trait}", f"the analysis gives no {min(names)}"
+                )
+
+
+def _is_target(name: str, analyse: Callable[..., Report]) -> bool:
+    """Whether a config's `_target_` names this analysis. No other plugin is imported to find that out."""
+    function = getattr(analyse, "func", analyse)
+    module, _, attribute = name.rpartition(".")
+    return getattr(sys.modules.get(module), attribute, None) is function
 
 
 def example_dataset() -> Dataset:
@@ -194,11 +292,11 @@ def example_run() -> Run:
 
 
 @cache
-def _small_run(widths: tuple[int, ...], labelled: bool) -> Run:
+def _small_run(widths: tuple[int, ...], labelled: bool, seed: int = 0) -> Run:
     data = example_dataset()
     with warnings.catch_warnings(action="ignore", category=RatexpWarning):  # it is meant to be small
         network = partial(DBN, widths, epochs=5, batch_size=20)
-        return Run.fit(network, data if labelled else Dataset(data.train, data.test))
+        return Run.fit(network, data if labelled else Dataset(data.train, data.test), seed)
 
 
 def _holds_pickle(file: Path) -> bool:

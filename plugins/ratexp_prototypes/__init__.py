@@ -12,7 +12,7 @@ from ratexp.contracts import Plot, Report, Run, Samples, gives
 from ratexp.toolkit import mosaic
 
 
-@gives("state", "share")  # they join the per-layer table where each layer shows one state
+@gives()
 def prototypes(
     run: Run, states: Annotated[int, Field(ge=1, le=50)] = 10, min_count: Annotated[int, Field(ge=1)] = 10
 ) -> Report:

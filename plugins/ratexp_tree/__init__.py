@@ -11,12 +11,13 @@ import numpy as np
 from pydantic import PositiveInt
 
 from ratexp import InputError, toolkit
-from ratexp.contracts import Dataset, Samples, Training
+from ratexp.contracts import Dataset, Samples, Training, gives
 from ratexp.toolkit import checked, describe_call
 
 MAX_CELLS = 750_000_000  # 3 GB, since scikit-learn needs four bytes for each
 
 
+@gives()
 class Tree:
     """One scikit-learn decision tree, cut at several sizes. Each size is a layer, and each leaf a state.
 

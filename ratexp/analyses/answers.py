@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeGuard
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
 from ratexp.analyses.verdicts import FAILS_ON_ITS_HEAD, fails, holds, parent_verdicts, shape_verdicts
+from ratexp.contracts import Answer, Report, Result, by_layer
+from ratexp.contracts.result import tables_of
 from ratexp.toolkit import counted, joined, percent
 
 QUESTION = "Does each layer compress the one below it in the way that theory says is best?"
@@ -43,22 +46,56 @@ class _Tally(NamedTuple):
         return int((self.holds | self.fails).sum())
 
 
-def has_verdicts(pairs: pd.DataFrame | None) -> TypeGuard[pd.DataFrame]:
-    """Whether there is a table of pairs, and `analysis=mu_fit` has judged any of them."""
-    return pairs is not None and {"status", "verdict"} <= set(pairs) and bool(pairs["verdict"].notna().any())
-
-
-def of_run(pairs: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
-    """Up to three sentences, from the tables `pairs` and `controls`: by rank, by parent, and a caution."""
-    if controls is not None and {"control", "verdict"} <= set(controls):
+def conclude(results: Sequence[Result]) -> Report:
+    """The answer, the headlines and the brief table of a run with `analysis=mu_fit`."""
+    own = [result for result in results if result.target is None or result.target.startswith("ratexp.")]
+    layers, controls = by_layer(own), tables_of(own).get("controls")
+    if "verdict" not in layers or layers["verdict"].isna().all():
+        return Report()
+    pairs, verdicts = layers.dropna(subset="verdict"), shape_verdicts(layers)
+    if controls is not None and "verdict" in controls:
         controls = controls.assign(holding=holds(controls["verdict"]), mu_jobs=controls["mu"].notna())
-    return _sentences(pairs, controls)
+    figures = ["headline_controls", "headline", "mu_fit"]
+    answer = Answer(QUESTION, _sentences(pairs, controls), BACKGROUND, figures, next=_next_step(controls))
+
+    means = pairs.reindex(columns=["explained", "explained_all_ranks", "explained_by_parent", "mu"]).mean()
+    judged = verdicts.dropna()
+    headlines = {"share_holding": holds(judged).mean(), "share_failing": fails(judged).mean()}
+    headlines |= means.add_prefix("mean_").to_dict()
+    headlines |= {"pairs_fitted": pairs["mu"].count(), "pairs_holding": holds(judged).sum()}
+
+    ends = zip(layers["mu_low"], layers["mu_high"], strict=True)
+    intervals = [f"{low:.3f} to {high:.3f}" if pd.notna(low) else None for low, high in ends]
+    overview = pd.DataFrame({"layer": layers["layer"], "95% interval": intervals, "verdict": verdicts})
+    return Report(headlines, {"overview": overview}, answer=answer)
 
 
-def of_sweep(summary: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
-    """As `of_run`, for all the pairs of all the jobs, from the sweep's tables of these names."""
+def sweep_answer(summary: pd.DataFrame, controls: pd.DataFrame | None) -> Answer | None:
+    """The answer for all the pairs of all the jobs, if any was judged, from the sweep's tables."""
+    if "verdict" not in summary or summary["verdict"].isna().all():
+        return None
     pairs = summary.dropna(subset="verdict")
-    return _sentences(pairs, controls, f" in {counted(pairs['job'].nunique(), 'job')}")
+    sentences = _sentences(pairs, controls, f" in {counted(pairs['job'].nunique(), 'job')}")
+    figures = ["headline", "explained", "by_layer"]
+    return Answer(
+        QUESTION, sentences, BACKGROUND, figures, further=_with_depth(pairs), next=_next_step(controls)
+    )
+
+
+def _next_step(controls: pd.DataFrame | None) -> str:
+    return "ratexp analyze run={folder} analysis=controls" if controls is None else ""
+
+
+def _with_depth(pairs: pd.DataFrame) -> list[str]:
+    """A sentence that compares each job's first and last mu, if any job has two."""
+    mus = pairs.dropna(subset="mu").groupby("job")["mu"].agg(["first", "last", "size"]).query("size > 1")
+    if mus.empty:
+        return []
+    return [
+        f"In {counted(len(mus), 'job')}, mu could be fitted at several depths. The deepest mu is higher than "
+        f"the shallowest in {(mus['last'] > mus['first']).sum():,} of them, and they average "
+        f"{mus['last'].mean():.2f} and {mus['first'].mean():.2f}."
+    ]
 
 
 def _sentences(pairs: pd.DataFrame, controls: pd.DataFrame | None, where: str = "") -> list[str]:
@@ -159,7 +196,7 @@ def _controls(controls: pd.DataFrame | None) -> str:
     A row is one fit of a run, or several jobs' fits. `mu_jobs` counts those that could be made, and `holding`
     those that hold.
     """
-    if controls is None or not {"control", "holding", "mu_jobs"} <= set(controls):
+    if controls is None or "holding" not in controls:
         return f"{_UNLEARNED}: no control has been run."
     controls = controls[~controls["control"].isin(_NOT_CONTROLS)]
     if holding := list(controls.loc[controls["holding"] > 0, "control"].str.replace("_", " ").unique()):

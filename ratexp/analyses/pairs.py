@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from ratexp.contracts import Layer
+from ratexp.contracts import Layer, Report, Run, gives
 from ratexp.theory.all_ranks import fit_all_ranks
 from ratexp.theory.bootstrap import RESAMPLES
 from ratexp.theory.fit import MuFit, fit_head, fit_mu_paired, point_fit
@@ -37,6 +37,12 @@ def pair_table(
     return typed_table(
         [pair_row(*pair, seed, min_count, resamples) for pair in pairwise(layers)], PAIR_COLUMNS
     )
+
+
+@gives("mu", *DESCRIPTIONS)
+def first_fits(run: Run) -> Report:
+    """What every run gets without asking: the table `pairs`, as far as it needs no resampling."""
+    return Report(tables={"pairs": bare_pair_table(run.layers)})
 
 
 def bare_pair_table(layers: Sequence[Layer], min_count: int = MIN_COUNT) -> pd.DataFrame:

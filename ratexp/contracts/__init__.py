@@ -4,11 +4,17 @@ from ratexp.contracts.abilities import Decodes, EncodesValues, FitsTogether, Has
 from ratexp.contracts.dataset import Dataset, split_rows
 from ratexp.contracts.layer import Layer, encode_layers
 from ratexp.contracts.model import Model, Training
+from ratexp.contracts.numbers import by_layer
+from ratexp.contracts.page import Answer, Block, Choice, Section
 from ratexp.contracts.report import Plot, Report, drawn_by, gives
+from ratexp.contracts.result import Result
 from ratexp.contracts.run import Run
 from ratexp.contracts.samples import Samples
 
 __all__ = [
+    "Answer",
+    "Block",
+    "Choice",
     "Dataset",
     "Decodes",
     "EncodesValues",
@@ -19,10 +25,13 @@ __all__ = [
     "Model",
     "Plot",
     "Report",
+    "Result",
     "Run",
     "Samples",
+    "Section",
     "StacksRBMs",
     "Training",
+    "by_layer",
     "drawn_by",
     "encode_layers",
     "gives",

@@ -8,13 +8,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ratexp.contracts.page import Answer, Section
 from ratexp.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-AnalysisFunction = TypeVar("AnalysisFunction", bound=Callable[..., "Report"])
+Component = TypeVar("Component", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class Report:
     Parameters
     ----------
     metrics : mapping of str to float, optional
-        Single numbers, which go to MLflow and `Run.metrics`.
+        Single numbers, which go to MLflow, `Run.metrics` and a sweep's tables. One that is named
+        ``headline/NAME`` stands for the whole run.
     tables : mapping of str to pandas.DataFrame, optional
         One with a row for each `layer`, or for each pair's `deep` layer, joins a sweep's summary, and its
         numeric columns become MLflow metrics stepped by layer.
@@ -60,6 +62,10 @@ class Report:
         Plain sentences that open the report.
     records : mapping, optional
         JSON for programs, read back through `Run.records`.
+    answer : Answer, optional
+        Opens the page, and ends the terminal's output.
+    parts : sequence of Section, optional
+        Further parts of the page. A table that one of them shows is not shown again.
 
     Examples
     --------
@@ -74,6 +80,8 @@ class Report:
     figures: Mapping[str, Plot | Figure] = field(default_factory=dict)
     findings: Sequence[str] = ()
     records: Mapping[str, Any] = field(default_factory=dict)
+    answer: Answer | None = None
+    parts: Sequence[Section] = ()
 
     def __post_init__(self) -> None:
         for name in (*self.tables, *self.figures, *self.records):
@@ -84,6 +92,10 @@ class Report:
                 raise InputError(f"The metric {name!r} is a {type(value).__name__}. Give a single number.")
         if isinstance(self.findings, str):
             raise InputError("A Report's findings are a list of sentences, not one string.")
+        if not isinstance(self.answer, Answer | None):
+            raise InputError("A Report's answer is an Answer, as in Answer(question, sentences).")
+        if not all(isinstance(part, Section) for part in self.parts):
+            raise InputError("A Report's parts are a list of Sections, from ratexp.contracts.")
 
     @property
     def plots(self) -> dict[str, Plot]:
@@ -91,18 +103,18 @@ class Report:
         return {name: item if isinstance(item, Plot) else Plot(item) for name, item in self.figures.items()}
 
 
-def gives(*names: str) -> Callable[[AnalysisFunction], AnalysisFunction]:
-    """Declare an analysis's numbers, so that a mistyped `objective.metric` is refused before training.
+def gives(*names: str) -> Callable[[Component], Component]:
+    """Declare a component's numbers, so that a mistyped `objective.metric` is refused before training.
 
     Parameters
     ----------
     *names : str
-        Every metric and every per-layer column that the analysis can give.
+        Every metric and every per-layer column that an analysis can give, or every curve that a model logs.
 
     Returns
     -------
     callable
-        A decorator for the analysis, which stays the same function.
+        A decorator for the analysis or the model, which stays as it is.
 
     Examples
     --------
@@ -112,14 +124,14 @@ def gives(*names: str) -> Callable[[AnalysisFunction], AnalysisFunction]:
     >>> ratexp.testing.check_analysis(depth)
     """
 
-    def mark(analysis: AnalysisFunction) -> AnalysisFunction:
+    def mark(analysis: Component) -> Component:
         analysis.given_names = names  # type: ignore[attr-defined]
         return analysis
 
     return mark
 
 
-def drawn_by(draw: Callable[..., Mapping[str, Plot]]) -> Callable[[AnalysisFunction], AnalysisFunction]:
+def drawn_by(draw: Callable[..., Mapping[str, Plot]]) -> Callable[[Component], Component]:
     """Tell `Run.figure` how to draw an analysis's figures from its stored results.
 
     Without this, `Run.figure` repeats the whole analysis, which suits one that is quick and needs no model.
@@ -151,7 +163,7 @@ def drawn_by(draw: Callable[..., Mapping[str, Plot]]) -> Callable[[AnalysisFunct
     ['sizes']
     """
 
-    def mark(analysis: AnalysisFunction) -> AnalysisFunction:
+    def mark(analysis: Component) -> Component:
         analysis.draw_stored = draw  # type: ignore[attr-defined]
         return analysis
 

@@ -1,46 +1,59 @@
-"""What is kept of an analysis's Report, and the joining of its tables by layer."""
+"""What is kept of an analysis's Report: plain data, which a page can show without the analysis's code."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from ratexp.analyses.verdicts import shape_verdicts
+from ratexp.contracts.page import Answer, Block, Choice, Section
 from ratexp.contracts.report import Report
 
 CORE = "layers"  # the result that every run has, whatever its analyses
-CORE_NUMBERS = (
-    *("layer", "width", "states", "resolution", "relevance", "shallow", "deep", "mu"),
-    *("mu_all_ranks", "explained_all_ranks", "mu_by_parent", "explained_by_parent"),
-)
+HEADLINE = "headline/"  # starts the name of a metric that stands for a whole run
 
-_OVERVIEW = (
-    "layer",
-    "submodule",
-    "width",
-    "states",
-    "resolution",
-    "relevance",
-    "status",
-    "mu",
-    "95% interval",
-    "verdict",
-)
-_OVERVIEW_IF_ANY = ("fidelity", "rule_fidelity", "conditions")
-# A table with one of these has several rows for a layer, also where a short run happens to give it one.
-_FURTHER_KEYS = {"epoch", "first_rank", "account", "varied", "control", "rule", "decision"}
+
+@dataclass(frozen=True)
+class Presentation:
+    """How a result is shown. Unlike the result itself, it may change when the run gains other results.
+
+    `notices` stand under the page's answer. `overview` has columns by `layer` for the run's brief table.
+    `row_keys` and `leading` are the analysis's traits of those names.
+    """
+
+    answers: Sequence[Answer] = ()
+    parts: Sequence[Section] = ()
+    notices: Sequence[str] = ()
+    headlines: Mapping[str, float] = field(default_factory=dict)
+    overview: pd.DataFrame | None = None
+    row_keys: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    leading: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)
 class Result:
-    """A Report as plain data, with the options that made it. `captions` has a key for each figure.
+    """What one analysis left in a run. A plugin's `conclude` and `summary` are given these.
 
-    `code` is the fingerprint of the analysis's code, where it is known. `lacked_model` says that the analysis
-    asked for the run's model and had to do without it.
+    Attributes
+    ----------
+    name : str
+        The analysis's name in the config, or "layers" for the result that every run has.
+    options : mapping
+        Its options, with its `_target_`, which is also its `target`.
+    metrics, findings, tables, records
+        As in its `Report`.
+    captions : mapping of str to str
+        For each of its figures.
+
+    Examples
+    --------
+    >>> result = ratexp.analyze(ratexp.testing.example_run(), "relevance").results[-1]
+    >>> result.target, list(result.tables)
+    ('ratexp.analyses.relevance.relevance', ['relevance'])
     """
 
     name: str
@@ -50,9 +63,15 @@ class Result:
     tables: Mapping[str, pd.DataFrame]
     captions: Mapping[str, str]
     records: Mapping[str, Any]
-    code: str | None = None
+    code: str | None = None  # the fingerprint of the analysis's code, where it is known
     inputs: Mapping[str, Any] | None = None  # the modules and files behind `code`
-    lacked_model: bool = False
+    lacked_model: bool = False  # the analysis asked for the run's model, and had to do without it
+    format: int = 0  # that of its plugin, when it was made
+    shown: Presentation = field(default_factory=Presentation)
+
+    @property
+    def target(self) -> str | None:
+        return self.options.get("_target_")
 
     @classmethod
     def of(cls, name: str, report: Report, options: Mapping[str, Any]) -> Result:
@@ -65,60 +84,53 @@ class Result:
             {key: flat(table) for key, table in report.tables.items()},
             {key: plot.caption for key, plot in report.plots.items()},
             report.records,
+            shown=Presentation([report.answer] if report.answer else [], report.parts),
         )
         return cls.from_json(name, json.loads(json.dumps(result.to_json(), default=_plain)))
 
     @classmethod
     def from_json(cls, name: str, content: Mapping[str, Any]) -> Result:
-        stored = {key: content[key] for key in STORED_FIELDS}
-        stored["tables"] = {key: _table_of(columns) for key, columns in content["tables"].items()}
+        stored = {key: content[key] for key in _STORED_FIELDS if key in content}
+        stored["tables"] = _StoredTables(content["tables"])
+        stored["shown"] = _shown_of(content.get("shown")) or Presentation()
         return cls(name, **stored)
 
     def to_json(self) -> dict[str, Any]:
-        content = {key: getattr(self, key) for key in STORED_FIELDS}
-        return content | {"tables": {key: _columns_of(table) for key, table in self.tables.items()}}
+        content = {key: getattr(self, key) for key in _STORED_FIELDS}
+        tables = {key: _columns_of(table) for key, table in self.tables.items()}
+        return content | {"tables": tables, "shown": shown_as_json(self.shown)}
 
 
-STORED_FIELDS = tuple(field.name for field in fields(Result) if field.name != "name")
+_STORED_FIELDS = tuple(field.name for field in fields(Result) if field.name != "name")
+_SHOWN_KINDS: dict[str, Any] = {
+    kind.__name__: kind for kind in (Presentation, Answer, Section, Block, Choice)
+}
+
+
+class _StoredTables(Mapping[str, pd.DataFrame]):
+    """Tables that become DataFrames on first use, since a sweep's summary needs few of its jobs' tables."""
+
+    def __init__(self, stored: Mapping[str, list[dict[str, Any]]]) -> None:
+        self._tables: dict[str, Any] = dict(stored)
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if isinstance(self._tables[name], list):
+            self._tables[name] = _table_of(self._tables[name])
+        return self._tables[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._tables
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tables)
+
+    def __len__(self) -> int:
+        return len(self._tables)
 
 
 def tables_of(results: Iterable[Result]) -> dict[str, pd.DataFrame]:
+    """All these results' tables by name. Of two with one name, the later counts."""
     return {name: table for result in results for name, table in result.tables.items()}
-
-
-def by_layer(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """Join `layers` with every table that has one row a layer. A pair stands on its deep layer's row."""
-    joined = dict(tables["layers"].items())  # a DataFrame would be copied for each new column
-    first = [name for name in ("pairs", "adequacy") if name in tables]  # these keep their column names
-    for name in dict.fromkeys([*first, *sorted(tables.keys() - {"layers"})]):
-        table = tables[name]
-        key = "layer" if "layer" in table else "deep"
-        if key not in table or _FURTHER_KEYS & set(table):
-            continue
-        if not table[key].is_unique or not table[key].isin(joined["layer"]).all():
-            continue
-        aligned = table.set_index(table[key].to_numpy()).reindex(joined["layer"]).reset_index(drop=True)
-        for column, values in aligned.items():
-            if column not in joined:
-                joined[str(column)] = values
-            elif column != key and not _same(joined[column], values):
-                joined[f"{name}_{column}"] = values
-    pair = {column: joined[column].astype("Int64") for column in ("shallow", "deep") if column in joined}
-    return pd.DataFrame(joined | pair)
-
-
-def overview(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """Pick the few columns of `by_layer` that a reader wants first."""
-    layers = by_layer(tables)
-    if "mu_low" in layers:
-        ends = zip(layers["mu_low"], layers["mu_high"], strict=True)
-        layers = layers.assign(
-            **{"95% interval": [f"{a:.3f} to {b:.3f}" if pd.notna(a) else "" for a, b in ends]}
-        )
-    if "verdict" in layers:
-        layers = layers.assign(verdict=shape_verdicts(layers))
-    extras = [name for name in _OVERVIEW_IF_ANY if name in layers and layers[name].notna().any()]
-    return layers[[name for name in _OVERVIEW if name in layers] + extras]
 
 
 def flat(table: pd.DataFrame) -> pd.DataFrame:
@@ -127,8 +139,31 @@ def flat(table: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index(named) if named else table
 
 
-def _same(left: pd.Series, right: pd.Series) -> bool:
-    return left.dropna().to_dict() == right.dropna().to_dict()
+def shown_as_json(value: Any) -> Any:
+    """A Presentation, or anything in it, as JSON. Each object and table names its kind under "is"."""
+    if isinstance(value, pd.DataFrame):
+        return {"is": "table", "columns": _columns_of(flat(value))}
+    if is_dataclass(value):
+        parts = {each.name: shown_as_json(getattr(value, each.name)) for each in fields(value)}
+        return {"is": type(value).__name__, **parts}
+    if isinstance(value, Mapping):
+        return {"is": "mapping", "items": [[str(key), shown_as_json(each)] for key, each in value.items()]}
+    if isinstance(value, list | tuple):
+        return list(map(shown_as_json, value))
+    return value if isinstance(value, str | int | float | None) else _plain(value)
+
+
+def _shown_of(stored: Any) -> Any:
+    """What `shown_as_json` was given."""
+    if isinstance(stored, list):
+        return list(map(_shown_of, stored))
+    if not isinstance(stored, dict):
+        return stored
+    if stored["is"] == "table":
+        return _table_of(stored["columns"])
+    if stored["is"] == "mapping":
+        return dict(stored["items"])
+    return _SHOWN_KINDS[stored["is"]](**{key: _shown_of(each) for key, each in stored.items() if key != "is"})
 
 
 def _columns_of(table: pd.DataFrame) -> list[dict[str, Any]]:
@@ -146,9 +181,12 @@ def _columns_of(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def _table_of(columns: list[dict[str, Any]]) -> pd.DataFrame:
-    return pd.DataFrame(
-        {column["name"]: pd.Series(column["values"], dtype=column["type"]) for column in columns}
-    )
+    return pd.DataFrame({column["name"]: _column_of(column["values"], column["type"]) for column in columns})
+
+
+def _column_of(values: list[Any], kind: str | None) -> Any:
+    """NumPy's own types need no Series, which takes far longer to make."""
+    return np.array(values, kind) if kind in ("float64", "int64") else pd.Series(values, dtype=kind)
 
 
 def _plain(value: Any) -> Any:

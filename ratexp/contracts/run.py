@@ -38,7 +38,7 @@ class Run:
     seed : int
         The only source of randomness that an analysis should use.
     tables : mapping of str to pandas.DataFrame
-        Every analysis's tables, such as ``"layers"`` and ``"pairs"``.
+        Every analysis's tables, such as ``"layers"``.
     records : mapping
         The JSON that analyses left for programs.
     config : mapping
@@ -147,7 +147,7 @@ class Run:
         Parameters
         ----------
         name : str
-            One of `figure_names`, such as ``"mu_fit"``.
+            One of `figure_names`, such as ``"distributions"``.
 
         Returns
         -------
@@ -193,13 +193,13 @@ class Run:
         return f"<Run: {self.name}; widths {widths}; tables {', '.join(self.tables) or 'none'}>"
 
     def _repr_html_(self) -> str:
-        from ratexp.contracts.result import overview
+        from ratexp.contracts.numbers import overview
 
         parts = [f"<p><b>{html.escape(self.name)}</b></p>"]
         parts += [f"<p><b>Warning:</b> {html.escape(warning)}</p>" for warning in self.warnings]
         parts += ["<ul>", *(f"<li>{html.escape(finding)}</li>" for finding in self.findings), "</ul>"]
-        if "layers" in self.tables:
-            parts.append(overview(self.tables).to_html(index=False, na_rep="", float_format="{:.3f}".format))
+        if self.results:
+            parts.append(overview(self.results).to_html(index=False, na_rep="", float_format="{:.3f}".format))
         for kind, names in (("Tables", self.tables), ("Figures", self.figure_names)):
             parts.append(f"<p><small>{kind}: {html.escape(', '.join(names) or 'none')}</small></p>")
         # The classes keep Jupyter from reading dollar signs in users' text as mathematics.

@@ -14,7 +14,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from ratexp.contracts import Dataset, Samples, Training
+from ratexp.contracts import Dataset, Samples, Training, gives
 from ratexp.errors import InputError, RatexpError, RatexpWarning
 from ratexp.models import options
 from ratexp.models.rbm import RBM
@@ -27,6 +27,10 @@ WEIGHTS_FILE = "weights.npz"
 _FEW_UPDATES = 1000  # of one layer
 
 
+_CURVES = ("reconstruction_error", "pseudo_likelihood")
+
+
+@gives(*_CURVES)
 class DBN:
     """A deep belief network: a stack of Bernoulli RBMs, trained one after another. It is `model=dbn`.
 
@@ -234,6 +238,7 @@ class DBN:
         return GreedyTrainer(self.widths, self.recipe, self.states, dataset, label_counts).train(trainings)
 
 
+@gives(*_CURVES)
 class SupervisedDBN(DBN):
     """A DBN whose every RBM learns the label too. It is `model=supervised_dbn`.
 
@@ -310,6 +315,7 @@ class SupervisedDBN(DBN):
         return counts
 
 
+@gives(*_CURVES)
 @checked("model")
 def tapered_dbn(
     depth: options.Depth,

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from ratexp.contracts import Dataset, Samples, Training
+from ratexp.contracts import Dataset, Samples, Training, gives
 from ratexp.contracts.dataset import Values
 from ratexp.errors import InputError
 from ratexp.rules.conditions import Rows
@@ -20,6 +20,7 @@ from ratexp.rules.ruleset import RuleSet
 from ratexp.toolkit import checked, describe_call, write_json
 
 
+@gives()
 class Rules:
     """The fit of `ratexp.RuleExplainer`, once for each budget, on a table's values or else on rows of bits.
 

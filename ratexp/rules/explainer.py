@@ -369,7 +369,7 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         >>> explainer = ratexp.RuleExplainer().fit(X[["debt"]], X["debt"] > 60)
         >>> explainer.report("reasons.html", X, X["debt"] > 60, by="sex")
         """
-        from ratexp.rules.explainer_page import write_explainer_page
+        from ratexp.rules.pages import write_explainer_page
 
         check_is_fitted(self)
         if X is None and decisions is None and by is None:

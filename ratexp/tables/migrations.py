@@ -24,6 +24,18 @@ if TYPE_CHECKING:
 _MOST_DOUBTFUL_COLUMNS = 4
 
 
+def manifest(stored: dict[str, Any], version: int) -> dict[str, Any]:
+    """A run's manifest that was stored in format `version`. Before format 3, a table had only its bits."""
+    data = stored["config"].get("data")
+    if version > 2 or not isinstance(data, dict) or data.get("_target_") != "ratexp.data.table.table":
+        return stored
+    config = stored["config"] | {"data": {key: data[key] for key in data if key != "edition"}}
+    newer = dict(stored.get("newer_defaults", {}))
+    if data.get("thresholds") == 255 and stored["choices"].get("model") == "rules":
+        newer["data.thresholds"] = 15
+    return stored | {"config": config, "source_hash": "unknown", "newer_defaults": newer}
+
+
 def current_encoding(stored: Mapping[str, Any] | None, folder: Path) -> Encoding | None:
     """An older run's encoding, with a schema that reads new rows as that run did. None if it had no table."""
     if stored is None or stored.keys() - {"schema"} != {"columns", "label", "identifiers"}:

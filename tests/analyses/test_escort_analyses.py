@@ -12,8 +12,8 @@ from ratexp.analyses.mu_fit import mu_fit
 from ratexp.analyses.pairs import DESCRIPTIONS, ESTIMATES, READINGS
 from ratexp.analyses.tradeoff import tradeoff
 from ratexp.contracts import Dataset, Run
+from ratexp.framework.core import describe_layers
 from ratexp.framework.figures.style import paper_style
-from ratexp.framework.jobs.core import describe_layers
 from ratexp.theory.escort import escort
 
 pytestmark = pytest.mark.slow

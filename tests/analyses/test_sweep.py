@@ -1,23 +1,15 @@
 import numpy as np
-import pandas as pd
 import pytest
 
-from ratexp.analyses.sweep import compare_jobs
+from tests import made_up
 
 
-def job(model, seed, fidelity, mu, widths=(8, 4)):
-    return pd.DataFrame(
-        {
-            "model": model,
-            "seed": str(seed),
-            "layer": [1, 2],
-            "width": widths,
-            "resolution": [5.0 + seed, 3.0],
-            "bits": [5.0 + seed, 3.0],
-            "fidelity": fidelity,
-            "status": [None, "ok" if mu else "undersampled"],
-            "mu": [np.nan, mu or np.nan],
-        }
+def job(model, seed, fidelity, mu, widths=(8, 4), **options):
+    pairs = {"status": ["ok" if mu else "undersampled"], "mu": [mu or np.nan]}
+    adequacy = {"bits": [5.0 + seed, 3.0], "fidelity": fidelity}
+    options = {"model": model, **options}
+    return made_up.run(
+        widths, seed, options, {"guess_fidelity": 0.1}, [5.0 + seed, 3.0], pairs=pairs, adequacy=adequacy
     )
 
 
@@ -32,7 +24,7 @@ def test_the_cost_of_labels_is_paired_by_seed_and_a_missing_mu_is_not_a_zero():
         job("supervised_dbn", 1, 0.9, None),
         job("supervised_dbn", 0, 0.8, 2.0),
     ]
-    tables = compare_jobs(pd.concat(jobs, ignore_index=True), ["model", "seed"]).tables
+    tables = made_up.sweep(*jobs).tables
     cost = tables["label_cost"].set_index("layer").loc[2]
     assert (cost["fidelity"], cost["fidelity_sd"]) == pytest.approx((0.25, np.std([0.3, 0.2], ddof=1)))
     assert (cost["mu"], cost["mu_jobs"]) == pytest.approx((0.8, 1))
@@ -41,44 +33,38 @@ def test_the_cost_of_labels_is_paired_by_seed_and_a_missing_mu_is_not_a_zero():
 
 def test_layers_of_other_widths_are_not_compared():
     jobs = [job("dbn", 0, 0.5, 1.2), job("supervised_dbn", 0, 0.8, 2.0, widths=(9, 5))]
-    assert "label_cost" not in compare_jobs(pd.concat(jobs, ignore_index=True), ["model"]).tables
+    assert "label_cost" not in made_up.sweep(*jobs).tables
 
 
 def test_swept_values_stay_text_in_the_figures():
     jobs = [job(r"$x^$", 0, 0.5, 1.2), job("_a", 0, 0.5, 1.3)]
-    for plot in compare_jobs(pd.concat(jobs, ignore_index=True), ["model"]).plots.values():
+    for plot in made_up.summary(*jobs).plots.values():
         plot.figure.draw_without_rendering()
         assert entries(plot.figure)
 
 
-def network(depth, seed, mus):
+def network(depth, seed, mus, further=None, **tables):
     """Widths halve down to 4, and a layer has as many bits as units."""
     widths = [4 * 2**step for step in reversed(range(depth))]
-    return pd.DataFrame(
-        {
-            "depth": str(depth),
-            "seed": str(seed),
-            "layer": range(1, depth + 1),
-            "width": widths,
-            "resolution": np.array(widths, dtype=float),
-            "status": [None, *("ok" if mu else "undersampled" for mu in mus)],
-            "mu": [np.nan, *(mu or np.nan for mu in mus)],
-            "explained_all_ranks": [np.nan, *[0.4 + seed / 10] * (depth - 1)],
-        }
-    )
+    pairs = {
+        "status": ["ok" if mu else "undersampled" for mu in mus],
+        "mu": [mu or np.nan for mu in mus],
+        "explained_all_ranks": 0.4 + seed / 10,
+    }
+    return made_up.run(widths, seed, {"model.depth": depth}, pairs=pairs | (further or {}), **tables)
 
 
 @pytest.mark.slow
 def test_networks_of_different_depths_are_aligned_and_their_jobs_counted():
     jobs = [network(2, seed, [3.0]) for seed in range(3)]
     jobs += [network(3, seed, [mu, 3.0]) for seed, mu in enumerate([1.0, None, 1.2])]
-    plots = compare_jobs(pd.concat(jobs, ignore_index=True), ["depth", "seed"]).plots
+    plots = made_up.summary(*jobs).plots
 
     def deepest(name, axis):
         return plots[name].data.query("value == '3'").set_index(axis)["mu"].to_dict()
 
     assert plots["mu_by_key"].data[["key", "mu_jobs"]].to_numpy().tolist() == [
-        ["depth", n] for n in (3, 2, 3)
+        ["model.depth", n] for n in (3, 2, 3)
     ]
     assert deepest("mu_by_key", "layer") == {2: 1.1, 3: 3.0}
     assert deepest("mu_by_key_width", "width") == {4: 3.0, 8: 1.1}
@@ -92,11 +78,11 @@ def test_networks_of_different_depths_are_aligned_and_their_jobs_counted():
 
 @pytest.mark.slow
 def test_the_headline_averages_seeds_with_the_controls_behind():
-    summary = pd.concat([network(3, seed, [None, 2.0]) for seed in range(3)], ignore_index=True)
-    controls = pd.DataFrame(
-        {"seed": ["0", "1"], "control": "thinned", "deep": 2, "mu": np.nan, "explained_all_ranks": [0.1, 0.3]}
-    )
-    plots = compare_jobs(summary, ["seed"], controls).plots
+    thinned = [
+        {"control": ["thinned"], "deep": 2, "mu": np.nan, "explained_all_ranks": x} for x in (0.1, 0.3)
+    ]
+    jobs = [network(3, seed, [None, 2.0], controls=thinned[seed]) for seed in range(2)]
+    plots = made_up.summary(*jobs, network(3, 2, [None, 2.0])).plots
     drawn = plots["headline"].data.set_index(["control", "deep"]).filter(like="explained_all_ranks")
     assert drawn.loc["trained", 3].tolist() == pytest.approx([0.5, 0.1, 3])
     assert drawn.loc["thinned", 2].tolist() == pytest.approx([0.2, 0.02**0.5, 2])
@@ -105,44 +91,39 @@ def test_the_headline_averages_seeds_with_the_controls_behind():
 
 @pytest.mark.slow
 def test_the_headline_frames_a_fit_that_flattens():
-    (axes, *_) = (
-        compare_jobs(network(3, 0, [None, None]).assign(mu_all_ranks=[None, 0.8, 1.2]), [])
-        .plots["headline"]
-        .figure.axes
-    )
+    job = network(3, 0, [None, None], {"mu_all_ranks": [0.8, 1.2]})
+    axes = made_up.summary(job).plots["headline"].figure.axes[0]
     (frames,) = (line for line in axes.lines if line.get_marker() == "s")
     assert frames.get_xydata().tolist() == [[2, 0.4]]
 
 
 def rates(values, seeds=(0,)):
-    jobs = [
-        job("dbn", seed, 0.5, 1.2).assign(**{"model.learning_rate": value, "data.path": "/far/away/a.csv"})
+    return [
+        job("dbn", seed, 0.5, 1.2, **{"model.learning_rate": float(value)})
         for value in values
         for seed in seeds
     ]
-    return pd.concat(jobs, ignore_index=True), ["model", "model.learning_rate", "data.path", "seed"]
 
 
 @pytest.mark.slow
 def test_legends_name_what_differs_and_a_learning_rate_gets_a_log_axis():
-    plots = compare_jobs(*rates(["0.0123456789", "0.05"])).plots
+    plots = made_up.summary(*rates(["0.0123456789", "0.05"])).plots
     assert entries(plots["by_layer"].figure) == ["learning_rate=0.0123", "learning_rate=0.05", "one job"]
-    assert "model=dbn model.learning_rate=0.0123456789 " in plots["by_layer"].data["setting"][0]
+    assert "model.learning_rate=0.0123456789" in plots["by_layer"].data["setting"][0]
     assert [axes.get_xscale() for axes in plots["mu_by_key"].figure.axes] == ["log"]
 
 
 @pytest.mark.slow
 def test_a_point_from_one_job_does_not_look_like_a_mean():
-    summary, keys = rates(["0.1", "0.2"], seeds=(0, 1))
-    plot = compare_jobs(summary.iloc[:-2], keys).plots["mu_by_key"]
+    plot = made_up.summary(*rates(["0.1", "0.2"], seeds=(0, 1))[:-1]).plots["mu_by_key"]
     hollow = [line for line in plot.figure.axes[0].lines if line.get_markerfacecolor() == "white"]
     assert [line.get_xydata().tolist() for line in hollow] == [[[0.2, 1.2]]]
     assert {"one job", "mean of 2 jobs ± 1 s.d."} <= set(entries(plot.figure))
-    assert "mean" not in compare_jobs(*rates(["0.1", "0.2"])).plots["by_layer"].caption
+    assert "mean" not in made_up.summary(*rates(["0.1", "0.2"])).plots["by_layer"].caption
 
 
 @pytest.mark.slow
 def test_settings_too_many_to_name_are_said_to_be_in_the_csv():
-    plot = compare_jobs(*rates([str(n / 100) for n in range(1, 17)])).plots["by_layer"]
+    plot = made_up.summary(*rates([str(n / 100) for n in range(1, 17)])).plots["by_layer"]
     assert "each of the 16 settings" in entries(plot.figure) and "CSV" in plot.caption
     assert plot.data["setting"].nunique() == 16

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ratexp import Dataset, Report
+from ratexp.contracts import gives
 
 if os.environ.get("QUICK_BLANK_FIGURES"):  # as the fixture `figures` does in the tests' own process
     from matplotlib.figure import Figure
@@ -18,6 +19,7 @@ if os.environ.get("QUICK_BLANK_FIGURES"):  # as the fixture `figures` does in th
     Figure.savefig = lambda _, *args, **options: save(Figure((0.1, 0.1)), *args, **options)
 
 
+@gives("loss", "threads")
 class Prefixes:
     """Each layer keeps the first bits of the input, in an order that the seed decides."""
 

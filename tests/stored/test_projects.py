@@ -58,7 +58,7 @@ def test_saved_explainers_give_the_reasons_that_they_gave(project, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("project", ["format_2.tar.xz"], indirect=True)
+@pytest.mark.parametrize("project", ["format_2.tar.xz", "format_3.tar.xz"], indirect=True)
 def test_the_exported_model_still_loads_in_mlflow(project):
     import mlflow.pyfunc
 
@@ -97,6 +97,7 @@ def test_the_same_commands_find_their_work_finished(project, capfd):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("project", ["format_1.tar.xz", "format_2.tar.xz"], indirect=True)
 def test_a_table_that_cannot_be_checked_is_said_to_be_so(project, capfd):
     pd.read_csv("loans.csv")[:700].to_csv("loans.csv", index=False)
     before = results("rules")
@@ -109,7 +110,7 @@ def test_a_table_that_cannot_be_checked_is_said_to_be_so(project, capfd):
 
 
 @pytest.mark.slow
-def test_an_older_sweep_is_completed_and_repeated(project):
+def test_an_older_sweep_is_completed_repeated_and_grown(project, capfd):
     before = pd.read_csv("sweep/summary.csv")
     assert main(["rerun", "sweep", UNTRACKED, "hydra.sweep.dir=again"]) == 0
     shutil.rmtree("sweep/1")
@@ -117,6 +118,11 @@ def test_an_older_sweep_is_completed_and_repeated(project):
     for folder in ("sweep", "again"):
         now = pd.read_csv(f"{folder}/summary.csv")
         pd.testing.assert_frame_equal(now[["resolution", "mu"]], before[["resolution", "mu"]])
+
+    capfd.readouterr()
+    assert main([word.replace("seed=0,1", "seed=0,1,2") for word in project["sweep"]] + [UNTRACKED]) == 0
+    assert capfd.readouterr().out.count("had already finished") == 2
+    assert set(pd.read_csv("sweep/means.csv")["jobs"]) == {3}
 
 
 @pytest.mark.slow
@@ -133,10 +139,17 @@ def test_the_mlflow_store_keeps_its_runs_and_takes_more(project):
 
     assert main(["analyze", "run=sweep", "analysis=relevance"]) == 0
     after = {run.info.run_id: run for run in client.search_runs(["1"])}
-    assert len(before) == len(project) + 2 and after.keys() == before.keys()
+    assert len(before) == len(project) + 2 + Path("probed").exists() and after.keys() == before.keys()
     children = [run for run in after.values() if run.data.tags.get("mlflow.parentRunId") == parent]
     assert len(children) == 2
     for child in children:
         artifacts = {artifact.path for artifact in client.list_artifacts(child.info.run_id)}
         assert {"weights", "pairs.csv", "relevance.csv"} <= artifacts
         assert "relevance_bound" in child.data.metrics
+
+
+@pytest.mark.parametrize("project", ["format_3.tar.xz"], indirect=True)
+def test_a_probe_opens_and_takes_an_analysis(project):
+    assert main(["analyze", "run=probed", "analysis=[probe,relevance]", UNTRACKED]) == 0
+    run = load_run("probed")
+    assert run.tables["probed"]["submodule"].tolist() == ["0", "1"] and "pairs" in run.tables

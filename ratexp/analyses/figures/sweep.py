@@ -1,4 +1,4 @@
-"""Figures that compare a sweep's jobs, and the names of its settings.
+"""The escort science's figures of a sweep.
 
 A setting is a choice of all the swept keys but the seed. `means` is always the sweep's table of that name,
 with a row for each `setting` and `layer`.
@@ -7,10 +7,8 @@ with a row for each `setting` and `layer`.
 from __future__ import annotations
 
 import math
-import textwrap
 from collections.abc import Sequence
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,11 +18,19 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFor
 
 from ratexp.analyses.figures.controls import control_look
 from ratexp.contracts import Plot
-from ratexp.toolkit import COLOURS, GREY, MARKERS, JobCounts, as_text, layer_colours, layer_key, panels
+from ratexp.toolkit import (
+    GREY,
+    JobCounts,
+    Jobs,
+    as_text,
+    layer_colours,
+    layer_key,
+    panels,
+    short_values,
+)
 
 MAX_CONTROL_ROWS = 4
 BAND_BITS = 2
-_NAMED_SETTINGS = 2 * len(COLOURS)
 _NAMED_VALUES = 12
 _WIDE_RANGE = 100  # a key whose values span this factor gets a log axis, as a learning rate always does
 _RATES = ("learning_rate", "lr")
@@ -39,40 +45,36 @@ _LABELS = {
     "label_information": "label information (bits)",
     "label_distance": "label distance (total variation)",
     "alpha": "power-law exponent α",
-    "bits": "H[s] (bits)",
     "fidelity": "held-out fidelity",
-    "rule_bits": "entropy of the reasons (bits)",
-    "rule_fidelity": "held-out rule fidelity",
-    "conditions": "conditions per decision",
     "reconstruction": "reconstruction error",
     "above_curve": "height above the curve (bits)",
 }
 
 
-def by_layer_plot(means: pd.DataFrame) -> Plot:
+def by_layer_plot(jobs: Jobs, means: pd.DataFrame) -> Plot:
     """mu and the resolution against the layer."""
     caption = (
         "μ from the layer below, on the resolved ranks, and the resolution. A pair with no fit has no μ."
     )
-    return _by_setting(means, [("layer", "mu"), ("layer", "resolution")], caption)
+    return jobs.plot(means, [("layer", "mu"), ("layer", "resolution")], caption, labels=_LABELS)
 
 
-def explained_plot(means: pd.DataFrame) -> Plot:
+def explained_plot(jobs: Jobs, means: pd.DataFrame) -> Plot:
     """The headline's readings, where there are too many settings to give each its own row."""
     readings = [name for name in ("explained_all_ranks", "explained", "explained_by_parent") if name in means]
     caption = "The share of the change from the layer below that the best escort accounts for."
-    plot = _by_setting(means, [("layer", name) for name in readings], caption)
+    plot = jobs.plot(means, [("layer", name) for name in readings], caption, labels=_LABELS)
     for axes in plot.figure.axes:
         axes.set_ylim(-0.04, 1.04)
     return plot
 
 
-def aligned_plot(means: pd.DataFrame, axis: str) -> Plot:
+def aligned_plot(jobs: Jobs, means: pd.DataFrame, axis: str) -> Plot:
     """Set networks of different shapes side by side, on an axis of `width` or of `resolution`."""
-    measures = [measure for measure in ("mu", "explained", "explained_all_ranks") if measure in means]
+    measures = ["mu", *(measure for measure in ("explained", "explained_all_ranks") if measure in means)]
     caption = f"Each pair's fit at the {axis} of its deeper layer, so that depth runs to the right."
-    plot = _by_setting(means, [(axis, measure) for measure in measures], caption)
-    for axes in plot.figure.axes:
+    plot = jobs.plot(means, [(axis, measure) for measure in measures], caption, labels=_LABELS)
+    for axes in filter(Axes.has_data, plot.figure.axes):
         if axis == "width":
             axes.set_xscale("log", base=2)
             axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
@@ -81,39 +83,21 @@ def aligned_plot(means: pd.DataFrame, axis: str) -> Plot:
     return plot
 
 
-def fidelity_plot(means: pd.DataFrame) -> Plot:
-    """The states' held-out fidelity against their bits, and against the layer."""
-    caption = "The held-out fidelity when each state answers with its commonest label."
-    return _by_setting(means, [("bits", "fidelity"), ("layer", "fidelity")], caption)
-
-
-def rule_fidelity_plot(means: pd.DataFrame) -> Plot:
-    """The printed rules' held-out fidelity against their bits, and against their conditions."""
-    caption = (
-        "The held-out fidelity of the printed rules, at the bits and conditions that they use. Lines join "
-        "each setting's best layers. A tree's rules are its paths, and a network's come from a search, so a "
-        "gap may be the search's doing: each job's page has that control. The bars leave out the luck of "
-        "the held-out rows, which the standard errors in the text include."
-    )
-    return _by_setting(means, [("rule_bits", "rule_fidelity"), ("conditions", "rule_fidelity")], caption)
-
-
-def label_cost_plot(cost: pd.DataFrame, measures: Sequence[str]) -> Plot:
+def label_cost_plot(jobs: Jobs, cost: pd.DataFrame, measures: Sequence[str]) -> Plot:
     """A panel for each of `measures`, which are differences in the table `label_cost`."""
     caption = "What labels cost: the supervised network minus the unsupervised one of the same seed."
-    plot = _by_setting(cost, [("layer", measure) for measure in measures], caption)
+    plot = jobs.plot(cost, [("layer", measure) for measure in measures], caption, labels=_LABELS)
     for axes, measure in zip(plot.figure.axes, measures, strict=True):
-        if cost[measure].notna().any():
-            axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
+        axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
         axes.set_ylabel(f"Δ {_LABELS[measure]}")
     return plot
 
 
-def generation_plot(means: pd.DataFrame) -> Plot:
+def generation_plot(jobs: Jobs, means: pd.DataFrame) -> Plot:
     """The label distance against the layer, beside the power law's exponent if it was fitted."""
     measures = [measure for measure in ("label_distance", "alpha") if measure in means]
     caption = "How far each layer's samples are from the data's labels."
-    plot = _by_setting(means, [("layer", measure) for measure in measures], caption)
+    plot = jobs.plot(means, [("layer", measure) for measure in measures], caption, labels=_LABELS)
     if "alpha" in measures:
         axes = plot.figure.axes[1]
         zipf = axes.axhline(2, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
@@ -168,7 +152,7 @@ def mu_by_key_plot(by_key: pd.DataFrame, axis: str, architectures_differ: bool) 
         if ordered:
             _scale_numbers(axes, str(key), numeric)
         else:
-            is_cut |= _name_values(axes, list(_short_values(pd.Series(values).map(str))))
+            is_cut |= _name_values(axes, list(short_values(pd.Series(values).map(str))))
         axes.set(xlabel=as_text(key), ylabel=_LABELS["mu"])
     keys = [Line2D([], [], marker="o", color=colours[band], label=_band_name(axis, band)) for band in bands]
     if axis == "layer":
@@ -234,97 +218,3 @@ def _band_name(axis: str, start: int) -> str:
     if axis == "width":
         return f"width {start}–{2 * start - 1}"
     return f"layer {start}" if axis == "layer" else f"{start}–{start + BAND_BITS} bits"
-
-
-def _by_setting(means: pd.DataFrame, pairs: Sequence[tuple[str, str]], caption: str) -> Plot:
-    """A panel for each (x, y), and in each a line for each setting."""
-    settings = dict(list(means.groupby("setting", sort=False)))
-    named = len(settings) <= _NAMED_SETTINGS
-    looks = {name: _look(index if named else None) for index, name in enumerate(settings)}
-    figure, all_axes = panels(len(pairs), size=(3.7, 2.9))
-    jobs = JobCounts(means, [y for _, y in pairs])
-    for axes, (x, y) in zip(all_axes, pairs, strict=True):
-        for name, rows in settings.items():
-            _draw_setting(axes, rows, x, y, jobs, looks[name])
-        axes.set(xlabel=_LABELS[x], ylabel=_LABELS[y])
-        if x == "layer":
-            axes.set_xlim(0.5, means["layer"].max() + 0.5)
-            axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
-        if means[y].isna().all():
-            axes.text(0.5, 0.5, "no pair can be fitted", ha="center", color=GREY, transform=axes.transAxes)
-            axes.set_yticks([])
-    if not named:
-        looks = {f"each of the {len(settings)} settings": _look(None)}
-        caption += " There are too many settings to name here: the CSV beside this figure names each."
-    if len(settings) > 1:
-        keys = [Line2D([], [], label=as_text(textwrap.fill(str(n), 90)), **look) for n, look in looks.items()]
-        letters_across = 50 * min(len(pairs), 3)
-        letters_per_key = 8 + max(len(str(name)) for name in looks)
-        columns = min(len(keys), max(1, letters_across // letters_per_key))
-        figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(keys) / columns))
-        figure.legend(handles=keys, loc="outside lower center", ncols=columns)
-    jobs.add_key(figure)
-    return Plot(figure, means, f"{caption} {jobs.caption}")
-
-
-def _look(index: int | None) -> dict[str, Any]:
-    """The style of a setting by its number, or of any one of too many."""
-    if index is None:
-        return {"color": COLOURS[0], "marker": "o", "markersize": 3, "alpha": 0.45, "linewidth": 0.8}
-    turn, place = divmod(index, len(COLOURS))
-    return {
-        "color": COLOURS[place],
-        "marker": MARKERS[(place + turn) % len(MARKERS)],
-        "linestyle": ("-", "--")[turn],
-    }
-
-
-def _draw_setting(
-    axes: Axes, rows: pd.DataFrame, x: str, y: str, jobs: JobCounts, look: dict[str, Any]
-) -> None:
-    """One setting's column `y` against `x`. For rules, the line joins only the best layers."""
-    if y == "rule_fidelity":  # layers do not come in order of cost, so a line would loop
-        frontier = rows.sort_values(x)
-        frontier = frontier[frontier[y] >= frontier[y].cummax()]
-        axes.plot(frontier[x], frontier[y], markevery=[], **look)
-        look = look | {"linestyle": ""}
-    jobs.draw(axes, rows[x], rows, y, **look)
-
-
-def setting_names(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
-    """For each row, its setting in full, as "key=value key=value". With no keys it is "all jobs".
-
-    A key with no value, which that row's model or data do not have, is left out.
-    """
-    names = []
-    for row in table[list(keys)].to_numpy().tolist():
-        own = [f"{key}={value}" for key, value in zip(keys, row, strict=True) if pd.notna(value)]
-        names.append(" ".join(own) or "all jobs")
-    return names
-
-
-def legend_names(table: pd.DataFrame, keys: Sequence[str]) -> dict[str, str]:
-    """For each setting's full name, a short one that still tells it from the others."""
-    settings = table.drop_duplicates(list(keys) or None)
-    differing = [key for key in keys if settings[key].nunique(dropna=False) > 1]
-    ends = [key.rpartition(".")[2] for key in differing]
-    short = {}
-    for key, end in zip(differing, ends, strict=True):
-        short_key = end if ends.count(end) == 1 else key
-        short[short_key] = _short_values(settings[key].dropna().map(str))
-    names = setting_names(pd.DataFrame(short, settings.index), list(short))
-    return dict(zip(setting_names(settings, keys), names, strict=True))
-
-
-def _short_values(values: pd.Series) -> pd.Series:
-    """Values as text, less the folder that all share, and with just enough digits to tell them apart."""
-    while values.str.contains("/").all() and values.str.partition("/")[0].nunique() == 1:
-        values = values.str.partition("/")[2]
-    numbers = pd.to_numeric(values, errors="coerce")
-    if numbers.notna().all() and (numbers % 1 != 0).any():
-        for digits in range(3, 17):
-            pattern = f"{{:.{digits}g}}"
-            rounded = numbers.map(pattern.format)
-            if rounded.nunique() == values.nunique():
-                return rounded
-    return values

@@ -142,8 +142,8 @@ def analyze(
         relabel(folder, request.tracking)
         if isinstance(folder, SweepFolder):
             errors: list[RatexpError | None] = []
-            analyze_sweep(folder, request.analyses, store, lambda job, error: errors.append(error))
-            if error := next(filter(None, errors), None):
+            problem = analyze_sweep(folder, request.analyses, store, lambda job, error: errors.append(error))
+            if error := next(filter(None, [*errors, problem and RatexpError(problem)]), None):
                 raise error
             warn_if_behind(folder, store, folder.runs())
             return [job.load() for job in folder.runs() if job.is_trained]
@@ -252,15 +252,15 @@ def load_runs(*folders: str | Path | Run | Iterable[str | Path | Run]) -> pd.Dat
     ----------
     *folders : str, pathlib.Path or Run
         Folders of runs or sweeps, folders above them such as ``"outputs"``, Runs, or lists of these. A run
-        that is named twice counts once, and one with no results yet is left out with a warning.
+        that occurs twice counts once, and one with no results yet is left out with a warning.
 
     Returns
     -------
     pandas.DataFrame
         First ``run`` (a number), ``name``, ``folder``, ``seed``, ``tags.NAME`` for each tag, and each config
         key that differs, with a list as text. ``data_hash`` is there if the rows differ and ``model.code`` or
-        its like if a plugin's versions do. Then ``layer``, ``width`` and every other per-layer column. A pair
-        of layers stands on its deeper layer's row.
+        its like if a plugin's versions do. Then ``layer``, ``width`` and every other number. A pair of
+        layers stands on its deeper layer's row, and a single number repeats on each row of its run.
 
     Examples
     --------
@@ -273,11 +273,27 @@ def load_runs(*folders: str | Path | Run | Iterable[str | Path | Run]) -> pd.Dat
     2    1        [8,2]      1      8
     3    1        [8,2]      2      2
     """
-    from ratexp.framework.api.run_table import run_table
+    from ratexp.framework.comparing.listing import run_table
 
-    if not folders:
-        raise InputError('Give at least one folder, as in ratexp.load_runs("outputs").')
+    return run_table(as_sources(folders, "load_runs"))
+
+
+def as_sources(given: Sequence[Any], function: str, uri: str | None = None) -> list[str | Path | Run]:
+    """Runs, folders, MLflow ids, Sweeps and lists of these, as a flat list of Runs and folders."""
+    from ratexp.framework.tracking.fetch import find_folder, is_run_id
+
+    if not given:
+        raise InputError(f'Give at least one folder, as in ratexp.{function}("multirun").')
     sources: list[str | Path | Run] = []
-    for given in folders:
-        sources += [given] if isinstance(given, str | Path | Run) else given
-    return run_table(sources)
+    for each in given:
+        if isinstance(each, str) and is_run_id(each):
+            sources.append(find_folder(each, uri).path)
+        elif isinstance(each, str | Path | Run):
+            sources.append(each)
+        elif isinstance(each, Iterable) or hasattr(each, "sources"):
+            sources += as_sources(list(getattr(each, "sources", each)), function, uri)
+        else:
+            raise InputError(
+                f"ratexp.{function} takes folders, MLflow ids and Runs, not a {type(each).__name__}."
+            )
+    return sources

@@ -66,5 +66,8 @@ def _analyze(request: AnalysisRequest, folder: RunFolder | SweepFolder, program:
             analyze_run(folder, request.analyses, store)
             close_run(folder, store, program)
         else:
-            close_sweep(folder, analyze_sweep(folder, request.analyses, store, report), store, program)
+            problem = analyze_sweep(folder, request.analyses, store, report)
+            close_sweep(folder, store, program)
+            if problem:
+                raise RatexpError(problem)
     return int(bool(errors))

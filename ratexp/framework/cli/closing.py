@@ -2,87 +2,85 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from ratexp.contracts.result import overview, tables_of
+from ratexp.contracts.numbers import overview
+from ratexp.contracts.result import Result
 from ratexp.framework.files import short
 from ratexp.framework.jobs.mirror import warn_if_behind
-from ratexp.framework.pages.answer import SWEEP, Answer, answer_of
-from ratexp.framework.pages.sweep_tables import brief_tables
-from ratexp.framework.pages.text import terminal_table
+from ratexp.framework.pages.answer import answers_of, with_folder
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.folder import REPORT
 from ratexp.framework.store.outputs import newest
 from ratexp.framework.store.results import read_result
+from ratexp.framework.store.sweep_folder import SWEEP
+from ratexp.framework.text import terminal_table
 from ratexp.framework.tracking.address import DEFAULT_EXPERIMENT, MlflowStore
-from ratexp.rules.rule_sets import explains_a_table
 
 _SWEEP_ROWS = 40
-_RULE_COLUMNS = ("layer", "rules", "rule_bits", "conditions", "rule_fidelity")
+_WIDTH = 100
 
 
 def close_run(folder: RunFolder, store: MlflowStore | None, program: str) -> None:
+    """Print a run's table of layers, its answers and where to go from here."""
     results = folder.results()
-    for finding in (line for result in results if result.name == "adequacy" for line in result.findings):
-        print("\n" + textwrap.fill(finding, 100))  # it names the layer to use, which the table cannot
-    tables = tables_of(results)
-    layers = tables["adequacy"].filter(_RULE_COLUMNS) if explains_a_table(results) else overview(tables)
-    if explains_a_table(results) and "verdict" in overview(tables):  # the escort was tested too
-        print("\n" + terminal_table(overview(tables)))
-    print("\n" + terminal_table(layers))
-    if "verdict" in layers:
-        _print_answer(answer_of(folder, results))
-    _next_steps(folder, [folder], store, program)
+    print("\n" + terminal_table(overview(results)))
+    _print_answers(results)
+    _next_steps(folder, results, store, program)
+    warn_if_behind(folder, store)
 
 
-def close_sweep(
-    sweep: SweepFolder, tables: Mapping[str, pd.DataFrame], store: MlflowStore | None, program: str
-) -> None:
-    if "means" in tables:
-        means = brief_tables(tables)["means"]
-        print("\n" + terminal_table(means.head(_SWEEP_ROWS)))
-        if len(means) > _SWEEP_ROWS:
-            print(f"... and {len(means) - _SWEEP_ROWS} more rows in means.csv")
-        _print_answer(answer_of(sweep))
-    if best := read_result(sweep.path, SWEEP).records.get("best"):
+def close_sweep(sweep: SweepFolder, store: MlflowStore | None, program: str) -> None:
+    """Print a sweep's means, its answers, the winner of a search and where to go from here."""
+    result = read_result(sweep.path, SWEEP)
+    if result.shown.overview is not None:
+        _print_table(result.shown.overview, "means.csv")
+        if result.records["leading_singles"]:
+            names = [each for name in result.records["leading_singles"] for each in (name, f"{name}_sd")]
+            _print_table(result.tables["metrics"].filter(["setting", "jobs", *names]), "metrics.csv")
+        _print_answers([result])
+    if best := result.records.get("best"):
         winner = RunFolder(sweep.path / best["folder"])
         tracking = winner.manifest.tracking
         print(f"\nBest:    {best['words']}\n         Its folder is {short(winner.path)}", end="")
         print(f", and its MLflow run is {tracking.run_id}." if tracking and tracking.run_id else ".")
-    jobs = tables["jobs"]
+    jobs = result.tables["jobs"]
     finished = jobs[jobs["outcome"] == "finished"]
     print(f"\n{len(finished)} of {len(jobs)} jobs finished.")
-    _next_steps(sweep, [RunFolder(sweep.path / name) for name in finished["folder"]], store, program)
+    _next_steps(sweep, [] if sweep.manifest.sources else [result], store, program)
+    warn_if_behind(sweep, store, [RunFolder(sweep.path / name) for name in finished["folder"]])
 
 
-def _print_answer(answer: Answer) -> None:
-    """The page's question and answer, word for word."""
-    print(f"\n{answer.question}", *(textwrap.fill(each, 100) for each in answer.paragraphs), sep="\n")
+def _print_table(table: pd.DataFrame, file: str) -> None:
+    print("\n" + terminal_table(table.head(_SWEEP_ROWS)))
+    if len(table) > _SWEEP_ROWS:
+        print(f"... and {len(table) - _SWEEP_ROWS} more rows in {file}")
+
+
+def _print_answers(results: Sequence[Result]) -> None:
+    """Each question and its answer, word for word as on the page, and the page's notices."""
+    for answer, _ in answers_of(results):
+        print(f"\n{answer.question}", *(textwrap.fill(each, _WIDTH) for each in answer.paragraphs), sep="\n")
+    for notice in (notice for result in results for notice in result.shown.notices):
+        print(f"\n{textwrap.fill(notice, _WIDTH)}")
 
 
 def _next_steps(
-    folder: RunFolder | SweepFolder,
-    runs: list[RunFolder],
-    store: MlflowStore | None,
-    program: str,
+    folder: RunFolder | SweepFolder, results: Sequence[Result], store: MlflowStore | None, program: str
 ) -> None:
     print(f"\nReport:  {short(newest(folder.path / REPORT))}")
     if store:
         print(f"Browse:  {store if store.is_server else _ui_command(store)}")
-    if (folder.path / "rules.csv").exists():
-        print(f"Next:    ratexp explain {shlex.quote(short(folder.path))} NEW_ROWS.csv", flush=True)
-    elif runs and not {"controls", "adequacy"} & set(runs[-1].manifest.analyses):
-        run = shlex.quote(f"run={short(folder.path)}")
-        print(
-            f"Next:    {re.sub('train|rerun|probe', 'analyze', program)} {run} analysis=controls", flush=True
-        )
-    warn_if_behind(folder, store, runs)
+    answer, _ = answers_of(results)[0]
+    if command := with_folder(answer, folder.path).next:
+        if program.endswith(".py"):  # whoever uses the checkout's scripts may not have `ratexp` on the path
+            command = command.replace("ratexp analyze", program.replace("train", "analyze"))
+        print(f"Next:    {command}", flush=True)
 
 
 def _ui_command(store: MlflowStore) -> str:

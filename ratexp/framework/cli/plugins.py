@@ -38,10 +38,10 @@ def main(argv: list[str]) -> int:
 
 
 def _problem(plugin: Plugin) -> str | None:
-    from ratexp.framework.plugins.components import check_plugin
+    from ratexp.framework.plugins.components import import_everything
 
     try:
-        check_plugin(plugin)
+        import_everything(plugin)
     except RatexpError as error:
         return str(error)
     return plugin.problem

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ratexp.errors import InputError
@@ -14,6 +16,7 @@ from ratexp.framework.files import short
 if TYPE_CHECKING:
     from ratexp.framework.cli.train import Request
     from ratexp.framework.jobs.rerun import Stored
+    from ratexp.framework.store.manifest import Launch
 
 DESCRIPTION = """\
 Train a run or a sweep again from its record, in a new folder. It says first what differs here, and at the
@@ -33,8 +36,8 @@ def main(argv: list[str], program: str = "ratexp rerun") -> int:
     from ratexp.framework.config.calls import analysis_call
     from ratexp.framework.config.composer import composing
     from ratexp.framework.config.launching import launcher_of
-    from ratexp.framework.config.overrides import key_of
-    from ratexp.framework.jobs.rerun import compare_tables
+    from ratexp.framework.config.overrides import key_of, quoted
+    from ratexp.framework.jobs.rerun import compare_tables, dropped_places
     from ratexp.framework.plugins.origin import begin_command
     from ratexp.framework.store import SweepFolder, open_folder
     from ratexp.framework.tracking.fetch import find_folder
@@ -45,22 +48,38 @@ def main(argv: list[str], program: str = "ratexp rerun") -> int:
     original = find_folder(arguments.first.removeprefix("run="), tracking.uri)
     multirun = arguments.multirun or isinstance(original, SweepFolder)
 
-    with composing(
-        "config", _overrides(original, typed, multirun, arguments.config_dir), multirun, arguments.config_dir
-    ) as composer:
-        if shown_if_asked(composer, arguments):
-            return 0
-        request = request_of(composer, multirun)
-        if request.folder.resolve() == original.path:
-            raise InputError("A rerun needs a new folder. To continue this one, repeat its train command.")
-        core_share = launcher_of(composer, request.plan).core_share if request.plan else None
-        request = _announced(request, original, typed, core_share)
-        code = carry_out(composer, request, argv, program)
-    print(f"\n{compare_tables(original, open_folder(request.folder))}")
+    launches = original.manifest.launches if isinstance(original, SweepFolder) else [None]
+    if not launches:
+        raise InputError(f"{short(original.path)} only sums up other folders. Rerun those.")
+
+    code = 0
+    into: list[str] = []  # the first launch settles the folder
+    for launch in launches:
+        overrides = _overrides(original, launch, [*typed, *into], multirun, arguments.config_dir)
+        with composing("config", overrides, multirun, arguments.config_dir) as composer:
+            if shown_if_asked(composer, arguments):
+                return 0
+            request = request_of(composer, multirun)
+            into = [quoted("hydra.sweep.dir", request.folder)]
+            grows = request.folder.resolve() == original.path
+            if grows and not launch:
+                raise InputError(
+                    "A rerun needs a new folder. To continue this one, repeat its train command."
+                )
+            if request.plan and launch and isinstance(original, SweepFolder):
+                left_out = dropped_places(original, launch, request.plan.swept, list(map(key_of, typed)))
+                request = replace(request, plan=replace(request.plan, left_out=left_out))
+            core_share = launcher_of(composer, request.plan).core_share if request.plan else None
+            request = _announced(request, original, launch, typed, core_share)
+            code |= carry_out(composer, request, argv, program)
+    if not grows:
+        print(f"\n{compare_tables(original, open_folder(request.folder))}")
     return code
 
 
-def _overrides(original: Stored, typed: Sequence[str], multirun: bool, config_dir: str | None) -> list[str]:
+def _overrides(
+    original: Stored, launch: Launch | None, typed: Sequence[str], multirun: bool, config_dir: str | None
+) -> list[str]:
     """The overrides of the repeat: the recorded config, the original's tags, and last what was typed."""
     from ratexp.framework.config.overrides import assigning, key_of, without
     from ratexp.framework.config.rerunning import overrides_to_repeat
@@ -68,7 +87,7 @@ def _overrides(original: Stored, typed: Sequence[str], multirun: bool, config_di
     from ratexp.framework.store.code import CODE
 
     try:
-        overrides = overrides_to_repeat(recipe_of(original), typed, config_dir)
+        overrides = overrides_to_repeat(recipe_of(original, launch), typed, config_dir)
     except InputError as error:
         missing = re.match(r"There is no (\w+)=", str(error))
         kept = [run.path / CODE / "plugins" for run in trained_runs(original)[:1]]
@@ -80,14 +99,19 @@ def _overrides(original: Stored, typed: Sequence[str], multirun: bool, config_di
         ) from error
     manifest = original.manifest
     source = (manifest.tracking and manifest.tracking.run_id) or original.path.name
-    tags = assigning("tracking.tags", manifest.tags | {"rerun_of": source})
+    is_growing = any(
+        key_of(text) == "hydra.sweep.dir"
+        and Path(text.partition("=")[2].strip("'")).resolve() == original.path
+        for text in typed
+    )
+    tags = assigning("tracking.tags", manifest.tags | ({} if is_growing else {"rerun_of": source}))
     return [tags, *(without(overrides, "hydra.mode") if multirun else overrides)]
 
 
-def _announced(request: Request, original: Stored, typed: Sequence[str], core_share: int | None) -> Request:
+def _announced(
+    request: Request, original: Stored, launch: Launch | None, typed: Sequence[str], core_share: int | None
+) -> Request:
     """Print what differs here. Returns the request, on the run's own rows if their source is not here."""
-    from dataclasses import replace
-
     from ratexp.framework.config.overrides import key_of
     from ratexp.framework.config.spec import Given
     from ratexp.framework.jobs.rerun import differences, needs_own_rows
@@ -106,7 +130,7 @@ def _announced(request: Request, original: Stored, typed: Sequence[str], core_sh
             )
 
     print(f"Repeating {original.manifest.name}, from {short(original.path)}")
-    print("\n".join(differences(original, request.config_of, request.given is not None, core_share)))
+    print("\n".join(differences(original, launch, request.config_of, request.given is not None, core_share)))
     if changed := [text for text in typed if not key_of(text).startswith(("hydra", "tracking"))]:
         print(f"  {'options:':10}{' '.join(map(masked_argument, changed))}")
     print(flush=True)

@@ -99,14 +99,12 @@ def train_command(
 def request_of(composer: Composer, multirun: bool) -> Request:
     """Compose and check what the overrides ask for, and settle its folder."""
     from ratexp.framework.config.composer import choices_of, foreseen_config
-    from ratexp.framework.config.launching import fix_folder, refuse_ignored_overrides
-    from ratexp.framework.config.planning import plan_sweep
+    from ratexp.framework.config.launching import fix_folder, plan_in_folder, refuse_ignored_overrides
 
-    is_sweep = multirun or composer.asks_for_a_sweep
-    refuse_ignored_overrides(composer, is_sweep)
-    if is_sweep:
-        plan = plan_sweep(composer)
-        return Request(fix_folder(composer, sweep=True), plan, dict(plan.first), {})
+    if multirun or composer.asks_for_a_sweep:
+        plan, folder = plan_in_folder(composer)
+        return Request(folder, plan, dict(plan.first), {})
+    refuse_ignored_overrides(composer, sweep=False)
     composer.overrides = composer.accept_new_keys(composer.overrides)
     composed = composer.compose(composer.overrides)
     config, choices = foreseen_config(composed), choices_of(composed.hydra)
@@ -156,7 +154,7 @@ def _sweep(composer: Composer, plan: Plan, path: Path, again: str, program: str)
 
     sweep = SweepFolder(path)
     outcome = run_sweep(composer, plan, sweep)
-    close_sweep(sweep, outcome.tables, outcome.store, program)
+    close_sweep(sweep, outcome.store, program)
     if outcome.problem:
         print(f"error: {outcome.problem} Try the rest again with:\n  {again}", file=sys.stderr)
     return int(outcome.problem is not None)

@@ -43,7 +43,7 @@ def training_call(
     data: Any, model: Any, analysis: Any, seed: Any, folder: Path | None, overrides: Sequence[str]
 ) -> TrainingCall:
     """Compose the config of `ratexp.train`. `overrides` have the last word."""
-    overrides = _as_list(overrides)
+    overrides = as_list(overrides)
     model_config = None if model is None or isinstance(model, str) else config_of_model(model)
     model_config = model_config and _with_what_was_set(model_config, model)
     offer = offered_targets("model").get(model_config["_target_"]) if model_config else None
@@ -67,9 +67,7 @@ def training_call(
     typed += [quoted("hydra.run.dir", folder)] if folder else []
     with composing("config", [*typed, *overrides]) as composer:
         if composer.asks_for_a_sweep:
-            raise InputError(
-                "That is a sweep. Run it with `ratexp train`, and read it with ratexp.load_runs."
-            )
+            raise InputError("That is a sweep. Run it with ratexp.sweep.")
         composed = composer.compose(composer.accept_new_keys(composer.overrides))
         config, choices = foreseen_config(composed), choices_of(composed.hydra)
 
@@ -96,7 +94,7 @@ def analysis_call(
     """Compose the config of `ratexp.analyze`. `options` belong to the one analysis that is named."""
     if options and len(names) != 1:
         raise InputError("Options belong to one analysis. Call ratexp.analyze for each.")
-    typed = [quoted("run", run), f"analysis=[{','.join(map(str, names))}]", *_as_list(overrides)]
+    typed = [quoted("run", run), f"analysis=[{','.join(map(str, names))}]", *as_list(overrides)]
     with composing("analyze", typed) as composer:
         config = foreseen_config(composer.compose(composer.accept_new_keys(composer.overrides)))
         keys = composer.typed_keys
@@ -185,7 +183,8 @@ def _refuse_options_of_objects(overrides: Sequence[str], data: bool, model: bool
             raise InputError(f"The override {key} cannot change the {group} that was given. {remedy}".strip())
 
 
-def _as_list(overrides: Sequence[str]) -> list[str]:
+def as_list(overrides: Sequence[str]) -> list[str]:
+    """Overrides as a list, also where they were given as one text."""
     if isinstance(overrides, Mapping):
         raise InputError('Give the overrides as on the command line, as in ["model.epochs=5"].')
     return shlex.split(overrides) if isinstance(overrides, str) else list(map(str, overrides))

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -41,14 +42,20 @@ def own_hydra(main: Path, further: Sequence[Path]) -> Iterator[Hydra]:
 
 
 @contextmanager
-def launching_at_once() -> Iterator[None]:
-    """Keep Hydra's sweeper from composing every job before it starts the first, which can take minutes."""
-    validate = Sweeper.validate_batch_is_legal
-    Sweeper.validate_batch_is_legal = lambda self, batch: None  # type: ignore[method-assign]
+def launching_only(jobs: list[list[str]]) -> Iterator[None]:
+    """Have Hydra's own sweeper launch the jobs with these overrides, and any sweeper start them at once.
+
+    Otherwise it composes every job before it starts the first, which can take minutes.
+    """
+    sweeper: Any = Sweeper
+    basic: Any = BasicSweeper
+    before = sweeper.validate_batch_is_legal, basic.split_arguments
+    sweeper.validate_batch_is_legal = lambda self, batch: None
+    basic.split_arguments = staticmethod(lambda _, size: list(basic.split_overrides_to_chunks(jobs, size)))
     try:
         yield
     finally:
-        Sweeper.validate_batch_is_legal = validate  # type: ignore[method-assign]
+        sweeper.validate_batch_is_legal, basic.split_arguments = before[0], staticmethod(before[1])
 
 
 def expand_sweep(overrides: list[Override]) -> list[list[str]]:

@@ -6,10 +6,12 @@ import io
 import logging
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, chdir, redirect_stderr
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Literal, TypeVar
 
 from hydra.core.hydra_config import HydraConfig
@@ -18,16 +20,16 @@ from omegaconf import DictConfig, OmegaConf
 
 from ratexp.errors import InputError
 from ratexp.framework.config.composer import Composer, choices_of, output_folder, plain_config
-from ratexp.framework.config.hydra_private import launching_at_once
+from ratexp.framework.config.hydra_private import launching_only
 from ratexp.framework.config.overrides import key_of, quoted, swept_values, without
-from ratexp.framework.config.planning import Plan, PlannedJob, without_foreign_keys
+from ratexp.framework.config.planning import Plan, PlannedJob, plan_sweep, without_foreign_keys
 from ratexp.framework.plugins.declarations import traits_of
 from ratexp.framework.process import free_memory
 
 T = TypeVar("T")
 LauncherKind = Literal["serial", "joblib", "submitit_local", "submitit_slurm", "other"]
 Task = Callable[[int, Path, Callable[[], PlannedJob]], float | None]
-"""Runs one job, given its number, its folder and a function that resolves its config."""
+"""Runs one job, given its turn, its folder and a function that resolves its config."""
 
 _KINDS: dict[str, LauncherKind] = {
     "BasicLauncher": "serial",
@@ -35,6 +37,7 @@ _KINDS: dict[str, LauncherKind] = {
     "LocalLauncher": "submitit_local",
     "SlurmLauncher": "submitit_slurm",
 }
+_SUBDIR = "hydra.sweep.subdir"
 _REQUEUES_AFTER_TIMEOUT = 20  # Hydra's default is none, but a ratexp job continues from its last epoch
 _BYTES_FOR_A_WORKER = 1.5e9  # torch, Lightning and MLflow, with MNIST
 
@@ -76,6 +79,12 @@ def fix_folder(composer: Composer, sweep: bool) -> Path:
     key = folder_key(sweep)
     composer.overrides = [*without(composer.overrides, key), quoted(key, folder.resolve())]
     return folder
+
+
+def plan_in_folder(composer: Composer) -> tuple[Plan, Path]:
+    """Check a sweep's overrides, and return its plan and its folder."""
+    refuse_ignored_overrides(composer, sweep=True)
+    return plan_sweep(composer), fix_folder(composer, sweep=True)
 
 
 def refuse_ignored_overrides(composer: Composer, sweep: bool) -> None:
@@ -139,8 +148,19 @@ def _workers_for(plan: Plan) -> int:
     return min(len(plan.swept), cpu_count(), int(free_memory() // _BYTES_FOR_A_WORKER))
 
 
-def launch_sweep(composer: Composer, plan: Plan, launcher: Launcher, task: Task) -> None:
-    """Have the launcher call `task` for each job, in whichever process it chooses."""
+def launch_sweep(
+    composer: Composer,
+    plan: Plan,
+    launcher: Launcher,
+    task: Task,
+    folders: Mapping[int, str | None],
+    prefix: str,
+) -> None:
+    """Have the launcher call `task` for each job, in whichever process it chooses.
+
+    `folders` has the jobs of a grid in turn, by their places in the plan, each with its folder or None for
+    the user's own pattern. A search's numbered folders begin with `prefix`.
+    """
     logging.getLogger("hydra_plugins").setLevel(logging.CRITICAL)  # each job reports its own failure
     # Jobs are handed their store, and Hydra would write a password in the URI to multirun.yaml.
     overrides = [text for text in composer.overrides if not key_of(text).startswith("tracking.")]
@@ -149,9 +169,27 @@ def launch_sweep(composer: Composer, plan: Plan, launcher: Launcher, task: Task)
     settings = composer.compose(composer.overrides, sweep=True)
     if OmegaConf.select(settings, requeues) == 0 and requeues not in composer.typed_keys:
         overrides.append(f"{requeues}={_REQUEUES_AFTER_TIMEOUT}")
-    hydra_task = _HydraTask(task, plan.keys, plan.optional_keys)
-    with launching_at_once():
-        composer.hydra.multirun(composer.config_name, hydra_task, overrides)
+    if prefix and launcher.numbers_folders:
+        overrides.append(f"{_SUBDIR}={prefix}${{hydra.job.num}}")
+    if plan.seeds:
+        overrides = without(overrides, "seed")
+        overrides += (
+            ["~hydra.sweeper.params.seed"] if "seed" in (settings.hydra.sweeper.get("params") or ()) else []
+        )
+    jobs = [
+        [*plan.grid[place], *([quoted(_SUBDIR, folder)] if folder else [])]
+        for place, folder in folders.items()
+    ]
+    jobs = [[text for text in job if _is_for_jobs(text)] for job in jobs]
+    with launching_only(jobs):
+        composer.hydra.multirun(
+            composer.config_name, _HydraTask(task, plan.keys, plan.optional_keys, plan.seeds), overrides
+        )
+
+
+def _is_for_jobs(override: str) -> bool:
+    """Whether a job needs the override: it is handed its store, and has the sweep's own Hydra settings."""
+    return key_of(override) == _SUBDIR or not key_of(override).startswith(("tracking.", "hydra.", "hydra/"))
 
 
 @dataclass(frozen=True)
@@ -161,14 +199,28 @@ class _HydraTask:
     task: Task
     keys: Sequence[str]
     optional_keys: Sequence[str]
+    seeds: Sequence[int]
     working_folder: Path = field(default_factory=Path.cwd)
 
     def __call__(self, config: DictConfig) -> float | None:
+        """Run a job and return its objective. A trial with several seeds returns their mean."""
         hydra = HydraConfig.get()
+        turn, folder = int(hydra.job.num), Path(hydra.runtime.output_dir)
 
-        def resolve() -> PlannedJob:
-            plain = without_foreign_keys(plain_config(config), self.optional_keys)
-            return PlannedJob(swept_values(hydra.overrides.task, self.keys), plain, choices_of(hydra))
+        def resolve(seed: int | None = None) -> PlannedJob:
+            swept = swept_values(hydra.overrides.task, self.keys)
+            if seed is not None:
+                config.seed, swept["seed"] = seed, str(seed)
+            return PlannedJob(
+                swept, without_foreign_keys(plain_config(config), self.optional_keys), choices_of(hydra)
+            )
 
         with chdir(self.working_folder):
-            return self.task(int(hydra.job.num), Path(hydra.runtime.output_dir), resolve)
+            if not self.seeds:
+                return self.task(turn, folder, resolve)
+            values = [
+                self.task(turn * len(self.seeds) + place, folder / f"seed_{seed}", partial(resolve, seed))
+                for place, seed in enumerate(self.seeds)
+            ]
+        known = [value for value in values if value is not None]
+        return fmean(known) if len(known) == len(values) else None

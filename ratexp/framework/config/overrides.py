@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import random
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
@@ -87,6 +88,8 @@ def as_meant(override: str, multirun: bool) -> str:
         return _respelled(key, value)
     if getattr(parsed.value(), "shuffle", False):
         return _in_fixed_order(parsed)
+    if isinstance(span := parsed.value(), RangeSweep) and isinstance(span.step, float):
+        return _without_float_noise(parsed, span)
     if _is_text(key) and is_literal and not (multirun and parsed.is_sweep_override()):
         return quoted(key, value)
     if value.startswith("{") and "." in key and not key.startswith(("+", "~")):
@@ -144,6 +147,18 @@ def _respelled(key: str, value: str) -> str:
     )
 
 
+def _without_float_noise(override: Override, span: RangeSweep) -> str:
+    """A range of floats, with its values written out if Hydra would step to 0.30000000000000004 for 0.3."""
+    if count_values(override) > MAX_JOBS:
+        raise InputError(TOO_MANY_JOBS)
+    stepped = list(span.range()) if span.step else []
+    meant = [float(Decimal(str(span.start)) + turn * Decimal(str(span.step))) for turn in range(len(stepped))]
+    values = [value for value in meant if value != span.stop]
+    if values == stepped:
+        return str(override.input_line)
+    return f"{str(override.input_line).partition('=')[0]}={','.join(map(repr, values))}"
+
+
 def _in_fixed_order(override: Override) -> str:
     """A shuffled sweep with its values written out, since its jobs must keep their numbers on every try."""
     if count_values(override) > MAX_JOBS:
@@ -151,3 +166,23 @@ def _in_fixed_order(override: Override) -> str:
     values = sorted(override.sweep_string_iterator())
     random.Random(0).shuffle(values)
     return f"{str(override.input_line).partition('=')[0]}={','.join(values)}"
+
+
+def own_values(swept: Mapping[str, str], config: Mapping[str, Any]) -> dict[str, str]:
+    """A job's swept values, less those of the keys that its data set or model does not have."""
+
+    def is_foreign(key: str) -> bool:
+        group, dot, option = key.partition(".")
+        options = config.get(group)
+        return (
+            group in swept
+            and bool(dot)
+            and isinstance(options, Mapping)
+            and option.split(".")[0] not in options
+        )
+
+    return {key: value for key, value in swept.items() if not is_foreign(key)}
+
+
+def job_name(swept: Mapping[str, str], number: int) -> str:
+    return " ".join(f"{key}={value}" for key, value in swept.items()) or f"job {number}"

@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from ratexp.errors import InputError, RatexpError, RatexpWarning, describe
 from ratexp.framework.config.composer import Composer, choices_of, foreseen_config
 from ratexp.framework.config.identity import digest, identity
-from ratexp.framework.config.overrides import MAX_JOBS, TOO_MANY_JOBS, count_values, swept_values
+from ratexp.framework.config.overrides import MAX_JOBS, TOO_MANY_JOBS, count_values, job_name, swept_values
 from ratexp.framework.config.spec import RunSpec
 from ratexp.framework.masking import masked_argument
 from ratexp.framework.plugins.components import import_target
@@ -35,7 +35,7 @@ class PlannedJob:
 class Plan:
     """A sweep, with the `keys` that it varies and each job's values of them in `swept`.
 
-    `job` composes the job with a given number. Under a sweeper that chooses its jobs as it goes, `swept` is
+    `job` composes the job at a given place. Under a sweeper that chooses its jobs as it goes, `swept` is
     empty, and every number gives a job like theirs. `optional_keys` belong to only some of the swept data
     sets or models. `direction` is "minimize" or "maximize" under a sweeper that looks for the best job.
     """
@@ -48,6 +48,9 @@ class Plan:
     fingerprint: str
     optional_keys: Sequence[str] = ()
     direction: str | None = None
+    grid: Sequence[Sequence[str]] = ()  # each job's overrides
+    seeds: Sequence[Any] = ()  # a search trains each of its trials with all of these
+    left_out: frozenset[int] = frozenset()  # the places of jobs that are not to be run
 
     def companions(self, number: int, job: PlannedJob) -> dict[int, PlannedJob]:
         """If this job leads a batch of seeds that train together, return the others by their numbers."""
@@ -92,7 +95,13 @@ def plan_sweep(composer: Composer) -> Plan:
         direction = sweeper.get("direction")
         direction = getattr(direction, "name", direction)
         job = PlannedJob({}, first, {})
-        return Plan(name, list(swept), [], lambda _: job, first, fingerprint, direction=direction)
+        repeats_seeds = len(swept) > 1 and "seed" in swept and swept["seed"].is_discrete_sweep()
+        if repeats_seeds and _size(swept["seed"]) > MAX_JOBS:
+            raise InputError(TOO_MANY_JOBS)
+        seeds = list(swept["seed"].sweep_iterator()) if repeats_seeds else []
+        return Plan(
+            name, list(swept), [], lambda _: job, first, fingerprint, direction=direction, seeds=seeds
+        )
 
     with composer.plain_errors():
         if math.prod(_size(override) for override in swept.values()) > MAX_JOBS:
@@ -130,7 +139,8 @@ def _plan_grid(
     configs = {n: without_foreign_keys(job.config, optional) for n, job in sample.items()}
     _check({job_name(swept[n], n): config for n, config in configs.items()}, len(configs) == len(swept))
     fingerprint = digest([swept, *map(identity, configs.values())])
-    return Plan(name, keys, swept, partial(compose, optional=optional), configs[0], fingerprint, optional)
+    job = partial(compose, optional=optional)
+    return Plan(name, keys, swept, job, configs[0], fingerprint, optional, grid=expanded)
 
 
 def _sample(swept: Sequence[Mapping[str, str]], groups: Sequence[str]) -> list[int]:
@@ -163,22 +173,6 @@ def without_foreign_keys(config: Mapping[str, Any], optional: Sequence[str]) -> 
     return kept
 
 
-def own_values(swept: Mapping[str, str], config: Mapping[str, Any]) -> dict[str, str]:
-    """A job's swept values, less those of the keys that its data set or model does not have."""
-
-    def is_foreign(key: str) -> bool:
-        group, dot, option = key.partition(".")
-        options = config.get(group)
-        return (
-            group in swept
-            and bool(dot)
-            and isinstance(options, Mapping)
-            and option.split(".")[0] not in options
-        )
-
-    return {key: value for key, value in swept.items() if not is_foreign(key)}
-
-
 def _takes(config: Mapping[str, Any], key: str) -> bool:
     group, option = key.split(".")
     try:
@@ -195,10 +189,6 @@ def _forced(override: str, keys: Sequence[str]) -> str:
 
 def _launch_settings(config: DictConfig) -> dict[str, Any]:
     return {part: OmegaConf.to_container(config.hydra[part]) for part in ("launcher", "sweeper")}
-
-
-def job_name(swept: Mapping[str, str], number: int) -> str:
-    return " ".join(f"{key}={value}" for key, value in swept.items()) or f"job {number}"
 
 
 def _check(configs: Mapping[str, Mapping[str, Any]], are_all: bool) -> None:

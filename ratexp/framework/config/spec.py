@@ -10,11 +10,13 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field, PositiveInt
 
 from ratexp.contracts import Dataset, Model, Report
-from ratexp.contracts.result import CORE_NUMBERS
+from ratexp.contracts.numbers import CURVES
+from ratexp.contracts.result import HEADLINE
 from ratexp.errors import InputError
 from ratexp.framework.masking import MASK
 from ratexp.framework.options import checked_options
-from ratexp.framework.plugins.components import component
+from ratexp.framework.plugins.components import component, declared_function
+from ratexp.framework.plugins.declarations import all_declarations
 from ratexp.framework.plugins.inputs import Inputs
 
 T = TypeVar("T")
@@ -114,8 +116,9 @@ class RunSpec:
         load_data = Loader(given.load_data or component(checked["data"], "data"), checked["data"])
         analyses = analyses_of(checked.get("analysis"))
         objective = section(Objective, checked["objective"], "objective")
-        if (known := _declared_numbers(analyses)) is not None and objective.metric not in known:
-            raise UnknownObjective(objective.metric, known)
+        _check_objective(
+            objective.metric, {name: each.run for name, each in analyses.items()} | {CURVES: make_model}
+        )
         return cls(
             checked["seed"],
             load_data,
@@ -127,15 +130,23 @@ class RunSpec:
         )
 
 
-def _declared_numbers(analyses: Mapping[str, Analysis]) -> list[str] | None:
-    """The numbers that a run with these analyses can give, or None if one does not declare its own."""
-    names = list(CORE_NUMBERS)
-    for name, analysis in analyses.items():
-        given = getattr(getattr(analysis.run, "func", None), "given_names", None)  # set by contracts.gives
-        if given is None:
-            return None
-        names += [*given, *(f"{name}_{number}" for number in given if number in names)]  # as by_layer renames
-    return list(dict.fromkeys(names))
+def _check_objective(metric: str, functions: Mapping[str, Any]) -> None:
+    """Raise if the model and every analysis declare their numbers, and this is none of them.
+
+    `functions` has each one's target, by the name that its columns get where theirs is taken.
+    """
+    names = ["width", "states", "resolution", "relevance"]
+    if metric in names or metric.startswith(HEADLINE):
+        return
+    every_run = [(plugin, target) for plugin, declared in all_declarations() for target in declared.every_run]
+    added = {target: declared_function(plugin, "every_run", target) for plugin, target in every_run}
+    for name, function in {**added, **functions}.items():
+        given = getattr(getattr(function, "func", None) or function, "__dict__", {}).get("given_names")
+        if given is None:  # contracts.gives sets it, and a subclass may log more than its base
+            return
+        names += [*given, *(f"{name}_{number}" for number in given if number in names)]
+    if metric not in names:
+        raise UnknownObjective(metric, list(dict.fromkeys(names)))
 
 
 def _top_level(

@@ -21,11 +21,6 @@ from ratexp.framework.figures.style import as_text, label_decades, panels
 
 _LEGEND_LIMIT = 12
 _LONGEST_NAME, _LONGEST_TICK, _LONGEST_IN_PAIR = 20, 15, 10  # characters
-_SNAPSHOTS = ("resolution", "relevance", "mu")  # analysis=dynamics draws these
-_LABELS = {
-    "reconstruction_error": "reconstruction error",
-    "pseudo_likelihood": "log pseudo-likelihood",
-}
 
 
 def layer_colours(layers: Sequence[int]) -> dict[int, Any]:
@@ -34,7 +29,7 @@ def layer_colours(layers: Sequence[int]) -> dict[int, Any]:
 
 
 def submodule_names(layers: pd.DataFrame) -> dict[int, str]:
-    """A probed network's names by their layers' numbers, ready to draw, from the table `layers`.
+    """The layers' own names by their layers' numbers, ready to draw, from the table `layers`.
 
     It is empty if there are none, or the table holds networks that differ in them.
     """
@@ -114,14 +109,14 @@ def distributions_plot(distributions: pd.DataFrame, layers: pd.DataFrame) -> Plo
 
 def training_plot(training: pd.DataFrame) -> Plot:
     """From the table `training`, a panel for each metric, with a line for each layer."""
-    metrics = [column for column in training if column not in ("layer", "epoch", *_SNAPSHOTS)]
+    metrics = [column for column in training if column not in ("layer", "epoch")]
     figure, all_axes = panels(max(len(metrics), 1), size=(3.6, 2.8))
     numbers = sorted(set(training["layer"]))
     colours = layer_colours(numbers)
     for metric, axes in zip(metrics, all_axes, strict=False):
         for layer, rows in training.dropna(subset=metric).groupby("layer"):
             axes.plot(rows["epoch"], rows[metric], ".-", color=colours[layer], label=f"layer {layer}")
-        axes.set(xlabel="epoch", ylabel=_LABELS.get(metric, as_text(metric)))
+        axes.set(xlabel="epoch", ylabel=as_text(metric.replace("_", " ")))
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     layer_key(figure, numbers)
     return Plot(figure, training, "Training curves of each layer.")

@@ -9,14 +9,12 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
-import pandas as pd
-
 from ratexp.contracts import Model, Plot, Report, Run
 from ratexp.contracts.result import CORE, Result
 from ratexp.errors import AnalysisFailed, InputError, MissingModel, RatexpError, describe
 from ratexp.framework.config.identity import result_digest
 from ratexp.framework.config.spec import Analysis, TrackingOptions
-from ratexp.framework.figures.redrawing import live_figure
+from ratexp.framework.core import describe_run
 from ratexp.framework.files import sha256
 from ratexp.framework.interrupts import raise_if_interrupted
 from ratexp.framework.jobs import resume
@@ -24,12 +22,14 @@ from ratexp.framework.jobs.background import Backlog
 from ratexp.framework.jobs.data import restore_samples
 from ratexp.framework.jobs.job import describe_and_log
 from ratexp.framework.jobs.mirror import Mirroring
-from ratexp.framework.jobs.summary import summarise
+from ratexp.framework.jobs.summary import write_summary
 from ratexp.framework.masking import masked_config
 from ratexp.framework.notices import collected_warnings
 from ratexp.framework.pages.run_page import write_run_page
-from ratexp.framework.plugins.declarations import all_declarations
+from ratexp.framework.plugins.declarations import all_declarations, format_of, traits_of
 from ratexp.framework.plugins.inputs import Inputs, Watch
+from ratexp.framework.plugins.presenting import presented
+from ratexp.framework.redrawing import live_figure
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.code import CHANGED, TRAINED_BY, changed_inputs, code_of
 from ratexp.framework.store.folder import FolderInUse
@@ -38,7 +38,6 @@ from ratexp.framework.store.results import renderers
 from ratexp.framework.store.run_folder import STATES
 from ratexp.framework.tracking.address import MlflowStore
 from ratexp.framework.tracking.fetch import find_folder, is_run_id
-from ratexp.tables import describe_columns
 
 
 def locate(run: str, tracking: TrackingOptions) -> RunFolder | SweepFolder:
@@ -77,7 +76,7 @@ def analyze_run(
     _analyze_folder(folder, analyses, store, with_model_of)
     if sweep := SweepFolder.around(folder):
         with suppress(FolderInUse), sweep.locked(patience=0):  # a sweep still running will summarise itself
-            _refresh_summary(sweep, store)
+            refresh_summary(sweep, store)
 
 
 def analyze_sweep(
@@ -85,8 +84,8 @@ def analyze_sweep(
     analyses: Mapping[str, Analysis],
     store: MlflowStore | None,
     on_job: Callable[[RunFolder, RatexpError | None], None],
-) -> dict[str, pd.DataFrame]:
-    """Add analyses to each trained job, tell `on_job` how it went, and return the sweep's new tables."""
+) -> str | None:
+    """Add analyses to each trained job, tell `on_job` how it went, and return any error of the summary."""
     with sweep.locked():
         Mirroring(store, sweep).sync(files=False)  # the parent first, for its children to join
         for run in sweep.runs():
@@ -97,7 +96,7 @@ def analyze_sweep(
                 on_job(run, error)
             else:
                 on_job(run, None)
-        return _refresh_summary(sweep, store)
+        return refresh_summary(sweep, store)
 
 
 def analyze_in_memory(run: Run, analyses: Mapping[str, Analysis]) -> Run:
@@ -130,6 +129,7 @@ def store_analyses(folder: RunFolder, run: Run, analyses: Mapping[str, Analysis]
         finally:
             backlog.abandon()
     folder.add_warnings(warned)
+    folder.write_presentations(run.results)
     resume.remake_missing_outputs(folder)
     _raise_failures(failures, run)
 
@@ -148,7 +148,7 @@ def add_analyses(
     from ratexp.framework.figures.style import paper_style
 
     if all(result.name != CORE for result in run.results):
-        analyses = {CORE: Analysis(_core_report, {}), **analyses}
+        analyses = {CORE: Analysis(describe_run, {}), **analyses}
     run = replace(run, draw=live_figure)
     failures = []
     for name, analysis in analyses.items():
@@ -162,6 +162,7 @@ def add_analyses(
             result = Result.of(name, report, masked_config(dict(analysis.options)))
             inputs = _own_inputs(name, watch.inputs(), run)
             result = replace(result, code=inputs.code, inputs=asdict(inputs), lacked_model=bool(missing))
+            result = replace(result, format=format_of(result.target))
             if missing and any(each.name == name and not each.lacked_model for each in run.results):
                 raise RatexpError(f"{missing[0]} The earlier result, which may rest on it, is kept.")
             _refuse_shared_names(result, run)
@@ -173,7 +174,8 @@ def add_analyses(
             by_name = {earlier.name: earlier for earlier in run.results}
             by_name[name] = result
             run = run.with_results([by_name.pop(CORE), *by_name.values()])
-    return run, failures
+    results, problems = presented(run.results)
+    return run.with_results(results), [*failures, *map(AnalysisFailed, problems)]
 
 
 def _analyze_folder(
@@ -250,24 +252,11 @@ def _place_for_code(folder: RunFolder, analysis: str) -> str:
     return f"analyses/{analysis}" if is_edited else "plugins"
 
 
-def _refresh_summary(sweep: SweepFolder, store: MlflowStore | None) -> dict[str, pd.DataFrame]:
-    """Bring a locked sweep's summary, status and MLflow run up to date, and return its tables."""
-    tables = summarise(sweep)
-    if sweep.manifest.status != "finished" and (tables["jobs"]["outcome"] == "finished").all():
-        sweep.mark("finished")
+def refresh_summary(sweep: SweepFolder, store: MlflowStore | None) -> str | None:
+    """Bring a locked sweep's summary, status and MLflow run up to date. Returns a plugin's error, if any."""
+    _, problem = write_summary(sweep)
     Mirroring(store, sweep).sync()
-    return tables
-
-
-def _core_report(run: Run) -> Report:
-    """The analysis that every run has: its layers, its training and, for a table, its columns."""
-    from ratexp.framework.jobs.core import describe_layers
-
-    report = describe_layers(run, run.curves)
-    columns = describe_columns(run.dataset.encoding)
-    if columns is None:
-        return report
-    return replace(report, tables={**report.tables, "columns": columns})
+    return problem
 
 
 def _refuse_swept_options(folder: RunFolder, analyses: Mapping[str, Analysis]) -> None:
@@ -286,10 +275,9 @@ def _refuse_swept_options(folder: RunFolder, analyses: Mapping[str, Analysis]) -
 
 def _refuse_shared_names(result: Result, run: Run) -> None:
     """Raise if another of the run's analyses has a table or a figure of the same name as this one's."""
-    own_tables = set(result.tables)
-    if result.name == "mu_fit":
-        own_tables.discard("pairs")  # it may replace the bare pairs table that every run has
     for other in run.results:
+        replaced = traits_of(result.options).replaces if other.name == CORE else ()
+        own_tables = result.tables.keys() - {*replaced}
         shared = own_tables & other.tables.keys() or result.captions.keys() & other.captions.keys()
         if shared and other.name != result.name:
             raise InputError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,7 +11,8 @@ from pathlib import PurePath
 from typing import Any
 
 from ratexp.contracts import Run
-from ratexp.contracts.result import Result, by_layer, tables_of
+from ratexp.contracts.numbers import Numbers
+from ratexp.contracts.result import Result
 from ratexp.errors import RatexpError, describe
 from ratexp.framework.config.identity import digest
 from ratexp.framework.config.spec import Given, Objective, RunSpec, TrackingOptions, UnknownObjective, section
@@ -127,27 +127,23 @@ def mark_ended(folder: RunFolder, status: Status, reason: str) -> None:
 def objective_value(
     results: Sequence[Result], objective: Objective, search: SweepFolder | None = None
 ) -> float | None:
-    """Return the number that a run's results hand to a sweeper, or None if they have none (an unfitted mu).
+    """Return the number that a run's results hand to a sweeper, or None if they have none.
 
     A per-layer column gives its value at the objective's layer, or else at the deepest layer that has one.
     In a `search`, the first trial with a value decides that layer for all, so that like meets like.
     Raises UnknownObjective if the run has no column or metric of that name.
     """
-    layers = by_layer(tables_of(results)).set_index("layer")
-    number_columns = [
-        str(name) for name, column in layers.items() if column.dtype.kind in "iuf" or column.isna().all()
-    ]
-    if objective.metric in number_columns:
-        values = layers[objective.metric].dropna()
-        if values.empty:
-            return None
-        layer = objective.layer or int(values.index[-1])
-        if search and objective.layer is None:
-            layer = int(search.set_once(f"{RANKED_LAYER}{digest(objective.metric)}", str(layer)))
-        return float(values[layer]) if layer in values else None
-
-    metrics = {name: value for result in results for name, value in result.metrics.items()}
-    if objective.metric not in metrics:
-        raise UnknownObjective(objective.metric, [*number_columns, *metrics])
-    value = metrics[objective.metric]
-    return None if math.isnan(value) else value
+    numbers = Numbers.of([results])
+    layers = numbers.table.set_index("layer")
+    known = [*numbers.numeric, *(str(name) for name, column in layers.items() if column.isna().all())]
+    if objective.metric not in known:
+        raise UnknownObjective(objective.metric, known)
+    values = layers[objective.metric].dropna()
+    if values.empty:
+        return None
+    if objective.metric in numbers.singles:
+        return float(values.iloc[0])
+    layer = objective.layer or int(values.index[-1])
+    if search and objective.layer is None:
+        layer = int(search.set_once(f"{RANKED_LAYER}{digest(objective.metric)}", str(layer)))
+    return float(values[layer]) if layer in values else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,17 +15,17 @@ from ratexp.framework.config.identity import digest, identity
 from ratexp.framework.config.rerunning import RecordedJob
 from ratexp.framework.config.spec import Loader
 from ratexp.framework.jobs.data import hash_source, read_source
-from ratexp.framework.pages.answer import SWEEP
 from ratexp.framework.plugins.components import component
 from ratexp.framework.plugins.declarations import traits_of
 from ratexp.framework.plugins.inputs import Inputs
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.code import TRAINED_BY, changed_inputs, target_of
-from ratexp.framework.store.manifest import Provenance
+from ratexp.framework.store.manifest import Launch, Provenance
 from ratexp.framework.store.migrations import UNKNOWN_SOURCE
 from ratexp.framework.store.provenance import provenance_here, version_of
 from ratexp.framework.store.results import read_result
 from ratexp.framework.store.run_folder import DATA
+from ratexp.framework.store.sweep_folder import SWEEP
 
 Stored = RunFolder | SweepFolder
 ConfigOf = Callable[[int], Mapping[str, Any]]  # gives the repeat's config for the job with a number
@@ -34,23 +34,46 @@ _OWN_ROWS = "their source is not here, so the run's own rows are used"
 _NO_JOBS = "nothing that was trained is here to compare with"
 
 
-def recipe_of(folder: Stored) -> RecordedJob:
-    """Return what the folder records of how it was made."""
+def recipe_of(folder: Stored, launch: Launch | None = None) -> RecordedJob:
+    """Return what the folder records of how it was made. For a sweep, that is one `launch` of it."""
     if isinstance(folder, RunFolder):
         manifest = folder.manifest
         analyses = dict(manifest.config.get("analysis") or {})
         analyses |= {name: folder.options_of(name) for name in manifest.analyses if name != CORE}
         return RecordedJob(manifest.config | {"analysis": analyses}, manifest.choices)
-    overrides = folder.manifest.overrides
-    if overrides is None:
+    if launch is None or (overrides := launch.overrides) is None:
         raise InputError(
             f"An earlier release made this sweep, and its multirun.yaml is gone from {folder.path}. "
             "Restore that file, or rerun the jobs one by one."
         )
-    for run in trained_runs(folder):
-        first, place = recipe_of(run), run.manifest.sweep
-        return RecordedJob(first.config, first.choices, overrides, place.job if place else 0)
+    for place, run in _runs_of(folder, launch).items():
+        first = recipe_of(run)
+        return RecordedJob(first.config, first.choices, overrides, place)
     return RecordedJob({}, {}, overrides)
+
+
+def _runs_of(folder: Stored, launch: Launch | None) -> dict[int, RunFolder]:
+    """The trained runs that a sweep's launch asked for, by their places in it. A lone run has place 0."""
+    runs = {place.job if (place := run.manifest.sweep) else 0: run for run in trained_runs(folder)}
+    if launch is None or not launch.numbers:
+        planned = folder.manifest.planned if isinstance(folder, SweepFolder) else {}
+        return dict(enumerate(run for number, run in runs.items() if number not in planned))
+    return {place: runs[number] for place, number in enumerate(launch.numbers) if number in runs}
+
+
+def dropped_places(
+    sweep: SweepFolder, launch: Launch, swept: Sequence[Mapping[str, str]], retyped: Collection[str]
+) -> frozenset[int]:
+    """The places of a repeat's jobs whose likes in the launch were all dropped, the `retyped` keys aside."""
+    keys = [key for key in (swept[0] if swept else ()) if key not in retyped]
+    dropped = sweep.manifest.dropped
+    is_dropped: dict[tuple[str | None, ...], bool] = {}
+    for number, values in zip(launch.numbers, launch.swept, strict=True):
+        like = tuple(map(values.get, keys))
+        is_dropped[like] = is_dropped.get(like, True) and number in dropped
+    return frozenset(
+        place for place, values in enumerate(swept) if is_dropped.get(tuple(map(values.get, keys)))
+    )
 
 
 def trained_runs(folder: Stored) -> list[RunFolder]:
@@ -80,18 +103,25 @@ def needs_own_rows(folder: RunFolder, options: Mapping[str, Any]) -> bool:
     return False
 
 
-def differences(folder: Stored, config_of: ConfigOf, own_rows: bool, core_share: int | None) -> list[str]:
+def differences(
+    folder: Stored, launch: Launch | None, config_of: ConfigOf, own_rows: bool, core_share: int | None
+) -> list[str]:
     """A line each on the code, the data, the versions and the threads here, against the record.
 
     `own_rows` says that the stored rows are used. `core_share` is what the new sweep gives each job.
     """
-    runs = trained_runs(folder)
+    by_place = _runs_of(folder, launch)
+    runs = list(by_place.values())
     recorded = runs[0].manifest if runs else folder.manifest
     here = provenance_here(config_of(0)["trainer"]["threads"] or core_share)
 
     if runs:
         code = [change for run in runs for change in _code_changes(run)]
-        data = [_OWN_ROWS] if own_rows else list(_data_changes(folder, runs, config_of))
+        data = (
+            [_OWN_ROWS]
+            if own_rows
+            else list(_data_changes(by_place, config_of, bool(launch and not launch.numbers)))
+        )
     else:
         code, data = [_NO_JOBS], [_NO_JOBS]
     if recorded.git and recorded.git != here.git:
@@ -131,12 +161,11 @@ def _code_changes(run: RunFolder) -> Iterator[str]:
             yield "an earlier release did not record all that was read"
 
 
-def _data_changes(folder: Stored, runs: list[RunFolder], config_of: ConfigOf) -> Iterator[str]:
-    """Words for each of the runs' data sets that the new configs do not give here."""
-    is_search = isinstance(folder, SweepFolder) and not folder.manifest.planned
-    one_for_each_data_set = {_data_identity(run.manifest.config): run.manifest for run in runs}
-    for recorded_identity, manifest in one_for_each_data_set.items():
-        config = config_of(manifest.sweep.job if isinstance(folder, SweepFolder) and manifest.sweep else 0)
+def _data_changes(runs: Mapping[int, RunFolder], config_of: ConfigOf, is_search: bool) -> Iterator[str]:
+    """Words for each data set of the runs at these places that the new configs do not give here."""
+    one_for_each_data_set = {_data_identity(run.manifest.config): place for place, run in runs.items()}
+    for recorded_identity, place in one_for_each_data_set.items():
+        manifest, config = runs[place].manifest, config_of(place)
         if is_search and _data_identity(config) != recorded_identity:
             yield "not compared, since the search chooses their options"
             continue
@@ -165,11 +194,13 @@ def _version_changes(recorded: Provenance, here: Provenance) -> Iterator[str]:
 
 
 def _tables(folder: Stored) -> dict[str, pd.DataFrame]:
-    """A run's tables, or a sweep's but that of its jobs' outcomes."""
+    """A run's tables, or a sweep's less its jobs' numbers and outcomes."""
     if isinstance(folder, RunFolder):
         return tables_of(folder.results(but=folder.damaged_results()))
     tables = read_result(folder.path, SWEEP).tables if folder.has_summary else {}
-    return {name: table for name, table in tables.items() if name != "jobs"}
+    return {
+        name: table.drop(columns="job", errors="ignore") for name, table in tables.items() if name != "jobs"
+    }
 
 
 def _agree(old: pd.Series, new: pd.Series) -> bool:

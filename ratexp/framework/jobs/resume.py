@@ -11,7 +11,6 @@ from ratexp.contracts.result import CORE, Result
 from ratexp.errors import ChangedCode, InputError, RatexpError
 from ratexp.framework.config.identity import changes, deciding_values, digest, result_digest
 from ratexp.framework.config.spec import Analysis, RunSpec
-from ratexp.framework.figures.redrawing import redraw
 from ratexp.framework.files import short
 from ratexp.framework.jobs.data import hash_source
 from ratexp.framework.jobs.job import Job
@@ -21,6 +20,7 @@ from ratexp.framework.plugins.components import stored_component
 from ratexp.framework.plugins.declarations import traits_of
 from ratexp.framework.plugins.discovery import offered_targets
 from ratexp.framework.plugins.inputs import Inputs
+from ratexp.framework.redrawing import redraw
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.code import changed_inputs, code_of, in_words, target_of
 from ratexp.framework.store.folder import REPORT

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-import pandas as pd
-
 from ratexp.errors import InputError, Interrupted, RatexpError, describe
 from ratexp.framework.config.composer import Composer
+from ratexp.framework.config.identity import job_digest
 from ratexp.framework.config.launching import Launcher, has_callbacks, launch_sweep, launcher_of
 from ratexp.framework.config.overrides import key_of
 from ratexp.framework.config.planning import Plan
@@ -20,16 +19,17 @@ from ratexp.framework.files import remove, short
 from ratexp.framework.interrupts import raise_if_interrupted
 from ratexp.framework.jobs.background import second_process
 from ratexp.framework.jobs.data import propose_to_sweep
+from ratexp.framework.jobs.growth import Started, add_launch, next_number, started_jobs
 from ratexp.framework.jobs.job import DIED, mark_ended
 from ratexp.framework.jobs.mirror import Mirroring, store_for
-from ratexp.framework.jobs.resume import agree_on_code, changes_since
-from ratexp.framework.jobs.summary import summarise, write_interim_page
-from ratexp.framework.jobs.worker import Progress, Worker
+from ratexp.framework.jobs.resume import agree_on_code
+from ratexp.framework.jobs.summary import write_interim_page, write_summary
+from ratexp.framework.jobs.worker import FIRST_JOB, REPEATED, Progress, Worker
 from ratexp.framework.masking import masked_argument
 from ratexp.framework.notices import tell
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.code import TRAINED_BY, changed_code, changed_inputs, target_of
-from ratexp.framework.store.manifest import Search, Status
+from ratexp.framework.store.manifest import Launch, Search, Status
 from ratexp.framework.store.provenance import provenance_here
 from ratexp.framework.store.run_folder import DATA
 from ratexp.framework.tracking.address import MlflowStore
@@ -42,15 +42,14 @@ _POOL_DIED = (
 
 @dataclass(frozen=True)
 class SweepOutcome:
-    """The summary's tables, the store that mirrors them, and why the sweep is incomplete, if it is."""
+    """The store that mirrors the sweep, and why the command's own jobs are incomplete, if they are."""
 
-    tables: dict[str, pd.DataFrame]
     store: MlflowStore | None
     problem: str | None
 
 
 def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcome:
-    """Start or continue the sweep, and summarise whichever jobs finish."""
+    """Train those of the plan's jobs that the folder lacks, and summarise all that it has."""
     sweep.refuse_foreign_files()
     tracking = section(TrackingOptions, plan.first["tracking"], "tracking")
     store = store_for(sweep, tracking)
@@ -58,12 +57,11 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
     # Other launchers' workers fill the cores themselves, and a callback must find its job's upload done.
     can_overlap = launcher.kind == "serial" and not has_callbacks(composer, sweep=True)
     threads = (plan.first.get("trainer") or {}).get("threads") if can_overlap else 1
-    with sweep.locked(), second_process(threads):
-        _claim(sweep, plan, composer.overrides)
-        _settle_data_and_code(sweep)
+    with sweep.locked_in_turn(), second_process(threads):
+        launch, started = _claim(sweep, plan, composer.overrides)
         sweep.note_command(provenance_here())
         sweep.label(tracking.name, tracking.tags)
-        worker = _worker(launcher, plan, sweep, store)
+        worker = _worker(launcher, plan, launch, started, sweep, store)
         mirroring = Mirroring(store, sweep)
         all_had_finished = 0 < worker.progress.total == len(worker.progress.skipped)
         has_whole_page = all_had_finished and sweep.has_summary
@@ -72,20 +70,19 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
             mirroring.begin()
             remove(worker.problems)
             side_by_side = f", {launcher.at_once} jobs at a time" if launcher.is_automatic else ""
-            print(f"{sweep.manifest.name}, in {short(sweep.path)}{side_by_side}", flush=True)
+            print(f"{launch.name}, in {short(sweep.path)}{side_by_side}", flush=True)
             if not has_whole_page:
                 write_interim_page(sweep, "running")
 
             with sweep.guarding_hydras_files():
-                launch_problem = _launch(composer, plan, launcher, worker)
+                launch_problem = _launch(composer, plan, launcher, worker, started)
             _settle(sweep, store, "failed", DIED)
+            _bring_back_repeated(sweep, worker)
 
             print("Comparing the jobs.", flush=True)
-            tables = summarise(sweep, worker.reported_problems(), launch_problem)
+            unfinished, problem = write_summary(sweep, worker.reported_problems(), launch_problem)
             has_whole_page = True
             remove(worker.problems)
-            complete = bool((tables["jobs"]["outcome"] == "finished").all()) and not launch_problem
-            sweep.mark("finished" if complete else "failed", launch_problem)
             mirroring.sync()
         except (Exception, Interrupted) as error:
             status: Status = "killed" if isinstance(error, Interrupted) else "failed"
@@ -97,47 +94,38 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
                     write_interim_page(sweep, status, reason)
             mirroring.sync(files=False, status=status)
             raise
-    return SweepOutcome(tables, store, None if complete else launch_problem or "Not every job finished.")
+    others = sweep.manifest.planned.keys() - launch.numbers  # another command's failures are not this one's
+    return SweepOutcome(store, problem or ("Not every job finished." if unfinished - others else None))
 
 
-def _claim(sweep: SweepFolder, plan: Plan, overrides: Sequence[str]) -> None:
-    """Begin the locked folder if it is new, and refuse one that holds another sweep."""
-    recorded = [masked_argument(text) for text in overrides if not key_of(text).startswith(_NOT_RECORDED)]
-    search = None
+def _claim(sweep: SweepFolder, plan: Plan, overrides: Sequence[str]) -> tuple[Launch, Started]:
+    """Begin the locked folder if it is new, and add this command. Returns that, and the jobs so far."""
+    if not sweep.exists:
+        sweep.create(plan.name, provenance_here())
+    if sweep.manifest.sources:
+        raise InputError(
+            f"{short(sweep.path)} only sums up other folders. Train into one of them, or a new one."
+        )
+    _settle_data_and_code(sweep)
     if plan.direction:
         objective = section(Objective, plan.first["objective"], "objective")
-        search = Search(metric=objective.metric, layer=objective.layer, direction=plan.direction)
-    fields = {"overrides": recorded, "fingerprint": plan.fingerprint, "search": search}
-    if not sweep.exists:
-        sweep.create(plan.name, provenance_here(), swept=plan.name, planned=list(plan.swept), **fields)
-    elif _is_same_sweep(sweep, plan):
-        sweep.update(**fields)  # an accepted change becomes the sweep's config
-    else:
-        raise InputError(
-            f"{short(sweep.path)} holds a sweep with a different config ({sweep.manifest.swept}). "
-            "Repeat its command, or choose a new folder."
-        )
+        sweep.update(search=Search(metric=objective.metric, layer=objective.layer, direction=plan.direction))
+    recorded = [masked_argument(text) for text in overrides if not key_of(text).startswith(_NOT_RECORDED)]
+    started = started_jobs(sweep)
+    launch = add_launch(sweep, plan, recorded, started)
+    for prefix in (FIRST_JOB, REPEATED):
+        sweep.forget_answers(prefix)
+    return launch, started
 
 
-def _is_same_sweep(sweep: SweepFolder, plan: Plan) -> bool:
-    """Whether the plan continues the stored sweep.
-
-    Equal fingerprints settle it. They also differ when a release adds a key, so otherwise the configs of the
-    jobs that have started decide.
-    """
-    manifest = sweep.manifest
-    if manifest.fingerprint == plan.fingerprint:
-        return True
-    is_unknown = manifest.fingerprint is None
-    if manifest.planned != plan.swept or not (plan.swept or is_unknown):
-        return False
-    started = [run.manifest for run in sweep.runs()]
-    for run in started:
-        changed = changes_since(run, plan.job(run.sweep.job).config if run.sweep else plan.first)
-        sampled = () if plan.swept else plan.keys
-        if any(key not in sampled and key.partition(".")[0] not in sampled for key in changed):
-            return False
-    return manifest.swept == plan.name and (bool(started) or is_unknown)
+def _bring_back_repeated(sweep: SweepFolder, worker: Worker) -> None:
+    """Undo the drop of each job that this command turned out to ask for again, under another spelling."""
+    dropped = sweep.manifest.dropped
+    asked = dropped.keys() & set(map(int, sweep.answers(REPEATED)))
+    sweep.update(dropped={number: tag for number, tag in dropped.items() if number not in asked})
+    for number, folder in worker.known.values():
+        if number in asked:
+            Mirroring(worker.store, RunFolder(sweep.path / folder)).sync(files=False)
 
 
 def _settle_data_and_code(sweep: SweepFolder) -> None:
@@ -162,16 +150,29 @@ def _settle_data_and_code(sweep: SweepFolder) -> None:
             agree_on_code(sweep, [options])
 
 
-def _launch(composer: Composer, plan: Plan, launcher: Launcher, worker: Worker) -> str | None:
+def _launch(
+    composer: Composer, plan: Plan, launcher: Launcher, worker: Worker, started: Started
+) -> str | None:
     """Run the jobs. Returns what stopped the launcher or the sweeper, if anything did.
 
     joblib gives up all its workers when one dies, and a new pool goes on. An automatic launcher tries the
     lost jobs again, half as many at a time, so that only a job which dies alone has failed.
     """
-    while True:
+    folders: dict[int, str | None] = {}
+    for place in worker.places:
+        number = worker.launch.numbers[place]
+        new = str(number) if launcher.numbers_folders else None
+        folders[place] = (
+            started[number][0].path.relative_to(worker.sweep.path).as_posix() if number in started else new
+        )
+    launches = worker.sweep.manifest.launches
+    prefix = f"search_{launches.index(worker.launch) + 1}/" if len(launches) > 1 and not plan.swept else ""
+    while folders or not plan.swept:
         fewer = (launcher.at_once or 1) // 2 if launcher.is_automatic else 0
         try:
-            launch_sweep(composer, plan, launcher, replace(worker, exits_on_low_memory=fewer > 0))
+            launch_sweep(
+                composer, plan, launcher, replace(worker, exits_on_low_memory=fewer > 0), folders, prefix
+            )
         except Exception as error:
             raise_if_interrupted()
             if worker.stopped():
@@ -190,7 +191,8 @@ def _launch(composer: Composer, plan: Plan, launcher: Launcher, worker: Worker) 
                 return f"The sweep stopped early: {first_line.rstrip('.')}."
         else:
             raise_if_interrupted()
-            return worker.stopped()
+            break
+    return worker.stopped()
 
 
 def _settle(sweep: SweepFolder, store: MlflowStore | None, status: Status, reason: str) -> list[RunFolder]:
@@ -209,31 +211,39 @@ def _settle(sweep: SweepFolder, store: MlflowStore | None, status: Status, reaso
     return settled
 
 
-def _worker(launcher: Launcher, plan: Plan, sweep: SweepFolder, store: MlflowStore | None) -> Worker:
+def _worker(
+    launcher: Launcher,
+    plan: Plan,
+    launch: Launch,
+    started: Started,
+    sweep: SweepFolder,
+    store: MlflowStore | None,
+) -> Worker:
     """Return what the launcher calls for each job. Jobs that run at once on this machine share its cores."""
     if launcher.core_share:
         os.environ.setdefault("OMP_NUM_THREADS", str(launcher.core_share))
     trains_seeds_together = launcher.kind == "serial" and launcher.numbers_folders and plan.swept
-    companions = plan.companions if trains_seeds_together else None
-    progress = Progress(len(plan.swept), frozenset(_finished_jobs(sweep)) | sweep.repeats)
+    places = [place for place in range(len(launch.numbers)) if place not in plan.left_out]
+    done = {number for number, (_, run) in started.items() if run.status == "finished"} | sweep.repeats
+    known = {}
+    for number, (folder, run) in sorted(started.items(), key=lambda each: each[0] in done):
+        digest = job_digest(run.config, run.sweep.swept if run.sweep else {})
+        known[digest] = number, folder.path.relative_to(sweep.path).as_posix()
     manifest = sweep.manifest
     return Worker(
         sweep,
         manifest.id,
-        progress,
+        launch,
+        places,
+        next_number(sweep, started) if len(manifest.launches) > 1 else 0,
+        known,
+        Progress(
+            len(places), frozenset(turn for turn, place in enumerate(places) if launch.numbers[place] in done)
+        ),
         store,
         launcher.kind,
         launcher.core_share,
-        companions,
+        plan.companions if trains_seeds_together else None,
         manifest.tags,
-        manifest.search is not None,
+        plan.direction is not None,
     )
-
-
-def _finished_jobs(sweep: SweepFolder) -> Iterator[int]:
-    """Yield the number of each job that has finished."""
-    for run in sweep.runs():
-        with suppress(RatexpError):  # the summary reports a damaged one
-            manifest = run.manifest
-            if manifest.status == "finished" and manifest.sweep:
-                yield manifest.sweep.job

@@ -15,7 +15,6 @@ from ratexp.contracts.layer import warn_of_collapse
 from ratexp.errors import Interrupted, RatexpError, describe
 from ratexp.framework.config.calls import config_of_model
 from ratexp.framework.config.spec import Analysis, RunSpec, TrackingOptions
-from ratexp.framework.figures.redrawing import redraw
 from ratexp.framework.files import atomic
 from ratexp.framework.interrupts import raise_if_interrupted
 from ratexp.framework.jobs import data, resume
@@ -26,6 +25,7 @@ from ratexp.framework.notices import collected_warnings
 from ratexp.framework.pages.run_page import write_run_page
 from ratexp.framework.plugins.inputs import Inputs
 from ratexp.framework.plugins.objects import inputs_of_object
+from ratexp.framework.redrawing import redraw
 from ratexp.framework.store import RunFolder
 from ratexp.framework.store.code import code_of
 from ratexp.framework.store.manifest import Status
@@ -155,6 +155,7 @@ def save(run: Run, folder: RunFolder, tracking: TrackingOptions) -> None:
         for result in run.results:
             plots = redraw(run, result, result.captions)
             draft.write_result(result.name, result.to_json(), render_outputs(result, plots))
+        draft.write_presentations(run.results)
         draft.add_warnings(run.warnings)
         draft.mark("finished")
         write_run_page(draft)

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,7 +14,8 @@ from pathlib import Path
 from ratexp.errors import describe
 from ratexp.framework.config.identity import job_digest
 from ratexp.framework.config.launching import LauncherKind
-from ratexp.framework.config.planning import PlannedJob, job_name, own_values
+from ratexp.framework.config.overrides import job_name, own_values
+from ratexp.framework.config.planning import PlannedJob
 from ratexp.framework.config.spec import Objective, UnknownObjective, section
 from ratexp.framework.files import write_text
 from ratexp.framework.interrupts import (
@@ -31,17 +32,19 @@ from ratexp.framework.plugins.inputs import forget_read_files
 from ratexp.framework.plugins.origin import Origin, adopt_origin, current_origin
 from ratexp.framework.process import collect_between_jobs, collect_rarely
 from ratexp.framework.store import RunFolder, SweepFolder
-from ratexp.framework.store.manifest import SweepPlace
+from ratexp.framework.store.manifest import Launch, SweepPlace
 from ratexp.framework.store.sweep_folder import REPEAT
 from ratexp.framework.tracking.address import MlflowStore
 
+FIRST_JOB = "job-"  # starts the question of which job trains the config whose digest follows
+REPEATED = "repeated-"  # starts the note that another job has asked for the one whose number follows
 _JOBS_FOR_AN_ESTIMATE = 4  # the first ones also pay for the imports
 _LEAST_FREE_BYTES = 3e8
 
 
 @dataclass(frozen=True)
 class Progress:
-    """How far a sweep has come. Jobs start in the order of their numbers, so each can tell from its own.
+    """How far a sweep has come. Jobs start in turn, so each can tell from its own turn.
 
     `total` is 0 where the sweeper chooses its jobs as it goes. `skipped` had finished on an earlier try.
     """
@@ -50,14 +53,14 @@ class Progress:
     skipped: frozenset[int] = frozenset()
     began: float = field(default_factory=time.time)
 
-    def place(self, number: int) -> str:
-        """Return a job's place as it is printed, such as "[3/8]" for the job with number 2."""
-        return f"[{number + 1}/{self.total or '?'}]"
+    def place(self, turn: int) -> str:
+        """Return a job's place as it is printed, such as "[3/8]" for turn 2."""
+        return f"[{turn + 1}/{self.total or '?'}]"
 
-    def time_left(self, number: int) -> str:
+    def time_left(self, turn: int) -> str:
         """Return words to add when this job has finished, or none if there is no telling."""
-        skipped_so_far = sum(each < number for each in self.skipped)
-        done = number + 1 - skipped_so_far
+        skipped_so_far = sum(each < turn for each in self.skipped)
+        done = turn + 1 - skipped_so_far
         left = self.total - len(self.skipped) - done
         if done < _JOBS_FOR_AN_ESTIMATE or left <= 0:
             return ""
@@ -81,6 +84,10 @@ class Worker:
 
     sweep: SweepFolder
     sweep_id: str
+    launch: Launch
+    places: Sequence[int]  # for each turn, its job's place in the launch
+    first_trial: int  # the number from which a search's new jobs count
+    known: Mapping[str, tuple[int, str]]  # the number and folder of each job so far, by its config's digest
     progress: Progress
     store: MlflowStore | None
     launcher: LauncherKind
@@ -98,7 +105,7 @@ class Worker:
         """The folder in which jobs leave notes for the sweep's own process."""
         return self.sweep.path / ".problems"
 
-    def __call__(self, number: int, path: Path, resolve: Callable[[], PlannedJob]) -> float | None:
+    def __call__(self, turn: int, path: Path, resolve: Callable[[], PlannedJob]) -> float | None:
         """Run a job and return its objective. Optuna passes over None, while NaN would end its study."""
         if self.launcher == "joblib" and os.getpid() != self.parent:
             exit_with_parent(self.parent, _LEAST_FREE_BYTES if self.exits_on_low_memory else 0)
@@ -109,19 +116,27 @@ class Worker:
         collect_between_jobs()
         adopt_origin(self.origin)
         forget_read_files()
-        title = self.progress.place(number)
+        title = self.progress.place(turn)
+        number = self.launch.numbers[self.places[turn]] if self.places else self.first_trial + turn
         with self._signals():
             try:
                 planned = resolve()
-                job = self._with_companions(number, planned)
+                job = (
+                    self._with_companions(self.places[turn], planned)
+                    if self.places
+                    else self._job(number, planned)
+                )
                 title += f" {job.name}"
                 first_number, first = self._first_with_config(number, planned, folder)
-                if first_number != number:
+                if first.path != folder.path:
                     print(f"{title}: is the same as job {first_number}", flush=True)
+                    self.sweep.set_once(f"{REPEATED}{first_number}", "")
                     return self._repeat(number, folder, job, first)
+                if folder.exists and not self.places and (place := folder.manifest.sweep):
+                    self.sweep.set_once(f"{REPEATED}{place.job}", "")  # the trial may have been dropped
                 with printed_warnings(f"{job.name}: "):
                     is_new = train(job, folder)
-                outcome = f"finished{self.progress.time_left(number)}" if is_new else "had already finished"
+                outcome = f"finished{self.progress.time_left(turn)}" if is_new else "had already finished"
                 print(f"{title}: {outcome}", flush=True)
                 return self._objective(job, folder)
             except (Exception, SystemExit) as error:
@@ -136,14 +151,21 @@ class Worker:
         self, number: int, planned: PlannedJob, folder: RunFolder
     ) -> tuple[int, RunFolder]:
         """Return the number and folder of the one job that trains this config: this job, or one before it."""
-        question = "job-" + job_digest(planned.config, planned.swept)
-        answer = self.sweep.set_once(question, f"{number} {os.path.relpath(folder.path, self.sweep.path)}")
+        if folder.exists:
+            return number, folder
+        digest = job_digest(planned.config, planned.swept)
+        if digest in self.known:
+            return self.known[digest][0], RunFolder(self.sweep.path / self.known[digest][1])
+        answer = self.sweep.set_once(
+            FIRST_JOB + digest, f"{number} {os.path.relpath(folder.path, self.sweep.path)}"
+        )
         first_number, _, path = answer.partition(" ")
-        return (number, folder) if folder.exists else (int(first_number), RunFolder(self.sweep.path / path))
+        return int(first_number), RunFolder(self.sweep.path / path)
 
     def _repeat(self, number: int, folder: RunFolder, job: Job, first: RunFolder) -> float | None:
         """Note that a job repeats the one in `first`, and return its objective if a sweeper needs it."""
-        self.sweep.set_once(f"{REPEAT}{number}", "")
+        if self.places:
+            self.sweep.set_once(f"{REPEAT}{number}", "")
         with suppress(OSError):
             folder.path.rmdir()  # Hydra made it
         if not self.is_search:
@@ -152,16 +174,20 @@ class Worker:
             is_finished = first.exists and first.manifest.status == "finished"
         return self._objective(job, first) if is_finished else None
 
-    def _with_companions(self, number: int, planned: PlannedJob) -> Job:
-        """Return the job, with the jobs that are to train together with it and their folders."""
-        others = self.companions(number, planned) if self.companions else {}
+    def _with_companions(self, place: int, planned: PlannedJob) -> Job:
+        """Return a grid's job, with the jobs that are to train together with it and their folders."""
+        others = self.companions(place, planned) if self.companions else {}
         companions = []
-        for other_number, other in others.items():
-            folder = RunFolder(self.sweep.path / str(other_number))
+        for other_place in sorted(others.keys() & self.places):
+            number, other = self.launch.numbers[other_place], others[other_place]
+            folder = RunFolder(self.sweep.path / str(number))
             is_own_config = job_digest(other.config, other.swept) != job_digest(planned.config, planned.swept)
-            if is_own_config and self._first_with_config(other_number, other, folder)[0] == other_number:
-                companions.append((self._job(other_number, other), folder))
-        return replace(self._job(number, planned), companions=companions)
+            if is_own_config and self._first_with_config(number, other, folder)[0] == number:
+                companions.append(
+                    (self._job(number, replace(other, swept=self.launch.swept[other_place])), folder)
+                )
+        job = self._job(self.launch.numbers[place], replace(planned, swept=self.launch.swept[place]))
+        return replace(job, companions=companions)
 
     def _job(self, number: int, planned: PlannedJob) -> Job:
         """Return a planned config as a job of this sweep."""
@@ -172,7 +198,9 @@ class Worker:
             planned.choices,
             store=self.store,
             sweep=self.sweep,
-            place=SweepPlace(id=self.sweep_id, job=number, swept=swept),
+            place=SweepPlace(
+                id=self.sweep_id, job=number, swept=swept, launch=str(self.launch.fingerprint)[:12]
+            ),
             core_share=self.core_share,
             show_progress=self.launcher == "serial" and sys.stderr.isatty(),
             tags=self.tags,

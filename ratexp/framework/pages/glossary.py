@@ -13,10 +13,10 @@ from markupsafe import Markup, escape
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ratexp.errors import InputError
-from ratexp.framework.plugins.discovery import Plugin, find_plugins
+from ratexp.framework.plugins.discovery import Plugin, known_plugins
 
 FILE = "glossary.yaml"
-_SUMMARY = "sweep/summary"
+_JOINING = ("overview", "sweep/summary", "figures")  # these have the columns of any other table
 # A button can be parted from the punctuation around it at the end of a line, so that is taken in too.
 _MARKED = Markup(
     '<span class="whole">{}<button class="term" popovertarget="term-{}" title="{}">{}</button>{}</span>'
@@ -48,6 +48,7 @@ class TableTopic(Topic):
     """A table's own columns, whose names may hold a *. It also has those of the tables that it is `like`."""
 
     like: Sequence[str] = ()
+    open: bool = False  # whether a run's page shows it unfolded
     columns: Mapping[str, str] = {}
 
 
@@ -69,6 +70,8 @@ class Glossary(_GlossaryPart):
             for pattern in columns:
                 if name == pattern or ("*" in pattern and fnmatchcase(name, pattern)):
                     return columns[pattern]
+        if table.startswith("sweep/") and (metric := self.metrics.get(name.removeprefix("headline/"))):
+            return metric
         for suffix, meaning in self.suffixes.items():
             stem = name.removesuffix(suffix)
             if name.endswith(suffix) and self.column(table, stem):
@@ -93,8 +96,9 @@ class Glossary(_GlossaryPart):
         for name in self.tables.keys() & other.tables.keys():
             columns = _added(self.tables[name].columns, other.tables[name].columns)
             parts["tables"][name] = self.tables[name].model_copy(update={"columns": columns})
-        if summary := parts["tables"].get(_SUMMARY):  # it joins every table that has a row for each layer
-            parts["tables"][_SUMMARY] = summary.model_copy(update={"like": [*summary.like, *other.tables]})
+        for name in _JOINING:
+            like = [*parts["tables"][name].like, *(each for each in other.tables if "/" not in each)]
+            parts["tables"][name] = parts["tables"][name].model_copy(update={"like": like})
         return Glossary(**parts)
 
     @cached_property
@@ -125,18 +129,17 @@ class Glossary(_GlossaryPart):
             yield table
 
 
-def load_glossary(plugins: Iterable[Plugin] = ()) -> Glossary:
-    """ratexp's own definitions, and those of the given plugins. No plugin's code is imported."""
-    glossary = _own()
-    for file in _files_of(plugins):
-        glossary = glossary.plus(read_glossary(file))
-    return glossary
+def usable_glossary(plugins: Iterable[Plugin] | None = None) -> tuple[Glossary, list[str]]:
+    """The framework's definitions with those of these plugins, by default all, and what is wrong with any."""
+    files = _files_of(known_plugins() if plugins is None else plugins)
+    return _joined(tuple((file, file.stat().st_mtime_ns) for file in files))
 
 
-def usable_glossary() -> tuple[Glossary, list[str]]:
-    """The definitions of all plugins whose file can be read, and what is wrong with the others."""
-    glossary, problems = _own(), []
-    for file in _files_of(find_plugins()):
+@cache
+def _joined(files: tuple[tuple[Path, int], ...]) -> tuple[Glossary, list[str]]:
+    """As `usable_glossary`, given each file with the time of its last change."""
+    glossary, problems = read_glossary(Path(__file__).with_name(FILE)), []
+    for file, _ in files:
         try:
             glossary = glossary.plus(read_glossary(file))
         except (InputError, OSError) as error:  # one plugin's mistake must not cost every run its page
@@ -161,12 +164,6 @@ def read_glossary(file: Path) -> Glossary:
 def _files_of(plugins: Iterable[Plugin]) -> list[Path]:
     """The glossary files of those plugins that have one."""
     return [each.folder / FILE for each in plugins if each.folder and (each.folder / FILE).is_file()]
-
-
-@cache
-def _own() -> Glossary:
-    """The glossary that ships with ratexp."""
-    return read_glossary(Path(__file__).with_name(FILE))
 
 
 def _added(own: Mapping, other: Mapping) -> dict:

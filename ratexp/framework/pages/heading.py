@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import PurePath
-from typing import Any
 
 from ratexp.framework.pages.glossary import Glossary
 from ratexp.framework.pages.page import Notice
-from ratexp.framework.pages.text import counted
 from ratexp.framework.store.code import target_of
 from ratexp.framework.store.manifest import Manifest, RunManifest, Status
+from ratexp.framework.text import counted
 
 _CONTINUE = "To continue it, repeat its command with this folder as {key}."
 _ENDS = {
@@ -39,25 +38,25 @@ def end_notice(kind: str, status: Status, reason: str | None, more: str = "") ->
     return Notice(title.format(kind=kind), "\n".join(filter(None, [text, more])))
 
 
-def data_of(manifest: RunManifest, glossary: Glossary) -> str:
-    """The run's data in words, with a table's file and its column of decisions."""
-    options = _options(manifest, "data")
-    words = _described("data", manifest, glossary)
-    if isinstance(path := options.get("path"), str):
-        words += f", {PurePath(path).name}"
-    if (label := options.get("label")) is not None:
-        words += f', with the decisions in "{label}"'
-    return words
-
-
-def model_of(manifest: RunManifest, glossary: Glossary) -> str:
-    """The run's model in words, with its layers' widths if it has any."""
-    words = _described("model", manifest, glossary)
-    if isinstance(network := _options(manifest, "model").get("network"), str):
-        words = f"{network}, {words}"
-    if isinstance(widths := _options(manifest, "model").get("widths"), list):
-        words += f", with layers of {', '.join(map(str, widths))} units"
-    return words
+def described(group: str, manifest: RunManifest, glossary: Glossary) -> str:
+    """The run's "data" or "model" in the glossary's words, with the options that it has words for."""
+    options = manifest.config.get(group)
+    options = options if isinstance(options, Mapping) else {}  # a refused config gets a folder too
+    if (name := manifest.choices.get(group)) is None:
+        return "given in Python"
+    meaning = glossary.options.get(f"{group}={name}")
+    words = [
+        f"{name}, given in Python"
+        if "given" in options
+        else f"{meaning} ({group}={name})"
+        if meaning
+        else name
+    ]
+    for key, value in options.items():
+        if value is not None and (phrase := glossary.options.get(f"{group}.{key}")):
+            text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+            words.append(phrase.replace("{}", text).replace("{file}", PurePath(text).name))
+    return ", ".join(words)
 
 
 def tag_facts(manifest: Manifest) -> dict[str, str]:
@@ -89,19 +88,3 @@ def record_of(manifest: Manifest) -> dict[str, str]:
         later.append(f"{each.command} (with {', '.join(changes)})" if changes else str(each.command))
     record["Later"] = "\n".join(later)
     return {heading: text for heading, text in record.items() if text}
-
-
-def _options(manifest: RunManifest, group: str) -> Mapping[str, Any]:
-    """The run's config under `group`, which is "data" or "model"."""
-    options = manifest.config.get(group)
-    return options if isinstance(options, Mapping) else {}  # a refused config gets a folder too
-
-
-def _described(group: str, manifest: RunManifest, glossary: Glossary) -> str:
-    """The option that the run chose for `group`, in the glossary's words if it has any."""
-    if (name := manifest.choices.get(group)) is None:
-        return "given in Python"
-    if "given" in _options(manifest, group):
-        return f"{name}, given in Python"
-    meaning = glossary.options.get(f"{group}={name}")
-    return f"{meaning} ({group}={name})" if meaning else name

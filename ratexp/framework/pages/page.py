@@ -1,11 +1,12 @@
-"""The parts of a self-contained HTML page. Text is escaped, and pictures are inlined."""
+"""A self-contained HTML page, made of an answer and sections. Text is escaped, and pictures are inlined."""
 
 from __future__ import annotations
 
 import base64
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,14 +15,15 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
-from ratexp.contracts.result import Result
-from ratexp.framework.pages.glossary import TableTopic, Terms, Topic, usable_glossary
-from ratexp.framework.pages.text import as_heading, is_numeric, single_number, text_rows
+import ratexp
+from ratexp.contracts import Answer, Block, Choice, Plot, Section
+from ratexp.framework.files import write_text
+from ratexp.framework.pages.glossary import TableTopic, Terms, usable_glossary
 from ratexp.framework.store.outputs import newest
+from ratexp.framework.text import as_heading, is_numeric, percent, text_rows
 
-ROW_LIMIT = 200
+_ROW_LIMIT = 200  # of a table that a file has whole
 _PNG = b"\x89PNG"
-_OPEN_TABLES = ("adequacy", "label_cost", "means", "probed")
 
 
 class Link(NamedTuple):
@@ -45,17 +47,19 @@ class ColumnHead(NamedTuple):
     is_numeric: bool
 
 
-@dataclass(frozen=True)
-class TextTable:
-    """A table as text. `rows` may be the first of `total`, and `file` has them all."""
+class TextTable(NamedTuple):
+    """A Block as text. `rows` may be the first of `total`.
 
+    `classes` say under which choices the block shows, and `row_classes` the same of each row.
+    """
+
+    heading: str
+    text: str
     columns: Sequence[ColumnHead]
     rows: list[list[Any]]
     total: int
-    heading: str = ""
-    about: str = ""
-    file: str = ""
-    opened: bool = True
+    classes: str
+    row_classes: Sequence[str]
 
 
 class Picture(NamedTuple):
@@ -75,115 +79,143 @@ class Picture(NamedTuple):
         return cls(name, caption, base64.b64encode(png).decode(), width, height, file)
 
 
-@dataclass(frozen=True)
-class Section:
-    """A part of the page under one heading.
-
-    `about` and `findings` get their terms explained, and `notes` are shown as they are. `rules` is a
-    `RuleBrowser` and `reasons` are `MainRules`, both from rule_parts.py.
-    """
-
-    id: str
-    heading: str
-    about: str = ""
-    findings: Sequence[str] = ()
-    pictures: Sequence[Picture] = ()
-    grids: Sequence[TextTable] = ()
-    notes: Sequence[str] = ()
-    rules: Any = None
-    reasons: Sequence[Any] = ()
-
-
 @dataclass
 class Page:
-    """Makes the parts of one folder's page, or of a page that stands alone.
+    """Renders one page.
 
-    `prefix` starts the names of its tables in the glossary. `meanings` defines columns that no glossary can
-    know, such as a sweep's keys.
+    `figures` has each figure's caption, or for a page that no `folder` holds, its picture. `prefix` starts
+    the names of its tables in the glossary, and `meanings` defines columns that no glossary can know.
     """
 
     folder: Path | None
+    figures: Mapping[str, str | Picture]
     prefix: str = ""
     meanings: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.glossary, self._problems = usable_glossary()
 
-    def grid(self, name: str, table: pd.DataFrame, limit: int | None = ROW_LIMIT, **own: Any) -> TextTable:
-        """The first `limit` rows as text, with the heading and meanings of the glossary's table `name`.
+    def render(
+        self, answer: Answer, sections: Sequence[Section], warnings: Sequence[Notice], **fields: Any
+    ) -> str:
+        """The whole page as HTML, without the empty sections. `fields` go to the template page.html."""
+        lead = next(filter(None, map(self.picture, answer.figures)), None)
+        return (
+            _environment()
+            .get_template("page.html")
+            .render(
+                page=self,
+                answer=answer,
+                lead=lead,
+                sections=[
+                    each for each in sections if each.findings or each.figures or each.blocks or each.about
+                ],
+                warnings=[*warnings, *(Notice("Warning", problem) for problem in self._problems)],
+                terms=Terms(self.glossary),
+                **fields,
+            )
+        )
 
-        `own` sets or replaces fields of the result.
-        """
-        known = self.glossary.tables.get(self.prefix + name, TableTopic())
-        columns = []
-        for column, numeric in zip(map(str, table.columns), is_numeric(table), strict=True):
-            meaning = self.meanings.get(column) or self.glossary.column(self.prefix + name, column)
-            columns.append(ColumnHead(column, meaning, numeric))
-        described: dict[str, Any] = {"heading": known.heading or as_heading(name), "about": known.about}
-        return TextTable(columns, text_rows(table.iloc[:limit], ","), len(table), **(described | own))
+    def topic(self, section: Section) -> tuple[str, str]:
+        """A section's heading and the lines about it: its own, or else the glossary's."""
+        kind, dash, name = section.name.partition("-")
+        is_analysis = dash and kind in ("analysis", "summary")
+        name = name if is_analysis else section.name
+        known = self.glossary.analyses.get(name) if is_analysis else self._table_topic(name)
+        if section.heading or known is None:
+            return section.heading or as_heading(name), section.about
+        return known.heading or as_heading(name), section.about or known.about
 
-    def table_section(self, name: str, table: pd.DataFrame, file: str = "") -> Section:
-        """A section that is one table, uncut."""
-        grid = self.grid(name, table, None, file=file)
-        return Section(name, grid.heading, grid.about, grids=[replace(grid, heading="", about="")])
-
-    def picture(self, name: str, caption: str) -> Picture | None:
-        """The folder's figure of this name, or None if its PNG is missing or is no PNG."""
-        if self.folder is None:
-            return None
+    def picture(self, name: str) -> Picture | None:
+        """The figure of this name, or None if its PNG is missing or is no PNG."""
+        caption = self.figures.get(name)
+        if not isinstance(caption, str) or self.folder is None:
+            return caption if isinstance(caption, Picture) else None
         file = newest(self.folder / "figures" / f"{name}.png")
         png = file.read_bytes() if file.is_file() else b""
         kind = "pdf" if (self.folder / "figures" / f"{name}.pdf").is_file() else "png"
         return Picture.of(name, caption, png, f"figures/{name}.{kind}") if png.startswith(_PNG) else None
 
-    def lead_picture(self, names: Sequence[str], results: Sequence[Result]) -> Picture | None:
-        """The first of the named figures that a result has and the folder holds, to open the page with."""
-        captions = {name: caption for result in results for name, caption in result.captions.items()}
-        pictures = (self.picture(name, captions[name]) for name in names if name in captions)
-        return next(filter(None, pictures), None)
+    def text_table(self, block: Block, choices: Sequence[Choice] = ()) -> TextTable:
+        """A block's cells as text, with its columns' meanings. One that folds gets the glossary's heading."""
+        table = pd.DataFrame() if block.table is None else block.table
+        total = max(block.total, len(table))
+        if block.file and not block.total:
+            table = table.head(_ROW_LIMIT)
+        rows: list[list[Any]] = list(text_rows(table, ","))
+        columns = []
+        for place, (name, numeric) in enumerate(zip(map(str, table.columns), is_numeric(table), strict=True)):
+            known_as = (
+                self.prefix + block.name if self.prefix + block.name in self.glossary.tables else block.name
+            )
+            meaning = self.glossary.column(known_as, name)
+            columns.append(ColumnHead(name, self.meanings.get(name) or meaning, numeric))
+            for row, value in zip(rows, table.iloc[:, place], strict=True):
+                if isinstance(value, Link):
+                    row[place] = value
+                elif name in block.percent:
+                    row[place] = "" if pd.isna(value) else percent(value)
 
-    def section(self, result: Result, lead: Picture | None, but: Collection[str] = ()) -> Section:
-        """An analysis's results, `but` the tables that stand elsewhere and the figure that opens the page."""
-        grids = [
-            self.grid(name, table, file=f"{name}.csv", opened=name in _OPEN_TABLES)
-            for name, table in result.tables.items()
-            if name not in but and not table.empty
-        ]
-        if result.metrics:
-            grids.append(self._metrics(result.metrics))
-        pictures = {
-            name: self.picture(name, caption)
-            for name, caption in result.captions.items()
-            if not (lead and name == lead.name)
-        }
-        notes = [
-            f"figures/{name}.png is missing. Run the analysis again to draw it."
-            for name, picture in pictures.items()
-            if not picture
-        ]
-        if options := [f"{key}={value}" for key, value in result.options.items() if key != "_target_"]:
-            notes.append(f"Made by analysis={result.name}, with {', '.join(options)}.")
-        topic = self.glossary.analyses.get(result.name, Topic())
-        heading = topic.heading or as_heading(result.name)
-        shown = [picture for picture in pictures.values() if picture]
-        return Section(f"analysis-{result.name}", heading, topic.about, result.findings, shown, grids, notes)
+        heading, text = block.heading, block.text
+        if block.style in ("open", "folded"):
+            known = self._table_topic(block.name) or TableTopic()
+            heading, text = heading or known.heading or as_heading(block.name), text or known.about
+        by_row = [choice for choice in choices if choice.name in table]
+        row_classes = (
+            [_classes(by_row, row) for row in table.astype(str).to_dict("records")] if by_row else []
+        )
+        classes = " ".join(dict.fromkeys([_classes(choices, block.when), *row_classes]))
+        return TextTable(heading, text, columns, rows, total, classes, row_classes)
 
-    def render(self, sections: Sequence[Section], warnings: Sequence[Notice], **fields: Any) -> str:
-        """The whole page as HTML, without the empty sections. `fields` go to the template page.html."""
-        filled = [s for s in sections if s.findings or s.pictures or s.grids or s.rules or s.reasons]
-        warnings = [*warnings, *(Notice("Warning", problem) for problem in self._problems)]
-        template = _environment().get_template("page.html")
-        return template.render(sections=filled, warnings=warnings, terms=Terms(self.glossary), **fields)
+    @staticmethod
+    def button_id(choice: Choice, value: str) -> str:
+        """The address of one value's button: by the value where all are numbers, and else by its place."""
+        are_numbers = all(each.isascii() and each.isdecimal() for each in choice.options)
+        return f"{choice.name}-{value if are_numbers else list(choice.options).index(value)}"
 
-    def _metrics(self, metrics: Mapping[str, float]) -> TextTable:
-        """An analysis's single numbers as a closed table of names, values and meanings."""
-        rows = [(name, single_number(x), self.glossary.metrics.get(name, "")) for name, x in metrics.items()]
-        columns = [
-            ColumnHead("name", "", False),
-            ColumnHead("value", "", True),
-            ColumnHead("meaning", "", False),
-        ]
-        return TextTable(columns, list(map(list, rows)), len(rows), "Single numbers", opened=False)
+    def _table_topic(self, name: str) -> TableTopic | None:
+        return self.glossary.tables.get(self.prefix + name) or self.glossary.tables.get(name)
+
+
+def write_page(
+    path: Path,
+    answer: Answer,
+    sections: Sequence[Section],
+    figures: Mapping[str, Plot],
+    facts: Mapping[str, str],
+    warnings: Sequence[str] = (),
+) -> None:
+    """Write a page that stands alone, with no run behind it.
+
+    Parameters
+    ----------
+    path : pathlib.Path
+        The HTML file. Its name is the page's title.
+    answer : Answer
+    sections : sequence of Section
+    figures : mapping of str to Plot
+        Those that the answer and the sections name.
+    facts : mapping of str to str
+        Short lines on what was tested, by their headings.
+    warnings : sequence of str, optional
+    """
+    from ratexp.framework.figures.style import render_figure
+
+    pictures = {
+        name: Picture.of(name, plot.caption, render_figure(plot.figure, ["png"])["png"])
+        for name, plot in figures.items()
+    }
+    notices = [Notice("Warning", warning) for warning in warnings]
+    made = f"{date.today()} · ratexp {ratexp.__version__}"
+    write_text(
+        path, Page(None, pictures).render(answer, sections, notices, title=path.stem, facts=facts, made=made)
+    )
+
+
+def _classes(choices: Sequence[Choice], values: Mapping[str, str]) -> str:
+    """The CSS classes of what is to show only while these choices have these values."""
+    known = [choice for choice in choices if values.get(choice.name) in choice.options]
+    return " ".join(f"by-{choice.name} {Page.button_id(choice, values[choice.name])}" for choice in known)
 
 
 @cache

@@ -3,97 +3,97 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import yaml
 
-from ratexp.contracts.result import CORE, Result, by_layer, overview, tables_of
+from ratexp.contracts import Block, Section
+from ratexp.contracts.numbers import overview
+from ratexp.contracts.result import CORE, Result
 from ratexp.errors import RatexpError
-from ratexp.framework.pages.answer import readable_results, run_answer
-from ratexp.framework.pages.heading import data_of, end_notice, model_of, record_of, tag_facts
-from ratexp.framework.pages.page import Link, Notice, Page, Picture, Section
-from ratexp.framework.pages.text import joined
+from ratexp.framework.pages.answer import answers_of
+from ratexp.framework.pages.heading import described, end_notice, record_of, tag_facts
+from ratexp.framework.pages.page import Link, Notice, Page
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.folder import REPORT
 from ratexp.framework.store.manifest import RunManifest, Status
-from ratexp.rules.page_parts import factors_section, main_reasons, rules_section
-from ratexp.rules.rule_sets import RuleSets, has_rules, rule_sets
+from ratexp.framework.text import joined, single_number
 
-_RULE_TABLES = ("rules", "rules_by_decision", "factors")
-_FURTHER_READINGS = ("explained", "verdict_by_parent", "explained_all_ranks")
-_NO_REASONS = (
-    "This run has not looked for reasons for the table's decisions. To add them with no retraining: "
-    "ratexp analyze run=FOLDER analysis=adequacy"
-)
+_METRIC_COLUMNS = ["name", "value", "meaning"]
 
 
 def write_run_page(folder: RunFolder, status: Status | None = None, reason: str | None = None) -> None:
     """Write the page of a run in any state. `status` and `reason` replace the manifest's."""
     manifest = folder.manifest
-    results = readable_results(folder)
+    damaged = folder.damaged_results()
+    results = folder.results(but=damaged)
     if status is None:
         status, reason = manifest.status, manifest.reason
-    page = Page(folder.path)
-    answer = run_answer(results)
-    sets = rule_sets(results)
-    lead = page.lead_picture(answer.figures, results)
-    facts = {"Data": data_of(manifest, page.glossary), "Model": model_of(manifest, page.glossary)}
-    names = [result.name for result in results]
-    damaged = [f"analyses/{name}.json" for name in manifest.analyses if name not in names]
-    warnings = [*manifest.warnings, *(f"{file} is damaged or gone, and is left out." for file in damaged)]
+    captions = {name: caption for result in results for name, caption in result.captions.items()}
+    page = Page(folder.path, captions)
+    answer, answering = answers_of(results)[0]
+    facts = {group.capitalize(): described(group, manifest, page.glossary) for group in ("data", "model")}
+    left_out = [f"analyses/{name}.json is damaged or gone, and is left out." for name in damaged]
     text = page.render(
-        _sections(page, results, sets, lead, reasons_first=answer.shows_reasons),
-        [Notice("Warning", warning) for warning in warnings],
+        answer,
+        _sections(page, results, answering),
+        [Notice("Warning", warning) for warning in (*manifest.warnings, *left_out)],
         title=manifest.name,
         back=_way_back(folder),
         facts=facts | tag_facts(manifest),
         record=record_of(manifest),
         made=f"{manifest.created[:10]} · ratexp {manifest.versions['ratexp']} · seed {manifest.seed}",
-        end=end_notice("run", status, reason, _missing(manifest, names)),
-        answer=answer,
-        hint=_NO_REASONS if status == "finished" and not sets and _has_decisions(manifest) else "",
-        lead=lead,
-        reasons=main_reasons(page, sets.chosen, "#rules") if sets and answer.shows_reasons else None,
+        end=end_notice("run", status, reason, _missing(manifest, [result.name for result in results])),
+        hints=[notice for result in results for notice in result.shown.notices if status == "finished"],
         config=yaml.safe_dump(manifest.config, sort_keys=False, allow_unicode=True),
         data_hash=manifest.data_hash,
     )
     folder.write_report(text)
 
 
-def _sections(
-    page: Page, results: Sequence[Result], sets: RuleSets | None, lead: Picture | None, *, reasons_first: bool
-) -> list[Section]:
-    """The page's sections in order: rules and layers, whichever gives the answer first, then the rest."""
-    tables = tables_of(results)
-    analyses = [result for result in results if result.name != CORE]
-    of_rules = [page.section(each, lead, but=_RULE_TABLES) for each in analyses if has_rules(each)]
-    of_rules = [rules_section(page, sets), *of_rules] if sets else []
-    if sets and "factors" in tables:
-        of_rules.insert(0, factors_section(page, tables["factors"]))
-    of_layers = [page.section(each, lead) for each in analyses if not has_rules(each)]
-    last = []
-    core = next((result for result in results if result.name == CORE), None)
-    if core is not None:
-        last.append(page.section(core, lead, but=[*tables_of(analyses), "columns"]))
-        of_layers.insert(0, page.table_section("overview", _at_a_glance(tables, reasons_first)))
-        if "columns" in core.tables:
-            of_rules.append(page.table_section("columns", core.tables["columns"], file="columns.csv"))
-    if reasons_first:
-        return of_rules + of_layers + last
-    return of_layers + of_rules + last
+def _sections(page: Page, results: Sequence[Result], answering: Result | None) -> list[Section]:
+    """The sections in order: the parts of the result that answers, the overview, and then each result's own.
+
+    The core result comes last, without the tables of which an analysis has a fuller version.
+    """
+    analyses = sorted((each for each in results if each.name != CORE), key=lambda each: each is not answering)
+    core = [each for each in results if each.name == CORE]
+    sections = list(answering.shown.parts) if answering else []
+    if core:
+        sections.append(Section("overview", blocks=[Block("overview", overview(results))]))
+    for result in (*analyses, *core):
+        replaced = [name for each in analyses if each is not result for name in each.tables]
+        own = _section_of(page, result, replaced)
+        if result is not answering:
+            sections += result.shown.parts
+            for answer in result.shown.answers:
+                own = replace(own, heading=answer.question, about=answer.text)
+        sections.append(own)
+    return sections
 
 
-def _at_a_glance(tables: Mapping[str, pd.DataFrame], reasons_first: bool) -> pd.DataFrame:
-    """A row for each layer, with all the verdicts if there are any. A page on reasons shows no bare mu."""
-    table = overview(tables)
-    if "verdict" in table:
-        table = table.join(by_layer(tables).filter(_FURTHER_READINGS).dropna(axis="columns", how="all"))
-    elif reasons_first:
-        table = table.drop(columns=["status", "mu"], errors="ignore")
-    return table
+def _section_of(page: Page, result: Result, but: Collection[str]) -> Section:
+    """A result's findings, figures, tables and metrics, `but` these tables and those that its parts show."""
+    placed = {*but, *(block.name for part in result.shown.parts for block in part.blocks)}
+    blocks = []
+    for name in (each for each in result.tables if each not in placed):
+        is_open = name in page.glossary.tables and page.glossary.tables[name].open
+        if not (table := result.tables[name]).empty:
+            blocks.append(Block(name, table, style="open" if is_open else "folded", file=f"{name}.csv"))
+    if result.metrics:
+        rows = [
+            (name, single_number(x), page.glossary.metrics.get(name, ""))
+            for name, x in result.metrics.items()
+        ]
+        blocks.append(Block("single_numbers", pd.DataFrame(rows, columns=_METRIC_COLUMNS), style="folded"))
+    options = [f"{key}={value}" for key, value in result.options.items() if key != "_target_"]
+    notes = [f"Made by analysis={result.name}, with {', '.join(options)}."] if options else []
+    name = f"analysis-{result.name}"
+    return Section(name, findings=result.findings, figures=list(result.captions), blocks=blocks, notes=notes)
 
 
 def _way_back(folder: RunFolder) -> Link | None:
@@ -110,8 +110,3 @@ def _missing(manifest: RunManifest, done: Sequence[str]) -> str:
     wanted = manifest.config.get("analysis")
     missing = [name for name in wanted if name not in done] if done and isinstance(wanted, Mapping) else []
     return f"What follows lacks the results of {joined(missing)}." if missing else ""
-
-
-def _has_decisions(manifest: RunManifest) -> bool:
-    """Whether the run's data are a table with a column of decisions."""
-    return manifest.choices.get("data") == "table" and manifest.config["data"].get("label") is not None

@@ -137,7 +137,7 @@ def check_declarations(target: str) -> None:
         hook_of(target, trait)
 
 
-def check_plugin(plugin: Plugin) -> None:
+def import_everything(plugin: Plugin) -> None:
     """Import all that a plugin offers or declares, and raise for the first mistake."""
     declared = declarations_of(plugin)
     for file in options_of(plugin).values():

@@ -91,8 +91,10 @@ def all_declarations() -> Iterator[tuple[Plugin, Declarations]]:
 
 def declarer_of(target: str | None) -> Plugin | None:
     """The plugin that declares this component's traits, or else the one whose package holds it."""
-    plugins = list(all_declarations())
-    declaring = (plugin for plugin, declared in plugins if target in declared.components)
+    plugins = list(all_declarations()) if target else []
+    declaring = (
+        plugin for plugin, declared in plugins if target in (*declared.components, *declared.every_run)
+    )
     holding = (plugin for plugin, _ in plugins if str(target).startswith(f"{plugin.name}."))
     return next(declaring, None) or next(holding, None)
 
@@ -104,3 +106,9 @@ def traits_of(options: Any) -> Traits:
         if isinstance(target, str) and target in declared.components:
             return declared.components[target]
     return Traits()
+
+
+def format_of(target: str | None) -> int:
+    """The format in which this analysis's plugin now stores its results."""
+    plugin = declarer_of(target)
+    return declarations_of(plugin).format if plugin else 0

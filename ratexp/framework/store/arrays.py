@@ -15,7 +15,7 @@ import pandas as pd
 from ratexp.contracts import Dataset, Layer, Samples
 from ratexp.contracts.dataset import Values
 from ratexp.framework.files import atomic
-from ratexp.tables.migrations import with_table_values
+from ratexp.framework.store.migrations import migrated_data
 
 _DESCRIBED_BY = ("feature_names", "label_names", "image_shape", "encoding", "inputs")
 _LAYER_ARRAYS = ("train", "test", "codes")
@@ -53,7 +53,7 @@ def read_dataset(path: Path) -> Dataset:
         if "values" in description:
             description["values"] = _read_values(file, description["values"], len(train))
         else:
-            description = with_table_values(description, train, test, path.parent)
+            description = migrated_data(description, train, test, path.parent)
         return Dataset(train, test, file.get("train_labels"), file.get("test_labels"), **description)
 
 

@@ -110,7 +110,3 @@ def _sources(inputs: Inputs) -> Iterator[tuple[Path, Path, bytes]]:
         assert plugin.folder is not None
         for file in [*plugin.folder.glob("conf/**/*.yaml"), *plugin.folder.glob(DECLARATIONS)]:
             yield Path(*plugin.name.split("."), file.relative_to(plugin.folder)), file, file.read_bytes()
-
-
-def code_here(options: Any) -> None:
-    """Goes with the old summary."""

@@ -29,11 +29,12 @@ class Mirrored(_Record):
 
 
 class SweepPlace(_Record):
-    """A job's sweep, its number there, and its values of the swept keys."""
+    """A job's sweep, its number there, its values of the swept keys, and the `launch` that began it."""
 
     id: str
     job: int
     swept: dict[str, str]
+    launch: str | None = None  # the start of its fingerprint
 
 
 class Commit(_Record):
@@ -111,6 +112,7 @@ class RunManifest(Manifest, DataHashes):
     analyses: list[str] = []
     analysis_options: dict[str, dict[str, Any]] = {}
     warnings: list[str] = []
+    headlines: dict[str, float] | None = None  # None until the results' presentations are stored
 
     @property
     def hashes(self) -> DataHashes:
@@ -125,18 +127,37 @@ class Search(_Record):
     direction: str
 
 
-class SweepManifest(Manifest):
-    """`swept` is the swept overrides as one text, and `overrides` all that were typed, for a rerun.
+class Launch(_Record):
+    """One command that asked a sweep for jobs.
 
-    `planned` holds each job's swept values, where the sweeper knows them beforehand. `fingerprint` covers the
-    jobs' configs, and is None where an earlier release took it.
+    `name` has its swept overrides, and `overrides` all that were typed, for a rerun. `fingerprint` covers the
+    jobs' configs, and is None where an earlier release took it. Where the sweeper knows its jobs beforehand,
+    `swept` has each one's values, and `numbers` its number in the sweep.
     """
 
-    swept: str
+    name: str
     overrides: list[str] | None
     fingerprint: str | None
-    planned: list[dict[str, str]]
+    swept: list[dict[str, str]]
+    numbers: list[int]
+
+
+class SweepManifest(Manifest):
+    """`dropped` has the jobs that were taken out, each with its MLflow tag if it had a folder.
+
+    A folder that `ratexp summarize` wrote has no jobs of its own, and the paths to its `sources` instead.
+    """
+
+    launches: list[Launch] = []
+    dropped: dict[int, str | None] = {}
+    sources: list[str] = []
     search: Search | None = None
+
+    @property
+    def planned(self) -> dict[int, dict[str, str]]:
+        """The swept values of each job that a command has asked for, by its number."""
+        jobs = (zip(launch.numbers, launch.swept, strict=True) for launch in reversed(self.launches))
+        return {number: swept for launch in jobs for number, swept in launch}
 
 
 def new_header(name: str, provenance: Provenance) -> dict[str, Any]:

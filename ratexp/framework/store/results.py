@@ -16,10 +16,10 @@ from typing import Any
 import pandas as pd
 
 from ratexp.contracts import Plot
-from ratexp.contracts.result import Result, flat
-from ratexp.framework.files import atomic, csv_bytes, sha256
+from ratexp.contracts.result import Result, flat, shown_as_json
+from ratexp.framework.files import atomic, csv_bytes, sha256, write_text
 from ratexp.framework.store.folder import DamagedFile, read_json
-from ratexp.framework.store.migrations.results import with_current_records, with_every_field
+from ratexp.framework.store.migrations import migrated_result, with_outputs
 from ratexp.framework.store.outputs import UNKNOWN, checksum_of, newest, place_keeping_edits
 
 _REMEDY = "run that analysis again"
@@ -84,9 +84,18 @@ def write_rendered(
         place.unlink()
 
 
+def write_presentation(folder: Path, result: Result) -> None:
+    """Store how a result is now shown, and leave all else in its record as it is."""
+    content, shown = _read(folder, result.name), shown_as_json(result.shown)
+    if json.dumps(content.get("shown")) != json.dumps(shown):
+        content["shown"] = shown
+        text = json.dumps(content | {"checksum": _checksum(content)})
+        write_text(folder / "analyses" / f"{result.name}.json", text)
+
+
 def read_result(folder: Path, name: str) -> Result:
     """Read the result `name` from a run's or a sweep's folder, or raise DamagedFile."""
-    return Result.from_json(name, with_current_records(_read(folder, name), folder))
+    return Result.from_json(name, migrated_result(_read(folder, name), folder))
 
 
 def output_checksums(folder: Path, name: str) -> dict[str, str | None]:
@@ -147,7 +156,7 @@ def _read(folder: Path, name: str) -> dict[str, Any]:
     checksum = content.pop("checksum", None)
     if (checksum or "outputs" in content) and checksum != _checksum(content):
         raise DamagedFile(file, _REMEDY)
-    return with_every_field(content, folder)
+    return content if "outputs" in content else with_outputs(content, folder)
 
 
 def _checksum(content: Mapping[str, Any]) -> str:

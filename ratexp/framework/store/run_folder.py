@@ -15,13 +15,14 @@ import yaml
 from ratexp.contracts import Dataset, Layer, Model, Run, Training
 from ratexp.contracts.result import CORE, Result
 from ratexp.errors import InputError
-from ratexp.framework.figures.redrawing import live_figure
 from ratexp.framework.files import sha256, short, write_json, write_text
 from ratexp.framework.masking import masked_config
 from ratexp.framework.notices import tell
 from ratexp.framework.plugins.components import stored_component
 from ratexp.framework.plugins.inputs import Inputs
 from ratexp.framework.plugins.objects import CLASS, inputs_of_object
+from ratexp.framework.plugins.presenting import presented
+from ratexp.framework.redrawing import live_figure
 from ratexp.framework.store import arrays
 from ratexp.framework.store.code import (
     GONE,
@@ -39,6 +40,7 @@ from ratexp.framework.store.results import (
     Files,
     output_checksums,
     read_result,
+    write_presentation,
     write_rendered,
 )
 from ratexp.theory.information import resolution
@@ -178,11 +180,14 @@ class RunFolder(Folder[RunManifest]):
         self.update(
             analyses=list(dict.fromkeys([CORE, *manifest.analyses, name])),
             analysis_options=manifest.analysis_options | {name: record["options"]},
+            headlines=None,
         )
 
     def unlist_results(self, names: Collection[str]) -> None:
         """Take these analyses off the manifest's list, so that they count as not yet run."""
-        self.update(analyses=[name for name in self.manifest.analyses if name not in names])
+        if names:
+            kept = [name for name in self.manifest.analyses if name not in names]
+            self.update(analyses=kept, headlines=None)
 
     def add_warnings(self, warnings: Iterable[str]) -> None:
         """Add to the warnings that the run's page repeats. Each is kept once."""
@@ -190,7 +195,17 @@ class RunFolder(Folder[RunManifest]):
 
     def results(self, but: Collection[str] = ()) -> list[Result]:
         """Read every listed result `but` those named, with the core result first."""
-        return [read_result(self.path, name) for name in self.manifest.analyses if name not in but]
+        manifest = self.manifest
+        results = [read_result(self.path, name) for name in manifest.analyses if name not in but]
+        return results if manifest.headlines is not None or CORE in but else presented(results)[0]
+
+    def write_presentations(self, results: Sequence[Result]) -> None:
+        """Store how these results of the run are shown, now that all of them are known."""
+        listed = [result for result in results if result.name in self.manifest.analyses]
+        for result in listed:
+            write_presentation(self.path, result)
+        headlines = {name: value for result in listed for name, value in result.shown.headlines.items()}
+        self.update(headlines={name: value for name, value in headlines.items() if np.isfinite(value)})
 
     def options_of(self, analysis: str) -> Mapping[str, Any]:
         """The options that an analysis last had here, if any."""
@@ -215,7 +230,7 @@ class RunFolder(Folder[RunManifest]):
         owners = {}
         for name in self.manifest.analyses:
             for file in output_checksums(self.path, name):
-                owners[file] = name  # of two results that write pairs.csv, the later counts
+                owners[file] = name  # of two results that write one file, the later counts
         return {file: name for file, name in owners.items() if not (self.path / file).is_file()}
 
     def curves(self) -> list[dict[str, float]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,13 @@ from ratexp.errors import RatexpError
 from ratexp.framework.files import sha256, short, write_text
 from ratexp.framework.masking import masked_argument, masked_yaml
 from ratexp.framework.notices import tell
-from ratexp.framework.store.folder import Folder
+from ratexp.framework.store.folder import Folder, FolderInUse
 from ratexp.framework.store.manifest import Provenance, SweepManifest, new_header
 from ratexp.framework.store.outputs import set_aside
 from ratexp.framework.store.run_folder import RunFolder
 
+SWEEP = "sweep"  # the name of a sweep's one result
+TEXT_TABLES = ("means.md", "means.tex", "contrasts.md", "contrasts.tex")
 REPEAT = "repeat-"  # starts the note that a job, whose number follows, repeats another
 _AGREED = ".agreed"
 _HYDRAS_FILES = ("multirun.yaml", "optimization_results.yaml")
@@ -33,23 +35,36 @@ class SweepFolder(Folder[SweepManifest]):
         """Begin the folder. `fields` are those that a SweepManifest adds."""
         self.write_manifest(SweepManifest(**new_header(name, provenance), **fields))
 
+    @contextmanager
+    def locked_in_turn(self) -> Iterator[None]:
+        """As `locked`, but wait for as long as another command works in the folder, and say so."""
+        with ExitStack() as held:
+            try:
+                held.enter_context(self.locked(patience=1))
+            except FolderInUse:
+                tell(f"Another command is working in {short(self.path)}. This one waits for it to end.")
+                held.enter_context(self.locked(patience=-1))
+            yield
+
     @property
     def has_summary(self) -> bool:
         return (self.path / "analyses" / "sweep.json").exists()
 
-    def runs(self) -> list[RunFolder]:
+    def runs(self, *, with_dropped: bool = False) -> list[RunFolder]:
         """The jobs that have started. Copies of a job, and other sweeps' runs, are passed over."""
-        own_id = self.manifest.id
+        own = self.manifest
         jobs: dict[int | Path, RunFolder] = {}
-        for run in runs_under(self.path):
+        for run in folders_under(self.path, own_too=False):
+            if not isinstance(run, RunFolder):
+                continue
             try:
                 place = run.manifest.sweep
-            except RatexpError:
-                jobs[run.path] = run  # kept, for its reader to report
+            except RatexpError:  # kept, for its reader to report
+                jobs[int(run.path.name) if run.path.name.isdecimal() else run.path] = run
             else:
-                if place and place.id == own_id:
+                if place and place.id == own.id:
                     jobs.setdefault(place.job, run)
-        return list(jobs.values())
+        return [run for number, run in jobs.items() if with_dropped or number not in own.dropped]
 
     def set_once(self, question: str, answer: str) -> str:
         """Return the first answer that any job gave to this question, which is a file's name."""
@@ -104,8 +119,14 @@ class SweepFolder(Folder[SweepManifest]):
         return next((each for each in sweeps if each.exists and each.manifest.id == place.id), None)
 
 
-def runs_under(path: Path) -> list[RunFolder]:
-    """The run folders at or below a path, with job 2 before job 10."""
-    folders = {file.parent for file in path.rglob(RunFolder.MANIFEST)}
-    outermost = (folder for folder in folders if folders.isdisjoint(folder.parents))
-    return [RunFolder(folder) for folder in sorted(outermost, key=lambda f: (f.parent, len(f.name), f.name))]
+def folders_under(path: Path, *, own_too: bool = True) -> Iterator[RunFolder | SweepFolder]:
+    """Yield the outermost folders of runs and sweeps at or below a path, with job 2 before job 10."""
+    if own_too and (path / RunFolder.MANIFEST).is_file():
+        yield RunFolder(path)
+    elif own_too and (path / SweepFolder.MANIFEST).is_file():
+        yield SweepFolder(path)
+    else:
+        inner = [each for each in path.glob("[!.]*/") if not each.is_symlink()]
+        for folder in sorted(inner, key=lambda each: (not each.name.isdecimal(), each.name.zfill(20))):
+            if own_too or folder.name != "analyses":  # whose sweep.json is a result
+                yield from folders_under(folder)

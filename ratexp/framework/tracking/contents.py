@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
@@ -10,12 +10,13 @@ from typing import Any
 
 from ratexp.contracts.result import Result
 from ratexp.errors import RatexpError
-from ratexp.framework.pages.answer import SWEEP, answer_of
+from ratexp.framework.pages.answer import answers_of
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.manifest import Manifest, RunManifest
 from ratexp.framework.store.outputs import newest
 from ratexp.framework.store.results import read_result
 from ratexp.framework.store.run_folder import CURVES, WEIGHTS
+from ratexp.framework.store.sweep_folder import SWEEP, TEXT_TABLES
 from ratexp.framework.tracking.description import describe_run
 from ratexp.framework.tracking.metrics import Point, curve_points, run_points, safe_key, sweep_points
 
@@ -25,7 +26,10 @@ _TAG_LENGTH = 5000
 
 @dataclass(frozen=True)
 class Contents:
-    """`datasets` holds each data set's name by its hash. `best` is the job that won a sweep's search."""
+    """`datasets` holds each data set's name by its hash. `best` is the job that won a sweep's search.
+
+    `unshared` are the params in which a sweep's jobs differ, and `dropped` the ids of those that it took out.
+    """
 
     params: Mapping[str, str] = field(default_factory=dict)
     tags: Mapping[str, str] = field(default_factory=dict)
@@ -34,6 +38,12 @@ class Contents:
     points: list[Point] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     best: RunFolder | None = None
+    unshared: Collection[str] = ()
+    dropped: Sequence[str] = ()
+
+    def is_outdated(self, param: str, value: str) -> bool:
+        """Whether a param that MLflow has is no longer true of the folder."""
+        return param in self.unshared or self.params.get(param, value) != value
 
 
 def run_contents(folder: RunFolder) -> Contents:
@@ -61,24 +71,27 @@ def run_contents(folder: RunFolder) -> Contents:
 def sweep_contents(sweep: SweepFolder, status: str) -> Contents:
     """The UI folds children away, so the parent carries their means and what they share."""
     manifest = sweep.manifest
-    if not sweep.has_summary:
-        return Contents(tags=_tags(manifest), description=_description(sweep, []))
-    result, jobs = read_result(sweep.path, "sweep"), []
+    dropped = [folder_id for folder_id in manifest.dropped.values() if folder_id]
+    if not sweep.has_summary or status == "running":  # a summary is of the jobs before, and would mislead
+        return Contents(tags=_tags(manifest), description=_description(sweep, []), dropped=dropped)
+    result, jobs = read_result(sweep.path, SWEEP), []
     for run in sweep.runs():
         with suppress(RatexpError):  # the summary reports a damaged one
             jobs.append(run.manifest)
     best = result.records.get("best")
-    have_all_started = len(jobs) + len(sweep.repeats) >= len(manifest.planned)
+    params = list(map(_params, jobs))
+    shared = dict(sorted(set.intersection(*(set(each.items()) for each in params)))) if jobs else {}
     return Contents(
         tags=_tags(manifest) | ({"best_trial": best["words"]} if best else {}),
         best=RunFolder(sweep.path / best["folder"]) if best else None,
-        # A param can never change, so none is logged while a job that is still to start might differ.
-        params=_shared_params(jobs) if jobs and have_all_started else {},
+        params=shared,
+        unshared={key for each in params for key in each} - shared.keys(),
+        dropped=dropped,
         datasets=_datasets(jobs),
         description=_description(sweep, [result]),
         # A mean of half the jobs would mislead.
-        points=sweep_points(result.tables) if status in ("finished", "failed") else [],
-        files=_files_of(sweep.path, [result], sweep.MANIFEST),
+        points=sweep_points(result) if status in ("finished", "failed") else [],
+        files=_files_of(sweep.path, [result], sweep.MANIFEST, *TEXT_TABLES),
     )
 
 
@@ -96,15 +109,9 @@ def _tags(manifest: Manifest) -> dict[str, str]:
 
 
 def _params(manifest: RunManifest) -> dict[str, str]:
-    return dict(_flattened(manifest.config)) | manifest.choices
-
-
-def _shared_params(jobs: Sequence[RunManifest]) -> dict[str, str]:
-    shared = set(_params(jobs[0]).items())
-    for job in jobs[1:]:
-        shared &= _params(job).items()
-    swept = jobs[0].sweep.swept if jobs[0].sweep else {}  # a sweeper may yet try other values
-    return {key: value for key, value in sorted(shared) if key not in swept}
+    """The config and the choices. An analysis counts with its last options, and not those at training."""
+    analyses = {name: options for name, options in manifest.analysis_options.items() if options}
+    return dict([*_flattened(manifest.config), *_flattened(analyses, "analysis.")]) | manifest.choices
 
 
 def _datasets(runs: Iterable[RunManifest]) -> dict[str, str]:
@@ -142,7 +149,7 @@ def _description(
     lines += [f"Warning: {warning}" for warning in warnings]
     if not results:
         return describe_run(manifest.name, lines)
-    answer = answer_of(folder, results)
+    answer, _ = answers_of(results)[0]
     lines += [
         f"Best: {best['words']}"
         for each in results

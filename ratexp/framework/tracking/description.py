@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from ratexp.framework.tracking.metric_removal import PARENT_TAG
+from ratexp.framework.tracking.removal import PARENT_TAG
 
 _NOTE_TAG = "mlflow.note.content"
 _OWN_PART_TAG = "mlflow.ratexp.description"  # the UI hides tags that start with mlflow.
@@ -39,7 +39,7 @@ def jobs_link(parent: Any) -> str:
         "workflowType": "machine_learning",
     }
     page = f"#/experiments/{parent.info.experiment_id}/runs?{urlencode(query, quote_via=quote)}"
-    return f"[Compare the jobs' mu, layer by layer]({page})\n\n"
+    return f"[Compare the jobs, layer by layer]({page})\n\n"
 
 
 def description_tags(description: str, tags: Mapping[str, str]) -> dict[str, str]:

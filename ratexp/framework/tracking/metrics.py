@@ -5,85 +5,84 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 
-from ratexp.analyses.verdicts import fails, holds, shape_verdicts
-from ratexp.contracts.result import Result, by_layer, tables_of
-from ratexp.rules.rule_sets import RuleSets, rule_sets
+from ratexp.contracts.numbers import Numbers
+from ratexp.contracts.result import HEADLINE, Result
+from ratexp.framework.plugins.declarations import traits_of
+from ratexp.framework.plugins.presenting import makers_of
 
 Point = tuple[str, int, float]  # key, step, value; a value that is not finite is not sent
+NO_VALUE = -1.2345e-300  # stands for a NaN that is to be sent, since a NaN equals no other
 
 # The UI makes a section of the charts whose keys share a prefix, and sorts the sections by name.
-_FIRST_SECTION, HEADLINES, _MEANS = "by_layer", "headline", "setting_means"
-_OF_RULES = (
-    "rule_fidelity",
-    "rule_fidelity_se",
-    "rule_bits",
-    "rules",
-    "conditions",
-    "fidelity",
-    "fidelity_se",
-)
-_IN_FIRST_SECTION = ("mu", *_OF_RULES)
-_AVERAGED = (
-    "explained_all_ranks",
-    "explained",
-    "explained_by_parent",
-    "mu",
-    "mu_sd",
-    "resolution",
-    "relevance",
-    "fidelity",
-    "rule_fidelity",
-)
+_FIRST_SECTION, _MEANS = "by_layer", "setting_means"
 _SETTING_LIMIT = 20
 
 
 def run_points(results: Sequence[Result]) -> list[Point]:
     """A run's points, in the order in which its overview is to list them.
 
-    Tables show a series's last step. So under their plain names, the rules' scores have the chosen set alone.
+    Tables show a series's last step. So where an answer chooses a layer, its analysis's compared numbers
+    have that layer alone under their plain names.
     """
-    layers = by_layer(tables_of(results)).drop(columns=["shallow", "deep"], errors="ignore")
-    sets = rule_sets(results)
-    of_rules = list(layers.filter(_OF_RULES)) if sets else []
-    chosen = layers[layers["layer"] == (sets.chosen.layer if sets else 0)]
+    numbers = Numbers.of([results])
+    layers = numbers.table.set_index("layer")
+    by_layer = [name for name in numbers.numeric if name not in numbers.singles]
+    charted, chosen = [], []
+    for result in results:
+        compared = [name for target in makers_of(result) for name in traits_of(target).compared or ()]
+        charted += [name for name in compared if name in by_layer]
+        for answer in (each for each in result.shown.answers if each.layer in layers.index):
+            names = [name for name in numbers.of_result(result.name) if name.removesuffix("_se") in compared]
+            chosen += _stepped(
+                layers.loc[[answer.layer]].filter([name for name in names if name in by_layer])
+            )
+            by_layer = [name for name in by_layer if name not in names]
+    # The UI draws a run's first five numbers in [0, 1] as percentages, so the analyses' shares go first.
+    headlines = [name for name in numbers.singles if name.startswith(HEADLINE)]
+    headlines.sort(key=lambda name: numbers.owners[name] is results[0])
+    others = [name for name in numbers.singles if name not in headlines]
     return [
-        *((f"{HEADLINES}/{key}", 0, value) for key, value in _headlines(layers, sets).items()),
-        *_stepped(chosen[["layer", *of_rules]]),
-        *((safe_key(key), 0, value) for result in results for key, value in result.metrics.items()),
-        *_stepped(layers.drop(columns=of_rules)),
-        *_stepped(layers.filter(["layer", *_IN_FIRST_SECTION]), f"{_FIRST_SECTION}/{{}}"),
+        *((_metric_key(name), 0, layers[name].iloc[0]) for name in headlines),
+        *chosen,
+        *((_metric_key(name), 0, layers[name].iloc[0]) for name in others),
+        *_stepped(layers[by_layer]),
+        *_stepped(layers.filter(dict.fromkeys(charted)), f"{_FIRST_SECTION}/{{}}"),
     ]
 
 
-def sweep_points(tables: Mapping[str, pd.DataFrame]) -> list[Point]:
+def sweep_points(result: Result) -> list[Point]:
     """Means over seeds. Those of different settings are kept apart, and away from the jobs' own charts."""
-    if "means" not in tables:
+    if "means" not in result.tables:
         return []
-    settings = [(str(name), _means(rows)) for name, rows in tables["means"].groupby("setting", sort=False)]
-    if len(settings) > 1:
-        bests, series = [], []
-        for name, means in settings[:_SETTING_LIMIT]:
-            key = f"{_MEANS}/{{}}/{safe_key(name.replace('=', ' '))}"
-            if "rule_fidelity" in means:
-                bests.append((key.format("best_rule_fidelity"), 0, float(means["rule_fidelity"].max())))
-            series += _stepped(means, key)
-        return bests + series
-    means = settings[0][1]
-    jobs = pd.DataFrame(_headlines(layers) for _, layers in tables["summary"].groupby("job"))
-    headlines = {}
-    for key, column in jobs.items():
-        headlines[f"{HEADLINES}/{key}"] = column.mean()
-        if str(key).startswith("mean_"):
-            headlines[f"{HEADLINES}/{key}_sd"] = column.std()
-    return [
-        *((key, 0, float(value)) for key, value in headlines.items()),
-        *_stepped(means.drop(columns="rule_fidelity", errors="ignore")),
-        *_stepped(means.filter(["layer", *_IN_FIRST_SECTION]), f"{_FIRST_SECTION}/{{}}"),
-    ]
+    means, singles = result.tables["means"], result.records.get("singles", [])
+    names = result.records.get("compared") or means.select_dtypes("number").columns.drop("layer")
+    series = [name for name in names if name not in singles]
+    settings = list(means.groupby("setting", sort=False))
+    if len(settings) == 1:
+        first = means.iloc[0]
+        points = [(_metric_key(name), 0, first[name]) for name in means.filter(_with_spreads(singles))]
+        layers = means.set_index("layer").filter(_with_spreads(series))
+        for name in layers.filter(series) if means["jobs"].max() > 1 else ():
+            # Tables show a series's last step, so a mean and its spread must end at one layer.
+            layers[name] = layers[name].where(layers.get(f"{name}_sd", layers[name]).notna())
+        plain = [name for name in series if name not in result.records.get("at_a_chosen_layer", ())]
+        points += _stepped(layers.filter(_with_spreads(plain)))
+        return points + _stepped(layers.filter(series), f"{_FIRST_SECTION}/{{}}")
+
+    points = []
+    for setting, rows in settings[:_SETTING_LIMIT]:
+        key = f"{_MEANS}/{{}}/{safe_key(str(setting).replace('=', ' '))}"
+        points += [(key.format(_metric_key(name)), 0, rows[name].iloc[0]) for name in means.filter(singles)]
+        for name in means.filter(series):
+            # Tables show a series's last step, which must be the same layer for every setting.
+            last = means["layer"][means[name].notna()].max()
+            values = rows.set_index("layer")[name].dropna()
+            values = values if last in values.index else pd.concat([values, pd.Series({last: NO_VALUE})])
+            points += _stepped(values.to_frame(name), key)
+    return points
 
 
 def curve_points(curves: Iterable[Mapping[str, float]]) -> Iterator[Point]:
@@ -98,44 +97,19 @@ def safe_key(name: str) -> str:
     return safe if safe == name and name else f"{safe}-{zlib.crc32(name.encode()) % 0x10000:04x}"
 
 
-def _headlines(layers: pd.DataFrame, sets: RuleSets | None = None) -> dict[str, float]:
-    """Numbers about a whole run, which mean the same whatever its layers are.
-
-    Shares come first: the UI's evaluation page draws a run's first five numbers in [0, 1] as percentages.
-    """
-    readings = ["explained", "explained_all_ranks", "explained_by_parent"]
-    numbers = layers.reindex(columns=["resolution", "mu", "rule_fidelity", "rule_bits", *readings])
-    numbers = numbers.apply(pd.to_numeric, errors="coerce").astype(float)
-    shares: dict[str, Any] = {}
-    others: dict[str, Any] = {}
-    if sets:
-        shares |= {"chosen_rule_fidelity": sets.chosen.fidelity, "guess_fidelity": sets.guess}
-        worst = sets.chosen.scores.reindex(columns=["recall", "right"]).astype(float).min()
-        shares |= {"worst_recall": worst["recall"], "worst_right": worst["right"]}
-        others["chosen_rule_bits"] = sets.chosen.bits
-    if numbers["rule_fidelity"].notna().any():
-        best = numbers.loc[numbers["rule_fidelity"].idxmax()]
-        shares["best_rule_fidelity"], others["best_rule_bits"] = best["rule_fidelity"], best["rule_bits"]
-    if len(verdicts := shape_verdicts(layers).dropna()):
-        shares |= {"share_holding": holds(verdicts).mean(), "share_failing": fails(verdicts).mean()}
-        shares |= {f"mean_{name}": numbers[name].mean() for name in readings}
-        others["mean_mu"] = numbers["mu"].mean()
-        others |= {"pairs_fitted": numbers["mu"].count(), "pairs_holding": holds(verdicts).sum()}
-    others["deepest_resolution"] = numbers["resolution"].iloc[-1]
-    return {key: float(value) for key, value in (shares | others).items()}
+def _metric_key(name: str) -> str:
+    """A single number's key. Of all slashes, only that of a headline makes a section."""
+    return HEADLINE + safe_key(name.removeprefix(HEADLINE)) if name.startswith(HEADLINE) else safe_key(name)
 
 
-def _means(rows: pd.DataFrame) -> pd.DataFrame:
-    """A setting's means. The UI shows a series's last value, so mu and its spread must end at one layer."""
-    means = rows.filter(["layer", *_AVERAGED])
-    return means.assign(mu=means["mu"].where(means["mu_sd"].notna())) if rows["jobs"].max() > 1 else means
+def _with_spreads(names: Sequence[str]) -> list[str]:
+    return [each for name in names for each in (name, f"{name}_sd")]
 
 
 def _stepped(table: pd.DataFrame, key: str = "{}") -> list[Point]:
-    """Each number, with its layer as the step, so that MLflow's charts draw it against layer."""
-    numbers = table.set_index("layer").select_dtypes("number").astype(float)
+    """Each number of a table that is indexed by layer, with that as the step, so that charts draw it so."""
     return [
         (key.format(safe_key(str(name))), int(layer), value)
-        for name, column in numbers.items()
+        for name, column in table.astype(float).items()
         for layer, value in column.items()
     ]

@@ -11,14 +11,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from ratexp.contracts.result import HEADLINE
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.manifest import Status
 from ratexp.framework.tracking.address import MlflowStore
 from ratexp.framework.tracking.connection import PATIENCE, artifacts_of, connect, open_client, summarised
 from ratexp.framework.tracking.contents import Contents, run_contents, sweep_contents
 from ratexp.framework.tracking.description import description_tags, jobs_link
-from ratexp.framework.tracking.metric_removal import PARENT_TAG, without_metrics
-from ratexp.framework.tracking.metrics import HEADLINES, Point, curve_points
+from ratexp.framework.tracking.metrics import NO_VALUE, Point, curve_points
+from ratexp.framework.tracking.removal import PARENT_TAG, without
 from ratexp.framework.tracking.time_limits import NoAnswer
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 ID_TAG, FOLDER_TAG = "ratexp.id", "ratexp.folder"
 _OWN_NAME_TAG = "mlflow.ratexp.name"  # the UI hides tags that start with mlflow.
+_DROPPED_TAG = "ratexp.dropped"
 _BEST_ID_TAG = "best_run_id"
 _NAME_LENGTH = 240
 _STATUS = {
@@ -68,20 +70,23 @@ class Mirror:
         run_id, problem = self.run_id, None
         try:
             client, experiment = connect(self.store, _SHORT_PATIENCE if in_a_hurry else PATIENCE)
-            run = _find(client, experiment, self.folder.mirror_id) or self._create(client, experiment)
+            run = _find(client, experiment, folder.mirror_id) or self._restore_or_create(client, experiment)
             run_id = run.info.run_id
             try:
-                history = _history(client, run_id, metrics & run.data.metrics.keys())
+                wanted = metrics if files else {key for key, _, _ in contents.points}
+                history = _history(client, run_id, wanted & run.data.metrics.keys())
                 outdated = _outdated(history, contents.points)
                 if self.store.is_database and _lacks_headlines(history, contents.points):
                     outdated = set(history)  # a run's overview lists metrics as they came, so all go in again
-                if files and outdated:
-                    run = without_metrics(self.store, client, run, outdated)
+                params = {key for key, value in run.data.params.items() if contents.is_outdated(key, value)}
+                if files and (outdated or params):
+                    run = without(self.store, client, run, outdated, params)
                     run_id, history = (
                         run.info.run_id,
                         {key: history[key] for key in history.keys() - outdated},
                     )
                 self._describe(client, run, contents)
+                _unlist(client, experiment, contents.dropped)
                 _name_datasets(client, run, contents.datasets)
                 _send(client, run_id, contents.points, history)
                 if files:
@@ -104,7 +109,15 @@ class Mirror:
                 return replace(self, problem=summarised(error, self.store))
         return self
 
-    def _create(self, client: MlflowClient, experiment: str) -> Any:
+    def _restore_or_create(self, client: MlflowClient, experiment: str) -> Any:
+        """Bring back the folder's run if `ratexp drop` deleted it. One that the user deleted stays so."""
+        from mlflow.entities import ViewType
+
+        dropped = _find(client, experiment, self.folder.mirror_id, ViewType.DELETED_ONLY)
+        if dropped and _DROPPED_TAG in dropped.data.tags:
+            client.restore_run(dropped.info.run_id)
+            client.delete_tag(dropped.info.run_id, _DROPPED_TAG)
+            return client.get_run(dropped.info.run_id)
         manifest = self.folder.manifest
         name = manifest.name[:_NAME_LENGTH]
         tags = {ID_TAG: self.folder.mirror_id, _OWN_NAME_TAG: name}
@@ -146,6 +159,14 @@ def _mark_best(client: MlflowClient, parent: Any, best: RunFolder) -> dict[str, 
     return {_BEST_ID_TAG: winner.info.run_id}
 
 
+def _unlist(client: MlflowClient, experiment: str, folder_ids: Iterable[str]) -> None:
+    """Move these folders' runs to MLflow's deleted runs, from where they can be restored."""
+    for folder_id in folder_ids:
+        if run := _find(client, experiment, folder_id):
+            client.set_tag(run.info.run_id, _DROPPED_TAG, "true")
+            client.delete_run(run.info.run_id)
+
+
 def _name_datasets(client: MlflowClient, run: Any, datasets: Mapping[str, str]) -> None:
     """Fill the UI's Dataset column. The digest is the start of ratexp's hash, which covers every row."""
     from mlflow.entities import Dataset, DatasetInput, InputTag
@@ -166,7 +187,11 @@ def _name_datasets(client: MlflowClient, run: Any, datasets: Mapping[str, str]) 
 
 
 def _history(client: MlflowClient, run_id: str, keys: Iterable[str]) -> History:
-    return {key: {(each.step, each.value) for each in client.get_metric_history(run_id, key)} for key in keys}
+    histories = {key: client.get_metric_history(run_id, key) for key in keys}
+    return {
+        key: {(each.step, NO_VALUE if math.isnan(each.value) else each.value) for each in points}
+        for key, points in histories.items()
+    }
 
 
 def _outdated(history: History, points: Iterable[Point]) -> set[str]:
@@ -180,7 +205,7 @@ def _outdated(history: History, points: Iterable[Point]) -> set[str]:
 def _lacks_headlines(history: History, points: Iterable[Point]) -> bool:
     """Whether a headline is among the points that MLflow has yet to get."""
     sent = (key for key, _, value in points if math.isfinite(value))
-    return any(key.startswith(f"{HEADLINES}/") and key not in history for key in sent)
+    return any(key.startswith(HEADLINE) and key not in history for key in sent)
 
 
 def _send(client: MlflowClient, run_id: str, points: Iterable[Point], history: History) -> None:
@@ -188,7 +213,7 @@ def _send(client: MlflowClient, run_id: str, points: Iterable[Point], history: H
 
     now = int(time.time() * 1000)
     new = [
-        Metric(key, value, now, step)
+        Metric(key, math.nan if value == NO_VALUE else float(value), now, step)
         for key, step, value in dict.fromkeys(points)
         # MLflow would turn an infinity into 1.8e308.
         if math.isfinite(value) and (step, value) not in history.get(key, ())
@@ -204,6 +229,8 @@ def _set_status(client: MlflowClient, run_id: str, status: Status, ended_ms: int
         client.set_terminated(run_id, _STATUS[status], ended_ms)
 
 
-def _find(client: MlflowClient, experiment: str, folder_id: str) -> Any:
-    runs = client.search_runs([experiment], f"tags.`{ID_TAG}` = '{int(folder_id, 16):032x}'", max_results=1)
+def _find(client: MlflowClient, experiment: str, folder_id: str, view: int = 1) -> Any:
+    """The folder's newest run in one of MLflow's ViewTypes, where 1 has the active runs, or None."""
+    query = f"tags.`{ID_TAG}` = '{int(folder_id, 16):032x}'"
+    runs = client.search_runs([experiment], query, view, max_results=1)
     return runs[0] if runs else None

@@ -9,8 +9,8 @@ from matplotlib.image import imread
 from ratexp.analyses.mu_fit import mu_fit
 from ratexp.analyses.relevance import relevance
 from ratexp.analyses.tradeoff import tradeoff
+from ratexp.framework.core import describe_layers
 from ratexp.framework.figures.style import handed_over, label_decades, panels, paper_style, render_figure
-from ratexp.framework.jobs.core import describe_layers
 from ratexp.testing import example_run
 
 

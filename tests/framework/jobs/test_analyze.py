@@ -49,7 +49,7 @@ def test_an_mlflow_id_finds_the_folder_or_rebuilds_it(ratexp, tracked):
     ratexp("analyze", f"run={run_id}", "analysis=[echo,mu_fit]")
     assert (load_run(f"outputs/{run_id}").layers[0].train == states).all()
     assert len(tracked()[1]) == 1
-    assert sorted(point.step for point in client.get_metric_history(run_id, "hello")) == [0, 1, 2, 3]
+    assert sorted(point.step for point in client.get_metric_history(run_id, "hello")) == [1, 2, 3]
     assert "Check the id" in ratexp("analyze", "run=" + "12e4" * 8, code=1).err
 
 

@@ -158,8 +158,10 @@ def test_a_sweep_never_mixes_versions(ratexp):
     assert scores("sweep/summary.csv") == {3.5}
 
     edit("score.py", "3.5", "4.5")
-    assert "Job 0: An earlier version" in ratexp("analyze", "run=sweep/1", "analysis=score", UNTRACKED).err
-    assert scores("sweep/summary.csv") == {4.5}
+    ratexp("analyze", "run=sweep/1", "analysis=score", UNTRACKED)
+    means = pd.read_csv("sweep/means.csv")
+    assert set(means["score"]) == {3.5, 4.5} and set(means["jobs"]) == {1}
+    assert "different versions of analysis.score" in Path("sweep/report.html").read_text()
     shutil.rmtree("sweep/1")
     edit("model.py", "(8,", "(7,")
     assert "ratexp rerun sweep" in ratexp(*SWEEP, code=1).err

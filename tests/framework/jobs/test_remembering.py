@@ -130,4 +130,6 @@ def test_every_job_has_the_same_columns_however_short_its_training(ratexp):
     ratexp("train", "-m", *small, "model.epochs=1,2", "hydra.sweep.dir=sweep")
     summary = pd.read_csv("sweep/summary.csv")
     assert not {"epoch", "account", "first_rank"} & set(summary)
-    assert summary.filter(regex="^(?!mu|explained)").groupby("job").count().nunique().eq(1).all()
+    assert (
+        summary.filter(regex="^(?!mu|explained|headline|mean_)").groupby("job").count().nunique().eq(1).all()
+    )

@@ -60,7 +60,6 @@ def test_a_sweep_is_one_parent_with_a_child_for_each_job(ratexp, tracked):
         assert "step is a layer" in run.data.tags["mlflow.note.content"]
 
     assert ratexp(*command).out.count("had already finished") == 4
-    assert "different config" in ratexp(*command, "data.samples=999", code=1).err
 
     ratexp("analyze", "run=sweep", "analysis=echo")
     assert (pd.read_csv("sweep/summary.csv")["hello"] == 1.5).all()
@@ -119,14 +118,16 @@ def test_seeds_trained_at_once_are_ordinary_runs(ratexp, monkeypatch):
         )
 
 
-def test_optuna_gets_the_chosen_metric_and_outlives_a_failed_trial(ratexp):
-    search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=5", "hydra.sweeper.direction=maximize")
+def test_optuna_ranks_settings_by_their_mean_over_the_seeds_and_outlives_a_failed_trial(ratexp):
+    search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=6", "hydra.sweeper.direction=maximize")
     objective = ("objective.metric=relevance", "objective.layer=2")
-    ratexp(*SWEEP, *search, *objective, "seed=range(0,50)", "model.fail=null,raise", UNTRACKED, code=1)
-    jobs = pd.read_csv("sweep/jobs.csv")
-    assert len(jobs) == 5 and set(jobs["outcome"]) == {"finished", "failed"}
+    swept = ("seed=0,1", "model.fail=null,raise", "model.widths=[8,4],[8,6]")
+    printed = ratexp(*SWEEP, *search, *objective, *swept, UNTRACKED, code=1).out
+    jobs, means = pd.read_csv("sweep/jobs.csv"), pd.read_csv("sweep/means.csv").query("layer == 2")
+    assert set(jobs["outcome"]) == {"finished", "failed"} and set(means["jobs"]) == {2}
     best = yaml.safe_load(Path("sweep/optimization_results.yaml").read_text())["best_value"]
-    assert best == pytest.approx(pd.read_csv("sweep/summary.csv").query("layer == 2")["relevance"].max())
+    assert best == pytest.approx(means["relevance"].max())
+    assert sorted(jobs.query("best")["seed"]) == [0, 1] and "on average over 2 seeds" in printed
 
 
 def test_joblib_workers_share_the_cores_and_an_empty_store(spawn, look_into):
@@ -272,7 +273,7 @@ def test_a_value_that_cannot_compose_is_met_before_a_large_sweep_starts(ratexp):
     assert not Path("sweep").exists()
 
 
-def test_a_stopped_sweep_keeps_one_config_and_a_finished_one_its_page(ratexp, monkeypatch):
+def test_a_stopped_sweep_lists_its_waiting_jobs_and_a_finished_one_keeps_its_page(ratexp, monkeypatch):
     def stopped_at(number, *overrides):
         def train_or_stop(job, folder):
             if job.place.job == number:
@@ -284,10 +285,8 @@ def test_a_stopped_sweep_keeps_one_config_and_a_finished_one_its_page(ratexp, mo
             ratexp(*command, *overrides, code=130)
 
     command = (*SWEEP, "model=tree,quick", "seed=0,1", UNTRACKED)
-    stopped_at(1, "model.widths=[5,3]")
-    stopped_at(3, "model.widths=[6,3]")  # no job that has widths had started
-    assert "different config" in ratexp(*command, "model.widths=[5,3]", code=1).err
-
+    stopped_at(3, "model.widths=[6,3]")
+    assert "1 not started" in Path("sweep/report.html").read_text()
     ratexp(*command, "model.widths=[6,3]")
     page = Path("sweep/report.html").read_bytes()
     stopped_at(0, "model.widths=[6,3]")

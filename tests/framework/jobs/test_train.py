@@ -30,7 +30,7 @@ def test_the_default_experiment_is_recorded_in_its_folder_and_in_mlflow(ratexp, 
     assert (pairs["mu"].notna() == (pairs["status"] == "ok")).all()
 
     manifest = json.loads(Path("run/manifest.json").read_text())
-    assert (manifest["format_version"], manifest["status"], manifest["seed"]) == (3, "finished", 0)
+    assert (manifest["format_version"], manifest["status"], manifest["seed"]) == (4, "finished", 0)
     assert manifest["data_hash"] == run.dataset.digest()
     assert yaml.safe_load(Path("run/config.yaml").read_text())["model"]["widths"] == layers["width"].tolist()
     for figure in Path("run/figures").glob("*.png"):
@@ -180,7 +180,7 @@ def test_a_table_typed_as_it_is_reaches_reasons_with_its_identifiers(ratexp):
     result = ratexp(
         "train", *table, "model=tree", "analysis=adequacy", "tracking.enabled=false", "hydra.run.dir=run"
     )
-    assert "most compressed" in result.out and "± 0.0%" not in result.out
+    assert "the rules of layer" in result.out and "± 0.0%" not in result.out
     Path("new.csv").write_text("client_id,flag\nx,0\ny,1\n")
     reasons = pd.read_csv(io.StringIO(ratexp("explain", "run", "new.csv").out))
     assert reasons[["client_id", "decision"]].to_numpy().tolist() == [["x", "no"], ["y", "yes"]]

@@ -31,7 +31,7 @@ def test_every_link_leads_somewhere_and_every_column_is_defined(visit, sweep, fo
 def test_a_named_decisions_rules_are_found_in_each_size(visit, sweep, odd_decision):
     page, rules = visit(sweep / "0"), pd.read_csv(sweep / "0" / "rules.csv").query("predicts")
     page.get_by_role("link", name="All rules").click()
-    shown = page.locator("#rules .reasons tbody tr:visible td:nth-child(2)")
+    shown = page.locator("#rules .sentences tbody tr:visible td:nth-child(2)")
     chosen = rules[rules["layer"] == rules["layer"][0]]
     assert shown.all_inner_texts() == chosen["reason"].tolist()
 
@@ -39,7 +39,7 @@ def test_a_named_decisions_rules_are_found_in_each_size(visit, sweep, odd_decisi
     page.get_by_label("layer 2").check()
     wanted = rules[(rules["layer"] == 2) & (rules["decision"] == odd_decision)]
     assert len(wanted) and shown.all_inner_texts() == wanted["reason"].tolist()
-    assert page.locator("#rules .size:visible tr:visible td:first-child").all_inner_texts() == [
+    assert page.locator("#rules .by-size:visible tr:visible td:first-child").all_inner_texts() == [
         odd_decision
     ] * (len(wanted) + 1)
 
@@ -106,12 +106,12 @@ def test_the_readers_colour_scheme_is_followed(visit, sweep, scheme):
 
 def test_a_sweep_shows_the_rules_that_its_answer_compares_and_links_to_their_size(visit, sweep):
     page = visit(sweep)
-    budget = float(re.search(r"within ([\d.]+) bits", page.locator(".answer").inner_text())[1])
+    budget = float(re.search(r"within ([\d.]+) bits", page.locator(".answer").first.inner_text())[1])
     scores = pd.read_csv(sweep / "0" / "adequacy.csv").query(f"rule_bits <= {budget}")
     best = scores.loc[scores["rule_fidelity"].idxmax()]
     expect(page.locator("#rules h3").first).to_contain_text(f"of {best['rule_bits']:.1f} bits")
     page.locator("#rules").get_by_role("link").first.click()
-    expect(page.locator("#rules .size:visible h3")).to_have_text(f"Layer {best['layer']:.0f}")
+    expect(page.locator("#rules .by-size:visible h3").first).to_have_text(f"Layer {best['layer']:.0f}")
 
 
 def test_a_choice_of_size_and_decision_has_an_address(visit, sweep):

@@ -1,16 +1,18 @@
-import pandas as pd
+from dataclasses import replace
+
 import pytest
 import yaml
 
 import ratexp
-from ratexp.analyses.sweep import compare_jobs
-from ratexp.contracts.result import by_layer, flat, overview
+from ratexp.contracts.numbers import overview
+from ratexp.contracts.result import flat
 from ratexp.data.table.example import loans
 from ratexp.framework.config.spec import Analysis
 from ratexp.framework.jobs.analyze import add_analyses
-from ratexp.framework.pages.glossary import load_glossary
+from ratexp.framework.pages.glossary import read_glossary, usable_glossary
 from ratexp.framework.plugins.components import stored_component
 from ratexp.framework.plugins.discovery import Plugin, all_options, find_plugins
+from tests import made_up
 
 SMALL = ["data.samples=3000", "data.test_samples=300", "data.bits=24", "trainer.progress=false"]
 CHEAP = {
@@ -24,12 +26,12 @@ def every_analysis():
     for option, (file,) in all_options(find_plugins()).items():
         if option.startswith("analysis="):
             ((name, options),) = yaml.safe_load(file.read_text()).items()
-            yield name, Analysis(stored_component(options | CHEAP.get(name, {}), "analysis"), {})
+            yield name, Analysis(stored_component(options | CHEAP.get(name, {}), "analysis"), options)
 
 
 @pytest.fixture
 def glossary():
-    return load_glossary(find_plugins())
+    return usable_glossary()[0]
 
 
 def undefined(glossary, tables, prefix="", but=()):
@@ -43,7 +45,7 @@ def undefined(glossary, tables, prefix="", but=()):
 
 def undefined_in(glossary, run):
     return [
-        *undefined(glossary, {**run.tables, "overview": overview(run.tables)}),
+        *undefined(glossary, {**run.tables, "overview": overview(run.results)}),
         *(name for name in run.tables if not glossary.tables[name].heading),
         *(name for name in run.metrics if name not in glossary.metrics),
     ]
@@ -69,18 +71,14 @@ def test_all_that_the_bundled_analyses_and_a_sweep_write_is_defined(glossary):
     ] == []
 
     keys = ["model", "seed"]
-    summary, controls = (
-        pd.concat(table.assign(model=model, seed="0") for model in ("dbn", "supervised_dbn")).reset_index(
-            drop=True
-        )
-        for table in (
-            by_layer(run.tables).assign(rule_bits=1, conditions=2, rule_fidelity=0.5),
-            run.tables["controls"],
-        )
-    )
-    comparison = compare_jobs(summary, keys, controls)
-    assert {"means", "controls", "label_cost"} <= comparison.tables.keys()
-    assert undefined(glossary, {**comparison.tables, "summary": summary}, "sweep/", but=keys) == []
+    runs = [
+        replace(run, choices={"model": model}, seed=seed)
+        for model in ("dbn", "supervised_dbn")
+        for seed in (0, 1)
+    ]
+    comparison = made_up.summary(*runs)
+    assert {"means", "controls", "label_cost", "contrasts", "metrics"} <= comparison.result.tables.keys()
+    assert undefined(glossary, comparison.result.tables, "sweep/", but=keys) == []
     assert undefined_in_figures(glossary, comparison.plots, but=keys) == []
 
 
@@ -127,7 +125,10 @@ def test_a_plugin_adds_definitions_and_changes_none(tmp_path):
         "terms: {escort: {meaning: a car}, knot: {meaning: a tangle}}\n"
         "tables: {training: {heading: Mine, columns: {knots: How many., pseudo_likelihood: Other.}}}"
     )
-    own, both = load_glossary(), load_glossary([Plugin("knots", "local", tmp_path)])
+    own, both = (
+        usable_glossary()[0],
+        usable_glossary([*find_plugins(), Plugin("knots", "local", tmp_path)])[0],
+    )
     assert terms_in(both, "escorts and knots") == ["escort", "knot"]
     assert both.terms["escort"] == own.terms["escort"]
     assert both.column("sweep/summary", "knots") == "How many."
@@ -140,4 +141,4 @@ def test_a_plugin_adds_definitions_and_changes_none(tmp_path):
 def test_a_wrong_glossary_is_named(tmp_path, text, named):
     (tmp_path / "glossary.yaml").write_text(text)
     with pytest.raises(ratexp.InputError, match=f"glossary.yaml.* {named}"):
-        load_glossary([Plugin("knots", "local", tmp_path)])
+        read_glossary(tmp_path / "glossary.yaml")

@@ -1,4 +1,4 @@
-// An address such as report.html#size-2 names a size of rules, and may name a decision: #size-2&decision-0.
+// An address such as report.html#size-2 names a button of a section's choices, or several: #size-2&colour-0.
 const choices = () => [...document.querySelectorAll(".browser input[id]")];
 function followAddress() {
   const named = choices().filter((choice) => location.hash.slice(1).split("&").includes(choice.id));
@@ -20,8 +20,8 @@ if (location.protocol === "blob:") {
     });
   }
 } else {
-  document.querySelector(".browser")?.addEventListener("change", () => {
+  for (const section of document.querySelectorAll(".browser")) section.addEventListener("change", () => {
     const chosen = choices().filter((choice) => choice.checked);
-    history.replaceState(null, "", `#${chosen.map((choice) => choice.id).join("&") || "rules"}`);
+    history.replaceState(null, "", `#${chosen.map((choice) => choice.id).join("&") || section.id}`);
   });
 }

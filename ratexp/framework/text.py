@@ -1,15 +1,22 @@
-"""Numbers, lists and tables as text, for the page and the terminal alike."""
+"""Numbers, lists and tables as text, for pages, papers and the terminal alike."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 _NOISE = 1e-9  # what rounding leaves of a difference that is really 0
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {character: "{" + character + "}" for character in "[]*"}  # after a row's end they would be its options
+)
 
 
 def cell(value: Any) -> str:
@@ -54,6 +61,7 @@ def is_numeric(table: pd.DataFrame) -> list[bool]:
 def terminal_table(table: pd.DataFrame) -> str:
     """The table as lines under its columns' names, with numbers set to the right and text to the left."""
     rows = [list(map(str, table.columns)), *text_rows(table)]
+    rows = [[" ".join(text.split()) for text in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     aligners = [str.rjust if numeric else str.ljust for numeric in is_numeric(table)]
     lines = []
@@ -61,6 +69,37 @@ def terminal_table(table: pd.DataFrame) -> str:
         cells = [align(text, width) for align, text, width in zip(aligners, row, widths, strict=True)]
         lines.append("  ".join(cells).rstrip())
     return "\n".join(lines)
+
+
+def markdown_table(table: pd.DataFrame) -> str:
+    """The table in Markdown, in which no cell is read as markup."""
+    heads, *rows = _escaped_rows(table, lambda text: re.sub(r"[\\`*_\[\]<>&|~$]", r"\\\g<0>", text))
+    rule = ["---:" if numeric else "---" for numeric in is_numeric(table)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (heads, rule, *rows))
+
+
+def latex_table(table: pd.DataFrame) -> str:
+    """The table as a tabular that needs no package, and in which no cell is read as a command."""
+    heads, *rows = (
+        " & ".join(row) + r" \\" for row in _escaped_rows(table, lambda text: text.translate(_LATEX))
+    )
+    sides = "".join("r" if numeric else "l" for numeric in is_numeric(table))
+    lines = [
+        rf"\begin{{tabular}}{{{sides}}}",
+        r"\hline",
+        heads,
+        r"\hline",
+        *rows,
+        r"\hline",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines)
+
+
+def _escaped_rows(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
+    """The columns' names and then each row, with every cell on one line and escaped."""
+    rows = [list(map(str, table.columns)), *text_rows(table)]
+    return [[escape(" ".join(text.split())) for text in row] for row in rows]
 
 
 def counted(number: float, noun: str) -> str:

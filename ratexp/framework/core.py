@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 import pandas as pd
 
-from ratexp.analyses.pairs import bare_pair_table
 from ratexp.contracts import Layer, Report, Run
-from ratexp.framework.figures.layers import distributions_plot, training_plot
+from ratexp.contracts.numbers import CURVES
+from ratexp.errors import describe
+from ratexp.framework.notices import warn
+from ratexp.framework.plugins.components import declared_function
+from ratexp.framework.plugins.declarations import all_declarations
+from ratexp.framework.plugins.discovery import misdeclared
 from ratexp.theory.information import relevance, resolution, spectrum
 
 
@@ -28,18 +30,27 @@ def layer_table(run: Run) -> pd.DataFrame:
     )
 
 
-def describe_layers(run: Run, curves: Sequence[Mapping[str, float]]) -> Report:
-    """The tables and figures that every run has. `curves` has a row for each layer and epoch trained."""
+def describe_run(run: Run) -> Report:
+    """The result that every run has: its layers, its training, and what plugins add to every run."""
+    from ratexp.framework.figures.layers import distributions_plot, training_plot
+
     layers = layer_table(run)
     distributions = pd.concat(map(_distribution, run.layers), ignore_index=True)
     tables = {"layers": layers, "distributions": distributions}
     figures = {"distributions": distributions_plot(distributions, layers)}
-    if "pairs" not in run.tables:
-        tables["pairs"] = bare_pair_table(run.layers)
-    if curves:
-        tables["training"] = pd.DataFrame(curves)
-        figures["training"] = training_plot(tables["training"])
-    return Report(tables=tables, figures=figures, findings=[_compression(layers, len(run.layers[0].train))])
+    findings = [_compression(layers, len(run.layers[0].train))]
+    if run.curves:
+        tables[CURVES] = pd.DataFrame(run.curves)
+        figures[CURVES] = training_plot(tables[CURVES])
+    for plugin, declared in all_declarations():
+        for target in declared.every_run:
+            try:
+                added = declared_function(plugin, "every_run", target)(run)
+                tables, figures = added.tables | tables, added.plots | figures
+                findings += added.findings
+            except Exception as error:  # the run did not choose this plugin, and must not fail for it
+                warn(str(misdeclared(plugin, "every_run", f"{target} failed: {describe(error)}")))
+    return Report(tables={"layers": layers} | tables, figures=figures, findings=findings)
 
 
 def _distribution(layer: Layer) -> pd.DataFrame:

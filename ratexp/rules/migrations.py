@@ -1,4 +1,4 @@
-"""The results of formats 1 and 2, with what `adequacy` and `probe` stored, as today's records."""
+"""What `analysis=adequacy` stored in run folders of formats 1 and 2, as today's record."""
 
 from __future__ import annotations
 
@@ -14,26 +14,8 @@ if TYPE_CHECKING:
     from ratexp.tables import Encoding
 
 
-def with_every_field(content: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The content of an analyses/NAME.json, with None for each checksum or fingerprint that it lacks."""
-    tables = [f"{table}.csv" for table in content["tables"]]
-    figures = [f"figures/{figure}.{kind}" for figure in content["captions"] for kind in ("png", "pdf")]
-    numbers = [f"figures/{figure}.csv" for figure in content["captions"]]  # not every figure has any
-    figures += [file for file in numbers if (folder / file).exists()]
-    return {
-        "outputs": dict.fromkeys([*tables, *figures]),
-        "code": None,
-        "inputs": None,
-        "lacked_model": False,
-    } | content
-
-
-def with_current_records(content: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The content of an analyses/NAME.json in the run folder `folder`, with its records in today's layout."""
-    probe = content["records"].get("probe")
-    if isinstance(probe, dict) and "submodules" in probe and "pool" not in probe:
-        probe = probe | {"pool": "none", "weights_hash": None}
-        return content | {"records": content["records"] | {"probe": probe}}
+def result(content: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The content of an analyses/NAME.json in the run folder `folder`, with its record in today's layout."""
     record = content["records"].get("rules")
     if not isinstance(record, dict) or record.keys() - {"ranges"} != {"layers", "target", "encoding"}:
         return content

@@ -12,6 +12,7 @@ import pandas as pd
 from ratexp.contracts import Plot, Run
 from ratexp.contracts.result import CORE, Result
 from ratexp.errors import RatexpError, RatexpWarning
+from ratexp.framework.core import describe_run
 from ratexp.framework.plugins.components import stored_component
 
 if TYPE_CHECKING:
@@ -28,14 +29,10 @@ def live_figure(run: Run, result: Result, name: str) -> Figure:
 def redraw(run: Run, result: Result, names: Collection[str]) -> dict[str, Plot]:
     """Draw the named figures from the stored tables if the analysis can, else by repeating the analysis."""
     from ratexp.framework.figures.style import paper_style
-    from ratexp.framework.jobs.core import describe_layers
 
     if not names:
         return {}
-    if result.name == CORE:
-        analysis = partial(describe_layers, curves=run.curves)
-    else:
-        analysis = stored_component(result.options, "analysis")
+    analysis = partial(describe_run) if result.name == CORE else stored_component(result.options, "analysis")
     draw_stored = getattr(analysis.func, "draw_stored", None)  # set by contracts.drawn_by
     with paper_style():
         plots = dict(draw_stored(run, **analysis.keywords)) if draw_stored else {}

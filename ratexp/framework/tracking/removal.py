@@ -1,4 +1,4 @@
-"""Taking back metrics that a repeated analysis has outdated. MLflow has no call for it."""
+"""Taking back metrics and params that later work has outdated. MLflow has no call for it."""
 
 from __future__ import annotations
 
@@ -16,24 +16,28 @@ if TYPE_CHECKING:
 PARENT_TAG = "mlflow.parentRunId"
 
 
-def without_metrics(store: MlflowStore, client: MlflowClient, run: Any, keys: Collection[str]) -> Any:
-    """Return the run less these metrics: the same run in a database, and behind a server a copy."""
+def without(
+    store: MlflowStore, client: MlflowClient, run: Any, metrics: Collection[str], params: Collection[str]
+) -> Any:
+    """Return the run less these metrics and params: itself in a database, and a copy behind a server."""
     if store.is_database:
-        within(PATIENCE, store.location, lambda: _delete_rows(store, run.info.run_id, keys))
+        within(PATIENCE, store.location, lambda: _delete_rows(store, run.info.run_id, metrics, params))
         return client.get_run(run.info.run_id)
-    return client.get_run(_replace_by_copy(store, client, run, keys))
+    return client.get_run(_replace_by_copy(store, client, run, metrics, params))
 
 
-def _delete_rows(store: MlflowStore, run_id: str, keys: Collection[str]) -> None:
-    from mlflow.store.tracking.dbmodels.models import SqlLatestMetric, SqlMetric
+def _delete_rows(store: MlflowStore, run_id: str, metrics: Collection[str], params: Collection[str]) -> None:
+    from mlflow.store.tracking.dbmodels.models import SqlLatestMetric, SqlMetric, SqlParam
     from sqlalchemy import delete
 
     with database_of(store) as database:
-        for table in (SqlMetric, SqlLatestMetric):
+        for table, keys in ((SqlMetric, metrics), (SqlLatestMetric, metrics), (SqlParam, params)):
             database.execute(delete(table).where(table.run_uuid == run_id, table.key.in_(list(keys))))
 
 
-def _replace_by_copy(store: MlflowStore, client: MlflowClient, old: Any, keys: Collection[str]) -> str:
+def _replace_by_copy(
+    store: MlflowStore, client: MlflowClient, old: Any, metrics: Collection[str], params: Collection[str]
+) -> str:
     """Copy all else that the run has, the user's own additions too, and move it to the deleted runs."""
     from mlflow.entities import Param, RunTag
 
@@ -41,9 +45,11 @@ def _replace_by_copy(store: MlflowStore, client: MlflowClient, old: Any, keys: C
     new = client.create_run(experiment, old.info.start_time, run_name=old.info.run_name)
     new_id = new.info.run_id
     kept = [
-        point for key in old.data.metrics.keys() - keys for point in client.get_metric_history(old_id, key)
+        point for key in old.data.metrics.keys() - metrics for point in client.get_metric_history(old_id, key)
     ]
-    client.log_batch(new_id, kept, [Param(*param) for param in old.data.params.items()])
+    client.log_batch(
+        new_id, kept, [Param(*param) for param in old.data.params.items() if param[0] not in params]
+    )
     if old.inputs.dataset_inputs:
         client.log_inputs(new_id, old.inputs.dataset_inputs)
     with tempfile.TemporaryDirectory() as folder:

@@ -1,0 +1,4 @@
+components:
+  ratexp_prototypes.prototypes:
+    row_keys:
+      prototypes: [layer, state]

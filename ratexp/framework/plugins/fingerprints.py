@@ -1,3 +1,0 @@
-"""Goes with the old summary."""
-
-NO_OWN_CODE = ""

@@ -1,0 +1,63 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests import made_up
+
+HOLDS, ROUGHLY, FAILS, UNKNOWN = "holds", "holds approximately", "fails", "cannot tell"
+
+
+def pairs(by_rank, by_parent, **more):
+    status = ["undersampled" if word == UNKNOWN else "ok" for word in by_rank]
+    numbers = dict.fromkeys(["mu", "mu_low", "mu_high"], np.nan)
+    return pd.DataFrame(
+        {"status": status, "verdict": by_rank, "verdict_by_parent": by_parent, **numbers, **more}
+    )
+
+
+def said_of(table, controls):
+    tables = {} if controls is None else {"controls": controls.assign(deep=2)}
+    run = made_up.run([4] * (len(table) + 1), pairs=table, **tables)
+    return run.results[1].shown.answers[0].sentences
+
+
+@pytest.mark.parametrize(
+    ("by_rank", "by_parent", "word"),
+    [
+        ([HOLDS, HOLDS], [HOLDS, HOLDS], "Yes"),
+        ([HOLDS, ROUGHLY], [HOLDS, HOLDS], "Roughly, yes"),
+        ([HOLDS, HOLDS], [FAILS, FAILS], "In part"),
+        ([HOLDS, UNKNOWN], [HOLDS, UNKNOWN], "In part"),
+        ([HOLDS, FAILS, FAILS], [FAILS] * 3, "Mostly not"),
+        ([HOLDS, FAILS, FAILS, UNKNOWN], [UNKNOWN] * 4, "Mostly not, where it can be tested"),
+        ([FAILS, UNKNOWN], [FAILS, UNKNOWN], "Not where it can be tested"),
+        ([FAILS, UNKNOWN], [FAILS, FAILS], "No"),
+        ([UNKNOWN], [UNKNOWN], "These data cannot tell"),
+    ],
+)
+def test_the_first_words_say_no_more_than_the_verdicts(by_rank, by_parent, word):
+    sentences = said_of(pairs(by_rank, by_parent), None)
+    assert sentences[0].startswith(f"{word}. ") and 2 <= len(sentences) <= 3
+
+
+def test_a_head_can_refute_the_escort_but_not_prove_it():
+    table = pairs([UNKNOWN] * 3, [UNKNOWN] * 3, verdict_head=[HOLDS, FAILS, None])
+    first = said_of(table, None)[0]
+    assert "holds" not in first and "fails for 1 of the 3 pairs" in first
+    assert "cannot be judged for 2." in first
+    assert "because their states are too rare" in said_of(table[::2], None)[0]
+
+
+@pytest.mark.parametrize(
+    ("control", "verdict", "mu", "said"),
+    [
+        ("random_merge", ROUGHLY, 1.2, "also fits where it should not"),
+        ("random_merge", FAILS, 1.2, "none of the controls"),
+        ("random_merge", UNKNOWN, None, "no control could be fitted"),
+        ("thinned", HOLDS, 1.2, "no control could be fitted"),
+    ],
+)
+def test_a_fit_that_holds_is_set_against_the_controls(control, verdict, mu, said):
+    controls = pd.DataFrame({"control": ["trained", control], "verdict": [HOLDS, verdict], "mu": [1.3, mu]})
+    assert said in said_of(pairs([HOLDS], [HOLDS]), controls)[-1]
+    assert "no control has been run" in said_of(pairs([HOLDS], [HOLDS]), None)[-1]
