@@ -21,7 +21,10 @@ TARGETS = {
 
 
 def run(widths=(8, 4), seed=0, options=None, metrics=None, resolution=None, layers=None, **tables):
-    """`options` are by dotted key. Each table is one analysis's, a stranger's unless TARGETS names it."""
+    """`options` are by dotted key. Each table is one analysis's, a stranger's unless TARGETS names it.
+
+    The last gets the `metrics`.
+    """
     numbers = range(1, len(widths) + 1)
     core = pd.DataFrame({"layer": numbers, **(layers or {}), "width": widths})
     core["resolution"] = np.array(resolution or widths, dtype=float)
@@ -33,9 +36,8 @@ def run(widths=(8, 4), seed=0, options=None, metrics=None, resolution=None, laye
             table = table.assign(shallow=numbers[:-1], deep=numbers[1:])
         elif "deep" not in table:
             table = table.assign(layer=numbers)
-        report = Report(metrics or {}, {name: table})
+        report = Report(metrics if metrics and name == list(tables)[-1] else {}, {name: table})
         results.append(Result.of(name, report, {"_target_": TARGETS.get(name, f"stranger.{name}")}))
-        metrics = None
     results, problems = presented(results)
     assert not problems
 
@@ -58,5 +60,5 @@ def sweep(*runs):
 def summary(*runs):
     """The sweep's one result, with its plots."""
     made = summarize(jobs_of(runs, Path.cwd()))
-    assert not made.problems
+    assert not made.problems, made.problems
     return made

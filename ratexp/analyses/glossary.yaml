@@ -268,6 +268,9 @@ tables:
     heading: What labels cost
     about: Each measure is the supervised network's less that of the unsupervised one with the same seed.
     like: [sweep/means]
+    columns:
+      "*_low": The lower end of the difference's 95% interval over the seeds.
+      "*_high": Its upper end.
   figures:
     columns:
       rank: The state's rank, from 1 at the commonest.

@@ -59,7 +59,7 @@ def differences(values: pd.DataFrame, baseline: pd.DataFrame) -> dict[str, np.nd
     """For each column, the mean of `values` less that of `baseline`, with its 95% interval and p-value.
 
     Both have a row for each seed, and NaN where a job has no value. A column is paired by seed if at least
-    half of the smaller side's seeds are on the other too, and two of them unless each side has only one.
+    half of the smaller side's seeds are on the other too, and two of them unless that side has only one.
     Otherwise it gets Welch's interval, and `n` counts the smaller side.
     """
     seeds = min(len(values), len(baseline))
@@ -69,8 +69,8 @@ def differences(values: pd.DataFrame, baseline: pd.DataFrame) -> dict[str, np.nd
     (n_ours, mean_ours, variance_ours), (n_theirs, mean_theirs, variance_theirs) = map(
         _moments, (ours, theirs)
     )
-    smaller, larger = np.minimum(n_ours, n_theirs), np.maximum(n_ours, n_theirs)
-    paired = (2 * shared >= smaller) & (shared >= np.clip(larger, 1, 2))
+    smaller = np.minimum(n_ours, n_theirs)
+    paired = (2 * shared >= smaller) & (shared >= np.clip(smaller, 1, 2))
 
     with np.errstate(divide="ignore", invalid="ignore"):
         of_ours, of_theirs = variance_ours / n_ours, variance_theirs / n_theirs
