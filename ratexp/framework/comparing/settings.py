@@ -48,9 +48,7 @@ def values_of(
     options = {key: value for key, value in options.items() if not key.endswith(("_target_", "data.given"))}
     parts = {**run.code, **{f"analysis.{name}": fingerprint for name, fingerprint in code.items()}}
     hashes = {f"{part}.code": fingerprint for part, fingerprint in parts.items()} | {DATA_HASH: data_hash}
-    hashes = {
-        key: digest[-12:] if key != DATA_HASH else digest[:12] for key, digest in hashes.items() if digest
-    }
+    hashes = {key: digest[:12] for key, digest in hashes.items() if digest}
     return {SEED: run.seed, **run.choices, **options, **hashes}
 
 
@@ -148,7 +146,7 @@ def keys_of(jobs: Sequence[Origin]) -> list[str]:
         own = [each for each in {*keys, *options} if each.startswith(f"{part}.") and not is_hash(each)]
         if key != DATA_HASH:  # code covers the files that an option names, and a number names none
             own = [each for each in own if any(isinstance(job.values.get(each), str | list) for job in jobs)]
-        if varies(key, [part, *own]):
+        if varies(key, [part, *own, *filter(is_hash, keys)]):
             keys.append(key)
     return keys + [SEED] * (SEED in others)
 

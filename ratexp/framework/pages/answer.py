@@ -13,7 +13,7 @@ from ratexp.framework.files import short
 from ratexp.framework.pages.glossary import Topic, usable_glossary
 
 
-def answers_of(results: Sequence[Result]) -> list[tuple[Answer, Result | None]]:
+def answers_of(results: Sequence[Result]) -> Sequence[tuple[Answer, Result | None]]:
     """Each answer with its result, beginning with the one that opens the page. There is always one.
 
     Where no result gives an answer, it is made of the first analysis's findings, or else of the core's.

@@ -70,7 +70,9 @@ class Glossary(_GlossaryPart):
             for pattern in columns:
                 if name == pattern or ("*" in pattern and fnmatchcase(name, pattern)):
                     return columns[pattern]
-        if table.startswith("sweep/") and (metric := self.metrics.get(name.removeprefix("headline/"))):
+        if (table.startswith("sweep/") or table == "figures") and (
+            metric := self.metrics.get(name.removeprefix("headline/"))
+        ):
             return metric
         for suffix, meaning in self.suffixes.items():
             stem = name.removesuffix(suffix)
