@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
@@ -27,6 +27,21 @@ _SORTED_AND_JOINED = {
     "bigquery": "(SELECT STRING_AGG(_p, '' ORDER BY _p) FROM UNNEST([{}]) AS _p)",
     "snowflake": "ARRAY_TO_STRING(ARRAY_SORT(ARRAY_CONSTRUCT({})), '')",
 }
+_CONTAINS = {  # a text, and a regular expression
+    "postgres": "({} ~ {})",
+    "duckdb": "REGEXP_MATCHES({}, {})",
+    "mysql": "REGEXP_LIKE({}, {}, 'c')",
+    "spark": "({} RLIKE {})",
+    "bigquery": "REGEXP_CONTAINS({}, {})",
+    "snowflake": "(REGEXP_INSTR({}, {}) > 0)",
+}
+_TYPE_NAMES = {  # the others have TYPEOF
+    "postgres": "CAST(PG_TYPEOF({}) AS TEXT)",
+    "mysql": "IF(CHARSET({}) = 'binary', 'other', 'text')",
+    "snowflake": "TYPEOF(TO_VARIANT({}))",
+}
+_TYPES = {"text": ("text", "varc", "char", "stri", "enum"), "boolean": ("bool",)}  # how their names begin
+_NUMBER = "^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)? *$"
 _EXACT_DIGITS = 15  # a decimal with no more than these becomes the same float in every engine
 
 
@@ -63,6 +78,10 @@ class Dialect:
             return literal.replace("${", "$\\{")
         return literal
 
+    def texts(self, texts: Iterable[str]) -> str:
+        """Any texts as a list of different literals."""
+        return ", ".join(map(self.text, dict.fromkeys(texts)))
+
     def number(self, value: float) -> str:
         """A float as a literal."""
         literal = show_number(value)
@@ -77,9 +96,38 @@ class Dialect:
 
     def instant(self, value: str, is_zoned: bool) -> str:
         """A date, a datetime or the ISO 8601 text of one, as a point in time."""
+        if self.engine == "sqlite":  # a cast would keep the year alone
+            return f"DATETIME({value})"
         if self.engine == "mysql":  # its cast would round to whole seconds, and it ignores a Z
             return f"TIMESTAMP(REPLACE({value}, 'Z', '+00:00'))"
         return self.cast(value, "timestamptz" if is_zoned else "timestamp")
+
+    def has_type(self, value: str, kind: str) -> str:
+        """The test that the engine holds a value as "text", or as "boolean"."""
+        name = _TYPE_NAMES.get(self.engine, "TYPEOF({})").format(value)
+        return f"LOWER(SUBSTR({name}, 1, 4)) IN ({self.texts(_TYPES[kind])})"
+
+    def is_number(self, value: str) -> str:
+        """The test that all of a value is a plain number."""
+        if self.engine == "sqlite":  # the comparison converts a text only if it is one
+            return f"(CAST({value} AS NUMERIC) = {value})"
+        return _CONTAINS[self.engine].format(self.cast(value, "text"), self.text(_NUMBER))
+
+    def contains(self, text: str, patterns: Iterable[str]) -> str:
+        """The test that a text has any of these patterns, which are no SQL.
+
+        A pattern has characters, classes such as [0-9] and [^a], * for any run, and ^ and $ for the ends.
+        """
+        if self.engine != "sqlite":
+            expression = "|".join(re.sub(r"\*(?!])", ".*", pattern) for pattern in patterns)
+            return _CONTAINS[self.engine].format(text, self.text(expression))
+        globs = [f"*{pattern}*".removeprefix("*^").removesuffix("$*") for pattern in patterns]
+        return f"({' OR '.join(f'{text} GLOB {self.text(glob)}' for glob in globs)})"
+
+    def without_last(self, text: str, character: str) -> str:
+        """A text less every such character at its end."""
+        trimmed = exp.Trim(this=exp.var(text), expression=exp.Literal.string(character), position="TRAILING")
+        return trimmed.sql(self.engine)
 
     def exactly(self, text: str) -> str:
         """A text that equals only itself. MySQL would ignore its case, accents and last spaces."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from ratexp.rules.sql.dialects import Dialect
 from ratexp.tables.schema import Reading
 from ratexp.tables.source import Source
 from ratexp.tables.storage import Storage
-from ratexp.tables.text import MISSING, near_twins
+from ratexp.tables.text import MISSING
 
 Branch = tuple[Sequence[str], str]  # tests that must all hold, and what a row then gets
 
@@ -84,7 +84,7 @@ class _Writer:
         for place in rules.in_use(decisions_known=self.decision_column is not None):
             rule = rules.rules[place]
             branches.append((self._tests(rule.decision, rule.conditions), self.dialect.text(texts[place])))
-        return _case(branches)
+        return _case([*self._doubts(rules.columns), *branches])
 
     def rule_query(self, table: str) -> str:
         rules = self.reasons.rules
@@ -126,7 +126,7 @@ class _Writer:
             if card.score is not None:
                 own = _case([([self._admits(card.score)], own)], depth=1)
             branches.append((self._tests(card.decision, card.when), own))
-        return _case(branches)
+        return _case([*self._doubts(self.reasons.columns), *branches])
 
     def _admits(self, score: Score) -> str:
         """The test of `Score.admits`."""
@@ -188,6 +188,13 @@ class _Writer:
     def _cites(self, factor: Factor) -> list[str]:
         return [self._meets(condition) for condition in (factor.condition, *factor.given)]
 
+    def _doubts(self, names: Iterable[str]) -> list[Branch]:
+        """The branches that give NULL where Python may read one of these columns otherwise."""
+        doubts = [doubt for name in names for doubt in self._columns[name].doubts]
+        if self.decision_column is not None:  # an unknown decision gets NULL anyway, but a score needs care
+            doubts += self._decisions.doubts_of_type if self.reasons.bands is None else self._decisions.doubts
+        return [([doubt], "NULL") for doubt in doubts]
+
     def _tests(self, decision: Any, conditions: Iterable[Condition]) -> list[str]:
         """The tests that a row meets the conditions and, if its real decision is known, has this one."""
         tests = list(map(self._meets, conditions))
@@ -201,42 +208,44 @@ class _Writer:
         schema = self.reasons.schema
         for name in self.reasons.columns:
             self.dialect.check_distinct(name, [reading.name for reading in schema.readings])
-        source = Source(None, missing=schema.missing)
-        return {
-            name: StoredColumn(schema[name], self.dialect, source.markers(name, usual=MISSING))
-            for name in self.reasons.columns
-        }
+        source, columns = Source(None, missing=schema.missing), {}
+        for name in self.reasons.columns:
+            reading = schema[name]
+            usual = MISSING if reading.is_numeric and not reading.is_ranked else ()
+            columns[name] = StoredColumn(reading, self.dialect, source.markers(name, usual))
+        return columns
+
+    @cached_property
+    def _decisions(self) -> StoredColumn:
+        """The column of real decisions. With bands, it holds scores or the bands' names."""
+        name, schema, bands = str(self.decision_column), self.reasons.schema, self.reasons.bands
+        storage = (schema[schema.label].storage if schema.label else None) or Storage(name)
+        if name != schema.label:
+            storage = replace(storage, name=name)
+        if bands is None:
+            known = list(map(decision_text, self.reasons.rules.decisions))
+            return StoredColumn(Reading(name, "categories", known=known, storage=storage), self.dialect)
+        edges = {band: math.inf if edge is None else edge for band, edge in bands.items()}
+        if storage.type != "text":  # a name such as "2" then cannot be told from a score
+            edges = {band: edge for band, edge in edges.items() if not re.fullmatch(r"[-\d.]+", band)}
+        return StoredColumn(
+            Reading(name, "ordered", levels=edges, storage=Storage(storage.name)), self.dialect
+        )
 
     @cached_property
     def _has_decision(self) -> dict[Any, str]:
         """For each decision, the test that a row has it."""
-        name, schema, bands = str(self.decision_column), self.reasons.schema, self.reasons.bands
-        names = {decision: decision_text(decision) for decision in self.reasons.rules.decisions}
-        storage = schema[schema.label].storage if schema.label else None
-        storage = storage or Storage(name, has_twins=bool(near_twins(names.values())))
-        if name != schema.label:
-            storage = replace(storage, name=name)
-        if bands is not None:
-            return _in_bands(bands, storage, self.dialect)
-        column = StoredColumn(Reading(name, "categories", storage=storage), self.dialect)
-        return {decision: column.meets(Condition(name, values=(text,))) for decision, text in names.items()}
-
-
-def _in_bands(bands: Mapping[str, float | None], storage: Storage, dialect: Dialect) -> dict[Any, str]:
-    """For each band, the test that the column holds a score in it, or its name."""
-    edges = {band: math.inf if edge is None else edge for band, edge in bands.items()}
-    if storage.type != "text":  # a name such as "2" then cannot be told from a score
-        edges = {band: edge for band, edge in edges.items() if not re.fullmatch(r"[-\d.]+", band)}
-    scores = Storage(storage.name, has_twins=bool(near_twins(edges)))
-    column = StoredColumn(Reading(storage.name, "ordered", levels=edges, storage=scores), dialect)
-    tests, lower_edge = {}, None
-    for band, upper_edge in bands.items():
-        in_band = Condition(storage.name, lower_edge, upper_edge)
-        tests[band] = column.meets(
-            in_band if in_band.has_range else replace(in_band, missing=True, negated=True)
-        )
-        lower_edge = upper_edge
-    return tests
+        name, bands, conditions = str(self.decision_column), self.reasons.bands, {}
+        if bands is None:
+            for decision in self.reasons.rules.decisions:
+                conditions[decision] = Condition(name, values=(decision_text(decision),))
+        else:
+            for (band, upper_edge), lower_edge in zip(bands.items(), [None, *bands.values()], strict=False):
+                in_band = Condition(name, lower_edge, upper_edge)
+                conditions[band] = (
+                    in_band if in_band.has_range else Condition(name, missing=True, negated=True)
+                )
+        return {decision: self._decisions.meets(condition) for decision, condition in conditions.items()}
 
 
 def _case(branches: Iterable[Branch], subject: str = "", depth: int = 0) -> str:
