@@ -10,7 +10,7 @@ import hashlib
 import json
 import platform
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -21,7 +21,7 @@ import ratexp
 from ratexp.errors import InputError
 from ratexp.rules.reasons import Reasons
 from ratexp.rules.saving import RULES_FILE, is_foreign, write_rules
-from ratexp.rules.serving import IMPLIED, Port, input_ports, output_ports
+from ratexp.rules.serving import signature
 from ratexp.tables.text import listing
 from ratexp.toolkit import atomic, remove, sha256
 
@@ -115,23 +115,14 @@ def _description(reasons: Reasons, package: str, checksums: Mapping[str, str]) -
         "env": {"conda": "conda.yaml", "virtualenv": "python_env.yaml"},
         "python_version": platform.python_version(),
     }
-    signature = {
-        "inputs": _as_json(input_ports(reasons)),
-        "outputs": _as_json(output_ports(reasons)),
-        "params": json.dumps([{"name": IMPLIED, "type": "boolean", "default": False, "shape": None}]),
-    }
     return yaml.safe_dump(
         {
             "flavors": {"python_function": flavor},
-            "signature": signature,
+            "signature": {part: json.dumps(specs) for part, specs in signature(reasons).items()},
             "mlflow_version": version("mlflow"),
             "metadata": {_CHECKSUMS: dict(checksums)},
         }
     )
-
-
-def _as_json(ports: Iterable[Port]) -> str:
-    return json.dumps([port._asdict() for port in ports])
 
 
 def _saved_earlier(folder: Path) -> set[str]:

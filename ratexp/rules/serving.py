@@ -1,61 +1,68 @@
-"""Answering the rows that a model's server passes on, and the columns that its signature declares."""
+"""What a served model does: reading a request with each cell as it was sent, and answering its rows."""
 
 from __future__ import annotations
 
-import math
-import warnings
-from collections.abc import Sequence
-from typing import NamedTuple
+import csv
+import io
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ratexp.errors import InputError, RatexpWarning
+from ratexp.errors import InputError
 from ratexp.rules.decisions import as_known, in_bands, match_classes
 from ratexp.rules.reasons import Reasons
-from ratexp.tables.schema import Reading
-from ratexp.tables.storage import LOST_IN_CSV, Storage
 from ratexp.tables.text import fold, listing
 
 IMPLIED = "implied"  # the parameter that asks for the rules' own decisions
 
-_SERVED_TYPES = {"integer": "long", "double": "double", "single": "float", "boolean": "boolean"}
 _DECISION_TYPES = {bool: "boolean", int: "long", float: "double"}
 
 
-class Port(NamedTuple):
-    """A column in a model's signature. `type` is MLflow's name for it."""
+def signature(reasons: Reasons) -> dict[str, list[dict[str, Any]]]:
+    """The inputs, outputs and params of the model, as MLflow describes them.
 
-    name: str
-    type: str
-    required: bool = True
-
-
-def input_ports(reasons: Reasons) -> list[Port]:
-    """The columns that a request needs, each in training's type, so that a server guesses none."""
-    schema = reasons.schema
-    ports = [_port(schema[name]) for name in reasons.columns]
-    if schema.label is not None and schema[schema.label].storage is not None:
-        decisions = _port(schema[schema.label])
-    else:
-        decisions = Port(_label(reasons), _decision_type(reasons) if reasons.bands is None else "double")
-    if decisions.type == "float":  # a score is compared at its full width
-        decisions = decisions._replace(type="double")
-    return [*ports, decisions._replace(required=False)]  # but see `answer`
-
-
-def output_ports(reasons: Reasons) -> list[Port]:
-    """The columns of an answer. Those that are not required may be null, or absent."""
-    ports = [
-        Port("code", "string", required=False),
-        Port("reason", "string"),
-        Port("decision", _decision_type(reasons), required=False),
-        Port("conditions", "double", required=False),
-        Port("right", "double", required=False),
-        Port("tested", "long"),
+    An input may have any type. MLflow would convert to any other, making 43 of 43.9 and true of "false".
+    """
+    inputs = [_column(_written_name(reasons, name), "any", required=True) for name in reasons.columns]
+    inputs.append(_column(_written_name(reasons, _label(reasons)), "any"))  # but see `answer`
+    outputs = [
+        _column("code", "string"),
+        _column("reason", "string", required=True),
+        _column("decision", _DECISION_TYPES.get(type(reasons.rules.decisions[0]), "string")),
+        _column("conditions", "double"),
+        _column("right", "double"),
+        _column("tested", "long", required=True),
     ]
-    ranked = [Port("codes", "string", required=False), Port("words", "string", required=False)]
-    return ports if reasons.factors is None else ports + ranked
+    if reasons.factors is not None:
+        outputs += [_column("codes", "string"), _column("words", "string")]
+    params = [{"name": IMPLIED, "type": "boolean", "default": False, "shape": None}]
+    return {"inputs": inputs, "outputs": outputs, "params": params}
+
+
+def rows_of_csv(text: str) -> pd.DataFrame:
+    """CSV with every cell as text, and None for an empty one. Commas at the end of a row do not count."""
+    try:
+        header, *rows = filter(None, csv.reader(io.StringIO(text.removeprefix("\ufeff")), strict=True))
+    except (csv.Error, ValueError) as error:
+        raise InputError(f"The request is no CSV with a row of names ({error}).") from None
+    for number, row in enumerate(rows, start=1):
+        if len(row) < len(header) or any(row[len(header) :]):
+            raise InputError(f"Row {number} has {len(row)} cells for {len(header)} names. Give one for each.")
+    if twice := sorted({name for name in header if name and header.count(name) > 1}):
+        raise InputError(f"More than one column is named {listing(twice)}. Give each its own name.")
+    cells = [[cell or None for cell in row[: len(header)]] for row in rows]
+    return pd.DataFrame(cells, columns=header, dtype=object)
+
+
+def rows_of_json(content: Any) -> pd.DataFrame:
+    """A list of rows, one row, or a list for each column, all by name. An absent key is a missing cell."""
+    is_one_row = isinstance(content, Mapping) and all(map(pd.api.types.is_scalar, content.values()))
+    try:
+        return pd.DataFrame([content] if is_one_row else content, dtype=object)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"The request holds no table ({error}). Send a list of rows.") from None
 
 
 def answer(reasons: Reasons, frame: pd.DataFrame, is_implied: bool) -> pd.DataFrame:
@@ -64,10 +71,7 @@ def answer(reasons: Reasons, frame: pd.DataFrame, is_implied: bool) -> pd.DataFr
     A server drops the columns that the signature lacks. So where the decisions are absent they may only have
     had another name, and the implied ones would tell some declined rows that they were approved.
     """
-    frame = frame.copy()
-    for name in reasons.columns:
-        if (storage := reasons.schema[name].storage) and storage.lost_in_csv:
-            _restore_category(reasons, frame, name)
+    frame = _as_given(reasons, frame)
     if is_implied:
         answers = reasons.explain(reasons.read(frame, reasons.rules.columns))
     else:
@@ -90,21 +94,32 @@ def column_of_decisions(reasons: Reasons, frame: pd.DataFrame) -> str | None:
     return next((name for name in others if fold(str(name)) == fold(label)), None)
 
 
+def _column(name: str, type_name: str, required: bool = False) -> dict[str, Any]:
+    return {"name": name, "type": type_name, "required": required}
+
+
 def _label(reasons: Reasons) -> str:
     return reasons.label or "real_decision"  # there is none where a feature has the decisions' name
 
 
-def _port(reading: Reading) -> Port:
-    """A column in the type that it had. MLflow's whole numbers and truth values can have no gaps."""
-    storage = reading.storage or Storage(reading.name)
-    served = _SERVED_TYPES.get(storage.type, "string")
-    if not storage.type or (served in ("long", "boolean") and reading.may_be_missing):
-        served = "double" if reading.kind == "numbers" else "string"
-    return Port(storage.name, served)
+def _written_name(reasons: Reasons, name: str) -> str:
+    """A column's name as training's table spelled it."""
+    stored = {reading.name: reading.storage.name for reading in reasons.schema.readings if reading.storage}
+    return stored.get(name, name)
 
 
-def _decision_type(reasons: Reasons) -> str:
-    return _DECISION_TYPES.get(type(reasons.rules.decisions[0]), "string")
+def _as_given(reasons: Reasons, frame: pd.DataFrame) -> pd.DataFrame:
+    """The rows as they were before MLflow checked them, which widens floats of 32 bits."""
+    if len(frame) == 1 and any(map(pd.api.types.is_list_like, frame.iloc[0])):
+        raise InputError("MLflow takes a dict of lists of texts for one row. Give a DataFrame.")
+    frame = frame.copy()
+    for name in reasons.columns:
+        storage = reasons.schema[name].storage
+        if storage and storage.type == "single" and frame.dtypes.get(storage.name) == np.float64:
+            narrow = frame[storage.name].astype(np.float32)
+            if np.array_equal(narrow, frame[storage.name], equal_nan=True):
+                frame[storage.name] = narrow
+    return frame
 
 
 def _real_decisions(reasons: Reasons, frame: pd.DataFrame) -> np.ndarray:
@@ -115,43 +130,15 @@ def _real_decisions(reasons: Reasons, frame: pd.DataFrame) -> np.ndarray:
             f"The rows have no column {listing([_label(reasons)])} with their real decisions. Give it that "
             f'name. For the decisions that the rules alone imply, send the params {{"{IMPLIED}": true}}.'
         )
-    lost = [decision for decision in reasons.rules.decisions if decision in LOST_IN_CSV]
-    if lost and (is_lost := _may_be_lost(frame[name])).any():
-        if len(lost) > 1:
-            raise _cannot_tell(name, lost)
-        frame.loc[is_lost, name] = lost[0]
-    real = frame[name].to_numpy()
-    return real if reasons.bands is None else in_bands(real, reasons.bands)
-
-
-def _restore_category(reasons: Reasons, frame: pd.DataFrame, name: str) -> None:
-    """Put back in the frame a category, such as NA, that a CSV reader took for an empty cell.
-
-    If training had gaps there too, or several such categories, the conditions must not tell them apart.
-    """
-    reading = reasons.schema[name]
-    assert reading.storage is not None
-    written = reading.storage.name
-    if written not in frame.columns or not (is_lost := _may_be_lost(frame[written])).any():
-        return
-    texts = [*reading.storage.lost_in_csv, *([""] if reading.may_be_missing else [])]
-    with warnings.catch_warnings(action="ignore", category=RatexpWarning):  # these are not the user's rows
-        meanings = reasons.read(pd.DataFrame({name: texts}), [name])
-    for condition in reasons.conditions:
-        if condition.column == name and len(set(meanings.meeting([condition]))) > 1:
-            raise _cannot_tell(name, texts)
-    frame.loc[is_lost, written] = texts[0]
-
-
-def _may_be_lost(cells: pd.Series) -> np.ndarray:
-    """Which cells are NaN among objects, as the server's CSV reader leaves them. JSON's null is not."""
-    if cells.dtype != object:
-        return np.zeros(len(cells), bool)
-    return np.array([isinstance(cell, float) and math.isnan(cell) for cell in cells], bool)
-
-
-def _cannot_tell(name: str, texts: Sequence[str]) -> InputError:
-    return InputError(
-        f"In {listing([name])}, MLflow's CSV reader takes {listing(texts)} alike for an empty cell, and the "
-        "rules tell them apart. Send the rows as JSON, with null or None for a missing cell."
-    )
+    cells = frame[name]
+    if reasons.bands is None:
+        return cells.to_numpy()
+    scores, is_band = (
+        pd.to_numeric(cells, errors="coerce"),
+        cells.isin(list(reasons.bands)),
+    )  # CSV has only text
+    if (is_band & scores.notna()).any():
+        raise InputError(
+            f"In {listing([name])}, a band's name could be a score. Send scores as JSON numbers."
+        )
+    return np.where(scores.notna(), in_bands(scores.to_numpy(), reasons.bands), cells.to_numpy(object))

@@ -139,7 +139,8 @@ class Reading:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Reading:
-        storage = Storage(**stored["storage"]) if stored.get("storage") else None
+        kept = {key: value for key, value in (stored.get("storage") or {}).items() if key != "lost_in_csv"}
+        storage = Storage(**kept) if kept else None  # format 2 has that key, which nothing needs
         usual = UsualRange(*stored["usual"]) if stored.get("usual") else None
         return cls(**{**stored, "storage": storage, "usual": usual})
 

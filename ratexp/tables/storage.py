@@ -1,4 +1,4 @@
-"""How a column's cells were stored in training. SQL and a model's server meet them in that form."""
+"""How a column's cells were stored in training. SQL meets them in that form."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from ratexp.tables.text import fold, show_number, word_code
 Type = Literal["", "text", "integer", "double", "single", "boolean", "temporal"]
 Layout = Literal["", "zoned", "digits"]
 
-# The texts that `pandas.read_csv`, and so MLflow's server, takes for an empty cell in any column.
-LOST_IN_CSV = {
+# The texts that `pandas.read_csv` takes for an empty cell in any column.
+_LOST_IN_CSV = {
     *("NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "None", "NULL", "null"),
     *("NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
 }
@@ -67,8 +67,6 @@ class Storage:
         "zoned" for dates with a time zone, and "digits" for dates such as 20230406.
     is_opaque : bool
         Whether some cell's value takes more reading than all this describes.
-    lost_in_csv : sequence of str
-        Its categories or words that a CSV reader takes for an empty cell.
     """
 
     name: str
@@ -79,7 +77,6 @@ class Storage:
     has_twins: bool = False
     layout: Layout = ""
     is_opaque: bool = False
-    lost_in_csv: Sequence[str] = ()
 
 
 def category_storage(table: Table, name: str, values: np.ndarray) -> Storage:
@@ -97,7 +94,6 @@ def category_storage(table: Table, name: str, values: np.ndarray) -> Storage:
         storage,
         spellings=_by_value(respelled + [(category, category) for _, category in respelled]),
         has_twins=_has_twins(pairs),
-        lost_in_csv=_lost_in_csv(pairs),
     )
 
 
@@ -117,9 +113,7 @@ def number_storage(table: Table, name: str, values: np.ndarray, kind: str) -> St
         is_listed |= pd.to_numeric(texts, errors="coerce").to_numpy(float) != numbers
     keys = ["" if np.isnan(number) else show_number(number) for number in numbers[is_listed]]
     listed = [(text, key) for text, key in zip(texts[is_listed], keys, strict=True) if text]
-    storage = replace(
-        storage, spellings=_by_value(listed), has_twins=_has_twins(listed), lost_in_csv=_lost_in_csv(listed)
-    )
+    storage = replace(storage, spellings=_by_value(listed), has_twins=_has_twins(listed))
     if has_numbers:
         return storage
 
@@ -175,11 +169,6 @@ def _has_twins(pairs: Iterable[tuple[str, str]]) -> bool:
     return False
 
 
-def _lost_in_csv(pairs: Iterable[tuple[str, str]]) -> list[str]:
-    """Given pairs of a text and its value: the texts that are not missing, though a CSV reader thinks so."""
-    return sorted(text for text, value in pairs if value and text in LOST_IN_CSV)
-
-
 def _replacements(texts: Sequence[str], numbers: np.ndarray) -> dict[str, str] | None:
     """The replacements of characters after which each text casts to its number, or None if none will do.
 
@@ -208,7 +197,7 @@ def _casts_to(texts: Sequence[str], numbers: np.ndarray) -> bool:
 
 def _type_of_numerals(numerals: pd.Series, listed: Iterable[str]) -> Type:
     """The type that pandas gives a text file's column of these plain numbers and `listed` other texts."""
-    others = pd.Series([text for text in listed if text not in LOST_IN_CSV], dtype=object)
+    others = pd.Series([text for text in listed if text not in _LOST_IN_CSV], dtype=object)
     if pd.to_numeric(others, errors="coerce").isna().any():
         return "text"
     is_whole = numerals.str.fullmatch(r" *[-+]?\d{1,18} *").all() and others.str.fullmatch(_WHOLE).all()

@@ -6,18 +6,23 @@ standard library, NumPy, pandas and MLflow. The folders of ratexp 0.1.0 have no 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from mlflow.exceptions import MlflowException
+from mlflow.pyfunc import scoring_server
+from mlflow.types.schema import AnyType, Schema
 
 from ratexp.errors import InputError
 from ratexp.rules.reasons import Reasons
 from ratexp.rules.saving import read_rules
-from ratexp.rules.serving import IMPLIED, answer, column_of_decisions
+from ratexp.rules.serving import IMPLIED, answer, column_of_decisions, rows_of_csv, rows_of_json
 
 
 @dataclass(frozen=True)
@@ -26,10 +31,8 @@ class RuleModel:
 
     def predict(self, model_input: pd.DataFrame, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Each row's reason. MLflow has checked the rows against the signature."""
-        try:
+        with _as_bad_request():
             return answer(self.reasons, model_input, bool(params and params.get(IMPLIED)))
-        except InputError as error:  # a server answers any other kind with a traceback
-            raise MlflowException.invalid_parameter_value(str(error)) from None
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,47 @@ class Format1Model(RuleModel):
 def _load_pyfunc(path: str) -> RuleModel:
     """What `mlflow.pyfunc.load_model` calls."""
     reasons, content = read_rules(Path(path))
-    return (
-        Format1Model(reasons, content["features"]) if content["format_version"] == 1 else RuleModel(reasons)
-    )
+    if content["format_version"] == 1:
+        return Format1Model(reasons, content["features"])
+    _keep_cells_as_sent()
+    return RuleModel(reasons)
+
+
+@cache
+def _keep_cells_as_sent() -> None:
+    """Replace two readers of MLflow's server in this process, for requests to models with untyped inputs.
+
+    They lose what no model can get back, and have no options. One takes the text NA for a missing cell, and
+    shifts the columns of rows that end in a comma. The other makes NaN a text, and skips absent keys.
+    """
+    read_csv, read_tensors = scoring_server.parse_csv_input, scoring_server.parse_tf_serving_input
+
+    def parse_csv_input(csv_input: Any, schema: Schema | None = None) -> pd.DataFrame:
+        # `mlflow models predict` loads one model, and gives a path or its standard input with no schema.
+        if isinstance(csv_input, io.StringIO) and not _is_untyped(schema):
+            return read_csv(csv_input, schema)
+        with _as_bad_request():
+            is_path = isinstance(csv_input, str | Path)
+            return rows_of_csv(Path(csv_input).read_text(encoding="utf-8") if is_path else csv_input.read())
+
+    def parse_tf_serving_input(inp_dict: Mapping[str, Any], schema: Schema | None = None) -> Any:
+        if not _is_untyped(schema) or len(inp_dict) != 1:
+            return read_tensors(inp_dict, schema)
+        with _as_bad_request():
+            return rows_of_json(*inp_dict.values())
+
+    scoring_server.parse_csv_input = parse_csv_input
+    scoring_server.parse_tf_serving_input = parse_tf_serving_input
+
+
+def _is_untyped(schema: Schema | None) -> bool:
+    return schema is not None and all(isinstance(each, AnyType) for each in schema.input_types())
+
+
+@contextmanager
+def _as_bad_request() -> Iterator[None]:
+    """Turn an InputError into MLflow's own, since a server answers any other kind with a traceback."""
+    try:
+        yield
+    except InputError as error:
+        raise MlflowException.invalid_parameter_value(str(error)) from None

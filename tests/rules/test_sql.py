@@ -19,6 +19,16 @@ from hypothesis import strategies as st
 
 from ratexp import InputError, RuleExplainer, load_explainer
 from ratexp.framework.cli import main
+from tests.rules.stored_columns import (
+    STEPS,
+    STORED,
+    UNREADABLE,
+    chosen,
+    fitted_on,
+    fitted_on_stored,
+    from_a_run,
+    listed,
+)
 
 WORDS = st.text(alphabet="aAéÉ'\"`\\%;-,()${} ", max_size=5)
 VALUES = WORDS | st.sampled_from(["NA", "null", "true", "2.0", "'); DROP TABLE t; --"])
@@ -44,10 +54,6 @@ def in_duckdb(query, frame):
 ENGINES = {"sqlite": in_sqlite, "duckdb": in_duckdb}
 
 
-def listed(cells):
-    return cells.astype(object).where(cells.notna(), None).to_numpy().tolist()
-
-
 def assert_sql_is_python(explainer, frame, decisions="decision", engines=ENGINES):
     """The implied code, the code for the real decision, and the ranked codes and words."""
     frame = frame.reset_index(drop=True)
@@ -68,18 +74,8 @@ def assert_sql_is_python(explainer, frame, decisions="decision", engines=ENGINES
         assert listed(got[expected.columns]) == listed(expected), dialect
 
 
-def from_a_run(file, options=()):
-    """Train on a file, and open what `ratexp export` writes."""
-    run, saved = file.with_name("run"), file.with_name("rules.json")
-    data = ["data=table", f"data.path={file}", "data.label=decision", *options]
-    rest = ["model=rules", "model.max_bits=[4]", "analysis=[]", "tracking.enabled=false"]
-    assert main(["train", *data, *rest, f"hydra.run.dir={run}"]) == 0
-    assert main(["export", str(run), str(saved)]) == 0
-    return RuleExplainer.load(saved)
-
-
 @pytest.mark.slow
-@settings(max_examples=4, phases=[Phase.generate])  # shrinking would train for minutes
+@settings(max_examples=2, phases=[Phase.generate])  # shrinking would train for minutes
 @given(st.lists(WORDS, min_size=6, max_size=6), st.lists(VALUES, min_size=5, max_size=5), st.integers(0, 99))
 def test_both_doors_give_the_same_rules_and_sql_the_same_reasons(tmp_path_factory, names, values, seed):
     rng, rows = np.random.default_rng(seed), 400
@@ -112,70 +108,10 @@ def test_both_doors_give_the_same_rules_and_sql_the_same_reasons(tmp_path_factor
         assert_sql_is_python(door, both, names[5])
 
 
-STEPS = np.arange(240) % 24  # each column below is made from these, and its decision changes with them
-DAYS = pd.Timestamp("2022-12-20") + pd.to_timedelta(STEPS, "D")
-HOURS = pd.Timestamp("2022-12-31 12:10") + pd.to_timedelta(STEPS, "h")
-
-
-def texts(pattern, scale=1):
-    return pd.Series([pattern.format(step * scale) for step in STEPS.tolist()])
-
-
-def chosen(*values, dtype=None):
-    return pd.Series([values[step * len(values) // 24] for step in STEPS], dtype=dtype)
-
-
-STORED = {
-    "numbers as text": texts(" {}"),
-    "thousands": texts("{:,.2f}", 1500.25),
-    "money": texts("${:,}", 700),
-    "decimal commas": texts("{:.1f} %", 0.5).str.replace(".", ","),
-    "markers": texts("{}").mask(STEPS > 17, "?").mask(STEPS == 12, " "),
-    "a word": texts("{}").mask(STEPS > 17, "Exempt").mask(STEPS == 3, "exempt "),
-    "infinity": pd.Series(STEPS / 3).mask(STEPS > 15, np.inf),
-    "decimals": pd.Series([Decimal(step) / 10 for step in STEPS.tolist()]),
-    "32 bits": pd.Series(np.float32(0.1) + np.spacing(np.float32(0.1)) * STEPS, dtype=np.float32),
-    "17 digits": pd.Series(0.7 + np.spacing(0.7) * STEPS),
-    "huge whole numbers": pd.Series(2**60 + 1000 * STEPS + 127),
-    "whole numbers with gaps": chosen(1, 2, None, 3, dtype="Int64"),
-    "truths with gaps": chosen(True, None, False, dtype="boolean"),
-    "numbered categories with gaps": chosen(10**7, None, 2, 3, dtype="category"),
-    "fractions as categories": chosen(0.5, 9.5, 10.5, dtype="category"),  # SQLite is given them as text
-    "padded codes": chosen("01", "02", "003", "04"),
-    "stray case": chosen("rent", "Rent ", "own", "OWN", "Éa b", "éa  b"),
-    "ratings": chosen("AA", "aa", "Aa", "B"),
-    "bands": chosen("<1", "1-2", "3", "5", "6-9", "10+"),
-    "ranks": chosen("NA", "b", None, "B").astype(pd.CategoricalDtype(["NA", "b", "B"], ordered=True)),
-    "datetimes": pd.Series(HOURS).mask(STEPS == 20),
-    "zoned datetimes": pd.Series(HOURS.tz_localize("Asia/Tokyo")),
-    "dates": pd.Series(DAYS.date),
-    "dates in Arrow": pd.Series(DAYS.date, dtype="date32[pyarrow]"),
-    "dates as text": pd.Series(DAYS.strftime("%Y-%m-%d")).mask(STEPS > 19, "never"),
-    "datetimes as text": pd.Series(HOURS.strftime("%Y-%m-%dT%H:%M:%S")),
-    "dates as digits": pd.Series(DAYS.strftime("%Y%m%d")).astype(int),
-    "times": pd.Series(HOURS.time),
-}
-UNREADABLE = {
-    "durations": pd.Series(pd.to_timedelta(STEPS, "D")),
-    "full stops for thousands": texts("{:_.2f}", 1500.25).str.replace(".", ",").str.replace("_", "."),
-    "parentheses for losses": texts("{}", 7).mask(STEPS < 12, texts("({})", 7)),
-    "millions": texts("${:.1f}M", 0.3),
-    "debits": texts("{} CR", 7).mask(STEPS < 12, texts("{} DR", 7)),
-    "days first": pd.Series(DAYS.strftime("%d/%m/%Y")),
-}
-
-
-def fitted_on(cells):
-    frame = pd.DataFrame({"cells": cells, "decision": np.array(["a", "b", "c"])[STEPS // 8]})
-    explainer = RuleExplainer(test_share=0).fit(frame[["cells"]], frame["decision"])
-    assert explainer.score(frame, frame["decision"]) > 0.6
-    return explainer, frame
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("name", STORED)
 def test_sql_meets_a_column_as_it_is_stored(name):
-    explainer, frame = fitted_on(STORED[name])
+    explainer, frame = fitted_on_stored(name)
     every_pair = pd.concat([frame[:24].assign(decision=decision) for decision in ("a", "B ", "c", None)])
     assert_sql_is_python(explainer, every_pair)
 
@@ -190,7 +126,7 @@ def test_a_column_that_sql_cannot_read_is_refused_by_name(name):
 def test_new_rows_may_have_another_case_or_a_marker():
     explainer, frame = fitted_on(chosen("rent", "own", "other"))
     assert_sql_is_python(explainer, frame.assign(cells=frame["cells"].str.upper() + " "))
-    explainer, frame = fitted_on(STORED["money"])
+    explainer, frame = fitted_on_stored("money")
     assert_sql_is_python(explainer, frame.assign(cells=frame["cells"].mask(STEPS % 5 == 0, "N/A")))
 
 

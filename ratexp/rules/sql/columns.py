@@ -101,9 +101,9 @@ class StoredColumn:
         if reading.kind == "times":
             return may_be_other_time(self._text, dialect)
         if reading.kind == "dates":
-            if storage.type == "temporal" and dialect.engine == "spark":  # it prints no zone
+            if self._prints_no_zone:
                 return []
-            return may_be_other_date(self._text, storage.layout, dialect)
+            return may_be_other_date(self.name, self._text, storage.layout, dialect)
         if self._may_be_text:
             return may_be_other_amount(self._text, self._numeral, reading, storage, dialect)
         return []
@@ -112,6 +112,10 @@ class StoredColumn:
     def _holds_numbers(self) -> bool:
         """Categories that are floats count too, since engines do not agree on the text of a float."""
         return self.reading.is_numeric or self.storage.type in ("double", "single")
+
+    @property
+    def _prints_no_zone(self) -> bool:
+        return self.storage.type == "temporal" and self.dialect.engine == "spark"
 
     @property
     def _may_be_text(self) -> bool:
@@ -143,7 +147,8 @@ class StoredColumn:
     @cached_property
     def _case_counts(self) -> bool:
         """Whether texts that differ only in form, such as AA and Aa, have different values."""
-        return self.storage.has_twins or bool(near_twins(set(self._named)))
+        has_dotted_i = any("İ" in text for text in self._named)  # engines lower it to i, and Python does not
+        return self.storage.has_twins or has_dotted_i or bool(near_twins(set(self._named)))
 
     @cached_property
     def _truths_are_clear(self) -> bool:
@@ -223,7 +228,7 @@ class StoredColumn:
         if self.reading.kind == "times":  # which sort as their texts do
             return self._text
         if self.reading.kind == "dates" and storage.layout == "zoned":
-            return self._as_instant(self.name if storage.type == "temporal" else self._text)
+            return self._as_instant(self.name if self._prints_no_zone else self._text)
         if self.reading.kind == "dates" and storage.layout != "digits":  # an engine would round a fraction
             return self._as_instant(f"SUBSTR({self._text}, 1, 19)")
         number = self._numeral

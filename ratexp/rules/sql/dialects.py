@@ -111,7 +111,8 @@ class Dialect:
         """The test that all of a value is a plain number."""
         if self.engine == "sqlite":  # the comparison converts a text only if it is one
             return f"(CAST({value} AS NUMERIC) = {value})"
-        return _CONTAINS[self.engine].format(self.cast(value, "text"), self.text(_NUMBER))
+        expression = _NUMBER + ("|^(NaN|-?Infinity)$" if self.engine == "spark" else "")
+        return _CONTAINS[self.engine].format(self.cast(value, "text"), self.text(expression))
 
     def contains(self, text: str, patterns: Iterable[str]) -> str:
         """The test that a text has any of these patterns, which are no SQL.

@@ -102,23 +102,37 @@ def may_be_other_amount(
     cell: str, number: str, reading: Reading, storage: Storage, dialect: Dialect
 ) -> list[str]:
     """The doubts that an amount is `number`, which is its text `cell` without training's signs and unit."""
-    doubts, patterns = [f"NOT {dialect.is_number(number)}"], []
+    doubts = [f"NOT {dialect.is_number(number)}"]
+    removed = [sign for sign, replacement in storage.replaced.items() if not replacement]
+    patterns = _misplaced(removed) if removed else []
     if reading.decimal == "comma" and storage.type in ("text", "integer"):  # then 1.500 is 1500
         patterns.append(f"[.]{_DIGIT * 3}{_NO_DIGIT}")
-    removed = [sign for sign, replacement in storage.replaced.items() if not replacement]
-    if removed:  # between digits, such a sign may only part thousands, or the hundreds of 12,34,567
-        gap = f"{_DIGIT}{_one_of(removed)}{_DIGIT}"
-        mark = "[.]" if "," in removed else "[.,]"
-        patterns += [gap + _NO_DIGIT, f"{gap}{_DIGIT}[^0-9,]", gap + _DIGIT * 3, _DIGIT * 3 + gap]
-        patterns += [f"{mark}*{gap}", f"{_NO_DIGIT}0{gap.removeprefix(_DIGIT)}"]
-        patterns += [f"{_DIGIT}{_NO_DIGIT * 2}*{_DIGIT}", *([f"{_NO_DIGIT},"] if "," in removed else [])]
     if patterns:
-        doubts.append(dialect.contains(dialect.joined(dialect.joined("' '", cell), "' '"), patterns))
-    if unit := sorted(set(reading.unit) & set(removed) - {" "}):
+        between_spaces = dialect.joined(dialect.joined("' '", cell), "' '")
+        doubts.append(dialect.contains(between_spaces, patterns))
+    unit = sorted(set(reading.unit) & set(removed) - {" "})
+    needs_it = unit if is_currency(reading.unit) else [*unit, *"123456789"]  # 0 and money may go without
+    if unit and len(needs_it) > 1:
         has_all = " AND ".join(dialect.contains(cell, [_one_of(sign)]) for sign in unit)
-        needs_it = unit if is_currency(reading.unit) else [*unit, *"123456789"]  # 0 and money may go without
         doubts.append(f"{dialect.contains(cell, [_one_of(needs_it)])} AND NOT ({has_all})")
     return doubts
+
+
+def _misplaced(signs: Collection[str]) -> list[str]:
+    """The patterns of these signs where they neither surround a number nor part its thousands."""
+    sign = _one_of(signs)
+    gap = f"{_DIGIT}{sign}{_DIGIT}"
+    return [
+        f"{gap}{_NO_DIGIT}",  # 1,5
+        f"{gap}{_DIGIT}[^0-9,]",  # 1,50, but not 1,50,000
+        f"{gap}{_DIGIT * 3}",  # 1,5000
+        f"{_DIGIT * 3}{gap}",  # 1000,500
+        f"{_NO_DIGIT}0{sign}{_DIGIT}",  # 0,500
+        f"{'[.]' if ',' in signs else '[.,]'}*{gap}",  # 1.200,500
+        f"{_DIGIT}{_NO_DIGIT * 2}*{_DIGIT}",  # 1, 500
+        f"{_NO_DIGIT}[.,]{_NO_DIGIT}",  # 5 km.
+        *([f"{_NO_DIGIT},"] if "," in signs else []),  # ,500
+    ]
 
 
 def may_be_other_time(cell: str, dialect: Dialect) -> list[str]:
@@ -128,14 +142,23 @@ def may_be_other_time(cell: str, dialect: Dialect) -> list[str]:
     return [f"NOT {is_laid_out}", dialect.contains(cell, ["[^0-9:.]", "^2[4-9]"])]
 
 
-def may_be_other_date(cell: str, layout: Layout, dialect: Dialect) -> list[str]:
-    """The doubts that a trimmed text is a date in training's layout."""
+def may_be_other_date(name: str, cell: str, layout: Layout, dialect: Dialect) -> list[str]:
+    """The doubts that the column `name`, whose trimmed text is `cell`, has a date in training's layout."""
     if layout == "digits":
         day = f"^[12]{_DIGIT * 3}[01]{_DIGIT}[0-3]{_DIGIT}"
-        return [f"NOT {dialect.contains(cell, [f'{day}$', f'{day}[.]0$'])}"]
+        is_float = f"{dialect.contains(cell, [f'{day}[.]0$'])} AND NOT {dialect.has_type(name, 'text')}"
+        return [f"NOT ({dialect.contains(cell, [f'{day}$'])} OR {is_float})"]
     minute, clock = f"^{_DAY}[ T]{_MINUTE}", f"SUBSTR({cell}, 12)"
     doubts = [f"NOT {dialect.contains(cell, [f'^{_DAY}$', f'{minute}$', f'{minute}[-+:Z]'])}"]
-    odd = ["[^-+0-9:.Z]", "^2[4-9]"]
+    odd = [
+        "[^-+0-9:.Z ]",
+        "^2[4-9]",
+        f":{_DIGIT}$",
+        f":{_DIGIT}{_NO_DIGIT}",
+        f":{_DIGIT * 3}",
+        ":[^0-5]",
+        ":$",
+    ]
     if layout == "zoned":  # an engine would supply its own zone, and round the fraction up
         doubts += [
             f"NOT {dialect.contains(clock, ['[-+Z]'])}",

@@ -1,6 +1,5 @@
 """An explainer's MLflow model gives Python's answers, in this process and from a server that lacks ratexp."""
 
-import io
 import json
 import warnings
 from contextlib import suppress
@@ -15,7 +14,6 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import load_model
 
 from ratexp import RatexpWarning, RuleExplainer
-from ratexp.tables.storage import LOST_IN_CSV
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::ratexp.RatexpWarning")]
 
@@ -93,6 +91,8 @@ def test_a_server_without_ratexp_gives_pythons_answers(
     alike = rows[(rows["branch"] == "01") & (rows["region"] == "NA")]  # no other cell shows these are text
     assert ask(alike.to_csv(index=False)) == [expected[row] for row in alike.index]
 
+    assert ask(rows.to_csv(index=False, lineterminator=",\n").replace(",\n", "\n", 1)) == expected
+
     gaps = rows.assign(region=rows["region"].mask(rows["late"] == 1))
     assert ask({"dataframe_records": as_records(gaps)}) == as_records(
         explainer.explain(gaps, gaps["decision"])
@@ -127,17 +127,10 @@ def test_decisions_and_scores_keep_their_type(decisions, bands):
     )
 
 
-def test_an_empty_cell_that_may_have_been_a_category_is_refused():
-    rows = pd.DataFrame({"pledge": ["None", None, "car"] * 30, "decision": ["no", "ask", "yes"] * 30})
-    explainer = RuleExplainer().fit(rows[["pledge"]], rows["decision"])
+def test_in_this_process_a_column_may_have_any_type(loans, explainer):
     explainer.save("model")
-    model = load_model("model")
-    assert as_records(model.predict(rows)) == as_records(explainer.explain(rows, rows["decision"]))
-    with pytest.raises(MlflowException, match="Send the rows as JSON"):
-        model.predict(pd.read_csv(io.StringIO(rows.to_csv()), dtype=object))
-
-
-def test_pandas_loses_the_texts_that_we_think_it_does():
-    texts = pd.Series([*LOST_IN_CSV, "none", "Null", "na", "?", " NA"], name="text")
-    read = pd.read_csv(io.StringIO(texts.to_csv()), dtype=object)["text"]
-    assert set(texts[read.isna()]) == LOST_IN_CSV
+    rows = loans.astype({"region": "category", "late": float, "applied": "datetime64[s]", "owns": "boolean"})
+    expected = as_records(explainer.explain(loans, loans["decision"]))
+    assert as_records(load_model("model").predict(rows)) == expected
+    with pytest.raises(MlflowException, match="Give a DataFrame"):
+        load_model("model").predict(loans.astype(str).fillna("").to_dict("list"))
