@@ -19,7 +19,7 @@ from ratexp.tables.storage import Layout, Storage
 from ratexp.tables.text import gist
 
 # Ranges of characters that Python's reading changes only in case, and never joins to the one before.
-_PLAIN = " -~¡-§«°-±»¿-Þà-įıĴ-ľŁ-ňŊ-žƠ-ưȘ-țΆ-ΊΌΎ-ΏΑ-ΡΣ-ία-ώЀ-џҊ-ӿא-תء-يक-हก-ฮẠ-ỹ–-—‘-”€ぁ-ゖァ-ー一-鿿가-힣"
+_PLAIN = " -~¡-§«°-±»¿-Þà-įıĴ-ľŁ-ňŊ-žƠ-ưȘ-țΆΈ-ΊΌΎ-ΏΑ-ΡΣ-ία-ώЀ-џҊ-ӿא-תء-يक-हก-ฮẠ-ỹ–-—‘-”€ぁ-ゖァ-ー一-鿿가-힣"
 _DIGIT, _NO_DIGIT = "[0-9]", "[^0-9]"
 _DAY = f"{_DIGIT * 4}-{_DIGIT * 2}-{_DIGIT * 2}"
 _MINUTE = f"[0-2]{_DIGIT}:[0-5]{_DIGIT}"
