@@ -101,8 +101,6 @@ class StoredColumn:
         if reading.kind == "times":
             return may_be_other_time(self._text, dialect)
         if reading.kind == "dates":
-            if self._prints_no_zone:
-                return []
             return may_be_other_date(self.name, self._text, storage.layout, dialect)
         if self._may_be_text:
             return may_be_other_amount(self._text, self._numeral, reading, storage, dialect)
@@ -112,10 +110,6 @@ class StoredColumn:
     def _holds_numbers(self) -> bool:
         """Categories that are floats count too, since engines do not agree on the text of a float."""
         return self.reading.is_numeric or self.storage.type in ("double", "single")
-
-    @property
-    def _prints_no_zone(self) -> bool:
-        return self.storage.type == "temporal" and self.dialect.engine == "spark"
 
     @property
     def _may_be_text(self) -> bool:
@@ -152,9 +146,11 @@ class StoredColumn:
 
     @cached_property
     def _truths_are_clear(self) -> bool:
-        """Whether each truth value can have come from only one of the named texts."""
-        truths = [truth for text in set(self._named) if (truth := _LOADED_AS.get(text.lower()))]
-        return len(truths) == len(set(truths))
+        """Whether a truth value in the column shows which of the named texts it was loaded from."""
+        words = [text.lower() for text in set(self._named) if text.lower() in _LOADED_AS]
+        if self.dialect.engine in ("sqlite", "mysql") and not _TRUTHS.keys() >= set(words):
+            return False  # there it is 1 or 0, which Python does not take for yes or no
+        return len(words) == len({_LOADED_AS[word] for word in words})
 
     def _is_written(self, texts: Iterable[str]) -> str:
         """The test that the cell is one of these texts, whichever type the engine has given it.
@@ -228,7 +224,7 @@ class StoredColumn:
         if self.reading.kind == "times":  # which sort as their texts do
             return self._text
         if self.reading.kind == "dates" and storage.layout == "zoned":
-            return self._as_instant(self.name if self._prints_no_zone else self._text)
+            return self._as_instant(self.name if dialect.engine == "spark" else self._text)
         if self.reading.kind == "dates" and storage.layout != "digits":  # an engine would round a fraction
             return self._as_instant(f"SUBSTR({self._text}, 1, 19)")
         number = self._numeral

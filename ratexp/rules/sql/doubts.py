@@ -23,6 +23,10 @@ _PLAIN = " -~¡-§«°-±»¿-Þà-įıĴ-ľŁ-ňŊ-žƠ-ưȘ-țΆΈ-ΊΌΎ-ΏΑ
 _DIGIT, _NO_DIGIT = "[0-9]", "[^0-9]"
 _DAY = f"{_DIGIT * 4}-{_DIGIT * 2}-{_DIGIT * 2}"
 _MINUTE = f"[0-2]{_DIGIT}:[0-5]{_DIGIT}"
+_BROKEN_CLOCKS = (
+    *("[^-+0-9:.Z ]", "^2[4-9]", ":[^0-5]", "[:.]$", "[-+Z]*[-+.Z]"),
+    *(f":{_DIGIT}$", f":{_DIGIT}{_NO_DIGIT}", f":{_DIGIT * 3}"),  # after a colon come two digits
+)
 
 
 def may_be_respelled(cell: str, texts: Collection[str], dialect: Dialect, is_listed: str) -> str:
@@ -150,23 +154,16 @@ def may_be_other_date(name: str, cell: str, layout: Layout, dialect: Dialect) ->
         return [f"NOT ({dialect.contains(cell, [f'{day}$'])} OR {is_float})"]
     minute, clock = f"^{_DAY}[ T]{_MINUTE}", f"SUBSTR({cell}, 12)"
     doubts = [f"NOT {dialect.contains(cell, [f'^{_DAY}$', f'{minute}$', f'{minute}[-+:Z]'])}"]
-    odd = [
-        "[^-+0-9:.Z ]",
-        "^2[4-9]",
-        f":{_DIGIT}$",
-        f":{_DIGIT}{_NO_DIGIT}",
-        f":{_DIGIT * 3}",
-        ":[^0-5]",
-        ":$",
-    ]
-    if layout == "zoned":  # an engine would supply its own zone, and round the fraction up
-        doubts += [
-            f"NOT {dialect.contains(clock, ['[-+Z]'])}",
-            dialect.contains(clock, [*odd, "[.]999[5-9]"]),
-        ]
-    else:  # an engine would drop the offset
-        doubts.append(dialect.contains(clock, [*odd, "[-+]*[1-9]", f"^{_MINUTE}[-+]"]))
-    if dialect.engine == "sqlite":  # the others stop at a date that does not exist
+    if layout == "zoned":
+        lacks_zone = f"NOT {dialect.contains(clock, ['[-+Z]'])}"  # an engine would supply its own
+        if dialect.engine == "spark":  # it prints a timestamp without its zone
+            lacks_zone += f" AND {dialect.has_type(name, 'text')}"
+        doubts += [lacks_zone, dialect.contains(clock, [*_BROKEN_CLOCKS, "[.]999[5-9]"])]  # it may round up
+    else:  # an engine would drop an offset
+        doubts.append(dialect.contains(clock, [*_BROKEN_CLOCKS, "[-+]*[1-9]", f"^{_MINUTE}[-+]"]))
+    if dialect.engine in ("sqlite", "mysql"):  # the others stop at what they cannot read
+        doubts.append(f"{dialect.instant(cell, layout == 'zoned')} IS NULL")
+    if dialect.engine == "sqlite":  # it takes 30 February
         day = f"SUBSTR({cell}, 1, 10)"
-        doubts += [f"DATE({day}, '+0 days') <> {day}", f"DATETIME({cell}) IS NULL"]
+        doubts.append(f"DATE({day}, '+0 days') <> {day}")
     return doubts
