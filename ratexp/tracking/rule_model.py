@@ -69,7 +69,7 @@ def _keep_cells_as_sent() -> None:
     """
     read_csv, read_tensors = scoring_server.parse_csv_input, scoring_server.parse_tf_serving_input
 
-    def parse_csv_input(csv_input: Any, schema: Schema | None = None) -> pd.DataFrame:
+    def parse_csv_input(csv_input: Any, schema: Any = None) -> pd.DataFrame:
         # `mlflow models predict` loads one model, and gives a path or its standard input with no schema.
         if isinstance(csv_input, io.StringIO) and not _is_untyped(schema):
             return read_csv(csv_input, schema)

@@ -278,6 +278,17 @@ def test_a_runs_sql_on_a_file_of_truths_dates_and_markers(loaders, tmp_path):
     check_training_file(explainer, frame, tmp_path / "t.csv", loaders)
 
 
+def test_groups_and_overrides_on_every_engine(messy, loaders, tmp_path):
+    groups = {"money": ["income", "debt_ratio"], "record": ["late_payments", "years_employed", "home"]}
+    explainer = RuleExplainer(max_rules=3, groups=groups, min_right=0.8)
+    explainer.fit(messy.drop(columns="decision"), messy["decision"])
+    overridden = messy[:200].assign(decision=messy["decision"].to_numpy()[-200:])
+    rows = pd.concat([messy[:200], overridden])
+    check_training_file(explainer, rows, tmp_path / "t.csv", loaders)
+    expected = listed(explainer.explain(rows, rows["decision"]))
+    assert served(explainer, tmp_path / "model")(rows.to_csv()) == expected
+
+
 def requests_of(rows):
     """The rows in each form of JSON that MLflow's server takes."""
     cells = rows.astype(object).where(rows.notna(), None)
