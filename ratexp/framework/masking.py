@@ -1,4 +1,4 @@
-"""Keeping passwords and keys out of messages and records."""
+"""Finding typed secrets by their names, in configs, commands, messages and source."""
 
 from __future__ import annotations
 
@@ -7,18 +7,21 @@ import re
 import tokenize
 from typing import Any
 
-MASK = "***"
+from ratexp.framework.hiding import MARKS, MASK, TYPED, hidden, scrubbed
 
-_PASSWORD = r"(?:\w*_|ssl)?(?:password|passwd|pwd|passphrase)"
-_KEY = r"(?:\w*_)?(?:secret|(?:api|access|secret|private)_?key|(?:access|auth|api|bearer|hf)_?token)"
+_PASSWORD = r"(?:\w*_|ssl)?(?:password|passwd|pwd|passphrase|db_pass)"
+_KEY = (
+    r"(?:\w*_)?(?:secret|credentials|(?:api|access|secret|private)_?key|(?:access|auth|api|bearer|hf)_?token)"
+    r"|token|authorization"
+)
 # Under these names only a long run of letters and digits is a secret: a language model has tokens too.
-_TOKEN = r"(?:\w*_)?token|authorization"
+_TOKEN = r"\w*_token"
 _TOKEN_VALUE = r"(?:(?:Bearer|Basic|Token) )?[\w.+/=-]{16,}"
-_NO_VALUE = ("", "null", "???", "true", "false", "True", "False")
+_NO_VALUE = ("", MASK, "null", "???", "true", "false", "True", "False")
 
 # Neither takes a placeholder for a password, nor a port and a path.
 _IN_ADDRESS = re.compile(r"(://[^/:@\s]*:)(?!\d+/)[^\s{}]*(?=@)")
-_IN_SETTING = re.compile(rf"(?i)(\b(?:{_PASSWORD}|{_KEY})=|[?&;]token=)(?!\$?[{{]|%[s(])[^&;\s'\"\\{{}}]+")
+_IN_SETTING = re.compile(rf"(?i)(\b(?:{_PASSWORD}|{_KEY})=)(?!\$?[{{]|%[s(])[^&;\s'\"\\{{}}]+")
 _IN_MAPPING = re.compile(r"""([{,] *["']?(\w+)["']?: *)("[^"]*"|'[^']*'|[^][{},]+)""")
 _IN_YAML = re.compile(r"(?m)^([ #-]*(\w+): +)([^\s$#].*?)(?= +#|\s*$)")
 _IN_REMARK = re.compile(r"""(\b(\w+)["']? *[:=] *)("[^"\n]+"|'[^'\n]+')""")
@@ -32,15 +35,26 @@ def masked_addresses(text: str) -> str:
     return _IN_ADDRESS.sub(rf"\1{MASK}", _IN_SETTING.sub(rf"\1{MASK}", text))
 
 
+def masked_message(text: str) -> str:
+    """Return a message without the secrets that this command knows, and without any URL's password."""
+    return masked_addresses(scrubbed(text))
+
+
 def masked_config(value: Any, name: str = "") -> Any:
-    """Return a config, or its value under the key `name`, with secret options and URLs' passwords masked."""
+    """Return a config, or its value under the key `name`, with secret options and URLs' passwords hidden."""
     if isinstance(value, dict):
-        return {key: masked_config(inner, str(key)) for key, inner in value.items()}
+        return {
+            key: inner if key == MARKS else masked_config(inner, str(key)) for key, inner in value.items()
+        }
     if isinstance(value, list):
         return [masked_config(inner, name) for inner in value]
-    if isinstance(value, str | int) and _is_secret(name, str(value)):
-        return MASK
-    return masked_addresses(value) if isinstance(value, str) else value
+    if isinstance(value, str | int) and _is_secret(name, str(value)) and not TYPED.fullmatch(str(value)):
+        return hidden(value)
+    return (
+        _IN_ADDRESS.sub(_hidden_rest, _IN_SETTING.sub(_hidden_rest, value))
+        if isinstance(value, str)
+        else value
+    )
 
 
 def masked_argument(argument: str) -> str:
@@ -100,10 +114,16 @@ def _masked_entry(entry: re.Match[str]) -> str:
     return f"{start}'{MASK}'" if _is_secret(name, value) else entry[0]
 
 
+def _hidden_rest(found: re.Match[str]) -> str:
+    """Replace a match, all of which is a secret but for its first group."""
+    secret = found[0].removeprefix(found[1])
+    return found[0] if secret.startswith(MASK) else found[1] + hidden(secret)
+
+
 def _is_secret(name: str, value: str) -> bool:
     """Whether an option's name says that its value, which may be in quotes, is a secret."""
     value = value.strip("\"' ")
-    is_looked_up = value == "$" or value.startswith("${")  # as ${oc.env:KEY}, which only says where it is
+    is_looked_up = value == "$" or "${" in value  # as ${oc.env:KEY}, which only says where it is
     if value in _NO_VALUE or is_looked_up:
         return False
     if re.fullmatch(_KEY, name, re.IGNORECASE):

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from ratexp.errors import RatexpWarning
+from ratexp.framework.masking import masked_message
 
 
 class _PassingWarning(RatexpWarning):
@@ -56,8 +57,8 @@ def _handling(handle: Callable[[str, type[Warning]], None]) -> Iterator[list[str
             elif str(message) not in seen:
                 seen.add(str(message))
                 if category is not _PassingWarning:
-                    kept.append(str(message))
-                handle(str(message), category)
+                    kept.append(masked_message(str(message)))
+                handle(masked_message(str(message)), category)
 
         warnings.showwarning = showwarning  # type: ignore[assignment]
         yield kept

@@ -1,14 +1,34 @@
 """Masking by name, the last net for secrets that were typed."""
 
+import json
+
 import pytest
 
+from ratexp.framework.hiding import TYPED, mark_of, revealed
 from ratexp.framework.masking import masked_argument, masked_config, masked_python, masked_yaml
+
+
+@pytest.fixture(autouse=True)
+def own_key(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+
+
+def unmarked(config):
+    return json.loads(TYPED.sub("***", json.dumps(config)))
+
+
+def test_a_mark_tells_values_apart_and_cannot_be_made_without_the_user_s_key(monkeypatch, tmp_path):
+    own = mark_of("1234")
+    assert own == mark_of("1234") != mark_of("1235")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "another user"))
+    assert own[-8:] != mark_of("1234")[-8:]
 
 
 def test_secrets_are_masked_and_words_are_not():
     config = {"url": "postgresql://bob@db/x?password=hunter2&sslmode=on", "hf_token": "hunter2"}
-    harmless = {"token": "cls", "pad_token": "[PAD]", "max_tokens": 5, "password": None, "key": "id"}
-    assert masked_config(config | harmless) == {
+    harmless = {"first_token": "cls", "pad_token": "[PAD]", "max_tokens": 5, "password": None, "key": "id"}
+    assert revealed(masked_config(config)) == config
+    assert unmarked(masked_config(config | harmless)) == {
         "url": "postgresql://bob@db/x?password=***&sslmode=on",
         "hf_token": "***",
         **harmless,
@@ -44,6 +64,7 @@ def test_masking_leaves_code_that_runs(line, masked):
 def test_a_secret_in_a_mapping_or_of_digits_is_masked_and_a_switch_is_not():
     assert masked_argument("data.login={user:bob,password:hunter2}") == "data.login={user:bob,password:'***'}"
     assert masked_yaml("login: {pwd: hunter2, user: bob}\n") == "login: {pwd: '***', user: bob}\n"
-    assert masked_config({"password": 1234, "n_secret": 3}) == {"password": "***", "n_secret": 3}
+    assert revealed(masked_config({"password": 1234})) == {"password": 1234}
+    assert unmarked(masked_config({"password": 1234, "n_secret": 3})) == {"password": "***", "n_secret": 3}
     harmless = "use_api_key: true  # or not\napi_key: ${oc.env:KEY}\n"
     assert masked_yaml(harmless) == harmless

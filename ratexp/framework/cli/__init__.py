@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 import ratexp
 from ratexp.errors import InputError, Interrupted, describe, notes_of
 from ratexp.framework.interrupts import interruptible
+from ratexp.framework.masking import masked_message
 from ratexp.framework.notices import printed_warnings
 from ratexp.framework.plugins.commands import COMMANDS, declared_commands, run_command
 from ratexp.framework.process import collect_rarely
@@ -33,7 +34,7 @@ def main(argv: list[str] | None = None, program: str | None = None) -> int:
     except Exception as error:
         if os.environ.get("HYDRA_FULL_ERROR") == "1":
             raise
-        print(f"error: {describe(error)}", *notes_of(error), sep="\n", file=sys.stderr)
+        print(f"error: {masked_message(describe(error))}", *notes_of(error), sep="\n", file=sys.stderr)
         return 1
 
 

@@ -37,7 +37,7 @@ def main(argv: list[str], program: str = "ratexp rerun") -> int:
     from ratexp.framework.config.composer import composing
     from ratexp.framework.config.launching import launcher_of
     from ratexp.framework.config.overrides import key_of, quoted
-    from ratexp.framework.jobs.rerun import compare_tables, dropped_places
+    from ratexp.framework.jobs.rerun import compare_tables, dropped_places, tell_of_lost_modules
     from ratexp.framework.plugins.origin import begin_command
     from ratexp.framework.store import SweepFolder, open_folder
     from ratexp.framework.tracking.fetch import find_folder
@@ -46,6 +46,7 @@ def main(argv: list[str], program: str = "ratexp rerun") -> int:
     typed = arguments.overrides
     tracking = analysis_call("-", [], {}, [text for text in typed if key_of(text) == "tracking.uri"]).tracking
     original = find_folder(arguments.first.removeprefix("run="), tracking.uri)
+    tell_of_lost_modules(original)
     multirun = arguments.multirun or isinstance(original, SweepFolder)
 
     launches = original.manifest.launches if isinstance(original, SweepFolder) else [None]

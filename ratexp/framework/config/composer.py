@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,12 +18,16 @@ from hydra.errors import ConfigCompositionException, HydraException, MissingConf
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 from omegaconf.errors import OmegaConfBaseException
+from omegaconf.resolvers import oc
 
 from ratexp.errors import InputError
 from ratexp.framework.config.hydra_private import expand_sweep, own_hydra
-from ratexp.framework.config.overrides import as_meant, key_of
+from ratexp.framework.config.overrides import as_meant, key_of, with_secrets_hidden
+from ratexp.framework.hiding import VARIABLE, hidden, revealed, with_marks
+from ratexp.framework.plugins.declarations import traits_of
 from ratexp.framework.plugins.discovery import CONF, find_plugins, refuse_clashes
 
+_FRAMEWORKS_KEYS = ("seed", "trainer", "objective", "tracking", "run")
 _PACKAGES = {"submitit_local": "slurm", "submitit_slurm": "slurm", "optuna": "optuna"}
 
 
@@ -41,7 +46,8 @@ def composing(
         confs.append(Path(config_dir).resolve())
     unusable = [f"The plugin {p.name} was left out: {p.problem}." for p in plugins if p.problem]
     with own_hydra(CONF, confs) as hydra:
-        yield Composer(hydra, config_name, [as_meant(text, multirun) for text in overrides], unusable)
+        meant = [with_secrets_hidden(as_meant(text, multirun)) for text in overrides]
+        yield Composer(hydra, config_name, meant, unusable)
 
 
 class Composer:
@@ -146,15 +152,58 @@ def output_folder(config: DictConfig, sweep: bool) -> Path:
 
 
 def plain_config(config: DictConfig) -> dict[str, Any]:
-    """Return everything but Hydra's own section, resolved. A value still to be given becomes None."""
+    """Return everything but Hydra's own section, resolved. A value still to be given becomes None.
+
+    In the options of components, text from the environment stays a `${oc.env:NAME}`.
+    """
     with _plain_lookup_errors():
-        return {
+        plain = {
             str(key): _plain_value(OmegaConf.select(config, str(key))) for key in config if key != "hydra"
+        }
+    with _environment_unresolved():
+        return {
+            key: revealed(value) if key in _FRAMEWORKS_KEYS else _as_recorded(config, key, value)
+            for key, value in plain.items()
         }
 
 
 def choices_of(hydra: Any) -> dict[str, str]:
     return {group: str(hydra.runtime.choices.get(group)) for group in ("data", "model", "experiment")}
+
+
+def _as_recorded(section: DictConfig, key: str, value: Any) -> Any:
+    """A resolved value without its text from the environment. Call it within `_environment_unresolved`."""
+    if value is None or key == "_target_":
+        return value
+    try:
+        node = section[key]
+        written = None if OmegaConf.is_dict(node) else _plain_value(node)
+    except OmegaConfBaseException:  # another resolver needs the variable's value
+        return hidden(value)
+    if OmegaConf.is_dict(node):
+        options = {name: _as_recorded(node, name, inner) for name, inner in value.items()}
+        return with_marks(options, traits_of(options).ignored) if "_target_" in options else options
+    is_faithful = repr(written) == repr(value) or revealed(written) == revealed(value)
+    return written if is_faithful else hidden(value)
+
+
+@contextmanager
+def _environment_unresolved() -> Iterator[None]:
+    """Within the block, a variable that is set resolves to its own `${oc.env:NAME}`."""
+
+    def env(name: str, *default: Any) -> Any:
+        return f"${{oc.env:{name}}}" if name in os.environ else oc.env(name, *default)
+
+    def decode(text: str | None, _parent_: Any, _node_: Any) -> Any:
+        return f"${{oc.decode:{text}}}" if VARIABLE.search(str(text)) else oc.decode(text, _parent_, _node_)
+
+    try:
+        OmegaConf.register_new_resolver("oc.env", env, replace=True)
+        OmegaConf.register_new_resolver("oc.decode", decode, replace=True)
+        yield
+    finally:
+        OmegaConf.register_new_resolver("oc.env", oc.env, replace=True)
+        OmegaConf.register_new_resolver("oc.decode", oc.decode, replace=True)
 
 
 @contextmanager
@@ -188,6 +237,8 @@ def _plain(error: Exception) -> str:
     text = str(error)
     if ambiguous := re.match(r"Ambiguous value for argument '(.*)'", text):
         return f"{ambiguous[1]} has several values. Add -m to sweep over them, or write a list as [a,b]."
+    if unset := re.search("Environment variable '(.*)' not found", text):
+        return f"The config reads the environment variable {unset[1]}, which is not set. Set it."
     if isinstance(error, ConfigCompositionException) and isinstance(error.__cause__, OmegaConfBaseException):
         text = f"{text.splitlines()[0]}: {error.__cause__}"
     return text.splitlines()[0] + (f" ({key})" if (key := getattr(error, "full_key", None)) else "")

@@ -22,6 +22,24 @@ from hydra.core.override_parser.types import Override
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime
 from hydra.plugins.sweeper import Sweeper
+from omegaconf import DictConfig, OmegaConf
+
+from ratexp.framework.masking import masked_config
+
+
+class _HidingLoader(ConfigLoaderImpl):
+    """Composes configs that hold no secret, since Hydra and its launchers write them to disk."""
+
+    def load_configuration(self, *arguments: Any, **options: Any) -> DictConfig:
+        config = super().load_configuration(*arguments, **options)
+        written = OmegaConf.to_container(config)
+        assert isinstance(written, dict)
+        for key in written.keys() - {"hydra"}:
+            if (masked := masked_config(written[key], str(key))) != written[key]:
+                config[key] = masked
+        for name in config.hydra.job.env_copy:
+            config.hydra.job.env_set[name] = f"${{oc.env:{name}}}"
+        return config
 
 
 @contextmanager
@@ -34,7 +52,7 @@ def own_hydra(main: Path, further: Sequence[Path]) -> Iterator[Hydra]:
         search_path = create_config_search_path(f"file://{main}")
         for folder in further:  # Hydra wants its schemas last
             search_path.prepend("plugin", f"file://{folder}", anchor=SearchPathQuery(provider="schema"))
-        yield Hydra("ratexp", ConfigLoaderImpl(search_path))
+        yield Hydra("ratexp", _HidingLoader(search_path))
     finally:
         for kind in shared:
             Singleton._instances.pop(kind, None)

@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from ratexp.framework.hiding import MARKS, MASK, TYPED, revealed
 from ratexp.framework.masking import masked_config
 from ratexp.framework.options import plain
 from ratexp.framework.plugins.components import import_target
@@ -34,7 +35,7 @@ def identity(config: Mapping[str, Any]) -> dict[str, str]:
 
 
 def deciding_values(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The values that decide a run's results, by dotted key. A secret decides nothing, and is masked."""
+    """The values that decide a run's results, by dotted key. A secret is there as its mark."""
     return dict(_leaves(masked_config(dict(config)), ""))
 
 
@@ -43,12 +44,19 @@ def changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, tupl
 
     A key that `before` lacks is no change while it has its default, since a release or a plugin may add keys.
     """
-    old, new = identity(before), identity(now)
-    return {
-        key: (old.get(key, "unset"), new.get(key, "unset"))
-        for key in old | new
-        if old.get(key) != new.get(key) and (key in old or not _has_default(now, key))
-    }
+    old, new = deciding_values(before), deciding_values(now)
+    changed = [key for key in old if key not in new or not is_as_recorded(old[key], new[key], key)]
+    changed += [key for key in new if key not in old and MARKS not in key and not _has_default(now, key)]
+    was, now_is = identity(before), identity(now)
+    return {key: (was.get(key, "unset"), now_is.get(key, "unset")) for key in changed}
+
+
+def is_as_recorded(recorded: Any, value: Any, key: str) -> bool:
+    """Whether a key's value is the recorded one. Format 3 kept the environment's text, and no marks."""
+    if json.dumps(recorded) == json.dumps(value):
+        return True
+    masked = json.dumps(masked_config(revealed(value), key.rpartition(".")[2]))
+    return json.dumps(recorded) in (masked, TYPED.sub(MASK, masked))
 
 
 def job_digest(config: Mapping[str, Any], swept: Mapping[str, str]) -> str:

@@ -17,7 +17,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString, Rang
 from hydra.errors import HydraException
 
 from ratexp.errors import InputError
-from ratexp.framework.masking import masked_config
+from ratexp.framework.masking import masked_argument, masked_config
 from ratexp.framework.plugins.declarations import all_declarations
 
 MAX_JOBS = 10_000
@@ -95,6 +95,22 @@ def as_meant(override: str, multirun: bool) -> str:
     if value.startswith("{") and "." in key and not key.startswith(("+", "~")):
         return f"++{override}"  # or else Hydra would refuse each key that the default mapping lacks
     return override
+
+
+def with_secrets_hidden(override: str) -> str:
+    """An override with a mark for each secret in it, so that none reaches Hydra's files or a launcher's."""
+    key, parsed = (
+        override.partition("=")[0],
+        _parsed(override) if masked_argument(override) != override else None,
+    )
+    if parsed is None or parsed.is_hydra_override() or parsed.is_interval_sweep():
+        return override
+    values = [parsed.value()]
+    if parsed.is_sweep_override():
+        parser = OverridesParser.create()
+        values = [parser.parse_override(f"key={text}").value() for text in parsed.sweep_string_iterator()]
+    masked = masked_config(values, key_of(key).rpartition(".")[2])
+    return f"{key}=" + ",".join(map(_written, masked)).replace(r"\${", "${")
 
 
 def count_values(override: Override) -> int:

@@ -14,9 +14,10 @@ from omegaconf.errors import OmegaConfBaseException
 
 from ratexp.errors import InputError
 from ratexp.framework.config.composer import Composer, composing, foreseen_config
+from ratexp.framework.config.identity import is_as_recorded
 from ratexp.framework.config.overrides import assigning, key_of
 from ratexp.framework.config.planning import plan_sweep
-from ratexp.framework.masking import MASK, masked_config
+from ratexp.framework.hiding import MARKS, MASK
 from ratexp.framework.plugins.declarations import traits_of
 from ratexp.framework.plugins.discovery import GROUPS, all_options, find_plugins, offered_targets
 
@@ -56,7 +57,7 @@ def overrides_to_repeat(recipe: RecordedJob, typed: Sequence[str], config_dir: s
         written = OmegaConf.to_container(composer.compose(composer.overrides, is_sweep))
 
     unpinned = [*swept, *_followers(written, recipe.config), *_of_first_machine(recipe.config)]
-    pins = list(_pins(recipe.config, masked_config(dict(today))))
+    pins = list(_pins(recipe.config, today))
     pins = _safe(_still_wanted(pins, [*unpinned, *typed]))
     pinned = set(map(key_of, pins))
     return [*(text for text in chosen if key_of(text) not in pinned), *pins, *typed]
@@ -148,7 +149,7 @@ def _pins(recorded: Mapping[str, Any], today: Mapping[str, Any], prefix: str = "
         is_section = isinstance(value, Mapping) and "_target_" not in recorded
         if is_section:
             yield from _pins(value, today.get(key) or {}, f"{prefix}{key}.")
-        elif key not in today or today[key] != value:
+        elif key != MARKS and (key not in today or not is_as_recorded(value, today[key], key)):
             if isinstance(today.get(key), Mapping) and today[key]:  # Hydra would merge the two mappings
                 yield f"~{prefix}{key}"
             yield assigning(f"{prefix}{key}", value)

@@ -13,10 +13,10 @@ from ratexp.contracts import Dataset, Model, Report
 from ratexp.contracts.numbers import CURVES
 from ratexp.contracts.result import HEADLINE
 from ratexp.errors import InputError
-from ratexp.framework.masking import MASK
+from ratexp.framework.hiding import MASK, with_marks
 from ratexp.framework.options import checked_options
 from ratexp.framework.plugins.components import component, declared_function
-from ratexp.framework.plugins.declarations import all_declarations
+from ratexp.framework.plugins.declarations import all_declarations, traits_of
 from ratexp.framework.plugins.inputs import Inputs
 
 T = TypeVar("T")
@@ -70,7 +70,7 @@ class Analysis:
         kept = {
             key: value for key, value in earlier.items() if key not in self.typed and MASK not in str(value)
         }
-        options = {**self.options, **kept}
+        options = with_marks({**self.options, **kept}, traits_of(self.options).ignored)
         return Analysis(component(options, f"analysis.{name}"), options)
 
 

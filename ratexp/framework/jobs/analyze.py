@@ -16,6 +16,7 @@ from ratexp.framework.config.identity import result_digest
 from ratexp.framework.config.spec import Analysis, TrackingOptions
 from ratexp.framework.core import describe_run
 from ratexp.framework.files import sha256
+from ratexp.framework.hiding import scrubbed
 from ratexp.framework.interrupts import raise_if_interrupted
 from ratexp.framework.jobs import resume
 from ratexp.framework.jobs.background import Backlog
@@ -159,6 +160,7 @@ def add_analyses(
                 report = analysis.run(_noting_a_missing_model(run, missing))
             if not isinstance(report, Report):
                 raise RatexpError(f"It returned {type(report).__name__}, and must return a ratexp.Report.")
+            report = replace(report, findings=[scrubbed(str(finding)) for finding in report.findings])
             result = Result.of(name, report, masked_config(dict(analysis.options)))
             inputs = _own_inputs(name, watch.inputs(), run)
             result = replace(result, code=inputs.code, inputs=asdict(inputs), lacked_model=bool(missing))

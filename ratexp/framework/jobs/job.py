@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 from ratexp.contracts import Run
@@ -17,10 +18,13 @@ from ratexp.errors import RatexpError, describe
 from ratexp.framework.config.identity import digest
 from ratexp.framework.config.spec import Given, Objective, RunSpec, TrackingOptions, UnknownObjective, section
 from ratexp.framework.files import short, write_text
-from ratexp.framework.masking import masked_addresses, masked_remark
+from ratexp.framework.hiding import scrubbed
+from ratexp.framework.masking import masked_message, masked_remark
 from ratexp.framework.pages.run_page import write_run_page
 from ratexp.framework.plugins.declarations import traits_of
 from ratexp.framework.plugins.inputs import Watch
+from ratexp.framework.plugins.origin import git_standing
+from ratexp.framework.plugins.sources import is_installed
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.code import TRAINED_BY, code_of
 from ratexp.framework.store.manifest import Provenance, Status, SweepPlace
@@ -107,13 +111,25 @@ def _name_of(options: Any, choice: str) -> str:
 
 def describe_and_log(error: BaseException, folder: RunFolder) -> str:
     """Return an error's short message. An unforeseen error's traceback goes to the folder's error.log."""
-    message = masked_addresses(describe(error))
+    message = masked_message(describe(error))
     if not isinstance(error, RatexpError | OSError | MemoryError):
         log = folder.path / ERROR_LOG
         with suppress(OSError):
-            write_text(log, masked_remark("".join(traceback.format_exception(error))))
+            write_text(log, masked_remark(scrubbed(_traceback_of(error))))
             return f"{message} (details: {short(log)})"
     return message
+
+
+def _traceback_of(error: BaseException) -> str:
+    """An error's traceback, without the lines that it would quote from files that git ignores."""
+
+    def entry(found: re.Match[str]) -> str:
+        file = Path(found[2])
+        return found[1] if not is_installed(file) and git_standing(file) == "ignored" else found[0]
+
+    return re.sub(
+        r'(  File "(.+)", line .*\n)(?:    .*\n)*', entry, "".join(traceback.format_exception(error))
+    )
 
 
 def mark_ended(folder: RunFolder, status: Status, reason: str) -> None:

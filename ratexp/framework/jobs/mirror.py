@@ -13,11 +13,11 @@ from functools import partial
 from ratexp.errors import Interrupted, RatexpError
 from ratexp.framework.config.spec import TrackingOptions
 from ratexp.framework.files import short
+from ratexp.framework.hiding import MASK
 from ratexp.framework.jobs.background import Promise, submit
 from ratexp.framework.jobs.job import DIED, mark_ended
 from ratexp.framework.jobs.resume import remake_missing
 from ratexp.framework.jobs.summary import write_interim_page
-from ratexp.framework.masking import MASK
 from ratexp.framework.notices import warn
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.manifest import Mirrored, Status

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -15,11 +16,13 @@ from ratexp.framework.config.identity import digest, identity
 from ratexp.framework.config.rerunning import RecordedJob
 from ratexp.framework.config.spec import Loader
 from ratexp.framework.jobs.data import hash_source, read_source
+from ratexp.framework.notices import tell
 from ratexp.framework.plugins.components import component
 from ratexp.framework.plugins.declarations import traits_of
-from ratexp.framework.plugins.inputs import Inputs
+from ratexp.framework.plugins.inputs import OURS, STATE, Inputs
+from ratexp.framework.plugins.objects import CLASS
 from ratexp.framework.store import RunFolder, SweepFolder
-from ratexp.framework.store.code import TRAINED_BY, changed_inputs, target_of
+from ratexp.framework.store.code import CODE, GONE, TRAINED_BY, changed_inputs, changed_variables, target_of
 from ratexp.framework.store.manifest import Launch, Provenance
 from ratexp.framework.store.migrations import UNKNOWN_SOURCE
 from ratexp.framework.store.provenance import provenance_here, version_of
@@ -156,9 +159,25 @@ def _code_changes(run: RunFolder) -> Iterator[str]:
     ]
     for group, options, recorded in steps:
         if recorded is not None:
-            yield from (f"{name} {how}" for name, how in changed_inputs(Inputs(**recorded), group).items())
+            changes = changed_inputs(Inputs(**recorded), group) | changed_variables(options)
+            yield from (f"{name} {how}" for name, how in changes.items())
         elif target_of(options):
             yield "an earlier release did not record all that was read"
+
+
+def tell_of_lost_modules(folder: Stored) -> None:
+    """Name each module that trained the run and is neither here nor in its record."""
+    for run in trained_runs(folder)[:1]:
+        kept = {re.sub(r"(/__init__)?\.py$", "", name) for name in run.manifest.copies}
+        for group in TRAINED_BY:
+            recorded = run.inputs_of(group) or Inputs()
+            gone = {name for name, how in changed_inputs(recorded, group).items() if how == GONE}
+            for name in sorted(gone & recorded.modules.keys() - {OURS, CLASS, STATE}):
+                if f"{CODE}/plugins/{name.replace('.', '/')}" not in kept:
+                    tell(
+                        f"The run needs the module {name}, which is not here. The record has no copy, "
+                        "since git ignored it or it was installed."
+                    )
 
 
 def _data_changes(runs: Mapping[int, RunFolder], config_of: ConfigOf, is_search: bool) -> Iterator[str]:

@@ -12,6 +12,7 @@ from ratexp.errors import ChangedCode, InputError, RatexpError
 from ratexp.framework.config.identity import changes, deciding_values, digest, result_digest
 from ratexp.framework.config.spec import Analysis, RunSpec
 from ratexp.framework.files import short
+from ratexp.framework.hiding import MARKS, VARIABLE
 from ratexp.framework.jobs.data import hash_source
 from ratexp.framework.jobs.job import Job
 from ratexp.framework.notices import tell, warn
@@ -22,7 +23,7 @@ from ratexp.framework.plugins.discovery import offered_targets
 from ratexp.framework.plugins.inputs import Inputs
 from ratexp.framework.redrawing import redraw
 from ratexp.framework.store import RunFolder, SweepFolder
-from ratexp.framework.store.code import changed_inputs, code_of, in_words, target_of
+from ratexp.framework.store.code import changed_inputs, changed_variables, code_of, in_words, target_of
 from ratexp.framework.store.folder import REPORT
 from ratexp.framework.store.manifest import RunManifest
 from ratexp.framework.store.provenance import provenance_here
@@ -45,14 +46,20 @@ def refuse_other_config(job: Job, folder: RunFolder) -> None:
         return
     manifest = folder.manifest
     changed = changes_since(manifest, job.config)
+    source = f"data.{traits_of(job.config.get('data')).source}"
+    variables = VARIABLE.findall(str(deciding_values(job.config).get(source)))
     has_moved = (
-        changed.keys() == {f"data.{traits_of(job.config.get('data')).source}"} and manifest.source_hash
+        changed.keys() <= {source, *(f"data.{MARKS}.{name}" for name in variables)} and manifest.source_hash
     )
     if changed and not (has_moved and manifest.source_hash == hash_source(job.spec().load_data)):
         key, (before, now) = next(iter(changed.items()))
+        _, is_variable, name = key.partition(f".{MARKS}.")
+        change = f"{key} was {before} and is now {now}"
+        if is_variable:
+            change = f"the variable {name} has changed, or was marked with another key (docs/repeating.md)"
         only_analyses = all(name.startswith("analysis") for name in changed)
         raise InputError(
-            f"{short(folder.path)} holds a run with a different config: {key} was {before} and is now {now}. "
+            f"{short(folder.path)} holds a run with a different config: {change}. "
             + ("Add analyses with the analyze command." if only_analyses else "Choose a new folder.")
         )
 
@@ -150,7 +157,7 @@ def _why_outdated(result: Result, earlier: Sequence[Result], outdated: Sequence[
             tell(f"An earlier release ran the analysis {result.name}, whose code cannot be checked.")
         return None
     inputs = Inputs(**result.inputs)
-    if changed := changed_inputs(inputs, "analysis"):
+    if changed := changed_inputs(inputs, "analysis") | changed_variables(result.options):
         return in_words(changed)
     now = {each.name: result_digest(each) for each in earlier if each.name not in outdated}
     others = [name for name, recorded in inputs.follows.items() if now.get(name) != recorded]

@@ -26,7 +26,7 @@ from ratexp.framework.interrupts import (
 )
 from ratexp.framework.jobs.job import Job, objective_value
 from ratexp.framework.jobs.train import train
-from ratexp.framework.masking import masked_addresses
+from ratexp.framework.masking import masked_message
 from ratexp.framework.notices import printed_warnings
 from ratexp.framework.plugins.inputs import forget_read_files
 from ratexp.framework.plugins.origin import Origin, adopt_origin, current_origin
@@ -141,7 +141,7 @@ class Worker:
                 return self._objective(job, folder)
             except (Exception, SystemExit) as error:
                 raise_if_interrupted()
-                problem = masked_addresses(describe(error))
+                problem = masked_message(describe(error))
                 print(f"{title}: failed: {problem}", file=sys.stderr, flush=True)
                 with suppress(OSError):
                     write_text(self.problems / f"{number}.txt", f"{folder.path}\n{problem}")

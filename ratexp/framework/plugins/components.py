@@ -11,6 +11,8 @@ from typing import Any
 
 from ratexp.contracts import Model
 from ratexp.errors import InputError, MissingData, MissingModel, RatexpError, describe
+from ratexp.framework.hiding import revealed
+from ratexp.framework.masking import masked_config
 from ratexp.framework.options import checked_options
 from ratexp.framework.plugins.commands import COMMANDS
 from ratexp.framework.plugins.declarations import declarations_of, declarer_of
@@ -19,6 +21,7 @@ from ratexp.framework.plugins.discovery import (
     misdeclared,
     offered_targets,
     options_of,
+    read_yaml,
     targets_in,
 )
 from ratexp.framework.plugins.inputs import listen, note_component
@@ -57,7 +60,7 @@ def _bound(config: Mapping[str, Any], key: str) -> partial[Any]:
         raise InputError(f"{key} has no _target_. Choose an option from the lists in --help.")
     target = import_target(str(config["_target_"]))
     check_declarations(str(config["_target_"]))
-    options = {name: value for name, value in config.items() if name != "_target_"}
+    options = {name: value for name, value in revealed(config).items() if name != "_target_"}
     return partial(target, **checked_options(target, options, f"{key}.", skip=key.startswith("analysis.")))
 
 
@@ -67,11 +70,17 @@ def stored_component(config: Mapping[str, Any], group: str) -> partial[Any]:
     Folders get shared, so one can name only what an option offers, or a model class that is already loaded.
     """
     name = config.get("_target_")
-    if name in offered_targets(group):
+    error_class = {"model": MissingModel, "data": MissingData}.get(group, RatexpError)
+    try:
+        revealed(config)
+    except InputError as error:
+        raise error_class(f"This run's {group} cannot be made again. {error}") from None
+    if offer := offered_targets(group).get(str(name)):
+        masked_config(read_yaml(offer[1]))  # so the secrets that were typed in that file are known again
         return _bound(config, "analysis.stored" if group == "analysis" else group)
     known = _loaded_model_class(str(name)) if group == "model" else None
     if known and UNRECORDED not in config:
-        return partial(known, **{key: value for key, value in config.items() if key != "_target_"})
+        return partial(known, **{key: value for key, value in revealed(config).items() if key != "_target_"})
     if name is None:
         problem = f"This run's {group} was given from Python, and cannot be made again from its folder."
     elif UNRECORDED in config:
@@ -84,7 +93,6 @@ def stored_component(config: Mapping[str, Any], group: str) -> partial[Any]:
             f"This run's {group} is {name}, which no built-in or plugin offers. Install its plugin, work in "
             "the folder whose plugins/ holds it or, if it came from a notebook, define it again."
         )
-    error_class = {"model": MissingModel, "data": MissingData}.get(group, RatexpError)
     raise error_class(problem)
 
 

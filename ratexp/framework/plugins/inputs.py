@@ -17,7 +17,9 @@ from types import FrameType
 from typing import Any
 
 import ratexp
+from ratexp.errors import InputError
 from ratexp.framework.files import content_hash, remembered, short, short_hash, user_folder
+from ratexp.framework.hiding import revealed, scrubbed
 from ratexp.framework.plugins import sources
 from ratexp.framework.plugins.declarations import traits_of
 from ratexp.framework.plugins.discovery import forget_plugins
@@ -76,8 +78,8 @@ class Watch:
     def __init__(self, options: Any, own_folder: Path | None = None, known: Inputs | None = None) -> None:
         self._own_folder, self._known = own_folder, known or Inputs()
         self._targets = list(self._known.targets)
-        self.read = {Path(name).absolute(): value for name, value in self._known.files.items()}
-        self.written = {Path(name).absolute() for name in self._known.outputs}
+        self.read = {path_of(name): value for name, value in self._known.files.items()}
+        self.written = {path_of(name) for name in self._known.outputs}
         self.add(options)
 
     def __enter__(self) -> Watch:
@@ -100,7 +102,7 @@ class Watch:
         if "_target_" in options and options["_target_"] not in self._targets:
             self._targets.append(str(options["_target_"]))
         ignored = traits_of(options).ignored
-        given = _texts_in([value for key, value in options.items() if key not in ignored])
+        given = _texts_in(revealed({key: value for key, value in options.items() if key not in ignored}))
         named = [Path.home() / text[2:] if text.startswith("~/") else Path(text) for text in given]
         for module in modules_of(self._targets)[0]:
             texts = [text for text in module.texts if not text.endswith(".py")]
@@ -119,9 +121,11 @@ class Watch:
             hashes[OURS] = short_hash(ours)
         versions = {name: number for name, place in libraries.items() if (number := _version(name, place))}
         versions = {"ratexp": ratexp.__version__, **dict(sorted(versions.items()))}
-        files = {short(path): value for path, value in sorted(self._files(modules).items())}
+        files = {scrubbed(short(path)): value for path, value in sorted(self._files(modules).items())}
         known = self._known
-        outputs = sorted(short(path) for path in self.written if path.exists() and not self._is_own(path))
+        outputs = sorted(
+            scrubbed(short(path)) for path in self.written if path.exists() and not self._is_own(path)
+        )
         return Inputs(list(self._targets), hashes | known.modules, files, versions | known.versions, outputs)
 
     def _files(self, modules: list[sources.Module]) -> dict[Path, str]:
@@ -147,6 +151,13 @@ class Watch:
 
     def _is_own(self, path: Path) -> bool:
         return self._own_folder is not None and path.is_relative_to(self._own_folder)
+
+
+def path_of(name: str) -> Path:
+    """The path here of one of the `files` of Inputs, whose name may hold a variable."""
+    with suppress(InputError):
+        name = revealed(name)
+    return _absolute(name)
 
 
 def note_component(options: Mapping[str, Any]) -> None:

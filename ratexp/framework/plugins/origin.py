@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from ratexp.framework.hiding import forget_revealed
 from ratexp.framework.masking import masked_argument
 
 _SECONDS_FOR_GIT = 5
@@ -68,6 +69,7 @@ def _begin(command: str) -> None:
     from ratexp.framework.plugins.inputs import forget_edited_code
 
     forget_edited_code()
+    forget_revealed()
     git_standing.cache_clear()
     try:
         commit = _git("rev-parse", "HEAD")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,10 +13,11 @@ from typing import Any
 
 from ratexp.errors import ChangedCode, RatexpError
 from ratexp.framework.files import content_hash, short, write_text
+from ratexp.framework.hiding import KEY_DIGITS, MARKS, mark_of
 from ratexp.framework.masking import masked_python, masked_yaml
 from ratexp.framework.plugins.components import import_target
 from ratexp.framework.plugins.discovery import DECLARATIONS, offered_targets
-from ratexp.framework.plugins.inputs import OURS, Inputs, Watch
+from ratexp.framework.plugins.inputs import OURS, Inputs, Watch, path_of
 from ratexp.framework.plugins.origin import git_standing
 from ratexp.framework.plugins.sources import is_installed, is_ours, modules_of, owner_of
 from ratexp.framework.store.outputs import checksum_of
@@ -49,7 +51,7 @@ def changed_inputs(recorded: Inputs, group: str, given: Inputs | None = None) ->
                 import_target(target)
         now = code_of(None, here)
     before = recorded.modules | recorded.files
-    after = now.modules | {name: content_hash(Path(name)) for name in recorded.files}
+    after = now.modules | {name: content_hash(path_of(name)) for name in recorded.files}
     is_upgraded = recorded.versions.get(OURS) != now.versions[OURS]
     is_other_python = bool(given) and recorded.versions.get("python") != now.versions.get("python")
     changes = {}
@@ -62,6 +64,17 @@ def changed_inputs(recorded: Inputs, group: str, given: Inputs | None = None) ->
             changes[name] = UNKNOWN
         else:
             changes[name] = CHANGED
+    return changes
+
+
+def changed_variables(options: Any) -> dict[str, str]:
+    """As `changed_inputs`, for the environment variables that a component's recorded options read."""
+    changes = {}
+    for name, mark in options.get(MARKS, {}).items() if isinstance(options, Mapping) else ():
+        if name not in os.environ:
+            changes[f"the variable {name}"] = GONE
+        elif (now := mark_of(os.environ[name])) != mark:
+            changes[f"the variable {name}"] = CHANGED if now[:KEY_DIGITS] == mark[:KEY_DIGITS] else UNKNOWN
     return changes
 
 

@@ -29,6 +29,7 @@ from ratexp.framework.store.code import (
     UNKNOWN,
     changed_code,
     changed_inputs,
+    changed_variables,
     code_of,
     keep_source,
     target_of,
@@ -167,7 +168,7 @@ class RunFolder(Folder[RunManifest]):
                     "release made it. If you have edited that code, use a new folder."
                 )
             return
-        changes = changed_inputs(recorded, group, given)
+        changes = changed_inputs(recorded, group, given) | (changed_variables(options) if to_load else {})
         if changes := {
             name: how for name, how in changes.items() if not to_load or how not in (GONE, UNKNOWN)
         }:

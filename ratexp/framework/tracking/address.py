@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ratexp.errors import InputError
-from ratexp.framework.masking import masked_addresses
+from ratexp.framework.hiding import revealed
+from ratexp.framework.masking import masked_addresses, masked_config
 
 DEFAULT_EXPERIMENT = "ratexp"
 _REMOTE_SCHEMES = ("http", "https", "postgresql", "mysql", "mssql", "databricks")
@@ -20,6 +21,13 @@ class MlflowStore:
 
     location: str
     experiment: str = DEFAULT_EXPERIMENT
+
+    def __getstate__(self) -> dict[str, str]:
+        """A launcher may write its workers' store to a file, which must hold no password."""
+        return masked_config(vars(self))
+
+    def __setstate__(self, state: dict[str, str]) -> None:
+        vars(self).update(revealed(state))
 
     @classmethod
     def at(cls, uri: str | None, experiment: str | None = None) -> MlflowStore:
