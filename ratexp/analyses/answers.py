@@ -28,6 +28,13 @@ _CAUSES = {
     "too_flat": "their states are about equally common",
     "ok": "the evidence is too weak",
 }
+_REMEDIES_OF_A_PROBE = {
+    "undersampled": "give more rows, a few thousand at least, or fewer components",
+    "too_few_states": "give more rows and more components, so that more states are common",
+    "too_flat": "give more components, with the rows to count their states",
+    "ok": "give more rows",
+}
+_NEAR_CEILING = 0.9  # of the bits that a probe's components allow
 
 
 class _Tally(NamedTuple):
@@ -56,7 +63,8 @@ def conclude(results: Sequence[Result]) -> Report:
     if controls is not None and "verdict" in controls:
         controls = controls.assign(holding=holds(controls["verdict"]), mu_jobs=controls["mu"].notna())
     figures = ["headline_controls", "headline", "mu_fit"]
-    answer = Answer(QUESTION, _sentences(pairs, controls), BACKGROUND, figures, next=_next_step(controls))
+    sentences, further = _sentences(pairs, controls), _of_probes(layers)
+    answer = Answer(QUESTION, sentences, BACKGROUND, figures, further=further, next=_next_step(controls))
 
     means = pairs.reindex(columns=["explained", "explained_all_ranks", "explained_by_parent", "mu"]).mean()
     judged = verdicts.dropna()
@@ -77,13 +85,34 @@ def sweep_answer(summary: pd.DataFrame, controls: pd.DataFrame | None) -> Answer
     pairs = summary.dropna(subset="verdict")
     sentences = _sentences(pairs, controls, f" in {counted(pairs['job'].nunique(), 'job')}")
     figures = ["headline", "explained", "by_layer"]
-    return Answer(
-        QUESTION, sentences, BACKGROUND, figures, further=_with_depth(pairs), next=_next_step(controls)
-    )
+    further = [*_of_probes(summary), *_with_depth(pairs)]
+    return Answer(QUESTION, sentences, BACKGROUND, figures, further=further, next=_next_step(controls))
 
 
 def _next_step(controls: pd.DataFrame | None) -> str:
     return "ratexp analyze run={folder} analysis=controls" if controls is None else ""
+
+
+def _of_probes(layers: pd.DataFrame) -> list[str]:
+    """Sentences on the probed layers: how many are near their ceiling, and how to judge more of the pairs."""
+    if "signs_of" not in layers:
+        return []
+    sentences = []
+    probed = layers.dropna(subset="signs_of")
+    coded = probed[probed["signs_of"] == "components"]
+    if len(full := coded[coded["resolution"] >= _NEAR_CEILING * coded["width"]]):
+        bits = " to ".join(dict.fromkeys(f"{width:.0f}" for width in full["width"].agg(["min", "max"])))
+        sentences.append(
+            f"The components set a ceiling on a layer's entropy, here {bits} bits. In {len(full):,} of "
+            f"{counted(len(probed), 'layer')} it is within {percent(1 - _NEAR_CEILING, 0)} of that, "
+            "and so says little about the network."
+        )
+    pairs = probed.dropna(subset="verdict")
+    tally, _ = _tallies(pairs)
+    if 2 * tally.judged < len(pairs):
+        cause = str(pairs.loc[~(tally.holds | tally.fails), "status"].mode()[0])
+        sentences.append(f"To judge more pairs, {_REMEDIES_OF_A_PROBE[cause]}.")
+    return sentences
 
 
 def _with_depth(pairs: pd.DataFrame) -> list[str]:
@@ -167,12 +196,13 @@ def _by_rank(pairs: pd.DataFrame, where: str = "") -> str:
 
 
 def _cause(unjudged: pd.DataFrame) -> str:
-    """A clause that says why pairs cannot be judged, or "" unless over half of them share the reason."""
-    causes = unjudged["status"].value_counts()
-    if causes.empty or causes.index[0] not in _CAUSES or 2 * causes.iloc[0] <= len(unjudged):
+    """A clause that says why pairs cannot be judged: for the reason that over half share, or else for all."""
+    causes = unjudged["status"].map(_CAUSES).value_counts()
+    if causes.empty:
         return ""
-    because = "mostly because" if len(causes) > 1 else "because"
-    return f", {because} {_CAUSES[str(causes.index[0])]}"
+    if len(causes) > 1 and 2 * causes.iloc[0] > len(unjudged):
+        return f", mostly because {causes.index[0]}"
+    return f", because {', or '.join(causes.index)}"
 
 
 def _by_parent(pairs: pd.DataFrame) -> str:
@@ -214,15 +244,18 @@ def _controls(controls: pd.DataFrame | None) -> str:
 def _all_ranks(pairs: pd.DataFrame) -> str:
     """A sentence on the share explained when even the rarest states are fitted, or "" if no mu is above 1.
 
-    That fit is biased, so it describes these rows and gives no verdict.
+    That fit is biased, so it describes these rows and gives no verdict. It describes nothing where the states
+    are too few or too even, nor in a probe's undersampled pair, whose few states differ by chance.
     """
     if "explained_all_ranks" not in pairs:
         return ""
-    shares = pairs.loc[pairs["mu_all_ranks"] > 1, "explained_all_ranks"].dropna()
+    is_probed = pairs.reindex(columns=["signs_of"])["signs_of"].notna()
+    is_described = (pairs["status"] == "ok") | ((pairs["status"] == "undersampled") & ~is_probed)
+    shares = pairs.loc[is_described & (pairs["mu_all_ranks"] > 1), "explained_all_ranks"].dropna()
     if shares.empty:
         return ""
     span = " to ".join(dict.fromkeys(percent(share, 0) for share in (shares.min(), shares.max())))
     return (
-        f"Fitted over all ranks, which is no test, the theory accounts for {span} of the change where a "
-        "layer compresses the one below."
+        f"Fitted over all ranks, which is no test, the theory accounts for {span} of the change in the "
+        f"{counted(len(shares), 'pair')} where a layer compresses the one below."
     )

@@ -40,6 +40,29 @@ def test_the_first_words_say_no_more_than_the_verdicts(by_rank, by_parent, word)
     assert sentences[0].startswith(f"{word}. ") and 2 <= len(sentences) <= 3
 
 
+def probed(statuses, resolution, seed=0):
+    table = pairs([UNKNOWN] * 2, [UNKNOWN] * 2, mu_all_ranks=1.2, explained_all_ranks=[0.87, 0.4])
+    layers = {"signs_of": "components"}
+    return made_up.run(
+        [6] * 3, seed, resolution=resolution, layers=layers, pairs=table.assign(status=statuses)
+    )
+
+
+def test_a_probes_answer_quotes_only_pairs_with_a_fit_and_names_the_ceiling():
+    flat = probed(["too_flat", "undersampled"], [5.9, 5.5, 3]).results[1].shown.answers[0].text
+    assert "accounts for" not in flat and "here 6 bits. In 2 of 3 layers it is within 10%" in flat
+    fitted = probed(["too_flat", "ok"], [5, 4, 3]).results[1].shown.answers[0].text
+    assert "accounts for 40% of the change in the 1 pair" in fitted and "ceiling" not in fitted
+
+
+def test_a_sweep_of_probes_that_cannot_be_judged_says_why_and_what_to_change():
+    statuses = (["too_flat", "too_flat"], ["undersampled", "too_few_states"])
+    runs = [probed(each, [6, 6, 6], seed) for seed, each in enumerate(statuses)]
+    said = made_up.summary(*runs).result.shown.answers[0].text
+    assert "because their states are about equally common, or " in said
+    assert "To judge more pairs, give more components" in said and "In 6 of 6 layers" in said
+
+
 def test_a_head_can_refute_the_escort_but_not_prove_it():
     table = pairs([UNKNOWN] * 3, [UNKNOWN] * 3, verdict_head=[HOLDS, FAILS, None])
     first = said_of(table, None)[0]

@@ -146,6 +146,8 @@ def _means(fits: pd.DataFrame) -> pd.DataFrame:
 
 def _draw_reading(axes: Axes, means: pd.DataFrame, share: str, draw: _Draw, has_means: bool) -> None:
     """One panel: the column `share` of one setting's `_means`, with a line for each control."""
+    if means[[share, "explained_head"] if share == "explained" else [share]].isna().all(axis=None):
+        axes.text(0.5, 0.25, "no pair can be fitted", color=GREY, ha="center", transform=axes.transAxes)
     for control, rows in means.groupby("control", sort=False):
         beside, look = control_look(control)
         if control == "trained":
