@@ -56,7 +56,7 @@ def test_a_folder_on_texts_is_pythons_probe_and_is_held_to_its_weights_and_input
     assert "has changed" in ratexp(*command, code=1).err
     save_bert("bert", 0)
     Path("lines.txt").write_text("\n".join(TEXTS[::-1]))
-    assert "have changed" in ratexp(*command, code=1).err
+    assert "lines.txt has changed" in ratexp(*command, code=1).err
 
 
 def test_a_sweep_of_networks_and_pooling_has_one_report_and_one_parent(ratexp, tracked):
