@@ -19,7 +19,7 @@ from ratexp.analyses.figures.headline import plot_headline
 from ratexp.analyses.pairs import READINGS, pair_row, typed_table
 from ratexp.analyses.verdicts import holds
 from ratexp.contracts import Dataset, Layer, Plot, Report, Run, StacksRBMs, drawn_by, encode_layers, gives
-from ratexp.contracts.abilities import IsProbed
+from ratexp.contracts.layer import IsProbed
 from ratexp.errors import MissingModel, RatexpWarning
 from ratexp.theory.information import mutual_information, resolution
 from ratexp.theory.ranks import MIN_COUNT, MatchedRanks

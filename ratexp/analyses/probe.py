@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ratexp.contracts import Report, Run, gives
-from ratexp.contracts.abilities import IsProbed
+from ratexp.contracts.layer import IsProbed
 from ratexp.probing.description import describe_probe
 
 

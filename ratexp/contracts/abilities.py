@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from ratexp.contracts.dataset import Dataset, Values
 from ratexp.contracts.model import Training
-
-if TYPE_CHECKING:
-    from ratexp.contracts.layer import Layer
 
 
 @runtime_checkable
@@ -95,33 +92,6 @@ class EncodesValues(Protocol):
         sequence of numpy.ndarray
             As `Model.encode` gives them.
         """
-        ...
-
-
-@runtime_checkable
-class IsProbed(Protocol):
-    """A network that was read and not trained. `analysis=probe` and `analysis=controls` ask for it.
-
-    `record` says what was read. Each method raises MissingModel, with the reason, where it has no layers.
-    """
-
-    record: Mapping[str, Any]
-
-    def untrained_layers(self, dataset: Dataset) -> Sequence[Layer]:
-        """The same rows' states in the same architecture, with new random weights."""
-        ...
-
-    def unrelated_layers(self, dataset: Dataset) -> Sequence[Layer]:
-        """The same rows' states in another network, which the user gave."""
-        ...
-
-
-@runtime_checkable
-class ReadsInputs(Protocol):
-    """A model that reads rows which its data set only stands for, so that `encode` has nothing to encode."""
-
-    def read_layers(self, dataset: Dataset) -> tuple[Layer, ...]:
-        """Every row's state in each layer."""
         ...
 
 

@@ -6,10 +6,11 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from ratexp.contracts.abilities import EncodesValues, ReadsInputs
+from ratexp.contracts.abilities import EncodesValues
 from ratexp.contracts.dataset import Dataset
 from ratexp.contracts.model import Model
 from ratexp.contracts.samples import Samples
@@ -65,6 +66,33 @@ class Layer:
     def patterns(self, states: slice | np.ndarray = slice(None)) -> np.ndarray:
         """The given states as the model's `encode` returned them."""
         return Samples(self.codes, self.width).take(states) if self.is_binary else self.codes[states]
+
+
+@runtime_checkable
+class IsProbed(Protocol):
+    """A network that was read and not trained. `analysis=probe` and `analysis=controls` ask for it.
+
+    `record` says what was read. Each method raises MissingModel, with the reason, where it has no layers.
+    """
+
+    record: Mapping[str, Any]
+
+    def untrained_layers(self, dataset: Dataset) -> Sequence[Layer]:
+        """The same rows' states in the same architecture, with new random weights."""
+        ...
+
+    def unrelated_layers(self, dataset: Dataset) -> Sequence[Layer]:
+        """The same rows' states in another network, which the user gave."""
+        ...
+
+
+@runtime_checkable
+class ReadsInputs(Protocol):
+    """A model that reads rows which its data set only stands for, so that `encode` has nothing to encode."""
+
+    def read_layers(self, dataset: Dataset) -> tuple[Layer, ...]:
+        """Every row's state in each layer."""
+        ...
 
 
 def encode_layers(model: Model, dataset: Dataset) -> tuple[Layer, ...]:

@@ -18,7 +18,6 @@ from ratexp.contracts import Dataset, Samples
 from ratexp.errors import InputError, RatexpWarning
 
 if TYPE_CHECKING:
-    from ratexp.framework.store.manifest import DataHashes
     from ratexp.tables.encoding import Column, Encoding
 
 _MOST_DOUBTFUL_COLUMNS = 4
@@ -90,8 +89,8 @@ def with_table_values(
     return description | {"encoding": encoding.to_json(), "values": values}
 
 
-def rebuilt_table(load_table: Callable[..., Dataset], recorded: DataHashes) -> Dataset | None:
-    """The rows that an older run began with, for a folder that has only their hashes.
+def rebuilt_table(load_table: Callable[..., Dataset], recorded: Any) -> Dataset | None:
+    """The rows that an older run began with, for a folder that has only their `data_hash` and `names_hash`.
 
     Today's reader reads the table, with the run's `data` options bound, and the columns are cut as they were
     then. None means that no such cut has those hashes: the file has changed, or is now read differently.
@@ -125,7 +124,7 @@ def rebuilt_table(load_table: Callable[..., Dataset], recorded: DataHashes) -> D
     return None
 
 
-def _has_hashes(table: Dataset, recorded: DataHashes) -> bool:
+def _has_hashes(table: Dataset, recorded: Any) -> bool:
     """Whether a table is the recorded one, by hashes that covered its bits and not its values."""
     bits = copy.copy(table)
     bits.train_values = bits.test_values = None

@@ -106,7 +106,7 @@ def plan_sweep(composer: Composer) -> Plan:
     with composer.plain_errors():
         if math.prod(_size(override) for override in swept.values()) > MAX_JOBS:
             raise InputError(TOO_MANY_JOBS)
-    # As in `model=dbn,tree model.epochs=5`, a key may belong to only some of a swept group's options.
+    # As in `model=this,that model.epochs=5`, a key may belong to only some of a swept group's options.
     shared = [
         key for key in parsed if key.count(".") == 1 and key.split(".")[0] in swept.keys() & {"data", "model"}
     ]

@@ -99,7 +99,10 @@ class Glossary(_GlossaryPart):
             columns = _added(self.tables[name].columns, other.tables[name].columns)
             parts["tables"][name] = self.tables[name].model_copy(update={"columns": columns})
         for name in _JOINING:
-            like = [*parts["tables"][name].like, *(each for each in other.tables if "/" not in each)]
+            like = [
+                *parts["tables"][name].like,
+                *(each for each in other.tables if "/" not in each or name == "figures"),
+            ]
             parts["tables"][name] = parts["tables"][name].model_copy(update={"like": like})
         return Glossary(**parts)
 

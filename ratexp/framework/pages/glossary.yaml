@@ -3,14 +3,14 @@ terms:
   layer:
     meaning: >-
       One level of the model, counted from 1. Layer 1 is the most detailed, and later ("deeper") layers are
-      meant to be briefer. In a network it is a hidden layer, in a tree one size of tree, and with model=rules
-      one set of rules.
+      meant to be briefer. In a network it is a hidden layer, and in other models one size of explanation,
+      such as a tree with so many leaves.
   pair of layers:
     also: [pairs of layers, pair]
     meaning: A layer and the next deeper one. "5→6" compares layer 6 with layer 5, and stands at layer 6 in figures and tables.
   state:
     meaning: >-
-      What one layer makes of one row of data: a pattern of on and off units, a tree's leaf, or a rule. The
+      What one layer makes of one row of data: a pattern of on and off units, or a number such as a tree's leaf. The
       layer cannot tell apart the rows that share a state.
   bit:
     meaning: >-
@@ -80,8 +80,8 @@ tables:
   layers:
     heading: Each layer's size
     columns:
-      submodule: Its name in a probed network.
-      width: The layer's number of units, or of components in a probed network. For a tree or a set of rules, its number of leaves or rules.
+      submodule: The layer's own name in its network.
+      width: The number of on or off units that make up a state. Where states are numbers, such as a tree's leaves, it counts those.
       states: The number of different states that the training rows land on.
       resolution: H[s], the bits that it takes to name a training row's state.
       relevance: H[k], the bits that it takes to say how many rows share that state.

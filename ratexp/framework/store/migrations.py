@@ -83,7 +83,7 @@ def _from_format_1(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _from_format_2(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Format 2 recorded no command and no code, and knew a table only by its bits."""
+    """Format 2 recorded no command and no code."""
     manifest = dict(manifest)
     manifest["outputs"] = {"report.html": [manifest.pop("report_checksum", None)]}
     if "config" in manifest:

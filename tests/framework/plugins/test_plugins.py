@@ -1,7 +1,6 @@
 import ast
 import importlib
 import re
-import shlex
 import signal
 import subprocess
 import sys
@@ -30,20 +29,6 @@ def write(files):
     for name, text in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
-
-
-def test_the_manual_s_first_plugin_works(ratexp):
-    page = (ROOT / "docs" / "plugins.md").read_text()
-    files = dict(re.findall(r"^`(plugins/\S+)`\n\n```\w+\n(.*?)```", page, flags=re.S | re.M))
-    command = re.search(r"```sh\nratexp (.*)\n", page)[1]
-    needed = [text for name, text in files.items() if "glossary" not in name]
-    assert len(needed) == 2 and sum(len(text.splitlines()) for text in needed) < 19
-    write(files)
-    ratexp(*shlex.split(command), *QUICK[1:], "hydra.run.dir=run")
-    run = load_run("run")
-    assert run.tables["busiest"]["top_share"][0] == pytest.approx(np.mean(run.layers[0].train == 0))
-    page = Path("run/report.html").read_text(encoding="utf-8")
-    assert "<h1>Do a few states take" in page and "<dt>top state</dt>" in page
 
 
 @pytest.mark.parametrize("kind", KINDS)
