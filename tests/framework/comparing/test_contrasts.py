@@ -60,7 +60,8 @@ def test_the_other_keys_are_held_equal_and_a_missing_value_is_counted():
 
 def test_the_answer_states_what_holds_up_with_its_size():
     base = np.array([1.0, 5, 9, 2, 7])
-    said = " ".join(made_up.sweep(*runs(4, base + [0.11, 0.12, 0.13, 0.12, 0.12]), *runs(5, base)).findings)
+    gaps = np.array([0.11, 0.12, 0.13, 0.12, 0.12])
+    said = " ".join(made_up.sweep(*runs(4, base + gaps), *runs(5, base)).findings)
     assert "2 of 2 comparisons hold up" in said
     assert (
         "With model.depth=4, knots in layer 2 is higher than with 5 by 0.120 (95% interval 0.111 to 0.129"

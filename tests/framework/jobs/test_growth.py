@@ -82,12 +82,12 @@ def test_a_folder_trains_only_what_it_lacks_and_mlflow_covers_all(ratexp, traine
     ratexp(*SWEEP, "seed=0,1")
     ratexp(*SWEEP, "seed=0,1,2")
     assert trained == ["seed=0", "seed=1", "seed=2"] and load_run("sweep/2").seed == 2
-    assert tracked()[1]["sweep seed=0,1,2"].data.params["model.widths"] == "[12, 8, 4]"
+    assert tracked()[1]["sweep seed=0,1,2"].data.params["model.widths"] == "[10, 8, 6]"
 
-    ratexp(*SWEEP, "seed=1", "model.widths=[12,8,4],[6,3]")
+    ratexp(*SWEEP, "seed=1", "model.widths=[10,8,6],[6,3]")
     assert trained[3:] == ["seed=1 model.widths=[6,3]"]
     means = pd.read_csv("sweep/means.csv").query("layer == 1").set_index("setting")["jobs"]
-    assert means.to_dict() == {"model.widths=[12,8,4]": 3, "model.widths=[6,3]": 1}
+    assert means.to_dict() == {"model.widths=[10,8,6]": 3, "model.widths=[6,3]": 1}
     runs = tracked()[1]
     parent = runs.pop("sweep over seed, model.widths")
     assert [run.data.tags["mlflow.parentRunId"] for run in runs.values()] == [parent.info.run_id] * 4

@@ -127,7 +127,14 @@ def test_an_analysis_keeps_its_traits_under_another_name(ratexp):
 
 
 def test_an_option_is_ignored_only_where_its_own_component_says_so(ratexp):
-    code = "import numpy as np, ratexp\ndef load(mirror):\n    return ratexp.Dataset(*[np.eye(24)[:: 1 - 2 * mirror]] * 2)"
+    code = """
+import numpy as np
+import ratexp
+
+def load(mirror):
+    rows = np.eye(24)[::-1] if mirror else np.eye(24)
+    return ratexp.Dataset(rows, rows)
+"""
     write(
         {"plugins/eye/__init__.py": code, "plugins/eye/conf/data/eye.yaml": "_target_: eye.load\nmirror: 0\n"}
     )
@@ -190,8 +197,8 @@ def test_a_misdeclared_plugin_names_its_file_and_key_and_fails_only_its_own_runs
 
 
 def test_a_summary_or_a_command_that_fails_costs_nothing_else(ratexp):
-    declared = "components: {knots.numbers: {summary: knots.numbers, leading: [nots]}}\ncommands: {tie: {run: knots.tie}}"
-    plugin("knots", declared)
+    traits = "components: {knots.numbers: {summary: knots.numbers, leading: [nots]}}"
+    plugin("knots", traits + "\ncommands: {tie: {run: knots.tie}}")
     error = ratexp(
         "train", "-m", *QUICK, "analysis=knots", "seed=0,1", UNTRACKED, "hydra.sweep.dir=s", code=1
     ).err
