@@ -25,6 +25,7 @@ KEY_DIGITS = 4  # a mark starts with so many, which tell whose key made it
 TYPED = re.compile(r"\*\*\*([0-9a-f]{12})")
 VARIABLE = re.compile(r"\$\{oc\.env:([^{},]+)\}")
 
+_DECODING = "${oc.decode:"
 _TYPED_VARIABLE = "RATEXP_SECRET_"  # a typed secret reaches a sweep's workers in the environment
 _stand_ins: dict[str, str] = {}  # for each value that was revealed, what stands for it
 
@@ -61,10 +62,11 @@ def revealed(value: Any) -> Any:
     if whole := TYPED.fullmatch(value):
         return _typed(whole)
     text = VARIABLE.sub(lambda found: _variable(found[1]), TYPED.sub(lambda found: str(_typed(found)), value))
-    if value.startswith("${oc.decode:${oc.env:"):
+    if value.startswith(_DECODING):
         from omegaconf import OmegaConf
 
-        return OmegaConf.to_object(OmegaConf.create([value]))[0]  # type: ignore[index]
+        config = OmegaConf.create({"text": text[len(_DECODING) : -1], "value": _DECODING + "${text}}"})
+        return OmegaConf.to_object(config)["value"]  # type: ignore[index, call-overload]
     return text
 
 

@@ -97,8 +97,19 @@ def test_a_plugins_network_with_a_trainers_checkpoint(ratexp):
     module, rows = nn.Sequential(nn.Linear(5, 20), nn.Linear(20, 9)), RNG.normal(size=(100, 5))
     torch.save({"epoch": 3, "state_dict": module.state_dict(prefix="net.")}, "last.ckpt")
     np.save("rows.npy", rows)
-    ratexp("probe", "network=small", "checkpoint=last.ckpt", "inputs=rows.npy", *QUICK, "hydra.run.dir=run")
+    command = [
+        "probe",
+        "network=small",
+        "checkpoint=last.ckpt",
+        "inputs=rows.npy",
+        *QUICK,
+        "hydra.run.dir=run",
+    ]
+    ratexp(*command)
     assert have_the_same_states(load_run("run"), probe(module, rows, analysis=[]))
+    Path("plugins/own_networks/__init__.py").write_text(source.replace("9", "8"))
+    torch.save({}, "last.ckpt")
+    assert "own_networks has changed, last.ckpt has changed" in ratexp(*command, code=1).err
 
 
 def test_a_folders_weights_are_loaded_under_a_compilers_prefix_and_any_that_a_layer_lacks_are_refused(ratexp):

@@ -173,6 +173,8 @@ def sweep(overrides: Sequence[str], folder: str | Path | None = None) -> Sweep:
     <Sweep: 2 jobs; keys seed>
     """
     with cleaning_up_first():
+        from joblib.externals.loky import get_reusable_executor
+
         from ratexp.framework.config.calls import as_list
         from ratexp.framework.config.composer import composing
         from ratexp.framework.config.launching import plan_in_folder
@@ -183,6 +185,7 @@ def sweep(overrides: Sequence[str], folder: str | Path | None = None) -> Sweep:
         from ratexp.framework.store import SweepFolder
 
         begin_call("sweep")
+        get_reusable_executor(reuse=True).shutdown()  # earlier workers have their own modules and environment
         typed = [text for text in as_list(overrides) if text not in ("-m", "--multirun")]
         typed += [] if folder is None else [quoted("hydra.sweep.dir", folder)]
         with composing("config", typed, multirun=True) as composer:

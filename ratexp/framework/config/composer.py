@@ -160,6 +160,8 @@ def plain_config(config: DictConfig) -> dict[str, Any]:
         plain = {
             str(key): _plain_value(OmegaConf.select(config, str(key))) for key in config if key != "hydra"
         }
+    if "seed" in plain and OmegaConf.is_interpolation(config, "seed"):  # it is no secret, nor what follows it
+        config = OmegaConf.merge(config, {"seed": plain["seed"]})  # type: ignore[assignment]
     with _environment_unresolved():
         return {
             key: revealed(value) if key in _FRAMEWORKS_KEYS else _as_recorded(config, key, value)

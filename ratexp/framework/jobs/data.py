@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,8 @@ class HashedDataset:
 def read_source(load: Loader) -> HashedDataset:
     """Call a data component, and refuse one that returns anything but a Dataset."""
     source_hash = hash_source(load)  # first, so that a file which changes meanwhile counts as changed
-    with Watch(None, known=code_of(load.options)):  # its files are no model's: their rows stand for them
+    code = code_of(load.options)
+    with Watch(None, known=code) if code.has_users_code else nullcontext():  # the rows stand for its files
         dataset = load.call()
     if not isinstance(dataset, Dataset):
         raise InputError(

@@ -136,7 +136,7 @@ def save(run: Run, folder: RunFolder, tracking: TrackingOptions) -> None:
     config = {"seed": run.seed, **run.config}
     if "model" not in config and (model := run.model_with(Model)) is not None:
         config["model"] = config_of_model(model)
-        run = _with_inputs(run, model=inputs_of_object(type(model)))
+        run = _with_inputs(run, model=code_of(None, inputs_of_object(type(model))))
     recorded = [*run.inputs.values(), *(result.inputs for result in run.results)]
     steps = [Inputs(**each) for each in recorded if each]
 

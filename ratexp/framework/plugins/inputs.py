@@ -80,6 +80,7 @@ class Watch:
         self._targets = list(self._known.targets)
         self.read = {path_of(name): value for name, value in self._known.files.items()}
         self.written = {path_of(name) for name in self._known.outputs}
+        self._opened: set[Path] = set()  # for reading, before any writing
         self.add(options)
 
     def __enter__(self) -> Watch:
@@ -113,6 +114,17 @@ class Watch:
             if not self._is_own(path) and (path.is_dir() or path.stat().st_size):  # an empty file is a signal
                 self.read.setdefault(path, content_hash(path))
 
+    def note(self, path: Path, is_written: bool) -> None:
+        """Count a file that the step opens."""
+        if is_written:
+            self.written.add(path)
+            _written.add(path)
+        elif path not in self.written and path not in self._opened and path.is_file():
+            self._opened.add(path)
+            self.read.setdefault(path, content_hash(path))
+        elif path not in self.written:
+            self.read.setdefault(path, "")
+
     def inputs(self) -> Inputs:
         """What the step has read so far."""
         modules, libraries = modules_of(self._targets)
@@ -123,9 +135,7 @@ class Watch:
         versions = {"ratexp": ratexp.__version__, **dict(sorted(versions.items()))}
         files = {scrubbed(short(path)): value for path, value in sorted(self._files(modules).items())}
         known = self._known
-        outputs = sorted(
-            scrubbed(short(path)) for path in self.written if path.exists() and not self._is_own(path)
-        )
+        outputs = sorted(scrubbed(short(path)) for path in self._outputs())
         return Inputs(list(self._targets), hashes | known.modules, files, versions | known.versions, outputs)
 
     def _files(self, modules: list[sources.Module]) -> dict[Path, str]:
@@ -135,19 +145,17 @@ class Watch:
         for reader in readers:  # it grows, since a module may import another by a computed name
             readers += _read_by.get(reader, {}).keys() - read.keys()
             read |= _read_by.get(reader, {})
-        outputs = {
-            place for path in self.written if not self._is_own(path) for place in (path, *path.parents)
-        }
-        read = {
-            path: value
-            for path, value in read.items()
-            if not (path in module_files or path in outputs or self._is_own(path))
-            and (not value or path.exists())
-        }
+        read |= {path: content_hash(path) for path in self._opened & self.written}  # as the step leaves it
+        no_inputs = module_files.union(*([path, *path.parents] for path in self._outputs()))
+        gone = {path for path, value in read.items() if value and not path.exists()}
+        read = {path: read[path] for path in read.keys() - no_inputs - gone if not self._is_own(path)}
         for folder, count in Counter(path.parent for path in read).items():
             if count > _MOST_FILES_OF_A_FOLDER and not Path.cwd().is_relative_to(folder):
                 read[folder] = self.read.setdefault(folder, content_hash(folder))
         return {path: value for path, value in read.items() if read.keys().isdisjoint(path.parents)}
+
+    def _outputs(self) -> list[Path]:
+        return [path for path in self.written - self._opened if path.exists() and not self._is_own(path)]
 
     def _is_own(self, path: Path) -> bool:
         return self._own_folder is not None and path.is_relative_to(self._own_folder)
@@ -206,6 +214,8 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     is_noise = name.endswith(_NO_INPUTS) or (name.endswith(".py") and "site-packages" in name)
     if is_noise or name.startswith(("<", *_SYSTEM)) or get_ident() in _noting:
         return
+    if not _watches and all(map(is_ours, list(sources.loaded))):
+        return
     _noting.add(get_ident())
     try:
         with suppress(OSError, ValueError):  # the caller meets that error itself
@@ -222,11 +232,7 @@ def _note(path: Path, is_written: bool, is_import: bool, caller: FrameType | Non
     if reader is None or path.is_dir():
         return
     for watch in _watches:
-        if is_written:
-            watch.written.add(path)
-            _written.add(path)
-        elif path not in watch.read:
-            watch.read[path] = content_hash(path)
+        watch.note(path, is_written)
     is_known = reader in sources.loaded or any(reader in files for files in _read_by.values())
     if is_known and not (_watches or is_written or is_ours(reader)):
         _read_by.setdefault(reader, {}).setdefault(path, content_hash(path))
@@ -241,15 +247,14 @@ def _reader(frame: FrameType | None, imported: Path | None) -> Path | None:
     while frame:
         code = frame.f_code
         file = _resolved(code.co_filename)
-        if frame.f_globals.get("__name__") in _PYTHONS_READERS or (
-            code.co_name == "get_code" and not imported
-        ):
+        module = frame.f_globals.get("__name__")
+        if module in _PYTHONS_READERS or (code.co_name == "get_code" and not imported):
             return None
         if file.is_relative_to(FRAMEWORK):
             return callers[0] if callers else None
         if imported and not callers and not is_library(file) and code.co_code[frame.f_lasti] == _IMPORT:
             return None if imported in sources.loaded or file.name == "__init__.py" else file
-        if code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__":
+        if code.co_name == "<module>" and module != "__main__":
             return None if is_library(file) or is_ours(file) else file
         if not is_library(file) and not code.co_filename.startswith("<frozen"):
             callers.append(file)

@@ -108,6 +108,18 @@ def test_training_again_uses_the_run_s_own_engine(ratexp):
     assert np.array_equal(run.train_again(run.dataset).rbms[0].weights, run.model.rbms[0].weights)
 
 
+def test_a_run_from_a_gpu_trains_its_controls_on_a_machine_with_no_card(ratexp, monkeypatch):
+    small = ("data.samples=500", "model.widths=[6,3]", "model.epochs=1", "analysis=[]", UNTRACKED)
+    ratexp("train", *small, "trainer.engine=batched", "hydra.run.dir=run")
+    manifest = Path("run/manifest.json")
+    manifest.write_text(manifest.read_text().replace('"accelerator": "cpu"', '"accelerator": "gpu"'))
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    ratexp(
+        "analyze", "run=run", "analysis=controls", "analysis.controls.kinds=[unrelated_network]", UNTRACKED
+    )
+    assert "unrelated_network" in set(pd.read_csv("run/controls.csv")["control"])
+
+
 def test_migrations_apply_in_turn_and_reading_writes_nothing(tmp_path, monkeypatch):
     stored = shutil.copytree(Path(__file__).parents[2] / "stored" / "format_1", tmp_path / "old")
     current = migrations.FORMAT_VERSION

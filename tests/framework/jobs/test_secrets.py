@@ -103,6 +103,7 @@ def test_no_route_leaves_a_secret_in_a_folder_a_message_or_mlflow(ratexp, tracke
     first, second = api.load_run("sweep/0"), api.load_run("sweep/2")
     assert first.dataset.digest() != second.dataset.digest()
     assert first.config["data"]["url"] == "https://host/${oc.env:PART}/v1" and first.model.width == 6
+    assert first.config["data"]["headers"] == "${oc.decode:${oc.env:LISTED}}"
     assert {file.name for file in Path("sweep/0/code").rglob("*.py")} == {"__init__.py", "helper.py"}
     assert {file.name for file in Path("mlartifacts").rglob("*.py")} == {"__init__.py"}
     assert not PLANTED.search(pickle.dumps(store := MlflowStore("http://bob:qz1x@127.0.0.1")))

@@ -53,6 +53,8 @@ FILES = {
                 pooled = ThreadPoolExecutor().submit(np.loadtxt, "pooled" + ".txt").result()
                 from_files = unseen(self.start) + unseen(f"{self.shards}/0.csv") + unseen("literal.csv")
                 self.n += afar.N + BESIDE + ON_IMPORT + LATE + chosen + int(pooled) + from_files  # the sum
+                Path("kept.txt").write_text(kept := Path("kept.txt").read_text())
+                self.n += int(kept)
                 with open("fits.log", "a") as log:
                     log.write("fit\\n")
 
@@ -83,7 +85,8 @@ FILES = {
     "plugins/beside.py": "N = 1\n",
     "../elsewhere/afar.py": "N = 1\n",
     **dict.fromkeys(
-        ["settings.json", "pooled.txt", "start.csv", "shards/0.csv", "literal.csv", "costs.csv"], "1\n"
+        ["settings.json", "pooled.txt", "kept.txt", "start.csv", "shards/0.csv", "literal.csv", "costs.csv"],
+        "1\n",
     ),
 }
 INPUTS = [name for name, text in FILES.items() if "N = 1" in text or text.strip() == "1"]
