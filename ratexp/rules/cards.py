@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 
 from ratexp.rules.black_box import BlackBox, mixed_rows, mixtures
-from ratexp.rules.clauses import Clause, ClauseFinder, meeting_any
+from ratexp.rules.clauses import Clause, Turn, find_turns, meeting_any, twins_in
 from ratexp.rules.conditions import Condition, Rows
 from ratexp.rules.factors import Card, Cell, Score
 from ratexp.rules.needed import needed_columns
@@ -20,9 +19,10 @@ from ratexp.rules.ordering import from_here_on
 from ratexp.rules.phrasing import Phrasing, direction_of
 from ratexp.rules.ruleset import RuleSet
 from ratexp.rules.scorecard import Scorecard
-from ratexp.rules.search.grid import BinnedRows
 from ratexp.rules.vocabulary import Vocabulary
 from ratexp.tables.encoding import Column, amounts_of, with_thresholds
+
+Twins = dict[str, tuple[str, ...]]  # some columns, each with those that the decisions cannot tell from it
 
 _QUANTILES = 15  # of all rows, and as many of the decision's own
 _MOST_LIMITS = 6  # further cuts in a column, from the rules
@@ -30,21 +30,13 @@ _COLUMNS_IN_ALL, _FEWEST_COLUMNS = 400, 8  # the decisions share the first, and 
 _MIXTURES = 20_000  # for one decision
 _ROWS_IN_ALL, _FEWEST_ROWS = 400_000, 1000  # the decisions share the first, and each has at least the second
 _CLEAR_SHARE = 0.05  # a factor has at least this share of the points of the decision's usual first factor
-_CLAUSE_TRIALS, _CLAUSE_HOLD = 1000, 0.98
-_SETTLING_HOLD = 0.9
+_CLAUSE_TRIALS, _CLAUSE_HOLD, _SETTLING_HOLD = 1000, 0.98, 0.9
 _DWARFING = 4  # a factor dwarfs another if it has this many times its points
-_MOST_LEVELS = 5  # the decisions that get a turn in a policy of clauses
-_MOST_ORDERED = 20  # more decisions are taken to be in no order
+_MOST_ORDERED = 20  # more decisions are taken to be in no order, and get no cards for each other's clauses
+_CHOOSING_ROWS = 2000  # with a decision, and as many without it, on which the needed columns are chosen
 _POINTS = 100  # for a log odds of 1
-_CHOOSING_ROWS = 2000  # with the decision, and as many without it, on which the needed columns are chosen
-_RARE, _NEAREST = (
-    0.005,
-    0.1,
-)  # the shares of a decision's rows, and of another side's, that set a score's limit
-_MARGIN, _MARGIN_SPREAD = (
-    2 * _POINTS,
-    0.2,
-)  # beyond that limit: in points, and in standard deviations of the score
+_RARE, _MOST_OVERRIDES = 0.005, 0.25  # shares of a decision's rows, which may lie past its score's limit
+_MARGIN, _MARGIN_SPREAD = 100, 0.2  # beyond those rows: in points, and in the score's standard deviations
 
 
 @dataclass(frozen=True)
@@ -61,120 +53,43 @@ class CardFitter:
     phrasing: Phrasing
     black_box: BlackBox | None
     seed: int
-    _needed: dict[frozenset[int], dict[str, tuple[str, ...]]] = field(default_factory=dict)
 
-    def cards(self) -> list[Card]:
-        """The cards of all decisions. A factor names the twins that no card could tell from its column."""
-        cards = [card for decision in np.unique(self.classes).tolist() for card in self._cards(decision)]
-        by_column: dict[str, set[str]] = {}
-        for factor in (factor for card in cards for factor in card.factors):
-            by_column.setdefault(factor.condition.column, set(factor.twins)).intersection_update(factor.twins)
-        twins: dict[str, set[str]] = {}
-        for column, own in by_column.items():
-            twins.setdefault(self.phrasing.group_of.get(column, column), set()).update(own)
-        return [
-            replace(
-                card,
-                factors=tuple(
-                    self.phrasing.with_twins(each, sorted(twins[each.name])) for each in card.factors
-                ),
-            )
-            for card in cards
-        ]
+    def cards(self) -> Iterator[Card]:
+        """The cards of each decision, in the order in which a row tries them.
 
-    def _cards(self, decision: int) -> list[Card]:
-        """The cards of the decision at this place."""
-        has_decision = self.classes == decision
-        if has_decision.all():
-            return []
-        clauses, earlier = self._clauses[decision]
-        cards = [Card(self.rules.decisions[decision], clause, ()) for clause in earlier]
-        cards += [self._clause_card(decision, clause, earlier + clauses) for clause in clauses]
-        is_left = ~meeting_any(self.rows, earlier + clauses)
-        if (has_decision & is_left).any() and (card := self._scorecard(decision, earlier + clauses, is_left)):
-            cards += [*self._settling(decision, card, earlier), card]
-        return cards
-
-    def _settling(self, decision: int, card: Card, earlier: Sequence[Clause]) -> list[Card]:
-        """A card for each of the scorecard's factors that nearly settles the decision, less those it dwarfs.
-
-        Its rows lie so far past the cut that decisions cannot show which way their weaker cells count.
+        Another decision's clause is a card with no factors, so that its rows get no reason for this one.
         """
-        if self.black_box is None:
-            return []
-        cited = card.cite(self.rows, np.flatnonzero(self.classes == decision))
-        least_points = _DWARFING * np.median(cited.points[:, 1])
-        widest, too_weak = {}, set()
-        for factor in card.factors:
-            way, clause = (factor.condition.column, direction_of(factor.condition)), (factor.condition,)
-            if factor.given or factor.points < least_points or way in too_weak:
-                continue
-            if self.rows.meeting(clause).any() and self._hold(decision, clause, earlier) >= _SETTLING_HOLD:
-                widest[way] = factor
-            else:
-                too_weak.add(way)
-        cards = []
-        for factor in widest.values():
-            strong = tuple(each for each in card.factors if _DWARFING * each.points >= factor.points)
-            cards.append(replace(card, when=(factor.condition,), factors=strong, score=None))
-        return cards
+        if len(self._turns) < 2:
+            return
+        for decision, (own, earlier) in self._turns.items():
+            name = self.rules.decisions[decision]
+            yield from (Card(name, clause, ()) for clause in earlier)
+            cards = [self._clause_card(decision, clause) for clause in own]
+            yield from (card for card in cards if card.factors)
+            scorecard = self._scorecard(decision, earlier + own)
+            if scorecard is not None and scorecard.factors:
+                if len(self._turns) <= _MOST_ORDERED:
+                    yield from (
+                        Card(name, clause, ()) for clause in self._clauses if clause not in earlier + own
+                    )
+                yield from self._settling_cards(decision, scorecard)
+                yield scorecard
 
     @cached_property
-    def _clauses(self) -> dict[int, tuple[list[Clause], list[Clause]]]:
-        """For each decision, its own clauses, and those of other decisions that the policy tries earlier.
+    def _clauses(self) -> list[Clause]:
+        return [clause for turn in self._turns.values() for clause in turn.own]
 
-        In "decline if A, or else review if B", the reason for a review is B, and not "B and not A". So the
-        rows of an earlier decision's clauses are set aside. A decision that gets no turn, such as the last,
-        which means "otherwise", is told from all the others.
-        """
-        waiting: list[int] = np.unique(self.classes).tolist()
-        earlier: list[Clause] = []
-        found = self._clauses_after(earlier, waiting)
-        settled = {decision: (clauses, earlier) for decision, clauses in found.items()}
-        for _ in range(_MOST_LEVELS):
-            if (first := self._tried_first(found)) is None:
-                break
-            settled[first] = found[first], earlier
-            waiting.remove(first)
-            if len(waiting) < 2:
-                break
-            earlier = earlier + found[first]
-            found = self._clauses_after(earlier, waiting)
-        return settled
+    @cached_property
+    def _turns(self) -> dict[int, Turn]:
+        def is_kept(decision: int, clause: Clause, earlier: list[Clause]) -> bool:
+            is_allowed = all(self.phrasing.allows(decision, case) for each in clause for case in _cases(each))
+            return is_allowed and self._hold(decision, clause, earlier) >= _CLAUSE_HOLD
 
-    def _tried_first(self, clauses: Mapping[int, Sequence[Clause]]) -> int | None:
-        """Of the decisions that have clauses, the one that a policy seems to try first.
-
-        That an earlier clause did not fire is a condition that most rows meet. So it is the decision whose
-        commonest condition is rarest.
-        """
-        shares = {
-            decision: max(self.rows.meeting([condition]).mean() for clause in own for condition in clause)
-            for decision, own in clauses.items()
-            if own
-        }
-        return min(shares, key=shares.__getitem__, default=None)
-
-    def _clauses_after(self, earlier: Sequence[Clause], decisions: Sequence[int]) -> dict[int, list[Clause]]:
-        """Each of these decisions' clauses, among the rows that meet none of the `earlier` ones."""
-        reaching = np.flatnonzero(~meeting_any(self.rows, earlier))
-        rows, classes = self.rows.take(reaching), self.classes[reaching]
-        predicted, found = self.rules.predict(rows), {}
-        for decision in decisions:
-            has_decision = classes == decision
-            own = [rule.conditions for rule in compress(self.rules.rules, self.rules.classes == decision)]
-            rule_errors = int(np.sum((predicted == decision) != has_decision))
-            found[decision] = [
-                clause
-                for clause in ClauseFinder(rows, has_decision).among(own, rule_errors)
-                if all(self.phrasing.allows(decision, case) for each in clause for case in _cases(each))
-                and self._hold(decision, clause, earlier) >= _CLAUSE_HOLD
-            ]
-        return found
+        return find_turns(self.rules, self.rows, self.classes, is_kept)
 
     @cached_property
     def _columns(self) -> list[Column]:
-        """The columns of a scorecard. With many decisions, those that the rules test for most rows."""
+        """The columns that a scorecard may have. With many decisions, those that the rules test most."""
         most = max(_COLUMNS_IN_ALL // len(self.rules.decisions), _FEWEST_COLUMNS)
         given = np.bincount(self.rules.give(self.rows), minlength=len(self.rules.rules))
         tested: Counter[str] = Counter()
@@ -182,6 +97,63 @@ class CardFitter:
             tested.update({condition.column: count for condition in rule.conditions})
         names = sorted((column.name for column in self.vocabulary.columns), key=lambda name: -tested[name])
         return [column for column in self.vocabulary.columns if column.name in names[:most]]
+
+    @cached_property
+    def _reached(self) -> dict[int, list[int]]:
+        """For each decision, itself and those that lie beyond it."""
+        if not 3 <= len(self._turns) <= _MOST_ORDERED:
+            return {decision: [decision] for decision in self._turns}
+        columns = [self._cut(column, np.ones(len(self.rows), bool)) for column in self._columns]
+        grid = replace(self.vocabulary, columns=columns).grid(self.rows)
+        return {
+            each: from_here_on(grid, self.classes, each, self._rises(each, columns)) for each in self._turns
+        }
+
+    @cached_property
+    def _read(self) -> Twins:
+        """The columns that the model reads: as a black box has shown, or else those that a decision needs.
+
+        A twin is named unless some decision tells it from its column, or is sure to need the twin instead.
+        """
+        if self.black_box is not None:
+            return {column.name: () for column in self._columns}
+        findings: defaultdict[str, list[set[str]]] = defaultdict(list)
+        for turn in self._turns.values():
+            for clause in turn.own:
+                others = [each for each in turn.earlier + turn.own if each != clause]
+                for name, twins in twins_in(clause, self.rows, others).items():
+                    findings[name].append(set(twins))
+        in_clauses = set(findings)
+        divisions = self._needs(~meeting_any(self.rows, self._clauses))
+        for needed in divisions:
+            for name, twins in needed.items():
+                findings[name].append(set(twins))
+        doubts = {name: set.intersection(*twins) for name, twins in findings.items()}
+        sure = {name for name, twins in doubts.items() if not twins}
+        least = len(divisions) / _MOST_ORDERED  # among very many decisions, some need a column by chance
+        return {
+            name: tuple(twins)
+            for name, twins in doubts.items()
+            if name in in_clauses or (len(findings[name]) >= least and twins.isdisjoint(sure))
+        }
+
+    def _needs(self, is_left: np.ndarray) -> list[Twins]:
+        """The columns that the marked rows need, for each way in which a scorecard divides the decisions."""
+        rng, most = np.random.default_rng(self.seed), min(_CHOOSING_ROWS, self._most_rows // 2)
+        columns = [replace(column, thresholds=self._limits(column)) for column in self._columns]
+        needs, divided = [], []
+        for reached in map(set, self._reached.values()):
+            has_reached = np.isin(self.classes, list(reached))
+            sides = [np.flatnonzero(is_left & side) for side in (has_reached, ~has_reached)]
+            if reached not in divided and all(map(len, sides)):
+                divided += [reached, self._reached.keys() - reached]
+                chosen = np.concatenate([rng.permutation(side)[:most] for side in sides])
+                needs.append(needed_columns(columns, self.rows.take(chosen), has_reached[chosen]))
+        return needs
+
+    @cached_property
+    def _phrasing(self) -> Phrasing:
+        return replace(self.phrasing, twins=self._read)
 
     def _hold(self, decision: int, clause: Clause, earlier: Sequence[Clause]) -> float:
         """How often any black box gives the decision to rows that meet the clause and no earlier one."""
@@ -196,133 +168,108 @@ class CardFitter:
             return 0.0
         return float(np.mean(self.black_box.decide(names, sources) == decision))
 
-    def _clause_card(self, decision: int, clause: Clause, clauses: Sequence[Clause]) -> Card:
-        """A clause's conditions are all needed, so the rarest comes first: its points are its surprise.
-
-        `clauses` are all that can settle a row of this decision, this one among them.
-        """
-        finder, others = (
-            ClauseFinder(self.rows, self.classes == decision),
-            [each for each in clauses if each != clause],
-        )
+    def _clause_card(self, decision: int, clause: Clause) -> Card:
+        """A clause's conditions are all needed, so the rarest comes first: its points are its surprise."""
         factors = []
         for condition in clause:
             points = 1 + int(_POINTS * -math.log(self.rows.meeting([condition]).mean()))
-            twins = finder.twins(clause, condition, others) if self.black_box is None else ()
             for case in _cases(condition):
-                factor = self.phrasing.factor(case, points, is_wide=_reaches_past_the_median(case, self.rows))
-                factors.append(replace(factor, twins=twins))
+                if self._phrasing.allows(decision, case):
+                    is_wide = _reaches_past_the_median(case, self.rows)
+                    factors.append(self._phrasing.factor(case, points, is_wide=is_wide))
         factors.sort(key=lambda factor: -factor.points)
         return Card(self.rules.decisions[decision], clause, tuple(factors))
 
-    def _scorecard(self, decision: int, clauses: Sequence[Clause], is_left: np.ndarray) -> Card | None:
-        """The card for the rows that meet none of the clauses, which `is_left` marks, if any factor is clear.
-
-        With a black box it is fitted to mixtures, in which columns vary apart that in real rows go together.
-        """
-        rng, has_decision = np.random.default_rng(self.seed), self.classes == decision
-        reached = self._reached(decision)
-        has_reached = np.isin(self.classes, reached)
-        own, others = np.flatnonzero(has_reached & is_left), np.flatnonzero(~has_reached & is_left)
-        twins = self._citable(reached, clauses)
-        if not len(others) or not twins:
-            return None
+    def _scorecard(self, decision: int, clauses: Sequence[Clause]) -> Card | None:
+        """The card for the rows that meet none of the clauses, if there are any to fit it on."""
+        is_left, reached = ~meeting_any(self.rows, clauses), self._reached[decision]
+        has_decision, has_reached = self.classes == decision, np.isin(self.classes, reached)
+        sides = has_decision, ~has_reached, has_reached & ~has_decision
+        own, before, beyond = (np.flatnonzero(side & is_left) for side in sides)
         columns = [
-            self._cut(column, has_decision & is_left) for column in self._columns if column.name in twins
+            self._cut(each, has_decision & is_left) for each in self._columns if each.name in self._read
         ]
-        vocabulary, names = replace(self.vocabulary, columns=columns), [column.name for column in columns]
+        if not (len(own) and len(before) and columns):
+            return None
+        vocabulary = replace(self.vocabulary, columns=columns)
         grid = vocabulary.grid(self.rows)
-
-        if self.black_box is None:
-            chosen = np.concatenate([rng.permutation(each)[: self._most_rows // 2] for each in (own, others)])
-            bins, outcomes = grid.bins[chosen], has_reached[chosen]
-        else:
-            count = min(_MIXTURES, self._most_rows)
-            sources = mixtures(rng.choice(own, count), rng.choice(others, count), len(names), rng)
-            sources = sources[~meeting_any(mixed_rows(self.rows, names, sources), clauses)]
-            bins = np.take_along_axis(grid.bins, sources[:, :-1], axis=0)
-            outcomes = np.isin(self.black_box.decide(names, sources), reached)
-        fitted = Scorecard(grid, has_decision, self._rises(decision, columns), bins, outcomes).fit()
+        names = [column.name for column in columns]
+        sources, classes = self._examples(np.union1d(own, beyond), before, names, clauses)
+        bins = np.take_along_axis(grid.bins, sources, axis=0)
+        rises = self._rises(decision, columns)
+        fitted = Scorecard(grid, has_decision, rises, bins, np.isin(classes, reached)).fit()
 
         factors = []
         for test, given, odds in fitted.factors:
             (condition,) = vocabulary.conditions(grid, [test])
-            if self.phrasing.allows(decision, condition):
-                factor = self.phrasing.factor(
-                    condition, round(_POINTS * odds), vocabulary.conditions(grid, given)
-                )
-                factors.append(replace(factor, twins=twins[condition.column]))
-        positions = np.flatnonzero(has_decision & is_left)
-        name, further = (
-            self.rules.decisions[decision],
-            [self.rules.decisions[each] for each in reached if each != decision],
-        )
-        card = _with_clear_factors(
-            Card(name, (), tuple(factors), further=tuple(further)), self.rows, positions
-        )
-        if not card.factors:
-            return None
-        tables = [
-            tuple(
+            if self._phrasing.allows(decision, condition):
+                context = vocabulary.conditions(grid, given)
+                factors.append(self._phrasing.factor(condition, round(_POINTS * odds), context))
+        tables = []
+        for table in fitted.tables:
+            cells = [
                 Cell(vocabulary.conditions(grid, tests), round(_POINTS * odds))
                 for tests, odds in table
                 if odds
-            )
-            for table in fitted.tables
-        ]
-        beyond = np.flatnonzero(has_reached & ~has_decision & is_left)
-        return replace(
-            card, score=_limited(Score(tuple(filter(None, tables))), self.rows, positions, others, beyond)
-        )
+            ]
+            if cells:
+                tables.append(tuple(cells))
+        score = _limited(Score(tuple(tables)), self.rows, own, before, beyond) if tables else None
+        further = tuple(self.rules.decisions[each] for each in reached if each != decision)
+        card = Card(self.rules.decisions[decision], (), tuple(factors), further=further, score=score)
+        return _with_clear_factors(card, self.rows, own)
 
-    def _reached(self, decision: int) -> list[int]:
-        """The decision, and those that lie beyond it."""
-        if not 3 <= len(self._clauses) <= _MOST_ORDERED:
-            return [decision]
-        return from_here_on(self._rough_grid, self.classes, decision, self._rises(decision, self._columns))
+    def _examples(
+        self, some: np.ndarray, others: np.ndarray, names: Sequence[str], clauses: Sequence[Clause]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Rows that tell the rows at `some` positions from the `others`: their cells' sources, and classes.
+
+        With a black box they are mixtures that meet none of the clauses. In those, columns vary apart that in
+        real rows go together. The sources have the shape (rows, names), or (rows, 1) for real rows.
+        """
+        rng = np.random.default_rng(self.seed)
+        if self.black_box is None:
+            chosen = np.concatenate(
+                [rng.permutation(each)[: self._most_rows // 2] for each in (some, others)]
+            )
+            return chosen[:, None], self.classes[chosen]
+        count = min(_MIXTURES, self._most_rows)
+        sources = mixtures(rng.choice(some, count), rng.choice(others, count), len(names), rng)
+        sources = sources[~meeting_any(mixed_rows(self.rows, names, sources), clauses)]
+        return sources[:, :-1], self.black_box.decide(names, sources)
+
+    def _settling_cards(self, decision: int, card: Card) -> list[Card]:
+        """A card for each of the scorecard's factors that nearly settles the decision, less those it dwarfs.
+
+        Its rows lie so far past the cut that decisions cannot show which way their weaker cells count.
+        """
+        if self.black_box is None:
+            return []
+        cited = card.cite(self.rows, np.flatnonzero(self.classes == decision))
+        least_points = _DWARFING * np.median(cited.points[:, 1])
+        widest, too_weak, earlier = {}, set(), self._turns[decision].earlier
+        for factor in card.factors:
+            way, clause = (factor.condition.column, direction_of(factor.condition)), (factor.condition,)
+            if factor.given or factor.points < least_points or way in too_weak:
+                continue
+            if self.rows.meeting(clause).any() and self._hold(decision, clause, earlier) >= _SETTLING_HOLD:
+                widest[way] = factor
+            else:
+                too_weak.add(way)
+        cards = []
+        for factor in widest.values():
+            strong = tuple(each for each in card.factors if _DWARFING * each.points >= factor.points)
+            cards.append(replace(card, when=(factor.condition,), factors=strong))
+        return cards
 
     def _rises(self, decision: int, columns: Sequence[Column]) -> dict[int, bool]:
         """By a column's place, whether only its high end may count towards the decision, or only its low."""
         declared = {place: self.phrasing.rises(decision, column.name) for place, column in enumerate(columns)}
         return {place: does for place, does in declared.items() if does is not None}
 
-    def _citable(self, reached: Sequence[int], set_aside: Sequence[Clause]) -> dict[str, tuple[str, ...]]:
-        """The columns of the scorecard for these decisions, each with its twins.
-
-        With no black box, they are those that the rows outside all clauses need, and those of the clauses
-        whose rows are not `set_aside`.
-        """
-        if self.black_box is not None:
-            return {column.name: () for column in self._columns}
-        every_clause = [clause for clauses, _ in self._clauses.values() for clause in clauses]
-        sides = frozenset(reached), frozenset(self._clauses.keys() - reached)
-        if sides[0] not in self._needed:
-            rng, has_reached = np.random.default_rng(self.seed), np.isin(self.classes, reached)
-            is_left, most = ~meeting_any(self.rows, every_clause), min(_CHOOSING_ROWS, self._most_rows // 2)
-            parts = [
-                rng.permutation(np.flatnonzero(is_left & side))[:most] for side in (has_reached, ~has_reached)
-            ]
-            chosen, needed = np.concatenate(parts), {}
-            if all(map(len, parts)):
-                columns = [replace(column, thresholds=self._limits(column)) for column in self._columns]
-                needed = needed_columns(columns, self.rows.take(chosen), has_reached[chosen])
-            self._needed.update(dict.fromkeys(sides, needed))
-        # Every other column counts as a twin, which leaves it to the clause's own card to name them.
-        names = tuple(self.rows.values)
-        of_clauses = {
-            each.column: names for clause in every_clause if clause not in set_aside for each in clause
-        }
-        twins = of_clauses | self._needed[sides[0]]
-        return {column.name: twins[column.name] for column in self._columns if column.name in twins}
-
     @cached_property
     def _most_rows(self) -> int:
         return max(_ROWS_IN_ALL // len(self.rules.decisions), _FEWEST_ROWS)
-
-    @cached_property
-    def _rough_grid(self) -> BinnedRows:
-        columns = [self._cut(column, np.ones(len(self.rows), bool)) for column in self._columns]
-        return replace(self.vocabulary, columns=columns).grid(self.rows)
 
     def _limits(self, column: Column) -> list[float]:
         """Where the rules cut the column most often."""
@@ -381,21 +328,17 @@ def _with_clear_factors(card: Card, rows: Rows, own: np.ndarray) -> Card:
     return replace(card, factors=tuple(clear))
 
 
-def _limited(
-    score: Score, rows: Rows, own: np.ndarray, before: np.ndarray, beyond: np.ndarray
-) -> Score | None:
+def _limited(score: Score, rows: Rows, own: np.ndarray, before: np.ndarray, beyond: np.ndarray) -> Score:
     """The score with its limits, given the positions of a decision's own rows and of those on either side.
 
-    A limit lies a margin beyond nearly all own rows. Overrides among those would push it far out, so it lies
-    no further than that margin beyond the nearest rows of the other side.
+    A limit lies a margin beyond nearly all own rows, but for overrides. Those are spread like the rows of the
+    other side, so half of them lie beyond its median.
     """
-    if not score.tables:
-        return None
     sums = score.of(rows, np.arange(len(rows)))
-    margin = _MARGIN + _MARGIN_SPREAD * sums.std()
-    lowest, low, high, highest = np.quantile(sums[own], [_RARE, 0.25, 0.75, 1 - _RARE])
-    least = np.clip(np.quantile(sums[before], 1 - _NEAREST), lowest, low) - margin
-    if not len(beyond):
-        return replace(score, least=round(least))
-    most = np.clip(np.quantile(sums[beyond], _NEAREST), high, highest) + margin
-    return replace(score, least=round(least), most=round(most))
+
+    def lower_limit(values: np.ndarray, others: np.ndarray) -> int:
+        overrides = min(2 * np.mean(values[own] < np.median(values[others])), _MOST_OVERRIDES)
+        return round(np.quantile(values[own], overrides + _RARE) - _MARGIN - _MARGIN_SPREAD * values.std())
+
+    most = -lower_limit(-sums, beyond) if len(beyond) else None
+    return replace(score, least=lower_limit(sums, before), most=most)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
 from ratexp.rules.conditions import Condition, Rows
 from ratexp.rules.factors import MOST_FACTORS
+from ratexp.rules.ruleset import RuleSet
 
 Clause = tuple[Condition, ...]
 
@@ -23,6 +26,66 @@ _STRICT_EVIDENCE = 25  # for a clause beside a score, and as much again for each
 _EDGE_ROWS, _EDGE_SHARE = 10, 0.05
 # A policy is all clauses if they take this share of its rows, with at most so many times the rules' errors.
 _COVERED, _SLACK = 0.7, 1.2
+_MOST_LEVELS = 5  # the decisions that get a turn in a policy of clauses
+
+
+class Turn(NamedTuple):
+    """A decision's `own` clauses, and those of other decisions that the policy tries `earlier`."""
+
+    own: list[Clause]
+    earlier: list[Clause]
+
+
+def find_turns(
+    rules: RuleSet, rows: Rows, classes: np.ndarray, is_kept: Callable[[int, Clause, list[Clause]], bool]
+) -> dict[int, Turn]:
+    """The turn of each class that the rows have, among the clauses that the `rules` suggest.
+
+    In "decline if A, or else review if B", the reason for a review is B, and not "B and not A". So the rows
+    of an earlier decision's clauses are set aside. A decision that gets no turn, such as the last, which
+    means "otherwise", is told from all the others. `is_kept` takes a class, a clause and the earlier ones.
+    """
+
+    def clauses_after(earlier: list[Clause], waiting: Sequence[int]) -> dict[int, list[Clause]]:
+        reaching = np.flatnonzero(~meeting_any(rows, earlier))
+        left, found = rows.take(reaching), {}
+        predicted = rules.predict(left)
+        for decision in waiting:
+            has_decision = classes[reaching] == decision
+            suggested = [rule.conditions for rule in compress(rules.rules, rules.classes == decision)]
+            rule_errors = int(np.sum((predicted == decision) != has_decision))
+            clauses = ClauseFinder(left, has_decision).among(suggested, rule_errors)
+            found[decision] = [clause for clause in clauses if is_kept(decision, clause, earlier)]
+        return found
+
+    waiting: list[int] = np.unique(classes).tolist()
+    earlier: list[Clause] = []
+    found = clauses_after(earlier, waiting)
+    turns = {decision: Turn(clauses, earlier) for decision, clauses in found.items()}
+    for _ in range(_MOST_LEVELS):
+        if (first := _tried_first(found, rows)) is None:
+            break
+        turns[first] = Turn(found[first], earlier)
+        waiting.remove(first)
+        if len(waiting) < 2:
+            break
+        earlier = earlier + found[first]
+        found = clauses_after(earlier, waiting)
+    return turns
+
+
+def _tried_first(clauses: Mapping[int, Sequence[Clause]], rows: Rows) -> int | None:
+    """Of the decisions that have clauses, the one that a policy seems to try first.
+
+    That an earlier clause did not fire is a condition that most rows meet. So it is the decision whose
+    commonest condition is rarest.
+    """
+    shares = {
+        decision: max(rows.meeting([condition]).mean() for clause in own for condition in clause)
+        for decision, own in clauses.items()
+        if own
+    }
+    return min(shares, key=shares.__getitem__, default=None)
 
 
 @dataclass(frozen=True)
@@ -50,20 +113,6 @@ class ClauseFinder:
         if is_covered and np.sum(meets != self.has_decision) <= _SLACK * rule_errors:
             return clauses
         return [clause for clause in clauses if self._stands_beside_a_score(clause)]
-
-    def twins(self, clause: Clause, condition: Condition, others: Sequence[Clause]) -> tuple[str, ...]:
-        """The columns on which one condition could stand in for this one of the clause, and miss no row.
-
-        The rows that meet one of the decision's `others` have it anyway, and so are no evidence.
-        """
-        is_evidence = self.rows.meeting(_without(clause, condition)) & ~meeting_any(self.rows, others)
-        meets = self.rows.meeting([condition])
-        inside, outside = (np.flatnonzero(is_evidence & side) for side in (meets, ~meets))
-        if not len(inside) or not len(outside):
-            return ()
-        tested = {each.column for each in clause}
-        untested = {name: cells for name, cells in self.rows.values.items() if name not in tested}
-        return tuple(name for name, cells in untested.items() if _are_apart(cells[inside], cells[outside]))
 
     def _stands_beside_a_score(self, clause: Clause) -> bool:
         """Whether the clause has the stronger evidence that it needs where a score also gives the decision.
@@ -118,6 +167,24 @@ class ClauseFinder:
             if not len(failing) or min(map(self._errors, edges)) < _EDGE_ERRORS:
                 return False
         return True
+
+
+def twins_in(clause: Clause, rows: Rows, others: Sequence[Clause]) -> dict[str, tuple[str, ...]]:
+    """For each of a clause's columns, those on which a condition could stand in for its own, and miss no row.
+
+    The rows that meet one of the `others` are settled anyway, and so are no evidence.
+    """
+    tested = {condition.column for condition in clause}
+    untested = {name: cells for name, cells in rows.values.items() if name not in tested}
+    twins = {}
+    for condition in clause:
+        is_evidence = rows.meeting(_without(clause, condition)) & ~meeting_any(rows, others)
+        meets = rows.meeting([condition])
+        inside, outside = np.flatnonzero(is_evidence & meets), np.flatnonzero(is_evidence & ~meets)
+        if len(inside) and len(outside):
+            apart = (name for name, cells in untested.items() if _are_apart(cells[inside], cells[outside]))
+            twins[condition.column] = tuple(apart)
+    return dict.fromkeys(sorted(tested), ()) | twins
 
 
 def meeting_any(rows: Rows, clauses: Sequence[Clause]) -> np.ndarray:

@@ -173,7 +173,7 @@ class Card:
     `further` decisions, which lie beyond this one, as right too.
 
     A card is a hard clause, whose factors are its own conditions, or a scorecard. It gives no reason to a row
-    that its `score` does not admit. One with no factors is the clause of a decision that is tried earlier.
+    that its `score` does not admit. One with no factors is another decision's clause.
     """
 
     decision: Any

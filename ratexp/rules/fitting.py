@@ -172,7 +172,7 @@ def fit_factors(examples: Examples, options: FactorOptions, black_box: BlackBox 
     if black_box is not None:  # mixtures can show the effect of a category that real rows do not
         vocabulary = vocabulary.with_categories_of(examples.vocabulary)
     fitter = CardFitter(vocabulary, train, examples.train_classes, rules, phrasing, black_box, options.seed)
-    factors = Factors(fitter.cards(), decisions, options.min_right)
+    factors = Factors(list(fitter.cards()), decisions, options.min_right)
     return with_factor_records(factors, examples.test, examples.test_classes)
 
 

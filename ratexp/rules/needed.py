@@ -32,9 +32,13 @@ _MOST_TERMS, _PAIRS_OFFERED, _OFFERS_TRIED = 20, 4, 2
 _KNOTS = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])  # as quantiles
 _COARSE_KNOTS = np.array([0.02, 0.33, 0.67, 0.98])
 _BEND_SCALE = 0.3  # the prior size of a bend or a step, beside that of a straight line
-_MOST_CATEGORIES, _COARSE_CATEGORIES, _COARSE_STEPS = 60, 5, 2
+_MOST_CATEGORIES, _COARSE_CATEGORIES, _COARSE_STEPS = 60, 5, 1
 _PRECISIONS = np.geomspace(1e-3, 1e2, 11)
-_MOST_STEPS, _SETTLED_NATS, _NEAR_NATS = 25, 0.5, 20
+_MOST_STEPS, _NEAR_NATS = 25, 20  # precisions are updated once a step gains less
+_SETTLED_NATS, _SETTLED_SHARE = 0.5, 0.005  # a fit ends once a step gains less than either, of its loss
+_HOPELESS = 5  # times a step's gain
+_ROUNDING = 1e-5  # of sums in 32 bits, which must not make a curvature negative
+_FIRST_ROWS, _ENOUGH_LOSS = 1000, 300  # more rows are taken until the loss would be this large
 _SURE = 1e-3  # a row that is fitted this well says nothing more
 
 
@@ -50,9 +54,14 @@ def needed_columns(columns: Sequence[Column], rows: Rows, outcomes: np.ndarray) 
     rows : Rows
     outcomes : bool array of shape (rows,)
     """
-    search = _Search([_Features.of(column, rows.values[column.name]) for column in columns], outcomes)
+    order = np.random.default_rng(0).permutation(len(rows))
+    features = [_Features.of(column, rows.values[column.name][order]) for column in columns]
+    search = _Search(features, outcomes[order][:_FIRST_ROWS])
     allowed = set(search.features)
     fit = search.grown(search.fitted({(): np.zeros(1)}, {(): _PRECISIONS[0]}), allowed)
+    if (count := min(len(rows), _FIRST_ROWS * _ENOUGH_LOSS / max(fit.loss, 1))) > _FIRST_ROWS:
+        search = _Search(features, outcomes[order][: round(count)])
+        fit = search.grown(search.fitted(fit.coefficients, fit.precisions), allowed)
     twins: dict[int, list[int]] = {}
     while untested := fit.columns - twins.keys():
         column = min(untested, key=fit.evidence_for)
@@ -119,7 +128,7 @@ def _ramps(amounts: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
 
 def _centred(parts: Sequence[np.ndarray]) -> np.ndarray:
     """Those of the features that vary, less their means."""
-    features = np.vstack(parts, dtype=float)
+    features = np.vstack(parts, dtype=np.float32)
     features = features[np.ptp(features, axis=1) > 0]
     return features - features.mean(axis=1, keepdims=True)
 
@@ -172,10 +181,17 @@ class _Offer(NamedTuple):
 
 
 class _Search:
-    """Fits the outcomes on sets of terms, and finds which terms to add and which columns to remove."""
+    """Fits the outcomes on sets of terms, and finds which terms to add and which columns to remove.
+
+    It uses as many of the features' first rows as there are outcomes.
+    """
 
     def __init__(self, features: Sequence[_Features], outcomes: np.ndarray) -> None:
-        self.features = {place: each for place, each in enumerate(features) if each.fine.size}
+        self.features = {
+            place: _Features(fine[:, : len(outcomes)], coarse[:, : len(outcomes)])
+            for place, (fine, coarse) in enumerate(features)
+            if fine.size
+        }
         self.outcomes = outcomes.astype(float)
 
     def grown(self, fit: _Fit, allowed: Collection[int], goal: float = np.inf) -> _Fit:
@@ -227,31 +243,44 @@ class _Search:
                     own if new == term else _least_squares(self._block(new), own @ self._block(term))
                 )
                 precisions[new] = fit.precisions[term]
-            rivals.append(_Rival(other, self.fitted(coefficients, precisions), shares[other] > _SAME))
+            rivals.append(
+                _Rival(
+                    other,
+                    self.fitted(coefficients, precisions, fit.cost + fit.price + _TWIN_NATS),
+                    shares[other] > _SAME,
+                )
+            )
         return rivals
 
-    def fitted(self, start: Mapping[Term, np.ndarray], known: Mapping[Term, float]) -> _Fit:
-        """Newton's method from the coefficients `start`, with MacKay's updates of the `known` precisions."""
+    def fitted(
+        self, start: Mapping[Term, np.ndarray], known: Mapping[Term, float], goal: float = np.inf
+    ) -> _Fit:
+        """Newton's method from the coefficients `start`, with MacKay's updates of the `known` precisions.
+
+        It stops early if a cost of `goal` is clearly out of reach.
+        """
         design, sizes = self._design(start), [len(each) for each in start.values()]
         starts = np.cumsum([0, *sizes[:-1]])
         values, precisions = np.concatenate(list(start.values())), np.array([known[term] for term in start])
-        odds, before = values @ design, np.inf
+        odds, before = _times(values, design), np.inf
         share = min((1, 0.5, 0.25, 0.1), key=lambda share: log_loss(share * odds, self.outcomes))
         values, odds = share * values, share * odds  # a fit that has lost a term is too sure of itself
         for _ in range(_MOST_STEPS):
             chances, penalty = expit(odds), np.repeat(precisions, sizes)
             weights = chances * (1 - chances)
             in_doubt = weights > _SURE / 10
-            scaled = design.compress(in_doubt, axis=1) * np.sqrt(weights[in_doubt])
-            factor = cho_factor(scaled @ scaled.T + np.diag(penalty))
+            scaled = design.compress(in_doubt, axis=1) * np.sqrt(weights[in_doubt], dtype=np.float32)
+            curvature = (scaled @ scaled.T).astype(float)
+            factor = cho_factor(curvature + np.diag(penalty + _ROUNDING * np.diag(curvature)))
             covariance = cho_solve(factor, np.eye(len(values)))
-            gradient = design @ (self.outcomes - chances) - penalty * values
+            gradient = _times(self.outcomes - chances, design.T) - penalty * values
             change, loss = covariance @ gradient, log_loss(odds, self.outcomes)
             penalised, gain = loss + penalty @ values**2 / 2, gradient @ change / 2
             cost = penalised + np.log(np.diag(factor[0])).sum() - np.log(penalty).sum() / 2
-            if max(abs(before - cost), gain) < _SETTLED_NATS:
+            is_settled = max(abs(before - cost), gain) < max(_SETTLED_NATS, _SETTLED_SHARE * loss)
+            if is_settled or cost - goal > _HOPELESS * max(gain, abs(before - cost)):
                 break
-            before, odds_change = cost, change @ design
+            before, odds_change = cost, _times(change, design)
             while (
                 log_loss(odds + odds_change, self.outcomes) + penalty @ (values + change) ** 2 / 2 > penalised
             ):
@@ -271,6 +300,7 @@ class _Search:
         if not len(rows):
             return []
         misses, weights = (self.outcomes - chances)[rows], (chances * (1 - chances))[rows] + 1e-12
+        misses, weights = misses.astype(np.float32), weights.astype(np.float32)
         terms: list[Term] = [(column,) for column in allowed if column not in fit.columns]
         terms += self._likely_pairs(fit, allowed, rows, misses, weights)
         weighted, offers = self._design(fit.coefficients, rows) * weights, []
@@ -316,12 +346,18 @@ class _Search:
         if len(term) == 2:
             parts = [self.features[column].coarse for column in term]
         else:
-            parts = [self.features[term[0]].fine if term else np.ones((1, len(self.outcomes)))]
+            parts = [self.features[term[0]].fine if term else np.ones((1, len(self.outcomes)), np.float32)]
         if rows is not None:
             parts = [part.take(rows, axis=1) for part in parts]
         return parts[0] if len(parts) == 1 else (parts[0][:, None] * parts[1]).reshape(-1, parts[0].shape[1])
 
 
+def _times(vector: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Their product, with no copy of the features at twice their width."""
+    return (vector.astype(np.float32) @ features).astype(float)
+
+
 def _least_squares(features: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The coefficients with which the features, of shape (features, rows), come nearest to the target."""
+    features = features.astype(float)
     return np.linalg.solve(features @ features.T + 1e-3 * np.eye(len(features)), features @ target)

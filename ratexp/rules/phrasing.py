@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -39,11 +39,14 @@ class Phrasing:
         For each decision, by column, the directions in which it may count. Other columns are free.
     group_of : mapping
         The group of each column that is in one.
+    twins : mapping
+        For some columns, those that the decisions cannot tell from them.
     """
 
     wording: Mapping[tuple[str, str], Mapping[str, str]]
     allowed: Sequence[Mapping[str, Sequence[str]]]
     group_of: Mapping[str, str]
+    twins: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @classmethod
     def checked(
@@ -60,7 +63,12 @@ class Phrasing:
         return cls(_checked_wording(wording, by_name, group_of), allowed, group_of)
 
     def allows(self, decision: int, condition: Condition) -> bool:
-        """Whether the condition may count towards the decision at this place."""
+        """Whether the condition may count towards the decision at this place.
+
+        It may not if it would have to name a twin that is never to be cited.
+        """
+        if any(self.allowed[decision].get(twin) == [] for twin in self._twins_of(condition.column)):
+            return False
         allowed = self.allowed[decision].get(condition.column)
         return allowed is None or direction_of(condition) in allowed
 
@@ -74,31 +82,26 @@ class Phrasing:
     ) -> Factor:
         """The factor with its code and its sentence. A range that `is_wide` reaches past the median."""
         column, direction = condition.column, direction_of(condition)
-        code, words, group = f"{column}:{direction}", condition.words(), self.group_of.get(column)
+        group, twins = self.group_of.get(column), self._twins_of(column)
+        code, words = f"{column}:{direction}", condition.words()
         if group is not None:
             code, words, direction = group, group, _ANY
         elif condition.has_range and not condition.is_flag:
             names = _OF_A_TIME if condition.scale else _OF_A_RANGE
-            is_turned = is_wide and direction in _OPPOSITES
-            words = (
-                f"{column} is not {names[_OPPOSITES[direction]]}"
-                if is_turned
-                else f"{column} is {names[direction]}"
-            )
-        own = self._own(group or column, direction)
-        return Factor(
-            condition, points, direction, own.get("code", code), own.get("words", words), given, group=group
-        )
+            words = f"{column} is {names[direction]}"
+            if is_wide and direction in _OPPOSITES:
+                words = f"{column} is not {names[_OPPOSITES[direction]]}"
+        name = group or column
+        own = {**self.wording.get((name, _ANY), {}), **self.wording.get((name, direction), {})}
+        code = own.get("code", "|".join([code, *twins]))
+        words = own.get("words", words) + twin_note(twins)
+        return Factor(condition, points, direction, code, words, given, twins, group)
 
-    def with_twins(self, factor: Factor, twins: Sequence[str]) -> Factor:
-        """The factor, naming these twins of its column or its group. A code of the user's own is kept."""
-        twins = tuple(twin for twin in twins if self.group_of.get(twin, twin) != factor.name)
-        code = self._own(factor.name, factor.direction).get("code", "|".join([factor.code, *twins]))
-        return replace(factor, code=code, words=factor.words + twin_note(twins), twins=twins)
-
-    def _own(self, name: str, direction: str) -> dict[str, str]:
-        """The user's "code" and "words" for a column or a group in this direction, if any."""
-        return {**self.wording.get((name, _ANY), {}), **self.wording.get((name, direction), {})}
+    def _twins_of(self, column: str) -> tuple[str, ...]:
+        """The twins of the column, or of any column in its group, that lie outside that group."""
+        group = self.group_of.get(column)
+        members = {column} | {member for member, own in self.group_of.items() if own == group}
+        return tuple(sorted({twin for member in members for twin in self.twins.get(member, ())} - members))
 
 
 def direction_of(condition: Condition) -> str:

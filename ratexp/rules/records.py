@@ -37,7 +37,9 @@ def with_factor_records(factors: Factors, test: Rows, classes: np.ndarray) -> Fa
             records = []
         elif card.when:
             earlier = [
-                each.when for each in factors.cards if each.decision == card.decision and not each.factors
+                each.when
+                for each in factors.cards[:place]
+                if each.decision == card.decision and not each.factors
             ]
             meets = test.meeting(card.when) & ~meeting_any(test, earlier)
             records = [Record(0, float(is_right[meets].mean()), int(meets.sum()))] if meets.any() else []

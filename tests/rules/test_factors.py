@@ -202,6 +202,8 @@ def test_a_knockout_beside_a_score_is_cited_alone():
     assert set(reasons["codes"][declined["noise"] > 1.52]) == {"noise:high"}
     assert set(reasons["code"][declined["noise"] < 1.48].dropna()) <= WAYS
     assert reasons["code"].notna().mean() > 0.99
+    knocked_out = NEW[NEW["noise"] > 1.52]
+    assert explainer.factors(knocked_out, [False] * len(knocked_out)).empty
 
 
 @slow
@@ -283,6 +285,8 @@ def test_twins_that_the_rows_cannot_tell_apart_are_both_named(limit):
     assert len(factors) > 50
     for text in ("code", "condition", "words"):
         assert (factors[text].str.contains("debt") & factors[text].str.contains("grade")).all()
+    banned = fit(frame, is_declined, directions={True: {"grade": []}}).factors(*declined)
+    assert not banned["condition"].str.contains("debt|grade").any()
     grouped = fit(frame, is_declined, groups={"debts": ["debt", "grade"]}).factors(*declined)
     assert "debts" in set(grouped["words"]) and not grouped["condition"].str.contains("twin").any()
 
