@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from reason_models import Lender
 
-_DRAWS = 40
+_DRAWS = 30
 _CLEARLY = 0.1  # in log odds, or in the unit of a risk that is not in them
 
 
@@ -17,7 +17,6 @@ class Cited(NamedTuple):
     """One part of a reason. `holds` tells which cells of its column meet it."""
 
     column: str
-    direction: str
     holds: Callable[[np.ndarray], np.ndarray]
 
 
@@ -41,14 +40,14 @@ def tree_shap(lender: Lender, rows: pd.DataFrame) -> list[Reason]:
     def cite(place: int, cell: float | str) -> Cited:
         name = names[place]
         if pd.isna(cell):
-            return Cited(name, "missing", pd.isna)
+            return Cited(name, pd.isna)
         if isinstance(cell, str):
-            return Cited(name, cell, lambda cells: cells == cell)
+            return Cited(name, lambda cells: cells == cell)
         seen, effects = known[name].to_numpy(), known_values[:, place]
         below, above = (effects[side].sum() / max(side.sum(), 1) for side in (seen < cell, seen > cell))
         if (seen < cell).any() and (below <= above or not (seen > cell).any()):
-            return Cited(name, "high", lambda cells: cells >= cell)
-        return Cited(name, "low", lambda cells: cells <= cell)
+            return Cited(name, lambda cells: cells >= cell)
+        return Cited(name, lambda cells: cells <= cell)
 
     return [
         [cite(place, cells[place]) for place in np.argsort(-effects)[:4] if effects[place] > 0]
@@ -59,31 +58,28 @@ def tree_shap(lender: Lender, rows: pd.DataFrame) -> list[Reason]:
 def measure(lender: Lender, rows: pd.DataFrame, reasons: Sequence[Reason]) -> dict[str, float]:
     """The figures for the reasons of these declined rows, which are among the lender's held-out rows."""
     return {
-        "hold": _hold(lender, rows, reasons),
+        "hold": hold(lender.decide, lender.train, rows, [{each.column for each in one} for one in reasons]),
         "helped": _helped(lender, rows, reasons),
-        "wrong way": _wrong_way(lender, rows, reasons),
         "precision": _precision(lender, reasons),
-        "unused": np.mean([any(each.column not in lender.reads for each in reason) for reason in reasons]),
+        "unread": np.mean([any(each.column not in lender.reads for each in reason) for reason in reasons]),
+        "coverage": np.mean(list(map(bool, reasons))),
         "factors": np.mean(list(map(len, reasons))),
     }
 
 
-def moved(reasons: Sequence[Reason], others: Sequence[Reason]) -> float:
-    """The share of rows whose first factor has another column or direction in the other reasons."""
-    firsts, other_firsts = (
-        [reason[0][:2] if reason else None for reason in side] for side in (reasons, others)
-    )
-    return float(np.mean([first != other for first, other in zip(firsts, other_firsts, strict=True)]))
-
-
-def _hold(lender: Lender, rows: pd.DataFrame, reasons: Sequence[Reason]) -> float:
-    """The share that is still declined when all but the cited columns come from a random training row."""
+def hold(
+    decide: Callable[[pd.DataFrame], np.ndarray],
+    train: pd.DataFrame,
+    rows: pd.DataFrame,
+    cited: Sequence[set[str]],
+) -> float:
+    """The share that is still declined when all but each row's cited columns come from a training row."""
     rng = np.random.default_rng(0)
-    mixed = lender.train.iloc[rng.integers(len(lender.train), size=_DRAWS * len(rows))].copy()
+    mixed = train.iloc[rng.integers(len(train), size=_DRAWS * len(rows))].copy()
     for name in rows:
-        is_cited = np.repeat([any(each.column == name for each in reason) for reason in reasons], _DRAWS)
+        is_cited = np.repeat([name in columns for columns in cited], _DRAWS)
         mixed[name] = np.where(is_cited, rows[name].to_numpy().repeat(_DRAWS), mixed[name].to_numpy())
-    return float(np.mean(lender.decide(mixed) == "decline"))
+    return float(np.mean(decide(mixed) == "decline"))
 
 
 def _helped(lender: Lender, rows: pd.DataFrame, reasons: Sequence[Reason]) -> float:
@@ -97,24 +93,6 @@ def _helped(lender: Lender, rows: pd.DataFrame, reasons: Sequence[Reason]) -> fl
             changed = lender.risk(rows.iloc[np.repeat(citing, _DRAWS)].assign(**{name: drawn}))
             has_helped[citing] |= changed.reshape(-1, _DRAWS).mean(axis=1) > risks[citing] + _CLEARLY
     return float(has_helped.mean())
-
-
-def _wrong_way(lender: Lender, rows: pd.DataFrame, reasons: Sequence[Reason]) -> float:
-    """The share of reasons with a condition whose failing, all else equal, raises the mean risk."""
-    rng, risks = np.random.default_rng(0), lender.risk(rows)
-    is_wrong = np.zeros(len(rows), bool)
-    for name in lender.reads:
-        known = lender.train[name].to_numpy()[:2000]
-        citing, drawn = [], []
-        for row, reason in enumerate(reasons):
-            for cited in reason:
-                if cited.column == name and len(failing := known[~cited.holds(known)]):
-                    citing.append(row)
-                    drawn.append(rng.choice(failing, _DRAWS))
-        if citing:
-            changed = rows.iloc[np.repeat(citing, _DRAWS)].assign(**{name: np.concatenate(drawn)})
-            is_wrong[citing] |= lender.risk(changed).reshape(-1, _DRAWS).mean(axis=1) > risks[citing] + 1e-9
-    return float(is_wrong.mean())
 
 
 def _precision(lender: Lender, reasons: Sequence[Reason]) -> float:

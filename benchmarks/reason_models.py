@@ -14,17 +14,19 @@ from rule_tables import declines
 from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestRegressor
 
-MODELS = ("adult", "credit", "monotone", "segments", "campaign", "forest")
+MODELS = ("adult", "credit", "limits", "monotone", "segments", "campaign", "forest")
 _TRAINING_SHARE = 0.7
 _UNREAD = {
     "adult": ["education", "relationship", "race", "sex"],
     "credit": ["SEX", "AGE", "PAY_2", "BILL_AMT2"],
+    "limits": ["SEX", "AGE", "PAY_2", "BILL_AMT2"],
     "monotone": ["age", "home", "purpose", "region", "monthly_income"],
     "segments": ["noise", "twin"],
     "campaign": ["age"],
     "forest": ["pixel_3_3", "pixel_4_4"],
 }
-_IN_LOG_ODDS = ("adult", "credit", "campaign")
+_IN_LOG_ODDS = ("adult", "credit", "limits", "campaign")
+_DECLINED = {"limits": 0.22, "campaign": 0.05}  # the other models decline a tenth
 _MONOTONE = {"income": -1, "years_employed": -1}  # the other columns raise the risk
 
 
@@ -67,7 +69,7 @@ def lender(name: str, seed: int, root: Path) -> Lender:
         model = RandomForestRegressor(30, max_depth=8, max_features=0.3, random_state=seed)
     found = Lender(frame.iloc[train], frame.iloc[test], model, reads)
     model.fit(found.inputs(found.train), outcome[train])
-    found.cut = float(np.quantile(found.risk(found.train), 0.95 if name == "campaign" else 0.9))
+    found.cut = float(np.quantile(found.risk(found.train), 1 - _DECLINED.get(name, 0.1)))
     return found
 
 
@@ -77,6 +79,9 @@ def _table(name: str, root: Path) -> tuple[pd.DataFrame, np.ndarray]:
         return adult(root)
     if name == "credit":
         return credit(root)
+    if name == "limits":
+        decisions = pd.read_csv(root / "credit/decisions.csv")["decision"]
+        return credit(root)[0], (decisions == "cut limit").to_numpy(float)
     if name == "campaign":
         return _campaign(30_000)
     if name == "monotone":

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,16 @@ class Policy:
     reads: Sequence[str]
     risk: Risk
     share: float = 0.15
+
+    def risks(self, rows: pd.DataFrame) -> np.ndarray:
+        return np.asarray(self.risk(rows[list(self.reads)]))
+
+    def decide(self, rows: pd.DataFrame) -> np.ndarray:
+        return np.where(self.risks(rows) > self._cut, "decline", "approve")
+
+    @cached_property
+    def _cut(self) -> float:
+        return float(np.quantile(self.risks(self.table), 1 - self.share))
 
 
 @cache
@@ -147,6 +157,62 @@ def credit_boosted(root: Path) -> Policy:
     return boosted(table, defaults, list(table.columns.drop(unread)), 0.2)
 
 
+def credit_scorecard(root: Path) -> Policy:
+    def risk(rows: pd.DataFrame) -> Any:
+        arrears = 0.6 * rows["PAY_0"].clip(lower=0) + 0.3 * rows["PAY_3"].clip(lower=0)
+        amounts = 0.5 * np.log(rows["LIMIT_BAL"]) + 0.12 * np.log1p(rows["PAY_AMT2"])
+        return arrears - amounts + rows["BILL_AMT3"] / 200_000
+
+    return Policy(credit(root)[0], ["PAY_0", "PAY_3", "LIMIT_BAL", "PAY_AMT2", "BILL_AMT3"], risk, 0.2)
+
+
+def bureau_affordability(root: Path) -> Policy:
+    def risk(rows: pd.DataFrame) -> Any:
+        outgoings = (12 * rows["rent"] + 0.25 * rows["debt"]) / rows["income"]
+        return 6 * outgoings + 0.4 * rows["late_payments"] - 0.4 * np.log1p(rows["history"] / 12)
+
+    return Policy(bureau(), ["rent", "debt", "income", "late_payments", "history"], risk, 0.1)
+
+
+def adult_branches(root: Path) -> Policy:
+    def risk(rows: pd.DataFrame) -> Any:
+        married = 4.2 - 0.3 * rows["education_num"] - 0.03 * rows["hours"]
+        single = 2.4 - 0.06 * rows["age"].clip(upper=50) + 0.8 * (rows["workclass"] != "Private")
+        return np.where(rows["marital"].str.startswith("Married"), married, single)
+
+    return Policy(adult(root)[0], ["marital", "education_num", "hours", "age", "workclass"], risk, 0.2)
+
+
+def credit_knockouts(root: Path) -> Policy:
+    def risk(rows: pd.DataFrame) -> Any:
+        is_out = (rows["PAY_0"] >= 3) | ((rows["PAY_4"] >= 2) & (rows["LIMIT_BAL"] <= 50_000))
+        return 100 * is_out + rows["BILL_AMT2"] / rows["LIMIT_BAL"] - 0.1 * np.log1p(rows["PAY_AMT3"])
+
+    return Policy(credit(root)[0], ["PAY_0", "PAY_4", "LIMIT_BAL", "BILL_AMT2", "PAY_AMT3"], risk)
+
+
+def bureau_boosted(root: Path) -> Policy:
+    """Defaults depend on age and sex too, which the model can only guess from the other columns."""
+    table = bureau()
+    odds = 2 * table["utilisation"] + 0.5 * table["late_payments"] + table["debt"] / table["income"]
+    odds += 0.4 * (table["sex"] == "male") + 0.15 * table["inquiries"] - 0.03 * table["age"] - 2.5
+    defaults = np.random.default_rng(1).random(len(table)) < 1 / (1 + np.exp(-odds))
+    reads = ["history", "income", "debt", "utilisation", "late_payments", "inquiries", "home", "region"]
+    return boosted(table, defaults.to_numpy(float), reads, 0.15)
+
+
+def adult_product(root: Path) -> Policy:
+    pay = {"Doctorate": 2.0, "Prof-school": 2.2, "Masters": 1.7, "Bachelors": 1.5, "HS-grad": 1.1}
+
+    def risk(rows: pd.DataFrame) -> Any:
+        experience = 1 - ((rows["age"] - 48) / 50) ** 2
+        return (
+            rows["capital_loss"] / 100 - rows["education"].map(pay).fillna(0.9) * experience * rows["hours"]
+        )
+
+    return Policy(adult(root)[0], ["education", "age", "hours", "capital_loss"], risk, 0.25)
+
+
 DEVELOPMENT = (
     adult_scorecard,
     bureau_branches,
@@ -154,4 +220,12 @@ DEVELOPMENT = (
     bureau_knockouts,
     adult_boosted,
     credit_boosted,
+)
+HELD_OUT = (
+    credit_scorecard,
+    bureau_affordability,
+    adult_branches,
+    credit_knockouts,
+    bureau_boosted,
+    adult_product,
 )
