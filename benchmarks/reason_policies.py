@@ -1,6 +1,6 @@
 """The policies of benchmarks/reasons.py. Each reads known columns of a table that also has correlated ones.
 
-ratexp's method and constants were chosen with `DEVELOPMENT` in view. `HELD_OUT` was written afterwards.
+ratexp's method and constants were chosen with `DEVELOPMENT` in view. `HELD_OUT` played no part in that.
 """
 
 from __future__ import annotations
@@ -213,19 +213,48 @@ def adult_product(root: Path) -> Policy:
     return Policy(adult(root)[0], ["education", "age", "hours", "capital_loss"], risk, 0.25)
 
 
+def bureau_scorecard(root: Path) -> Policy:
+    homes = {"rent": 0.5, "mortgage": 0.1, "own": 0.0}
+
+    def risk(rows: pd.DataFrame) -> Any:
+        employed = np.sqrt(rows["years_employed"].fillna(1))
+        habits = 0.35 * rows["reminders"] + 0.2 * rows["inquiries"] + rows["home"].map(homes)
+        return habits - 0.3 * employed - 0.8 * np.log(rows["limit"])
+
+    return Policy(bureau(), ["years_employed", "reminders", "inquiries", "home", "limit"], risk, 0.2)
+
+
+def credit_branches(root: Path) -> Policy:
+    def risk(rows: pd.DataFrame) -> Any:
+        behind = 1 + 0.4 * rows["PAY_5"] - 0.1 * np.log1p(rows["PAY_AMT1"])
+        current = 0.9 * rows["BILL_AMT4"] / rows["LIMIT_BAL"] - 0.05 * np.log1p(rows["PAY_AMT4"])
+        return np.where(rows["PAY_2"] > 0, behind, current)
+
+    reads = ["PAY_2", "PAY_5", "PAY_AMT1", "BILL_AMT4", "LIMIT_BAL", "PAY_AMT4"]
+    return Policy(credit(root)[0], reads, risk, 0.2)
+
+
+def adult_knockouts(root: Path) -> Policy:
+    def risk(rows: pd.DataFrame) -> Any:
+        is_out = (rows["workclass"] == "unknown") | ((rows["hours"] < 25) & (rows["capital_gain"] == 0))
+        is_manual = rows["occupation"].isin(["Craft-repair", "Transport-moving", "Handlers-cleaners"])
+        return 100 * is_out + 0.7 * is_manual - 0.04 * rows["age"] - 0.03 * rows["hours"]
+
+    return Policy(adult(root)[0], ["workclass", "hours", "capital_gain", "occupation", "age"], risk, 0.3)
+
+
+def adult_blind_boosted(root: Path) -> Policy:
+    """It is kept from age, sex and family, which its other columns partly give away."""
+    table, is_rich = adult(root)
+    reads = ["workclass", "education", "occupation", "hours", "capital_gain", "capital_loss"]
+    return boosted(table, 1 - is_rich, reads, 0.25)
+
+
 DEVELOPMENT = (
-    adult_scorecard,
-    bureau_branches,
-    credit_ratios,
-    bureau_knockouts,
-    adult_boosted,
-    credit_boosted,
+    *(adult_scorecard, credit_ratios, adult_product, bureau_branches),
+    *(adult_branches, bureau_knockouts, adult_boosted, credit_boosted),
 )
 HELD_OUT = (
-    credit_scorecard,
-    bureau_affordability,
-    adult_branches,
-    credit_knockouts,
-    bureau_boosted,
-    adult_product,
+    *(credit_scorecard, bureau_scorecard, bureau_affordability, credit_branches),
+    *(credit_knockouts, adult_knockouts, bureau_boosted, adult_blind_boosted),
 )

@@ -2,11 +2,11 @@
 
     python benchmarks/reasons.py [policies] [models] [--splits 3] [--only NAME ...]
 
-`policies` gives ratexp only the decisions of policies whose inputs are known, and counts the reasons that cite
-a column which is not read. `models` compares it with TreeSHAP's top four, without and with the black box.
-docs/rule-results.md defines the figures. Factors depend on no budget of bits, so the search for predicting
-rules is skipped. It needs the `benchmark` extra, and credit/decisions.csv and adult/adult.csv.gz under
-RATEXP_DATA.
+`policies` gives ratexp only the decisions of policies whose inputs are known, and counts the reasons that
+cite a column which is not read. `models` compares it with TreeSHAP's top four, without and with the black
+box. docs/rule-results.md defines the figures. Factors depend on no budget of bits, so the search for
+predicting rules is skipped. It needs the `benchmark` extra, and credit/decisions.csv and adult/adult.csv.gz
+under RATEXP_DATA.
 """
 
 from __future__ import annotations

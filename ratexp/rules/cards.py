@@ -14,7 +14,7 @@ from ratexp.rules.black_box import BlackBox, mixed_rows, mixtures
 from ratexp.rules.clauses import Clause, Turn, find_turns, meeting_any, twins_in
 from ratexp.rules.conditions import Condition, Rows
 from ratexp.rules.factors import Card, Cell, Score
-from ratexp.rules.needed import needed_columns
+from ratexp.rules.needed import needed_columns, recodings
 from ratexp.rules.ordering import from_here_on
 from ratexp.rules.phrasing import Phrasing, direction_of
 from ratexp.rules.ruleset import RuleSet
@@ -30,6 +30,9 @@ _COLUMNS_IN_ALL, _FEWEST_COLUMNS = 400, 8  # the decisions share the first, and 
 _MIXTURES = 20_000  # for one decision
 _ROWS_IN_ALL, _FEWEST_ROWS = 400_000, 1000  # the decisions share the first, and each has at least the second
 _CLEAR_SHARE = 0.05  # a factor has at least this share of the points of the decision's usual first factor
+# In log odds. A model's own answers have no noise, so what a fit to mixtures misses is interactions, which
+# often turn a weak effect round.
+_LEAST_EFFECT, _LEAST_EFFECT_IN_MIXTURES = 0.1, 0.4
 _CLAUSE_TRIALS, _CLAUSE_HOLD, _SETTLING_HOLD = 1000, 0.98, 0.9
 _DWARFING = 4  # a factor dwarfs another if it has this many times its points
 _MOST_ORDERED = 20  # more decisions are taken to be in no order, and get no cards for each other's clauses
@@ -128,7 +131,8 @@ class CardFitter:
         for needed in divisions:
             for name, twins in needed.items():
                 findings[name].append(set(twins))
-        doubts = {name: set.intersection(*twins) for name, twins in findings.items()}
+        recoded = recodings(self.rows, [column.name for column in self.vocabulary.columns])
+        doubts = {name: set.intersection(*twins).union(recoded[name]) for name, twins in findings.items()}
         sure = {name for name, twins in doubts.items() if not twins}
         least = len(divisions) / _MOST_ORDERED  # among very many decisions, some need a column by chance
         return {
@@ -150,6 +154,16 @@ class CardFitter:
                 chosen = np.concatenate([rng.permutation(side)[:most] for side in sides])
                 needs.append(needed_columns(columns, self.rows.take(chosen), has_reached[chosen]))
         return needs
+
+    @cached_property
+    def _scored(self) -> list[Column]:
+        """The columns of every scorecard: those that are read, and of some twins only one, a text if any."""
+        read = [column for column in self._columns if column.name in self._read]
+        names: set[str] = set()
+        for column in sorted(read, key=lambda column: column.is_numeric):
+            if names.isdisjoint(self._read[column.name]):
+                names.add(column.name)
+        return [column for column in read if column.name in names]
 
     @cached_property
     def _phrasing(self) -> Phrasing:
@@ -186,9 +200,7 @@ class CardFitter:
         has_decision, has_reached = self.classes == decision, np.isin(self.classes, reached)
         sides = has_decision, ~has_reached, has_reached & ~has_decision
         own, before, beyond = (np.flatnonzero(side & is_left) for side in sides)
-        columns = [
-            self._cut(each, has_decision & is_left) for each in self._columns if each.name in self._read
-        ]
+        columns = [self._cut(column, has_decision & is_left) for column in self._scored]
         if not (len(own) and len(before) and columns):
             return None
         vocabulary = replace(self.vocabulary, columns=columns)
@@ -197,7 +209,8 @@ class CardFitter:
         sources, classes = self._examples(np.union1d(own, beyond), before, names, clauses)
         bins = np.take_along_axis(grid.bins, sources, axis=0)
         rises = self._rises(decision, columns)
-        fitted = Scorecard(grid, has_decision, rises, bins, np.isin(classes, reached)).fit()
+        least = _LEAST_EFFECT if self.black_box is None else _LEAST_EFFECT_IN_MIXTURES
+        fitted = Scorecard(grid, has_decision, rises, bins, np.isin(classes, reached), least).fit()
 
         factors = []
         for test, given, odds in fitted.factors:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.linalg import cho_factor, cho_solve
-from scipy.special import expit
+from scipy.special import entr, expit
 
 from ratexp.rules.conditions import Rows
 from ratexp.rules.regression import log_loss
@@ -22,7 +22,7 @@ from ratexp.tables.encoding import Column
 
 Term = tuple[int, ...]  # the places of no column (the intercept), of one, or of two that interact
 
-_CHANCE_NATS, _LOSS_SHARE = 3.0, 0.03  # a column must earn the first, and the second of what is unexplained
+_CHANCE_NATS, _DOUBT_SHARE = 3.0, 0.03  # a column must earn the first, and the second of a fit's doubt
 _PAIR_NATS = 2.0
 _BEYOND_DOUBT = 4  # times its price: a column that seems to earn this much is not tried without
 _ALIKE, _SAME = 0.4, 0.999  # the share of a column's effect that a rival, and an exact twin, can reproduce
@@ -38,7 +38,7 @@ _MOST_STEPS, _NEAR_NATS = 25, 20  # precisions are updated once a step gains les
 _SETTLED_NATS, _SETTLED_SHARE = 0.5, 0.005  # a fit ends once a step gains less than either, of its loss
 _HOPELESS = 5  # times a step's gain
 _ROUNDING = 1e-5  # of sums in 32 bits, which must not make a curvature negative
-_FIRST_ROWS, _ENOUGH_LOSS = 1000, 300  # more rows are taken until the loss would be this large
+_FIRST_ROWS, _ENOUGH_DOUBT = 1000, 300  # more rows are taken until the doubt would be this large
 _SURE = 1e-3  # a row that is fitted this well says nothing more
 
 
@@ -59,7 +59,7 @@ def needed_columns(columns: Sequence[Column], rows: Rows, outcomes: np.ndarray) 
     search = _Search(features, outcomes[order][:_FIRST_ROWS])
     allowed = set(search.features)
     fit = search.grown(search.fitted({(): np.zeros(1)}, {(): _PRECISIONS[0]}), allowed)
-    if (count := min(len(rows), _FIRST_ROWS * _ENOUGH_LOSS / max(fit.loss, 1))) > _FIRST_ROWS:
+    if (count := min(len(rows), _FIRST_ROWS * _ENOUGH_DOUBT / max(fit.doubt, 1))) > _FIRST_ROWS:
         search = _Search(features, outcomes[order][: round(count)])
         fit = search.grown(search.fitted(fit.coefficients, fit.precisions), allowed)
     twins: dict[int, list[int]] = {}
@@ -87,6 +87,16 @@ def needed_columns(columns: Sequence[Column], rows: Rows, outcomes: np.ndarray) 
     }
 
 
+def recodings(rows: Rows, names: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """For each named column, the others that only write its values another way, as 13 for "Bachelors"."""
+    alike: dict[bytes | str, list[str]] = {}
+    for name in names:
+        places, values = pd.factorize(rows.values[name])
+        is_telling = 2 * len(values) <= len(rows)  # any two columns of unique values would match
+        alike.setdefault(places.tobytes() if is_telling else name, []).append(name)
+    return {name: tuple(other for other in own if other != name) for own in alike.values() for name in own}
+
+
 class _Features(NamedTuple):
     """What a regression sees of a column: `fine` alone, and `coarse` in a pair. Shapes: (features, rows)."""
 
@@ -100,7 +110,7 @@ class _Features(NamedTuple):
             commonest = np.argsort(-np.bincount(places), kind="stable")[:_MOST_CATEGORIES]
             marks = places == commonest[:, None]
             return cls(_centred([marks]), _centred([marks[:_COARSE_CATEGORIES]]))
-        special = np.vstack([np.isnan(cells), cells == np.array(column.codes)[:, None]])
+        special = np.vstack([~np.isfinite(cells), cells == np.array(column.codes)[:, None]])
         is_amount = ~special.any(axis=0)
         amounts = np.where(is_amount, cells, np.median(cells[is_amount]) if is_amount.any() else 0.0)
         steps = amounts > np.array(column.thresholds)[:, None]
@@ -135,14 +145,18 @@ def _centred(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class _Fit:
-    """A fitted regression. Each term has coefficients, and the precision of their Gaussian prior."""
+    """A fitted regression. Each term has coefficients, and the precision of their Gaussian prior.
+
+    `doubt` is the loss that a better model might remove. Where decisions are noisy, most of the loss is
+    beyond any model, so it counts only up to the nats that the fit explains.
+    """
 
     coefficients: dict[Term, np.ndarray]
     precisions: dict[Term, float]
     covariance: np.ndarray
     odds: np.ndarray
-    loss: float
     cost: float
+    doubt: float
 
     @property
     def columns(self) -> set[int]:
@@ -150,8 +164,8 @@ class _Fit:
 
     @property
     def price(self) -> float:
-        """The nats that a column must earn. The more is unexplained, the more a proxy can fill in."""
-        return max(_CHANCE_NATS, _LOSS_SHARE * self.loss)
+        """The nats that a column must earn. The more is in doubt, the more a proxy can fill in."""
+        return max(_CHANCE_NATS, _DOUBT_SHARE * self.doubt)
 
     def is_beyond_doubt(self, column: int) -> bool:
         return self.evidence_for(column) > _BEYOND_DOUBT * self.price
@@ -193,6 +207,7 @@ class _Search:
             if fine.size
         }
         self.outcomes = outcomes.astype(float)
+        self.entropy = len(outcomes) * (entr(outcomes.mean()) + entr(1 - outcomes.mean()))
 
     def grown(self, fit: _Fit, allowed: Collection[int], goal: float = np.inf) -> _Fit:
         """The fit with the terms on `allowed` columns that pay, while a cost of `goal` seems within reach."""
@@ -291,7 +306,8 @@ class _Search:
                 squares = np.add.reduceat(values**2, starts) + 1e-12
                 precisions = np.clip(determined / squares, _PRECISIONS[0], _PRECISIONS[-1])
         coefficients = dict(zip(start, np.split(values, starts[1:]), strict=True))
-        return _Fit(coefficients, dict(zip(start, precisions, strict=True)), covariance, odds, loss, cost)
+        doubt = min(loss, self.entropy - loss)
+        return _Fit(coefficients, dict(zip(start, precisions, strict=True)), covariance, odds, cost, doubt)
 
     def _offers(self, fit: _Fit, allowed: Collection[int]) -> list[_Offer]:
         """What each unused column and each likely pair would gain, if the loss were quadratic."""

@@ -28,7 +28,6 @@ _PAIR_SHARE = 0.01  # of the decision's entropy, which an interaction must expla
 _CHANCE = 1e-3
 _SURE = 1e-3  # a row that is fitted this well says nothing of interactions
 _FLAT = 0.25  # a column's steps count as one if they span at most this share of its effects
-_LEAST_EFFECT = 0.4  # in log odds. A weaker effect points the other way in too many rows
 _LEAST_ERRORS = 2.0  # the standard errors by which a category must stand out
 _TURN_SHARE = 0.15  # an effect turns only where a rise or a fall alone would miss this much of its variance
 _TIED = 0.1  # a step with this share of the rows is taken for a single value
@@ -59,6 +58,7 @@ class Scorecard:
 
     `rises` says, for the columns at some places, whether their effect may only rise or only fall. It is
     fitted to the `bins` of real or made-up rows, of shape (rows, columns), of which `outcomes` marks some.
+    An effect of fewer log odds than `least_effect` is no factor.
     """
 
     real: BinnedRows
@@ -66,6 +66,7 @@ class Scorecard:
     rises: Mapping[int, bool]
     bins: np.ndarray
     outcomes: np.ndarray
+    least_effect: float
 
     def fit(self) -> Fitted:
         regression = Regression.of_columns(self.real, self.bins, self.outcomes)
@@ -164,7 +165,7 @@ class Scorecard:
         centring = np.eye(len(covariance)) - self._shares[column]
         errors = np.sqrt(np.abs(np.diag(centring @ covariance @ centring.T)))
         errors[: self.real.steps[column]] = 0
-        return np.maximum(_LEAST_ERRORS * errors, _LEAST_EFFECT)
+        return np.maximum(_LEAST_ERRORS * errors, self.least_effect)
 
     def _tests(
         self, column: int, effects: np.ndarray, least: np.ndarray, spread: float

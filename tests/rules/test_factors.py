@@ -229,6 +229,13 @@ def test_where_only_a_gap_counts_no_range_is_cited():
 
 
 @slow
+def test_noisy_decisions_still_get_their_factors():
+    frame = table(3000).drop(columns="twin")
+    noisy = frame["debt"] - frame["pay"] + 2 * np.random.default_rng(3).logistic(size=3000) > 1.5
+    assert set(fit(frame, noisy).factors_.query("decision")["code"]) == {"debt:high", "pay:low"}
+
+
+@slow
 def test_noise_gives_no_factor():
     frame = table(2000)
     explainer = fit(frame, np.random.default_rng(3).random(2000) < 0.3)
@@ -289,6 +296,14 @@ def test_twins_that_the_rows_cannot_tell_apart_are_both_named(limit):
     assert not banned["condition"].str.contains("debt|grade").any()
     grouped = fit(frame, is_declined, groups={"debts": ["debt", "grade"]}).factors(*declined)
     assert "debts" in set(grouped["words"]) and not grouped["condition"].str.contains("twin").any()
+
+
+@slow
+def test_a_number_for_each_category_is_its_twin_in_whatever_order():
+    frame = table(1500).assign(number=lambda rows: rows["home"].map({"own": 1, "rent": 2, "boat": 3}))
+    is_declined = frame["debt"] * np.where(frame["home"] == "rent", 2, 0.5) + frame["late"] > 1.5
+    words = fit(frame, is_declined).factors_.query("column in ['home', 'number']")["words"]
+    assert len(words) and words.str.contains("its twin").all()
 
 
 @slow
