@@ -50,6 +50,7 @@ from .framework.options import plain as plain
 from .framework.pages.page import write_page as write_page
 from .framework.plugins.components import component as component
 from .framework.plugins.discovery import group_options as group_options
+from .framework.store.sharing import shared as shared
 from .framework.text import counted as counted
 from .framework.text import joined as joined
 from .framework.text import percent as percent

@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
@@ -18,12 +19,12 @@ from ratexp.analyses.figures.controls import plot_controls
 from ratexp.analyses.figures.headline import plot_headline
 from ratexp.analyses.pairs import READINGS, pair_row, typed_table
 from ratexp.analyses.verdicts import holds
-from ratexp.contracts import Dataset, Layer, Plot, Report, Run, StacksRBMs, drawn_by, encode_layers, gives
+from ratexp.contracts import Dataset, Drawing, Layer, Report, Run, StacksRBMs, drawn_by, encode_layers, gives
 from ratexp.contracts.layer import IsProbed
 from ratexp.errors import MissingModel, RatexpWarning
 from ratexp.theory.information import mutual_information, resolution
 from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
-from ratexp.toolkit import layer_table
+from ratexp.toolkit import layer_table, shared
 
 ControlKind = Literal[
     "shuffled_weights", "shuffled_columns", "random_merge", "unrelated_network", "thinned", "untrained"
@@ -52,14 +53,16 @@ class _LeftOut(Exception):
     """Why a control cannot be made for this run."""
 
 
-def _draw(run: Run, **_: Any) -> dict[str, Plot]:
+def _draw(run: Run, **_: Any) -> dict[str, Drawing]:
     """The figures, from the run's table `controls`."""
     if not run.pairs:
         return {}
     table = run.tables["controls"]
     return {
-        "headline_controls": plot_headline(table[table["control"] == "trained"], table, layer_table(run)),
-        "controls_compared": plot_controls(table[table["control"] != "thinned"], layer_table(run)),
+        "headline_controls": partial(
+            plot_headline, table[table["control"] == "trained"], table, layer_table(run)
+        ),
+        "controls_compared": partial(plot_controls, table[table["control"] != "thinned"], layer_table(run)),
     }
 
 
@@ -237,11 +240,21 @@ _MAKERS: dict[ControlKind, Callable[[Run, np.random.Generator, int], list[_Pair]
 
 
 def _trained_again(run: Run, dataset: Dataset, **options: int) -> tuple[Layer, ...]:
-    """The layers of a new model with the run's options, trained on this data set."""
-    with warnings.catch_warnings():
-        # This model may well collapse, and a warning of that would seem to concern the real one.
-        warnings.simplefilter("ignore", RatexpWarning)
-        return encode_layers(run.train_again(dataset, **options), dataset)
+    """The layers of a new model with the run's options, trained on this data set. States are mere numbers."""
+
+    def train() -> dict[str, np.ndarray]:
+        with warnings.catch_warnings():
+            # This model may well collapse, and a warning of that would seem to concern the real one.
+            warnings.simplefilter("ignore", RatexpWarning)
+            layers = encode_layers(run.train_again(dataset, **options), dataset)
+        return {part: np.stack([getattr(layer, part) for layer in layers]) for part in ("train", "test")}
+
+    model = [run.config.get("model"), run.config.get("trainer"), run.code, run.seed, run.layers]
+    states = shared("control network", [model, dataset, options], train)
+    return tuple(
+        Layer(number, int(train.max()) + 1, train, test, np.arange(max(train.max(), test.max()) + 1))
+        for number, (train, test) in enumerate(zip(states["train"], states["test"], strict=True), start=1)
+    )
 
 
 def _row(pair: _Pair, run: Run, min_count: int) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ratexp.analyses.figures.headline import plot_headline
 from ratexp.analyses.figures.mu_fit import plot_mu_checks, plot_mu_fit, plot_talk_figures
 from ratexp.analyses.pairs import PAIR_NUMBERS, bare_pair_table, pair_table
 from ratexp.analyses.verdicts import fails, holds
-from ratexp.contracts import Plot, Report, Run, drawn_by, gives
+from ratexp.contracts import Drawing, Report, Run, drawn_by, gives
 from ratexp.theory.bootstrap import RESAMPLES
 from ratexp.theory.fit import point_fit
 from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
@@ -22,22 +23,22 @@ from ratexp.theory.rivals import held_out_scores
 from ratexp.toolkit import layer_table
 
 
-def _draw(run: Run, min_count: int = MIN_COUNT, **_: Any) -> dict[str, Plot]:
+def _draw(run: Run, min_count: int = MIN_COUNT, **_: Any) -> dict[str, Drawing]:
     """The figures, from the run's tables `pairs`, `mu_rivals` and `mu_sensitivity`."""
     if not run.pairs:
         return {}
     pairs, rivals, sensitivity = (run.tables[name] for name in ("pairs", "mu_rivals", "mu_sensitivity"))
     if "mu_all_ranks" not in pairs:  # format 1 did not store the fits over all ranks
         pairs = pairs.combine_first(bare_pair_table(run.layers, min_count))
-    figures = {
-        "headline": plot_headline(pairs, run.tables.get("controls"), layer_table(run)),
+    figures: dict[str, Drawing] = {
+        "headline": partial(plot_headline, pairs, run.tables.get("controls"), layer_table(run)),
         **plot_talk_figures(run.pairs, pairs),
-        "mu_fit": plot_mu_fit(run.pairs, pairs),
+        "mu_fit": partial(plot_mu_fit, run.pairs, pairs),
     }
     fitted = pairs["deep"][pairs["status"] == "ok"]
     if len(fitted):
-        figures["mu_checks"] = plot_mu_checks(
-            sensitivity[sensitivity["deep"].isin(fitted)], rivals, layer_table(run)
+        figures["mu_checks"] = partial(
+            plot_mu_checks, sensitivity[sensitivity["deep"].isin(fitted)], rivals, layer_table(run)
         )
     return figures
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -16,6 +17,7 @@ from ratexp.theory.fit import MuFit, fit_head, fit_mu_paired, point_fit
 from ratexp.theory.parents import ParentFit, fit_by_parent, point_fit_by_parent
 from ratexp.theory.ranks import MIN_COUNT
 from ratexp.theory.verdict import Verdict, verdict
+from ratexp.toolkit import shared
 
 ESTIMATES = [
     *("mu", "mu_low", "mu_high", "p_value", "residual", "explained", "mu_entropy", "mu_slope"),
@@ -63,6 +65,11 @@ def pair_row(
 ) -> dict[str, Any]:
     """All that is known of one pair, by the names of its columns."""
     options = {"seed": seed, "min_count": min_count, "resamples": resamples}
+    return shared("pair fit", [shallow, deep, options], partial(_fitted_row, shallow, deep, options))
+
+
+def _fitted_row(shallow: Layer, deep: Layer, options: dict[str, int]) -> dict[str, Any]:
+    """Make the fits of `pair_row`, with its other arguments as their `options`."""
 
     def reading(fit_states: Callable[..., Any], suffix: str) -> tuple[Any, dict[str, Any]]:
         """One way's fit and its columns. The verdict must stand with the layers' neighbours too."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -67,8 +68,10 @@ def relevance(run: Run, k_min: PositiveInt | None = None, k_max: PositiveInt | N
         metrics={"most_relevant_layer": peak["layer"]} | ({"zipf_layer": zipf} if zipf else {}),
         tables={"relevance": table},
         figures={
-            "relevance_plane": plot_relevance(table, curves, samples, layer_table(run)),
-            "relevance_spectra": plot_spectra(pd.concat(spectra, ignore_index=True), fits, layer_table(run)),
+            "relevance_plane": partial(plot_relevance, table, curves, samples, layer_table(run)),
+            "relevance_spectra": partial(
+                plot_spectra, pd.concat(spectra, ignore_index=True), fits, layer_table(run)
+            ),
         },
         findings=[_peak_finding(peak), _zipf_finding(fits, zipf)],
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from itertools import zip_longest
 from typing import Annotated, Any
 
@@ -62,7 +63,9 @@ def tradeoff(
     return Report(
         metrics={"mean_above_curve": fitted["above_curve"].mean()} if len(fitted) else {},
         tables={"tradeoff": table},
-        figures={"tradeoff": plot_tradeoff(pd.concat(curves, ignore_index=True), drawn, layer_table(run))},
+        figures={
+            "tradeoff": partial(plot_tradeoff, pd.concat(curves, ignore_index=True), drawn, layer_table(run))
+        },
         findings=[_finding(fitted)],
     )
 

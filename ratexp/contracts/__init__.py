@@ -6,7 +6,7 @@ from ratexp.contracts.layer import Layer, encode_layers
 from ratexp.contracts.model import Model, Training
 from ratexp.contracts.numbers import by_layer
 from ratexp.contracts.page import Answer, Block, Choice, Section
-from ratexp.contracts.report import Plot, Report, drawn_by, gives
+from ratexp.contracts.report import Drawing, Plot, Report, drawn_by, gives
 from ratexp.contracts.result import Result
 from ratexp.contracts.run import Run
 from ratexp.contracts.samples import Samples
@@ -17,6 +17,7 @@ __all__ = [
     "Choice",
     "Dataset",
     "Decodes",
+    "Drawing",
     "EncodesValues",
     "FitsTogether",
     "HasParams",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -44,6 +44,27 @@ class Plot:
     caption: str = ""
 
 
+Drawing = Callable[[], "Plot | Figure"]
+
+
+class _DrawnOnUse(Mapping[str, Any]):
+    """Figures by name. One that was given as a function is drawn when it is first asked for."""
+
+    def __init__(self, figures: Mapping[str, Any]) -> None:
+        self._figures = dict(figures)
+
+    def __getitem__(self, name: str) -> Any:
+        if callable(self._figures[name]):
+            self._figures[name] = self._figures[name]()
+        return self._figures[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._figures)
+
+    def __len__(self) -> int:
+        return len(self._figures)
+
+
 @dataclass(frozen=True)
 class Report:
     """An analysis's results. Names become file names.
@@ -57,7 +78,8 @@ class Report:
         One with a row for each `layer`, or for each pair's `deep` layer, joins a sweep's summary, and its
         numeric columns become MLflow metrics stepped by layer.
     figures : mapping of str to Plot or matplotlib.figure.Figure, optional
-        Shown in the report.
+        Shown in the report. In place of one, a function that returns it spares the drawing in those of a
+        sweep's jobs that leave it out.
     findings : sequence of str, optional
         Plain sentences that open the report.
     records : mapping, optional
@@ -77,7 +99,7 @@ class Report:
 
     metrics: Mapping[str, float] = field(default_factory=dict)
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    figures: Mapping[str, Plot | Figure] = field(default_factory=dict)
+    figures: Mapping[str, Plot | Figure | Drawing] = field(default_factory=dict)
     findings: Sequence[str] = ()
     records: Mapping[str, Any] = field(default_factory=dict)
     answer: Answer | None = None
@@ -96,11 +118,18 @@ class Report:
             raise InputError("A Report's answer is an Answer, as in Answer(question, sentences).")
         if not all(isinstance(part, Section) for part in self.parts):
             raise InputError("A Report's parts are a list of Sections, from ratexp.contracts.")
+        if any(map(callable, self.figures.values())):
+            object.__setattr__(self, "figures", _DrawnOnUse(self.figures))
+
+    def plot(self, name: str) -> Plot:
+        """The figure of this name, as a Plot."""
+        figure: Any = self.figures[name]
+        return figure if isinstance(figure, Plot) else Plot(figure)
 
     @property
     def plots(self) -> dict[str, Plot]:
         """The figures, each as a Plot."""
-        return {name: item if isinstance(item, Plot) else Plot(item) for name, item in self.figures.items()}
+        return {name: self.plot(name) for name in self.figures}
 
 
 def gives(*names: str) -> Callable[[Component], Component]:
@@ -131,7 +160,7 @@ def gives(*names: str) -> Callable[[Component], Component]:
     return mark
 
 
-def drawn_by(draw: Callable[..., Mapping[str, Plot]]) -> Callable[[Component], Component]:
+def drawn_by(draw: Callable[..., Mapping[str, Plot | Drawing]]) -> Callable[[Component], Component]:
     """Tell `Run.figure` how to draw an analysis's figures from its stored results.
 
     Without this, `Run.figure` repeats the whole analysis, which suits one that is quick and needs no model.

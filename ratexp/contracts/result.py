@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ratexp.contracts.page import Answer, Block, Choice, Section
-from ratexp.contracts.report import Report
+from ratexp.contracts.report import Plot, Report
 
 CORE = "layers"  # the result that every run has, whatever its analyses
 HEADLINE = "headline/"  # starts the name of a metric that stands for a whole run
@@ -47,7 +47,7 @@ class Result:
     metrics, findings, tables, records
         As in its `Report`.
     captions : mapping of str to str
-        For each of its figures.
+        For each of its figures. That of one which a sweep's job has not drawn is empty.
 
     Examples
     --------
@@ -94,6 +94,12 @@ class Result:
         stored["tables"] = _StoredTables(content["tables"])
         stored["shown"] = _shown_of(content.get("shown")) or Presentation()
         return cls(name, **stored)
+
+    def with_captions(self, plots: Mapping[str, Plot]) -> Result:
+        """Return a copy that has the captions of these figures, which have just been drawn."""
+        return replace(
+            self, captions={**self.captions, **{name: plot.caption for name, plot in plots.items()}}
+        )
 
     def to_json(self) -> dict[str, Any]:
         content = {key: getattr(self, key) for key in _STORED_FIELDS}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -37,11 +39,11 @@ def describe_run(run: Run) -> Report:
     layers = layer_table(run)
     distributions = pd.concat(map(_distribution, run.layers), ignore_index=True)
     tables = {"layers": layers, "distributions": distributions}
-    figures = {"distributions": distributions_plot(distributions, layers)}
+    figures = {"distributions": partial(distributions_plot, distributions, layers)}
     findings = [_compression(layers, len(run.layers[0].train))]
     if run.curves:
         tables[CURVES] = pd.DataFrame(run.curves)
-        figures[CURVES] = training_plot(tables[CURVES])
+        figures[CURVES] = partial(training_plot, tables[CURVES])
     for plugin, declared in all_declarations():
         for target in declared.every_run:
             try:

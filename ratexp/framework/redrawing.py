@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ratexp.contracts import Plot, Run
+from ratexp.contracts import Plot, Report, Run
 from ratexp.contracts.result import CORE, Result
 from ratexp.errors import RatexpError, RatexpWarning
 from ratexp.framework.core import describe_run
@@ -35,11 +36,12 @@ def redraw(run: Run, result: Result, names: Collection[str]) -> dict[str, Plot]:
     analysis = partial(describe_run) if result.name == CORE else stored_component(result.options, "analysis")
     draw_stored = getattr(analysis.func, "draw_stored", None)  # set by contracts.drawn_by
     with paper_style():
-        plots = dict(draw_stored(run, **analysis.keywords)) if draw_stored else {}
-        if not plots.keys() >= set(names):
+        stored = Report(figures=draw_stored(run, **analysis.keywords) if draw_stored else {})
+        plots = {name: stored.plot(name) for name in stored.figures if name in names}
+        if missing := set(names) - plots.keys():
             report = analysis(run)
-            plots = report.plots | plots
-            if not _agree(Result.of(result.name, report, result.options), result):
+            plots |= {name: report.plot(name) for name in report.figures if name in missing}
+            if not _agree(Result.of(result.name, replace(report, figures={}), result.options), result):
                 warnings.warn(
                     f"To draw its figure, the analysis {result.name} was repeated, and its numbers differ "
                     "from the stored ones, as may follow an upgrade. Analyse the run again to store them.",

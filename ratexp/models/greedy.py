@@ -18,6 +18,7 @@ from ratexp.models.learner import Learner, checksum, untrained
 from ratexp.models.rbm import RBM
 from ratexp.models.recipe import Recipe
 from ratexp.models.states import StateRule, as_bits
+from ratexp.toolkit import shared
 
 if TYPE_CHECKING:
     from ratexp.models.lightning import QuietTrainer
@@ -85,6 +86,8 @@ class GreedyTrainer:
         with engines.limited_threads(trainings[0]):
             for layer in range(1, len(self.widths) + 1):
                 learners = [self._started_learner(layer, network) for network in networks]
+                if len(networks) == 1:
+                    self._finish_shared(networks[0], learners[0], get_trainer)
                 self._finish(learners, get_trainer)
                 networks = [self._grown(*both) for both in zip(networks, learners, strict=True)]
                 if watch_for_collapse and self._has_collapsed(networks[0]):
@@ -129,6 +132,28 @@ class GreedyTrainer:
             return {}
         counts = _state_counts(engines.passed_up(learner.rbm, network.encoded, self.rule, network.training))
         return snapshots.measures(counts, network.top_counts)
+
+    def _finish_shared(
+        self, network: PartialNetwork, learner: Learner, get_trainer: Callable[[], QuietTrainer]
+    ) -> None:
+        """Finish an untrained layer as another job of the sweep did, or else for the others too.
+
+        A checkpoint may come from another machine, and the batched engine rounds by the size of its group.
+        """
+        training = network.training
+        if learner.epochs_done or training.engine == "batched" or training.accelerator != "cpu":
+            return
+
+        def train() -> dict[str, np.ndarray]:
+            self._finish([learner], get_trainer)
+            return learner.progress()
+
+        rows = [network.inputs, self._labels, network.encoded if self.recipe.snapshots else None]
+        options = [learner.layer, self.widths[learner.layer - 1], self.recipe, self.rule]
+        key = [rows, options, training.seed, training.engine]
+        progress = shared("layer", key, train, any_threads=training.engine == "fast")
+        if learner.epochs_done < self.recipe.epochs:
+            learner.restore(progress)
 
     def _finish(self, learners: Sequence[Learner], get_trainer: Callable[[], QuietTrainer]) -> None:
         """Train each learner's remaining epochs, together with those that are equally far."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -82,8 +82,7 @@ class Learner:
         rows, flipped = self._scored_rows
         self.history.append((reconstruction_error(rbm, rows), pseudo_likelihood(rbm, rows, flipped)))
         self._keep_snapshot()
-        if self._checkpoint:
-            write_arrays(self._checkpoint, self._checkpoint_arrays())
+        self._write_checkpoint()
 
     def log(self, epoch: int) -> None:
         """Send a finished epoch's scores and snapshot to `training.log`. Epoch 0 can only have a snapshot."""
@@ -101,13 +100,31 @@ class Learner:
         for epoch in range(self.epochs_done + 1):
             self.log(epoch)
 
+    def restore(self, saved: Mapping[str, np.ndarray]) -> None:
+        """Take over another learner's `progress`, and write the checkpoint."""
+        self._take(saved)
+        self._write_checkpoint()
+        for epoch in range(1, self.epochs_done + 1):
+            self.log(epoch)
+
+    def progress(self) -> dict[str, np.ndarray]:
+        """The parameters, the chains, the scores and the snapshots so far, by name."""
+        progress = {**self.rbm.arrays(), "chains": self.chains, "history": np.array(self.history)}
+        if self.snapshots:
+            progress["snapshots"] = np.array(json.dumps(list(self.snapshots.items())))
+        return progress
+
     def _resume(self, checkpoint: Path) -> None:
         """Take over the checkpoint's state, or raise InputError if it is damaged or another run's."""
         remedy = f"Delete it and any later layer's checkpoint to train again from layer {self.layer}."
         saved = read_arrays(checkpoint, remedy)
-        is_complete = saved.keys() >= self._checkpoint_arrays().keys()
+        is_complete = saved.keys() >= {*self.progress(), "fingerprint"}
         if not is_complete or str(saved["fingerprint"]) != self._fingerprint:
             raise InputError(f"{checkpoint} was written with other options, data or seed. {remedy}")
+        self._take(saved)
+
+    def _take(self, saved: Mapping[str, np.ndarray]) -> None:
+        """Go on from this `progress`."""
         self.rbm = RBM(**{name: saved[name] for name in self.rbm.arrays()})
         self.chains = saved["chains"]
         self.history = [tuple(row) for row in saved["history"].tolist()]
@@ -136,12 +153,9 @@ class Learner:
             sums.append(checksum(self.labels))
         return f"{self.recipe_fingerprint} {self.training.seed} {self.layer} {self.rbm.weights.shape} {sums}"
 
-    def _checkpoint_arrays(self) -> dict[str, np.ndarray]:
-        """What a checkpoint holds, by name."""
-        progress = {"chains": self.chains, "history": np.array(self.history)}
-        if self.snapshots:
-            progress["snapshots"] = np.array(json.dumps(list(self.snapshots.items())))
-        return {**self.rbm.arrays(), **progress, "fingerprint": np.array(self._fingerprint)}
+    def _write_checkpoint(self) -> None:
+        if self._checkpoint:
+            write_arrays(self._checkpoint, {**self.progress(), "fingerprint": np.array(self._fingerprint)})
 
     @cached_property
     def _scored_rows(self) -> tuple[np.ndarray, np.ndarray]:

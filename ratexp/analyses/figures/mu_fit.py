@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import textwrap
 from collections.abc import Sequence
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -17,7 +18,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator, LogLocator, NullLocator, StrMethodFormatter
 
 from ratexp.analyses.verdicts import fails, shape_verdicts
-from ratexp.contracts import Layer, Plot
+from ratexp.contracts import Drawing, Layer, Plot
 from ratexp.theory.escort import escort
 from ratexp.toolkit import (
     BLACK,
@@ -90,20 +91,20 @@ def plot_mu_fit(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame) -> P
     )
 
 
-def plot_talk_figures(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame) -> dict[str, Plot]:
+def plot_talk_figures(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame) -> dict[str, Drawing]:
     """The escort over all ranks, against the middle pair and against the first and last pairs that have a mu.
 
     The pairs are picked by their place, never by how well they fit.
     """
-    figures = {}
+    figures: dict[str, Drawing] = {}
     middle = len(layers) // 2
     fitted = np.flatnonzero(pairs["mu_all_ranks"].notna())
     if middle in fitted:
-        figures["escort_middle"] = _plot_all_ranks(layers, pairs, {"Middle": middle})
+        figures["escort_middle"] = partial(_plot_all_ranks, layers, pairs, {"Middle": middle})
     ends = {"Shallow": fitted[fitted < middle][:1], "Deep": fitted[fitted > middle][-1:]}
     places = {name: int(place[0]) for name, place in ends.items() if len(place)}
     if places:
-        figures["escort_shallow_deep"] = _plot_all_ranks(layers, pairs, places)
+        figures["escort_shallow_deep"] = partial(_plot_all_ranks, layers, pairs, places)
     return figures
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -19,7 +19,7 @@ from ratexp.framework.store.folder import REPORT
 from ratexp.framework.store.outputs import newest
 from ratexp.framework.store.results import read_result
 from ratexp.framework.store.sweep_folder import SWEEP
-from ratexp.framework.text import terminal_table
+from ratexp.framework.text import counted, joined, terminal_table
 from ratexp.framework.tracking.address import DEFAULT_EXPERIMENT, MlflowStore
 
 _SWEEP_ROWS = 40
@@ -35,8 +35,10 @@ def close_run(folder: RunFolder, store: MlflowStore | None, program: str) -> Non
     warn_if_behind(folder, store)
 
 
-def close_sweep(sweep: SweepFolder, store: MlflowStore | None, program: str) -> None:
-    """Print a sweep's means, its answers, the winner of a search and where to go from here."""
+def close_sweep(
+    sweep: SweepFolder, store: MlflowStore | None, program: str, reused: Mapping[str, int] | None = None
+) -> None:
+    """Print a sweep's means, its answers, a search's winner, what was `reused` and what to do next."""
     result = read_result(sweep.path, SWEEP)
     if result.shown.overview is not None:
         _print_table(result.shown.overview, "means.csv")
@@ -52,6 +54,8 @@ def close_sweep(sweep: SweepFolder, store: MlflowStore | None, program: str) -> 
     jobs = result.tables["jobs"]
     finished = jobs[jobs["outcome"] == "finished"]
     print(f"\n{len(finished)} of {len(jobs)} jobs finished.")
+    if reused:
+        print(f"Reused:  {joined(counted(count, kind) for kind, count in sorted(reused.items()))}")
     _next_steps(sweep, [] if sweep.manifest.sources else [result], store, program)
     warn_if_behind(sweep, store, [RunFolder(sweep.path / name) for name in finished["folder"]])
 

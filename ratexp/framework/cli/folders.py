@@ -118,16 +118,17 @@ def summarize(argv: list[str]) -> int:
 
 
 def figures(argv: list[str]) -> int:
-    """Add the PDFs that a sweep's jobs leave out, and return the exit code."""
+    """Add the figures and PDFs that a sweep's jobs leave out, and return the exit code."""
     parser = argparse.ArgumentParser(
-        "ratexp figures", description="Write PDFs of a job's figures, or of every job's in a sweep."
+        "ratexp figures",
+        description="Draw all of a job's figures, as PNG and PDF, or every job's in a sweep.",
     )
     parser.add_argument("folder")
     arguments = parser.parse_args(argv)
 
     from ratexp.errors import InputError, RatexpError
     from ratexp.framework.files import short
-    from ratexp.framework.jobs.resume import add_pdfs
+    from ratexp.framework.jobs.resume import add_figures
     from ratexp.framework.process import collect_between_jobs
     from ratexp.framework.store import SweepFolder, open_folder
 
@@ -139,7 +140,7 @@ def figures(argv: list[str]) -> int:
     for run in runs:
         try:
             with run.locked():
-                problems = add_pdfs(run) if run.is_trained else ["It has not finished training."]
+                problems = add_figures(run) if run.is_trained else ["It has not finished training."]
         except RatexpError as error:
             problems = [str(error)]
         for problem in problems:

@@ -26,6 +26,7 @@ _IGNORED = (
     "trainer.progress",
     "trainer.threads",
     "trainer.seeds_at_once",
+    "trainer.share",
 )
 
 

@@ -40,6 +40,7 @@ class TrainerOptions:
     threads: PositiveInt | None
     progress: bool
     seeds_at_once: PositiveInt
+    share: bool = True
 
 
 @dataclass(frozen=True)

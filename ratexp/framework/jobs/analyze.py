@@ -26,6 +26,7 @@ from ratexp.framework.jobs.mirror import Mirroring
 from ratexp.framework.jobs.summary import write_summary
 from ratexp.framework.masking import masked_config
 from ratexp.framework.notices import collected_warnings
+from ratexp.framework.pages.answer import answers_of
 from ratexp.framework.pages.run_page import write_run_page
 from ratexp.framework.plugins.declarations import all_declarations, format_of, traits_of
 from ratexp.framework.plugins.inputs import Inputs, Watch
@@ -37,6 +38,7 @@ from ratexp.framework.store.folder import FolderInUse
 from ratexp.framework.store.provenance import provenance_here
 from ratexp.framework.store.results import renderers
 from ratexp.framework.store.run_folder import STATES
+from ratexp.framework.store.sharing import counting_reuse, sharing_in
 from ratexp.framework.tracking.address import MlflowStore
 from ratexp.framework.tracking.fetch import find_folder, is_run_id
 
@@ -87,12 +89,14 @@ def analyze_sweep(
     on_job: Callable[[RunFolder, RatexpError | None], None],
 ) -> str | None:
     """Add analyses to each trained job, tell `on_job` how it went, and return any error of the summary."""
-    with sweep.locked():
+    with sweep.locked(), counting_reuse(sweep.path):
         Mirroring(store, sweep).sync(files=False)  # the parent first, for its children to join
         for run in sweep.runs():
             try:
                 if run.is_trained:
-                    _analyze_folder(run, analyses, store, None)
+                    is_sharing = run.manifest.config.get("trainer", {}).get("share", True)
+                    with sharing_in(sweep.path if is_sharing else None):
+                        _analyze_folder(run, analyses, store, None)
             except RatexpError as error:
                 on_job(run, error)
             else:
@@ -124,7 +128,7 @@ def store_analyses(folder: RunFolder, run: Run, analyses: Mapping[str, Analysis]
 
     with collected_warnings() as warned:
         try:
-            run, failures = add_analyses(run, analyses, store, explain)
+            run, failures = add_analyses(run, analyses, store, explain, folder.draws_few_figures)
             for name, error in backlog.finish():
                 failures.append(_failure(name, error, explain))
         finally:
@@ -140,11 +144,13 @@ def add_analyses(
     analyses: Mapping[str, Analysis],
     on_result: Callable[[Result, Mapping[str, Plot]], None] | None = None,
     explain: Callable[[BaseException], str] = describe,
+    few_figures: bool = False,
 ) -> tuple[Run, list[AnalysisFailed]]:
     """Return the run with these analyses' results, and their failures. One that fails stops no other.
 
     The core analysis, which describes the layers, runs first if the run lacks it. `on_result` is given each
-    result with its figures as it comes, and `explain` puts an error into words.
+    result with its figures as it comes, and `explain` puts an error into words. With `few_figures`, only the
+    distributions and the one that opens the page are drawn, and the others' captions stay empty.
     """
     from ratexp.framework.figures.style import paper_style
 
@@ -161,15 +167,20 @@ def add_analyses(
             if not isinstance(report, Report):
                 raise RatexpError(f"It returned {type(report).__name__}, and must return a ratexp.Report.")
             report = replace(report, findings=[scrubbed(str(finding)) for finding in report.findings])
-            result = Result.of(name, report, masked_config(dict(analysis.options)))
+            result = Result.of(name, replace(report, figures={}), masked_config(dict(analysis.options)))
+            result = replace(result, captions=dict.fromkeys(report.figures, ""))
             inputs = _own_inputs(name, watch.inputs(), run)
             result = replace(result, code=inputs.code, inputs=asdict(inputs), lacked_model=bool(missing))
             result = replace(result, format=format_of(result.target))
             if missing and any(each.name == name and not each.lacked_model for each in run.results):
                 raise RatexpError(f"{missing[0]} The earlier result, which may rest on it, is kept.")
             _refuse_shared_names(result, run)
+            with paper_style():
+                drawn = _main_figures(result, run) if few_figures else report.figures
+                plots = {figure: report.plot(figure) for figure in drawn}
+            result = result.with_captions(plots)
             if on_result:
-                on_result(result, report.plots)
+                on_result(result, plots)
         except (Exception, SystemExit) as error:
             failures.append(_failure(name, error, explain))
         else:
@@ -178,6 +189,14 @@ def add_analyses(
             run = run.with_results([by_name.pop(CORE), *by_name.values()])
     results, problems = presented(run.results)
     return run.with_results(results), [*failures, *map(AnalysisFailed, problems)]
+
+
+def _main_figures(result: Result, run: Run) -> list[str]:
+    """Those of a new result's figures that every job has: the distributions, and the page's opening one."""
+    results = [*(each for each in run.results if each.name != result.name), result]
+    opening, _ = answers_of(presented(results)[0])[0]
+    there = [name for name in opening.figures if any(name in each.captions for each in results)]
+    return [name for name in result.captions if name in ("distributions", *there[:1])]
 
 
 def _analyze_folder(

@@ -144,7 +144,7 @@ def restore_samples(folder: RunFolder) -> None:
             "or on another kind of processor. Give its folder, or train anew with ratexp rerun."
         )
     folder.write_rows(rows.dataset, manifest.hashes)
-    folder.write_states(layers)
+    folder.list_trained(folder.write_states(layers))
 
 
 def _as_in_sweep(rows: HashedDataset, folder: RunFolder, load: Loader, sweep: SweepFolder) -> HashedDataset:

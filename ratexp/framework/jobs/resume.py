@@ -191,10 +191,15 @@ def remake_missing_outputs(folder: RunFolder) -> bool:
     return True
 
 
-def add_pdfs(folder: RunFolder) -> list[str]:
-    """Write a PDF of each figure that has none, and link it from the page. Returns what went wrong."""
-    owners = {f"figures/{name}.pdf": each.name for each in folder.results() for name in each.captions}
-    missing = {file: owner for file, owner in owners.items() if not (folder.path / file).exists()}
+def add_figures(folder: RunFolder) -> list[str]:
+    """Draw each figure that lacks its PDF or its PNG, and put it on the page. Returns what went wrong."""
+    missing = {}
+    for result in folder.results():
+        for name in result.captions:
+            files = [f"figures/{name}.{kind}" for kind in ("pdf", "png", "csv")]
+            lacking = [file for file in files if not (folder.path / file).exists()]
+            if lacking != files[-1:]:  # not every figure has numbers
+                missing |= dict.fromkeys(lacking, result.name)
     if not missing:
         return []
     problems = _make_outputs(folder, missing)
@@ -211,7 +216,8 @@ def _make_outputs(folder: RunFolder, owners: Mapping[str, str]) -> list[str]:
             continue
         figures = {PurePosixPath(file).stem for file in files if file.startswith("figures/")}
         try:
-            write_result(folder.path, result, redraw(run, result, figures), only=files)
+            plots = redraw(run, result, figures)
+            write_result(folder.path, result.with_captions(plots), plots, only=files)
         except RatexpError as error:
             problems.append(f"{', '.join(files)} cannot be made. {error}")
     return problems

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -32,6 +32,7 @@ from ratexp.framework.store.code import TRAINED_BY, changed_code, changed_inputs
 from ratexp.framework.store.manifest import Launch, Search, Status
 from ratexp.framework.store.provenance import provenance_here
 from ratexp.framework.store.run_folder import DATA
+from ratexp.framework.store.sharing import counting_reuse
 from ratexp.framework.tracking.address import MlflowStore
 
 _NOT_RECORDED = ("tracking.", "hydra.sweep.dir")  # a rerun has its own
@@ -46,6 +47,7 @@ class SweepOutcome:
 
     store: MlflowStore | None
     problem: str | None
+    reused: Mapping[str, int]  # how often a job took over each kind of work
 
 
 def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcome:
@@ -74,7 +76,7 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
             if not has_whole_page:
                 write_interim_page(sweep, "running")
 
-            with sweep.guarding_hydras_files():
+            with sweep.guarding_hydras_files(), counting_reuse(sweep.path) as reused:
                 launch_problem = _launch(composer, plan, launcher, worker, started)
             _settle(sweep, store, "failed", DIED)
             _bring_back_repeated(sweep, worker)
@@ -95,7 +97,8 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
             mirroring.sync(files=False, status=status)
             raise
     others = sweep.manifest.planned.keys() - launch.numbers  # another command's failures are not this one's
-    return SweepOutcome(store, problem or ("Not every job finished." if unfinished - others else None))
+    problem = problem or ("Not every job finished." if unfinished - others else None)
+    return SweepOutcome(store, problem, reused)
 
 
 def _claim(sweep: SweepFolder, plan: Plan, overrides: Sequence[str]) -> tuple[Launch, Started]:
@@ -224,6 +227,10 @@ def _worker(
         os.environ.setdefault("OMP_NUM_THREADS", str(launcher.core_share))
     trains_seeds_together = launcher.kind == "serial" and launcher.numbers_folders and plan.swept
     places = [place for place in range(len(launch.numbers)) if place not in plan.left_out]
+    if launcher.kind != "serial":  # jobs of one seed would wait for each other's layers
+        settings = [str({**swept, "seed": ""}) for swept in launch.swept]
+        first = {setting: place for place, setting in reversed(list(enumerate(settings)))}
+        places.sort(key=lambda place: first[settings[place]])
     done = {number for number, (_, run) in started.items() if run.status == "finished"} | sweep.repeats
     known = {}
     for number, (folder, run) in sorted(started.items(), key=lambda each: each[0] in done):

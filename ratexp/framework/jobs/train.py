@@ -17,7 +17,7 @@ from ratexp.framework.config.calls import config_of_model
 from ratexp.framework.config.spec import Analysis, RunSpec, TrackingOptions
 from ratexp.framework.files import atomic
 from ratexp.framework.interrupts import raise_if_interrupted
-from ratexp.framework.jobs import data, resume
+from ratexp.framework.jobs import data, resume, reuse
 from ratexp.framework.jobs.analyze import analyze_in_memory, store_analyses
 from ratexp.framework.jobs.job import ERROR_LOG, Job, describe_and_log, mark_ended, objective_value
 from ratexp.framework.jobs.mirror import Mirroring, store_for, warn_if_behind
@@ -32,6 +32,7 @@ from ratexp.framework.store.manifest import Status
 from ratexp.framework.store.provenance import provenance_here
 from ratexp.framework.store.results import render_outputs
 from ratexp.framework.store.run_folder import recordable
+from ratexp.framework.store.sharing import sharing_in
 from ratexp.framework.tracking.address import MlflowStore
 
 
@@ -66,9 +67,11 @@ def train(job: Job, folder: RunFolder) -> bool:
             write_run_page(folder)  # what a kill without warning leaves
             resume.agree_on_code(job.sweep, job.components())
 
-            with threadpool_limits(spec.trainer.threads or job.core_share):
+            threads = spec.trainer.threads or job.core_share
+            sweep = job.sweep.path if job.sweep and spec.trainer.share else None
+            with threadpool_limits(threads), sharing_in(sweep, threads):
                 run = (
-                    job.load(folder)
+                    reuse.with_shared_training(job.load(folder), job, is_reused=False)
                     if folder.is_trained
                     else _fit_and_store(job, spec, folder, rows, mirroring)
                 )
@@ -151,7 +154,7 @@ def save(run: Run, folder: RunFolder, tracking: TrackingOptions) -> None:
             ):  # so not edited since
                 draft.keep_source(step)
         draft.write_rows(run.dataset, data.HashedDataset.of(run.dataset).hashes)
-        draft.write_trained(run)
+        draft.list_trained(draft.write_unlisted(run))
         for result in run.results:
             plots = redraw(run, result, result.captions)
             draft.write_result(result.name, result.to_json(), render_outputs(result, plots))
@@ -192,7 +195,9 @@ def _fit_and_store(
     """
     training = _training(job, spec, folder.checkpoints)
     with collected_warnings() as warned:
-        dataset = data.take_rows(folder, spec.load_data, job.sweep, rows)
+        dataset = (
+            data.take_rows(folder, spec.load_data, None, rows) if rows else reuse.rows(job, spec, folder)
+        )
         folder.checkpoints.mkdir(exist_ok=True)
         with _recording_inputs(job, folder) as note_inputs:
 
@@ -201,10 +206,11 @@ def _fit_and_store(
                 mirroring.log_curve(point)
 
             _fit_with_companions(job, spec, data.HashedDataset(dataset, folder.manifest.hashes), training)
-            run = _fit(spec, dataset, training, on_point)
+            trained, own = reuse.fit(job, spec, folder, partial(_fit, spec, dataset, training, on_point))
     folder.add_warnings(warned)
-    folder.write_trained(run)
-    return replace(folder.load(), load_dataset=run.load_dataset).with_model_of(run)
+    folder.list_trained(trained)
+    run = replace(folder.load(), load_dataset=lambda: dataset)
+    return reuse.with_shared_training(run.with_model_of(own or run), job, is_reused=own is None)
 
 
 @contextmanager

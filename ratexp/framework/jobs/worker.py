@@ -37,6 +37,7 @@ from ratexp.framework.store.sweep_folder import REPEAT
 from ratexp.framework.tracking.address import MlflowStore
 
 FIRST_JOB = "job-"  # starts the question of which job trains the config whose digest follows
+FIRST_SEED = "setting-"  # the same for a config less its seed
 REPEATED = "repeated-"  # starts the note that another job has asked for the one whose number follows
 _JOBS_FOR_AN_ESTIMATE = 4  # the first ones also pay for the imports
 _LEAST_FREE_BYTES = 3e8
@@ -199,12 +200,25 @@ class Worker:
             store=self.store,
             sweep=self.sweep,
             place=SweepPlace(
-                id=self.sweep_id, job=number, swept=swept, launch=str(self.launch.fingerprint)[:12]
+                id=self.sweep_id,
+                job=number,
+                swept=swept,
+                launch=str(self.launch.fingerprint)[:12],
+                is_later_seed=self._is_later_seed(number, planned),
             ),
             core_share=self.core_share,
             show_progress=self.launcher == "serial" and sys.stderr.isatty(),
             tags=self.tags,
         )
+
+    def _is_later_seed(self, number: int, planned: PlannedJob) -> bool:
+        """Whether an earlier job of this command or of another differs from this one in seed alone."""
+        setting = {**planned.swept, "seed": ""}
+        alike = (place for place in self.places if {**self.launch.swept[place], "seed": ""} == setting)
+        if (first := next(alike, None)) is not None and self.launch.numbers[first] != number:
+            return True
+        question = FIRST_SEED + job_digest({**planned.config, "seed": None}, planned.swept)
+        return self.sweep.set_once(question, str(number)) != str(number)
 
     def stopped(self) -> str | None:
         """Return why no further job should start, or None."""

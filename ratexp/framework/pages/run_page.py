@@ -21,7 +21,7 @@ from ratexp.framework.pages.page import Link, Notice, Page
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.folder import REPORT
 from ratexp.framework.store.manifest import RunManifest, Status
-from ratexp.framework.text import joined, single_number
+from ratexp.framework.text import counted, joined, single_number
 
 _METRIC_COLUMNS = ["name", "value", "meaning"]
 
@@ -38,6 +38,15 @@ def write_run_page(folder: RunFolder, status: Status | None = None, reason: str 
     answer, answering = answers_of(results)[0]
     facts = {group.capitalize(): described(group, manifest, page.glossary) for group in ("data", "model")}
     left_out = [f"analyses/{name}.json is damaged or gone, and is left out." for name in damaged]
+    hints = [notice for result in results for notice in result.shown.notices if status == "finished"]
+    undrawn = []
+    if folder.draws_few_figures:
+        undrawn = [name for name in captions if not (folder.path / "figures" / f"{name}.png").exists()]
+    if undrawn:
+        hints.append(
+            "This job repeats another with a new seed, so it leaves out "
+            f'{counted(len(undrawn), "figure")}. To draw them, type "ratexp figures ." in its folder.'
+        )
     text = page.render(
         answer,
         _sections(page, results, answering),
@@ -48,7 +57,8 @@ def write_run_page(folder: RunFolder, status: Status | None = None, reason: str 
         record=record_of(manifest),
         made=f"{manifest.created[:10]} · ratexp {manifest.versions['ratexp']} · seed {manifest.seed}",
         end=end_notice("run", status, reason, _missing(manifest, [result.name for result in results])),
-        hints=[notice for result in results for notice in result.shown.notices if status == "finished"],
+        hints=hints,
+        undrawn=undrawn,
         config=yaml.safe_dump(manifest.config, sort_keys=False, allow_unicode=True),
         data_hash=manifest.data_hash,
     )

@@ -174,6 +174,20 @@ def note_component(options: Mapping[str, Any]) -> None:
         watch.add(options)
 
 
+def current_watch() -> Watch | None:
+    """The watch of the innermost step under way, if any is."""
+    return _watches[-1] if _watches else None
+
+
+def note_inputs(inputs: Inputs) -> None:
+    """Count what another job read and wrote among the inputs of the step under way, which reuses its work."""
+    for watch in _watches:
+        for target in inputs.targets:
+            watch.add({"_target_": target})
+        watch.read = {_absolute(name): value for name, value in inputs.files.items()} | watch.read
+        watch.written.update(map(_absolute, inputs.outputs))
+
+
 def forget_edited_code() -> None:
     """Let the next command see the user's code as it is now, in a process that outlives one."""
     forget_plugins()

@@ -35,6 +35,7 @@ class SweepPlace(_Record):
     job: int
     swept: dict[str, str]
     launch: str | None = None  # the start of its fingerprint
+    is_later_seed: bool = False  # an earlier job differs from it in seed alone
 
 
 class Commit(_Record):

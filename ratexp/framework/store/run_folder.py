@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -15,7 +16,7 @@ import yaml
 from ratexp.contracts import Dataset, Layer, Model, Run, Training
 from ratexp.contracts.result import CORE, Result
 from ratexp.errors import InputError
-from ratexp.framework.files import sha256, short, write_json, write_text
+from ratexp.framework.files import atomic, sha256, short, write_json, write_text
 from ratexp.framework.masking import masked_config
 from ratexp.framework.notices import tell
 from ratexp.framework.plugins.components import stored_component
@@ -47,6 +48,13 @@ from ratexp.framework.store.results import (
 from ratexp.theory.information import resolution
 
 DATA, STATES, WEIGHTS, CURVES = "data.npz", "states.npz", "weights", "curves.json"
+
+
+class Trained(NamedTuple):
+    """The checksums of a trained run's states, curves and weights, by their files, and the states' hash."""
+
+    checksums: dict[str, str]
+    states_hash: str
 
 
 class RunFolder(Folder[RunManifest]):
@@ -99,28 +107,54 @@ class RunFolder(Folder[RunManifest]):
         has_pdfs = any((self.path / "figures").glob("*.pdf"))
         return FIGURE_FORMATS if has_pdfs or self.manifest.sweep is None else ("png",)
 
+    @property
+    def draws_few_figures(self) -> bool:
+        """Whether it is a later seed of its setting, which until then has only its page's main figures."""
+        place = self.manifest.sweep
+        return place is not None and place.is_later_seed and "pdf" not in self.figure_formats
+
     def write_rows(self, dataset: Dataset, hashes: DataHashes) -> None:
         """Store the data. That comes before training, so that a run can always continue from its own rows."""
         arrays.write_dataset(self.path / DATA, dataset)
+        self.list_rows(hashes)
+
+    def list_rows(self, hashes: DataHashes) -> None:
+        """List the data, whose file is in place."""
         self.update(checksums=self.manifest.checksums | {DATA: sha256(self.path / DATA)}, **dict(hashes))
 
-    def write_trained(self, run: Run) -> None:
-        """Store a run's states, curves and, if it has a model, weights."""
+    def write_unlisted(self, run: Run) -> Trained:
+        """Write a run's states, curves and, if it has a model, weights. `list_trained` must follow."""
         write_json(self.path / CURVES, {"points": run.curves})
         weights = self.path / WEIGHTS
         shutil.rmtree(weights, ignore_errors=True)  # unlisted, so left by an interruption
         weights.mkdir()
         if (model := run.model_with(Model)) is not None:
             model.save(weights)
-        self.write_states(run.layers)
-        shutil.rmtree(self.checkpoints, ignore_errors=True)
+        return self.write_states(run.layers)
 
-    def write_states(self, layers: Sequence[Layer]) -> None:
-        """Store the states, and list them with the curves and the weights, which makes the run trained."""
+    def write_states(self, layers: Sequence[Layer]) -> Trained:
+        """Write the states, beside the curves and the weights. `list_trained` must follow."""
         arrays.write_layers(self.path / STATES, layers)
         files = [self.path / STATES, self.path / CURVES, *sorted((self.path / WEIGHTS).rglob("*"))]
         checksums = {file.relative_to(self.path).as_posix(): sha256(file) for file in files if file.is_file()}
-        self.update(checksums=self.manifest.checksums | checksums, states_hash=arrays.layers_digest(layers))
+        return Trained(checksums, arrays.layers_digest(layers))
+
+    def list_trained(self, trained: Trained) -> None:
+        """List the states, the curves and the weights, which makes the run trained."""
+        (self.path / WEIGHTS).mkdir(exist_ok=True)
+        self.update(checksums=self.manifest.checksums | trained.checksums, states_hash=trained.states_hash)
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+
+    def link_files(self, other: Path, checksums: Mapping[str, str]) -> None:
+        """Take these files from another run's folder, or raise. ratexp never changes a file in place."""
+        for name, checksum in checksums.items():
+            with atomic(self.path / name) as partial:
+                try:
+                    os.link(other / name, partial)
+                except OSError:  # not every file system has hard links
+                    shutil.copyfile(other / name, partial)
+                if sha256(partial) != checksum:
+                    raise DamagedFile(other / name)
 
     def had_states(self, layers: Sequence[Layer]) -> bool:
         """Whether these are the states that the run recorded: by their hash, or else by their entropies."""
