@@ -13,12 +13,13 @@ from typing import Any
 
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra._internal.core_plugins import basic_sweeper
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override
+from hydra.core.plugins import Plugins
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime
 from hydra.plugins.sweeper import Sweeper
@@ -65,8 +66,9 @@ def launching_only(jobs: list[list[str]]) -> Iterator[None]:
 
     Otherwise it composes every job before it starts the first, which can take minutes.
     """
+    Plugins.instance()  # its first call runs the sweeper's module again, which makes a new class
     sweeper: Any = Sweeper
-    basic: Any = BasicSweeper
+    basic: Any = basic_sweeper.BasicSweeper
     before = sweeper.validate_batch_is_legal, basic.split_arguments
     sweeper.validate_batch_is_legal = lambda self, batch: None
     basic.split_arguments = staticmethod(lambda _, size: list(basic.split_overrides_to_chunks(jobs, size)))
@@ -78,4 +80,4 @@ def launching_only(jobs: list[list[str]]) -> Iterator[None]:
 
 def expand_sweep(overrides: list[Override]) -> list[list[str]]:
     """Expand a sweep's overrides into each job's, in the order of Hydra's own sweeper."""
-    return BasicSweeper.split_arguments(overrides, None)[0]
+    return basic_sweeper.BasicSweeper.split_arguments(overrides, None)[0]

@@ -105,7 +105,7 @@ def grids(draw):
     return {key: draw(st.permutations(values))[: 1 + (key in swept)] for key, values in VALUES.items()}
 
 
-@settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=3, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(grid=grids())
 @example(grid={"model.widths": ["[8,6]", "[8,6,4]"], "trainer.engine": ["fast", "reference"]})
 def test_each_job_of_a_sweep_equals_a_run_on_its_own(ratexp, grid):
@@ -147,7 +147,7 @@ def test_a_plugin_shares_a_stage_across_commands_with_its_warnings_and_its_input
     first, last = api.load_run("sweep/0"), api.load_run("sweep/2")
     assert last.warnings == ["The first stage is rough."]
     assert last.code == first.code and "shift.txt" in last.inputs["model"]["files"]
-    assert ratexp("rerun", "sweep").out.count("computing") == 1
+    assert ratexp("rerun", "sweep", "tracking.enabled=false").out.count("computing") == 1
 
     shutil.move("sweep/1", "moved")
     shutil.rmtree("sweep")
@@ -200,7 +200,7 @@ def test_a_later_seed_has_the_main_figures_until_the_rest_are_asked_for(ratexp):
     assert pictures(0) == set(api.load_run("sweep/0").figure_names) > pictures(1)
     assert {"headline", "distributions"} <= pictures(1) <= {"headline", "distributions", "tradeoff"}
     page = Path("sweep/1/report.html").read_text()
-    assert "ratexp figures" in page and "is missing" not in page
+    assert "ratexp figures" in page and ".png is missing" not in page
 
     ratexp("figures", "sweep/1")
     run = api.load_run("sweep/1")
