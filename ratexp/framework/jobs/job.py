@@ -75,7 +75,9 @@ class Job:
         known = folder.inputs_of("model") if folder and folder.has_training else None
         own_folder = self.sweep or folder
         return Watch(
-            self.config.get("model"), own_folder and own_folder.path, known or self.given.model_inputs
+            self.config.get("model"),
+            own_folder.path if own_folder else None,
+            known or self.given.model_inputs,
         )
 
     def components(self) -> list[Any]:

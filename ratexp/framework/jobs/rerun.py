@@ -16,13 +16,22 @@ from ratexp.framework.config.identity import digest, identity
 from ratexp.framework.config.rerunning import RecordedJob
 from ratexp.framework.config.spec import Loader
 from ratexp.framework.jobs.data import hash_source, read_source
+from ratexp.framework.jobs.resume import why_outdated
 from ratexp.framework.notices import tell
 from ratexp.framework.plugins.components import component
 from ratexp.framework.plugins.declarations import traits_of
 from ratexp.framework.plugins.inputs import OURS, STATE, Inputs
 from ratexp.framework.plugins.objects import CLASS
 from ratexp.framework.store import RunFolder, SweepFolder
-from ratexp.framework.store.code import CODE, GONE, TRAINED_BY, changed_inputs, changed_variables, target_of
+from ratexp.framework.store.code import (
+    CODE,
+    GONE,
+    TRAINED_BY,
+    changed_inputs,
+    changed_variables,
+    code_of,
+    in_words,
+)
 from ratexp.framework.store.manifest import Launch, Provenance
 from ratexp.framework.store.migrations import UNKNOWN_SOURCE
 from ratexp.framework.store.provenance import provenance_here, version_of
@@ -119,7 +128,7 @@ def differences(
     here = provenance_here(config_of(0)["trainer"]["threads"] or core_share)
 
     if runs:
-        code = [change for run in runs for change in _code_changes(run)]
+        code = [change for run in runs for change in _code_changes(run) if change]
         data = (
             [_OWN_ROWS]
             if own_rows
@@ -152,17 +161,20 @@ def compare_tables(before: Stored, after: Stored) -> str:
 
 def _code_changes(run: RunFolder) -> Iterator[str]:
     """Words for each module and file behind a run that is not, or may not be, what it was."""
-    manifest = run.manifest
-    steps = [(group, manifest.config.get(group), manifest.inputs.get(group)) for group in TRAINED_BY]
-    steps += [
-        ("analysis", result.options, result.inputs) for result in run.results(but=run.damaged_results())
-    ]
-    for group, options, recorded in steps:
-        if recorded is not None:
-            changes = changed_inputs(Inputs(**recorded), group) | changed_variables(options)
-            yield from (f"{name} {how}" for name, how in changes.items())
-        elif target_of(options):
-            yield "an earlier release did not record all that was read"
+    manifest, results = run.manifest, run.results(but=run.damaged_results())
+    for group in TRAINED_BY:
+        if recorded := run.inputs_of(group):
+            yield in_words(changed_inputs(recorded, group) | changed_variables(manifest.config.get(group)))
+    for place, result in enumerate(results):
+        if result.inputs:
+            yield why_outdated(result, results[:place], []) or ""
+    steps = [manifest.inputs.get("model"), *(result.inputs for result in results)]
+    if not all(steps):
+        yield "an earlier release did not record all that was read"
+    for step in filter(None, [manifest.inputs.get("data"), *steps]):
+        here = code_of(None, Inputs(step["targets"])).versions
+        others = [name for name, number in step["versions"].items() if here.get(name, number) != number]
+        yield from (f"{name} is another version" for name in others)
 
 
 def tell_of_lost_modules(folder: Stored) -> None:

@@ -131,7 +131,7 @@ def unlist_outdated(folder: RunFolder, configured: Mapping[str, Analysis]) -> di
             and target_of(result.options) not in offered_targets("analysis")
         ):
             pass  # its plugin is not here to run it again
-        elif reason := _why_outdated(result, earlier, outdated):
+        elif reason := why_outdated(result, earlier, outdated):
             tell(f"The analysis {name} runs again, since {reason}.")
             outdated.append(name)
         earlier.append(result)
@@ -150,7 +150,7 @@ def unlist_outdated(folder: RunFolder, configured: Mapping[str, Analysis]) -> di
     return again
 
 
-def _why_outdated(result: Result, earlier: Sequence[Result], outdated: Sequence[str]) -> str | None:
+def why_outdated(result: Result, earlier: Sequence[Result], outdated: Sequence[str]) -> str | None:
     """Why an analysis must run again, if it must. `earlier` are the sound results before it."""
     if result.inputs is None:
         if code_of(result.options).has_users_code:
@@ -161,7 +161,7 @@ def _why_outdated(result: Result, earlier: Sequence[Result], outdated: Sequence[
         return in_words(changed)
     now = {each.name: result_digest(each) for each in earlier if each.name not in outdated}
     others = [name for name, recorded in inputs.follows.items() if now.get(name) != recorded]
-    return f"it may have read the results of {others[0]}" if others else None
+    return f"the results of {others[0]} have changed" if others else None
 
 
 def _with_value(config: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:

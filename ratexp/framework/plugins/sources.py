@@ -82,7 +82,7 @@ def forget_modules() -> None:
 
 def forget_places() -> None:
     """Look for each module anew, since files may have come or gone."""
-    for function in (_modules_of, _place_of, is_library):
+    for function in (_modules_of, _place_of, _analyses, is_library):
         function.cache_clear()
 
 
@@ -98,7 +98,7 @@ def _modules_of(targets: tuple[str, ...], path: tuple[str, ...]) -> tuple[list[M
     The framework only runs and records a component. And an analysis that a package merely passes on is no
     part of that package's other components.
     """
-    analyses = offered_targets("analysis").keys()
+    analyses = _analyses()
     modules: dict[str, Module] = {}
     libraries: dict[str, Path] = {}
     wanted, seen = [name for target in targets for name in _with_parents(target)], set()
@@ -129,21 +129,34 @@ def _modules_of(targets: tuple[str, ...], path: tuple[str, ...]) -> tuple[list[M
 
 
 @cache
+def _analyses() -> set[str]:
+    return set(offered_targets("analysis"))
+
+
+@cache
 def _place_of(name: str, path: tuple[str, ...]) -> Path | None:
     """The file of a module, or the folder of a package. `path` is sys.path, for the cache's sake."""
-    plugins = {each.name: each.folder for each in known_plugins() if each.folder and not each.problem}
     parent, _, last = name.rpartition(".")
-    if name in plugins or name in ("", "__main__"):
-        return plugins.get(name)
-    if parent:
-        folders = [above] if (above := _place_of(parent, path)) else []
-    else:
-        with suppress(ValueError):  # a loaded module that came from no file
-            spec = importlib.util.find_spec(name)
-            if spec and (places := spec.submodule_search_locations or (spec.has_location and [spec.origin])):
-                return Path(str(next(iter(places)))).resolve()
-        folders = [folder.parent for folder in plugins.values() if not folder.is_relative_to(PACKAGE)]
-    candidates = [place for folder in folders for place in (folder / f"{last}.py", folder / last)]
+    if not parent:
+        return None if name in ("", "__main__") else _place_of_top(name)
+    above = _place_of(parent, path)
+    return _place_in([above], last) if above and above.suffix != ".py" else None
+
+
+def _place_of_top(name: str) -> Path | None:
+    """As `_place_of`, for a name with no dot. A plugin comes first, and its neighbours shadow no library."""
+    plugins = {each.name: each.folder for each in known_plugins() if each.folder and not each.problem}
+    if name in plugins:
+        return plugins[name]
+    with suppress(ValueError):  # a loaded module that came from no file
+        spec = importlib.util.find_spec(name)
+        if spec and (spec.submodule_search_locations or spec.has_location):
+            return Path(next(iter(spec.submodule_search_locations or [str(spec.origin)]))).resolve()
+    return _place_in([folder.parent for folder in plugins.values() if folder.parent != PACKAGE], name)
+
+
+def _place_in(folders: list[Path], name: str) -> Path | None:
+    candidates = [place for folder in folders for place in (folder / f"{name}.py", folder / name)]
     return next((place for place in candidates if place.exists()), None)
 
 

@@ -80,7 +80,10 @@ def changed_variables(options: Any) -> dict[str, str]:
 
 def in_words(changes: Mapping[str, str]) -> str:
     """The first few of `changed_inputs`, as a clause."""
-    return ", ".join(f"{name} {how}" for name, how in list(changes.items())[:3])
+    named = [
+        f"{name}'s own source {how}" if name == OURS else f"{name} {how}" for name, how in changes.items()
+    ]
+    return ", ".join(named[:3])
 
 
 def changed_code(folder: Path, what: str, changes: Mapping[str, str]) -> ChangedCode:

@@ -151,6 +151,14 @@ def test_jobs_that_read_the_same_have_one_code_and_a_sweep_is_held_to_it(plugin,
     assert "code:     settings.json has changed" in ratexp("rerun", "s/1", UNTRACKED).out
 
 
+def test_an_analysis_follows_those_before_it(ratexp):
+    train = ("train", "experiment=quick", "analysis=[echo,relevance]", UNTRACKED, "hydra.run.dir=run")
+    ratexp(*train)
+    ratexp("analyze", "run=run", "analysis=echo", "analysis.echo.text=other", UNTRACKED)
+    assert "relevance runs again, since the results of echo have changed" in ratexp(*train).err
+    assert "already finished" in ratexp(*train).out
+
+
 def test_a_step_s_identity_covers_its_options_its_inputs_and_what_it_rests_on(plugin):
     def changed(run):
         now = step_identities(run, run.dataset.digest())
@@ -171,7 +179,7 @@ def test_what_comes_with_ratexp_counts_until_it_is_upgraded(monkeypatch):
     repeat()
     (tree,) = (module for module in sources.loaded.values() if module.name == "ratexp_tree")
     monkeypatch.setitem(vars(tree), "hash", "as after an edit")
-    with pytest.raises(ratexp.RatexpError, match="ratexp has changed"):
+    with pytest.raises(ratexp.RatexpError, match="own source has changed"):
         repeat()
     monkeypatch.setattr(ratexp, "__version__", "99")
     assert repeat().layers
