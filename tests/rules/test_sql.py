@@ -182,7 +182,8 @@ def test_ranks_wording_and_withheld_reasons(additive):
 @pytest.mark.parametrize("dialect", ["postgres", "spark", "bigquery", "snowflake"])
 def test_other_dialects_mean_the_same_once_translated(dialect):
     def translated(query, frame):
-        return in_duckdb(sqlglot.transpile(query, dialect, "duckdb")[0], frame)
+        arrows = "SET lambda_syntax = 'ENABLE_SINGLE_ARROW';"  # as the lowest sqlglot writes lambdas
+        return in_duckdb(arrows + sqlglot.transpile(query, dialect, "duckdb")[0], frame)
 
     frame = pd.DataFrame(
         {"a b": STORED["money"], "Home": chosen("it's", 'a"b')[::-1].array, "n": STEPS % 5 / 2}
