@@ -12,7 +12,7 @@ from ratexp.analyses.mu_fit import mu_fit
 from ratexp.analyses.pairs import DESCRIPTIONS, ESTIMATES, READINGS
 from ratexp.analyses.tradeoff import tradeoff
 from ratexp.contracts import Dataset, Run
-from ratexp.framework.core import describe_layers
+from ratexp.framework.core import describe_run
 from ratexp.framework.figures.style import paper_style
 from ratexp.theory.escort import escort
 
@@ -73,7 +73,7 @@ def test_every_pair_is_described_and_a_deterministic_map_fails_by_parent(run, re
     assert pairs["verdict_by_parent"].tolist() == ["cannot tell", "fails", "fails", "cannot tell"]
     assert set(pairs.select_dtypes("number")) - {"shallow", "deep"} <= set(mu_fit.given_names)
     assert pairs["verdict_head"].notna().tolist() == [True, False, False, False]
-    assert describe_layers(run, []).tables["pairs"][DESCRIPTIONS].equals(pairs[DESCRIPTIONS])
+    assert describe_run(run).tables["pairs"][DESCRIPTIONS].equals(pairs[DESCRIPTIONS])
 
 
 def test_the_talk_s_figures_draw_the_escort_over_all_ranks(run, report):

@@ -1,6 +1,7 @@
 """Whole projects as released versions stored them, made by make_project.py. Never regenerate one."""
 
 import io
+import re
 import shutil
 from pathlib import Path
 
@@ -91,7 +92,8 @@ def test_the_same_commands_find_their_work_finished(project, capfd):
     for name in project.keys() - {"half_trained"}:
         assert main([*project[name], UNTRACKED]) == 0
     printed = capfd.readouterr()
-    assert printed.out.count("had already finished") == len(runs)
+    counts = re.findall(r"(\d+ jobs? )?had already finished", printed.out)
+    assert sum(int(count.split()[0]) if count else 1 for count in counts) == len(runs)
     assert "cannot be checked" not in printed.err
     assert {name: results(name) for name in runs} == before
 
@@ -121,7 +123,7 @@ def test_an_older_sweep_is_completed_repeated_and_grown(project, capfd):
 
     capfd.readouterr()
     assert main([word.replace("seed=0,1", "seed=0,1,2") for word in project["sweep"]] + [UNTRACKED]) == 0
-    assert capfd.readouterr().out.count("had already finished") == 2
+    assert "2 jobs had already finished" in capfd.readouterr().out
     assert set(pd.read_csv("sweep/means.csv")["jobs"]) == {3}
 
 

@@ -58,12 +58,12 @@ def contrast_table(
 def differences(values: pd.DataFrame, baseline: pd.DataFrame) -> dict[str, np.ndarray]:
     """For each column, the mean of `values` less that of `baseline`, with its 95% interval and p-value.
 
-    Both have a row for each seed, and NaN where a job has no value. A column is paired by seed if at least
+    Both have a row for each seed, and only finite values count. A column is paired by seed if at least
     half of the smaller side's seeds are on the other too, and two of them unless that side has only one.
     Otherwise it gets Welch's interval, and `n` counts the smaller side.
     """
     seeds = min(len(values), len(baseline))
-    ours, theirs = (side.to_numpy() for side in values.align(baseline))
+    ours, theirs = (side.where(np.isfinite(side)).to_numpy() for side in values.align(baseline))
     gaps = (ours - theirs).round(_DIGITS)
     shared, gap, gap_variance = _moments(gaps)
     (n_ours, mean_ours, variance_ours), (n_theirs, mean_theirs, variance_theirs) = map(

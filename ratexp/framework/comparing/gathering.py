@@ -13,7 +13,7 @@ from ratexp.contracts.result import CORE
 from ratexp.errors import InputError, RatexpError
 from ratexp.framework.comparing.jobs import JobRecord, Jobs
 from ratexp.framework.comparing.settings import SEED, Origin, keys_of, values_of
-from ratexp.framework.config.overrides import own_values
+from ratexp.framework.config.identity import own_values
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.arrays import layers_digest
 from ratexp.framework.store.sweep_folder import folders_under

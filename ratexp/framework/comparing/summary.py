@@ -310,4 +310,9 @@ def _why_apart(jobs: Jobs) -> list[str]:
         )
         remedy = " Run that analysis again on all of them to join them." * key.startswith("analysis.")
         notices.append(f"The jobs {what}, so they are shown apart, by {key}.{remedy}")
+    releases = sorted({job.manifest.versions.get("ratexp", "") for job in jobs if job.manifest} - {""})
+    if len(releases) > 1:
+        notices.append(
+            f"The jobs were made by ratexp {joined(releases)}. `ratexp rerun` repeats all with this one."
+        )
     return notices

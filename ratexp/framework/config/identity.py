@@ -67,6 +67,22 @@ def job_digest(config: Mapping[str, Any], swept: Mapping[str, str]) -> str:
     return digest([deciding, ignored])
 
 
+def own_values(swept: Mapping[str, str], config: Mapping[str, Any]) -> dict[str, str]:
+    """A job's swept values, less those of the keys that its data set or model does not have."""
+
+    def is_foreign(key: str) -> bool:
+        group, dot, option = key.partition(".")
+        options = config.get(group)
+        return (
+            group in swept
+            and bool(dot)
+            and isinstance(options, Mapping)
+            and option.split(".")[0] not in options
+        )
+
+    return {key: value for key, value in swept.items() if not is_foreign(key)}
+
+
 def step_identities(run: Run, data_hash: str) -> dict[str, str]:
     """The identity of a run's "data", its "model" and each "analysis.NAME". Equal ones give equal results.
 

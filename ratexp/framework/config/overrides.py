@@ -184,21 +184,5 @@ def _in_fixed_order(override: Override) -> str:
     return f"{str(override.input_line).partition('=')[0]}={','.join(values)}"
 
 
-def own_values(swept: Mapping[str, str], config: Mapping[str, Any]) -> dict[str, str]:
-    """A job's swept values, less those of the keys that its data set or model does not have."""
-
-    def is_foreign(key: str) -> bool:
-        group, dot, option = key.partition(".")
-        options = config.get(group)
-        return (
-            group in swept
-            and bool(dot)
-            and isinstance(options, Mapping)
-            and option.split(".")[0] not in options
-        )
-
-    return {key: value for key, value in swept.items() if not is_foreign(key)}
-
-
 def job_name(swept: Mapping[str, str], number: int) -> str:
     return " ".join(f"{key}={value}" for key, value in swept.items()) or f"job {number}"

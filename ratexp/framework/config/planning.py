@@ -7,7 +7,7 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
@@ -139,7 +139,7 @@ def _plan_grid(
     configs = {n: without_foreign_keys(job.config, optional) for n, job in sample.items()}
     _check({job_name(swept[n], n): config for n, config in configs.items()}, len(configs) == len(swept))
     fingerprint = digest([swept, *map(identity, configs.values())])
-    job = partial(compose, optional=optional)
+    job = lru_cache(64)(partial(compose, optional=optional))
     return Plan(name, keys, swept, job, configs[0], fingerprint, optional, grid=expanded)
 
 

@@ -76,7 +76,7 @@ def analyze_run(
 
     `with_model_of` is the same run in memory, whose model may be one that the folder cannot rebuild.
     """
-    _analyze_folder(folder, analyses, store, with_model_of)
+    analyze_folder(folder, analyses, store, with_model_of)
     if sweep := SweepFolder.around(folder):
         with suppress(FolderInUse), sweep.locked(patience=0):  # a sweep still running will summarise itself
             refresh_summary(sweep, store)
@@ -96,7 +96,7 @@ def analyze_sweep(
                 if run.is_trained:
                     is_sharing = run.manifest.config.get("trainer", {}).get("share", True)
                     with sharing_in(sweep.path if is_sharing else None):
-                        _analyze_folder(run, analyses, store, None)
+                        analyze_folder(run, analyses, store)
             except RatexpError as error:
                 on_job(run, error)
             else:
@@ -199,8 +199,11 @@ def _main_figures(result: Result, run: Run) -> list[str]:
     return [name for name in result.captions if name in ("distributions", *there[:1])]
 
 
-def _analyze_folder(
-    folder: RunFolder, analyses: Mapping[str, Analysis], store: MlflowStore | None, with_model_of: Run | None
+def analyze_folder(
+    folder: RunFolder,
+    analyses: Mapping[str, Analysis],
+    store: MlflowStore | None,
+    with_model_of: Run | None = None,
 ) -> None:
     """Add analyses to one stored run. Its page and MLflow are brought up to date even if one fails."""
     with folder.locked():

@@ -139,15 +139,30 @@ def _same_job(
     plan: Plan, place: int, swept: Mapping[str, str], runs: Mapping[int, RunManifest]
 ) -> int | None:
     """The number of the run that has this job's config, if any has. Composing is slow, so it comes last."""
-    config = None
     for number, run in runs.items():
-        own = run.sweep.swept if run.sweep else {}
-        if all(own.get(key, value) == value for key, value in swept.items()):
-            with suppress(RatexpError):  # the job itself will report it
-                config = config or plan.job(place).config
-                if not changes_since(run, config):
-                    return number
+        own = {"seed": str(run.seed), **(run.sweep.swept if run.sweep else {})}
+        if any(own.get(key, value) != value for key, value in swept.items()):
+            continue
+        with suppress(RatexpError):  # the job itself will report it
+            if swept.keys() <= own.keys() and _fits_the_grid(plan, place, run):
+                return number
+            if not changes_since(run, plan.job(place).config):
+                return number
     return None
+
+
+def _fits_the_grid(plan: Plan, place: int, run: RunManifest) -> bool:
+    """Whether a run differs in nothing but swept keys from the first and last job with this job's files.
+
+    Those two differ in every swept value, so this is false if any other key follows a swept one.
+    """
+    files = {key: value for key, value in plan.swept[place].items() if key in run.choices}
+    places = range(len(plan.swept))
+    ends = [
+        next(each for each in order if files.items() <= plan.swept[each].items())
+        for order in (places, reversed(places))
+    ]
+    return all(changes_since(run, plan.job(end).config).keys() <= set(plan.keys) for end in ends)
 
 
 def _as_typed(launch: Launch, swept: Mapping[str, str]) -> frozenset[str]:

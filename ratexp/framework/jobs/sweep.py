@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ratexp.errors import InputError, Interrupted, RatexpError, describe
 from ratexp.framework.config.composer import Composer
-from ratexp.framework.config.identity import job_digest
+from ratexp.framework.config.identity import digest, job_digest
 from ratexp.framework.config.launching import Launcher, has_callbacks, launch_sweep, launcher_of
 from ratexp.framework.config.overrides import key_of
 from ratexp.framework.config.planning import Plan
@@ -19,6 +19,7 @@ from ratexp.framework.files import remove, short
 from ratexp.framework.interrupts import raise_if_interrupted
 from ratexp.framework.jobs.background import second_process
 from ratexp.framework.jobs.data import propose_to_sweep
+from ratexp.framework.jobs.finished import needing_nothing, repeat_edited_analyses
 from ratexp.framework.jobs.growth import Started, add_launch, next_number, started_jobs
 from ratexp.framework.jobs.job import DIED, mark_ended
 from ratexp.framework.jobs.mirror import Mirroring, store_for
@@ -29,10 +30,11 @@ from ratexp.framework.masking import masked_argument
 from ratexp.framework.notices import tell
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.code import TRAINED_BY, changed_code, changed_inputs, target_of
-from ratexp.framework.store.manifest import Launch, Search, Status
+from ratexp.framework.store.manifest import Launch, Mirrored, RunManifest, Search, Status
 from ratexp.framework.store.provenance import provenance_here
 from ratexp.framework.store.run_folder import DATA
 from ratexp.framework.store.sharing import counting_reuse
+from ratexp.framework.text import counted
 from ratexp.framework.tracking.address import MlflowStore
 
 _NOT_RECORDED = ("tracking.", "hydra.sweep.dir")  # a rerun has its own
@@ -56,16 +58,22 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
     tracking = section(TrackingOptions, plan.first["tracking"], "tracking")
     store = store_for(sweep, tracking)
     launcher = launcher_of(composer, plan)
+    wants_every_job = has_callbacks(composer, sweep=True)
     # Other launchers' workers fill the cores themselves, and a callback must find its job's upload done.
-    can_overlap = launcher.kind == "serial" and not has_callbacks(composer, sweep=True)
+    can_overlap = launcher.kind == "serial" and not wants_every_job
     threads = (plan.first.get("trainer") or {}).get("threads") if can_overlap else 1
     with sweep.locked_in_turn(), second_process(threads):
+        dropped = sweep.manifest.dropped if sweep.exists else {}
         launch, started = _claim(sweep, plan, composer.overrides)
         sweep.note_command(provenance_here())
         sweep.label(tracking.name, tracking.tags)
-        worker = _worker(launcher, plan, launch, started, sweep, store)
+        asked = {number for place, number in enumerate(launch.numbers) if place not in plan.left_out}
+        known = {number: started[number] for number in asked & started.keys() - dropped.keys()}
+        passed_over = set() if wants_every_job else needing_nothing(known, store, sweep.manifest.tags)
+        worker = _worker(launcher, plan, launch, started, asked - passed_over, sweep, store)
+        mirrored = sweep.manifest.tracking
         mirroring = Mirroring(store, sweep)
-        all_had_finished = 0 < worker.progress.total == len(worker.progress.skipped)
+        all_had_finished = bool(asked) and worker.progress.total == len(worker.progress.skipped)
         has_whole_page = all_had_finished and sweep.has_summary
         try:
             sweep.mark("running")
@@ -73,6 +81,8 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
             remove(worker.problems)
             side_by_side = f", {launcher.at_once} jobs at a time" if launcher.is_automatic else ""
             print(f"{launch.name}, in {short(sweep.path)}{side_by_side}", flush=True)
+            if passed_over:
+                print(f"{counted(len(passed_over), 'job')} had already finished.", flush=True)
             if not has_whole_page:
                 write_interim_page(sweep, "running")
 
@@ -80,12 +90,17 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
                 launch_problem = _launch(composer, plan, launcher, worker, started)
             _settle(sweep, store, "failed", DIED)
             _bring_back_repeated(sweep, worker)
+            if plan.swept and started.keys() - asked:
+                repeat_edited_analyses(sweep, asked, store)
 
             print("Comparing the jobs.", flush=True)
             unfinished, problem = write_summary(sweep, worker.reported_problems(), launch_problem)
             has_whole_page = True
             remove(worker.problems)
             mirroring.sync()
+            if _has_new_parent(sweep, mirrored):
+                for number in passed_over:
+                    Mirroring(store, started[number][0]).sync()
         except (Exception, Interrupted) as error:
             status: Status = "killed" if isinstance(error, Interrupted) else "failed"
             reason = None if status == "killed" else describe(error)
@@ -121,6 +136,12 @@ def _claim(sweep: SweepFolder, plan: Plan, overrides: Sequence[str]) -> tuple[La
     return launch, started
 
 
+def _has_new_parent(sweep: SweepFolder, before: Mirrored | None) -> bool:
+    """Whether MLflow has made the sweep's run anew, as it does in a store that was emptied."""
+    now = sweep.manifest.tracking
+    return now is not None and before is not None and now.run_id not in (None, before.run_id)
+
+
 def _bring_back_repeated(sweep: SweepFolder, worker: Worker) -> None:
     """Undo the drop of each job that this command turned out to ask for again, under another spelling."""
     dropped = sweep.manifest.dropped
@@ -144,13 +165,21 @@ def _settle_data_and_code(sweep: SweepFolder) -> None:
             if run.has_training:
                 trained.append((run, run.manifest))
     trained.sort(key=lambda each: DATA not in each[1].checksums)  # those first that can hand on their rows
-    for run, manifest in trained:
+    for run, manifest in _first_of_each(trained, lambda manifest: manifest.config["data"]):
         propose_to_sweep(sweep, run, manifest.config["data"], manifest.hashes)
+    for run, manifest in _first_of_each(trained, lambda manifest: manifest.inputs or manifest.choices):
         for group in TRAINED_BY:
             options = manifest.config.get(group)
             if (recorded := run.inputs_of(group)) and (changes := changed_inputs(recorded, group)):
                 raise changed_code(sweep.path, f"the {group} {target_of(options)}", changes)
             agree_on_code(sweep, [options])
+
+
+def _first_of_each(
+    jobs: Sequence[tuple[RunFolder, RunManifest]], trait: Callable[[RunManifest], object]
+) -> Iterable[tuple[RunFolder, RunManifest]]:
+    """Of the jobs that share a trait, the first."""
+    return {digest(trait(manifest)): (run, manifest) for run, manifest in reversed(jobs)}.values()
 
 
 def _launch(
@@ -219,14 +248,15 @@ def _worker(
     plan: Plan,
     launch: Launch,
     started: Started,
+    due: Collection[int],
     sweep: SweepFolder,
     store: MlflowStore | None,
 ) -> Worker:
-    """Return what the launcher calls for each job. Jobs that run at once on this machine share its cores."""
+    """Return what the launcher calls for each job that is `due`. Those that run at once share the cores."""
     if launcher.core_share:
         os.environ.setdefault("OMP_NUM_THREADS", str(launcher.core_share))
     trains_seeds_together = launcher.kind == "serial" and launcher.numbers_folders and plan.swept
-    places = [place for place in range(len(launch.numbers)) if place not in plan.left_out]
+    places = [place for place, number in enumerate(launch.numbers) if number in due]
     if launcher.kind != "serial":  # jobs of one seed would wait for each other's layers
         settings = [str({**swept, "seed": ""}) for swept in launch.swept]
         first = {setting: place for place, setting in reversed(list(enumerate(settings)))}
@@ -234,8 +264,8 @@ def _worker(
     done = {number for number, (_, run) in started.items() if run.status == "finished"} | sweep.repeats
     known = {}
     for number, (folder, run) in sorted(started.items(), key=lambda each: each[0] in done):
-        digest = job_digest(run.config, run.sweep.swept if run.sweep else {})
-        known[digest] = number, folder.path.relative_to(sweep.path).as_posix()
+        config = job_digest(run.config, run.sweep.swept if run.sweep else {})
+        known[config] = number, folder.path.relative_to(sweep.path).as_posix()
     manifest = sweep.manifest
     return Worker(
         sweep,

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ratexp.errors import describe
-from ratexp.framework.config.identity import job_digest
+from ratexp.framework.config.identity import job_digest, own_values
 from ratexp.framework.config.launching import LauncherKind
-from ratexp.framework.config.overrides import job_name, own_values
+from ratexp.framework.config.overrides import job_name
 from ratexp.framework.config.planning import PlannedJob
 from ratexp.framework.config.spec import Objective, UnknownObjective, section
 from ratexp.framework.files import write_text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ from ratexp.framework.store.run_folder import RunFolder
 SWEEP = "sweep"  # the name of a sweep's one result
 TEXT_TABLES = ("means.md", "means.tex", "contrasts.md", "contrasts.tex")
 REPEAT = "repeat-"  # starts the note that a job, whose number follows, repeats another
+_MLFLOW_RUN = re.compile("[0-9a-f]{32}")
 _AGREED = ".agreed"
 _HYDRAS_FILES = ("multirun.yaml", "optimization_results.yaml")
 
@@ -125,7 +127,7 @@ def folders_under(path: Path, *, own_too: bool = True) -> Iterator[RunFolder | S
         yield RunFolder(path)
     elif own_too and (path / SweepFolder.MANIFEST).is_file():
         yield SweepFolder(path)
-    else:
+    elif not _MLFLOW_RUN.fullmatch(path.name) or not (path / "artifacts").is_dir():  # which holds copies
         inner = [each for each in path.glob("[!.]*/") if not each.is_symlink()]
         for folder in sorted(inner, key=lambda each: (not each.name.isdecimal(), each.name.zfill(20))):
             if own_too or folder.name != "analyses":  # whose sweep.json is a result

@@ -288,7 +288,7 @@ def test_a_caller_s_own_hydra_is_left_alone():
 def test_importing_changes_no_environment_variable_and_loads_nothing_heavy():
     code = (
         "import os, sys; before = dict(os.environ); import ratexp, ratexp.framework.tracking.mirror;"
-        "[getattr(ratexp, name) for name in ratexp.__all__ if name != 'RuleExplainer'];"
+        "[getattr(ratexp, name) for name in ratexp.__all__ if name not in ('RuleExplainer', 'probe')];"
         "assert dict(os.environ) == before; assert not {'torch', 'mlflow', 'hydra'} & set(sys.modules)"
     )
     bare = {name: value for name, value in os.environ.items() if not name.startswith(("MLFLOW", "KMP"))}

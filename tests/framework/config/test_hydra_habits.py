@@ -28,7 +28,7 @@ def test_a_job_s_number_can_be_its_seed(ratexp):
     command = (*QUICK, "-m", "seed=${hydra:job.num}", "model.widths=[4],[5]", "hydra.sweep.dir=sweep")
     ratexp(*command)
     assert [load_run(f"sweep/{job}").seed for job in (0, 1)] == [0, 1]
-    assert ratexp(*command).out.count("had already finished") == 2
+    assert "2 jobs had already finished" in ratexp(*command).out
 
 
 def test_a_swept_file_cannot_choose_the_launcher(ratexp):

@@ -9,7 +9,7 @@ from matplotlib.image import imread
 from ratexp.analyses.mu_fit import mu_fit
 from ratexp.analyses.relevance import relevance
 from ratexp.analyses.tradeoff import tradeoff
-from ratexp.framework.core import describe_layers
+from ratexp.framework.core import describe_run
 from ratexp.framework.figures.style import handed_over, label_decades, panels, paper_style, render_figure
 from ratexp.testing import example_run
 
@@ -63,5 +63,5 @@ def test_a_plain_figure_that_is_handed_over_shows_in_a_notebook_and_saves_fonts_
 @pytest.mark.slow
 def test_the_default_figures_can_be_sent_to_another_process():
     run = example_run()
-    for report in (describe_layers(run, []), mu_fit(run), tradeoff(run), relevance(run)):
+    for report in (describe_run(run), mu_fit(run), tradeoff(run), relevance(run)):
         assert pickle.loads(pickle.dumps(report.plots)).keys() == report.plots.keys()

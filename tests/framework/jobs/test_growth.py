@@ -136,6 +136,22 @@ def test_jobs_that_differ_in_anything_are_never_one_mean(ratexp, tracked):
     assert [run.info.run_name for run in found] == ["seed=1"]
 
 
+def test_a_key_that_follows_the_seed_makes_other_jobs(ratexp, trained):
+    ratexp(*SWEEP, "seed=0,1,2", UNTRACKED)
+    ratexp(*SWEEP, "seed=0,1,2", "data.seed=${seed}", UNTRACKED)
+    assert trained[3:] == ["seed=1", "seed=2"]
+
+
+def test_a_repeated_command_mends_what_is_gone_and_fills_an_emptied_store(ratexp, tracked):
+    ratexp(*SWEEP, "seed=0,1")
+    Path("sweep/1/layers.csv").unlink()
+    client, runs = tracked()
+    for run in runs.values():
+        client.delete_run(run.info.run_id)
+    assert "1 job had already finished" in ratexp(*SWEEP, "seed=0,1").out
+    assert Path("sweep/1/layers.csv").exists() and tracked()[1].keys() == runs.keys()
+
+
 def test_two_keys_that_changed_together_get_no_contrast(ratexp):
     ratexp(*SWEEP, "seed=0,1", "model.widths=[8,4],[6,3]", UNTRACKED)
     ratexp(*SWEEP, "seed=0,1", "model.widths=[5,2]", "data.noise=0.3", UNTRACKED)

@@ -59,7 +59,7 @@ def test_a_sweep_is_one_parent_with_a_child_for_each_job(ratexp, tracked):
         assert (used.dataset.name, used.dataset.digest) == ("synthetic", data_hash[:12])
         assert "step is a layer" in run.data.tags["mlflow.note.content"]
 
-    assert ratexp(*command).out.count("had already finished") == 4
+    assert "4 jobs had already finished" in ratexp(*command).out
 
     ratexp("analyze", "run=sweep", "analysis=echo")
     assert (pd.read_csv("sweep/summary.csv")["hello"] == 1.5).all()

@@ -72,6 +72,8 @@ def test_the_manual_s_plugin_works_step_by_step_and_installed_elsewhere(
     )
     shutil.rmtree("plugins/busiest")
     monkeypatch.syspath_prepend(tmp_path / "site")
+    for name in [name for name in sys.modules if name.partition(".")[0] == "busiest"]:
+        monkeypatch.delitem(sys.modules, name)  # as in a new process
     assert re.search(r"busiest +installed +analysis=busiest, ratexp busiest", ratexp("plugins").out)
     assert "print a sweep's top shares" in ratexp("--help").out
 
@@ -111,7 +113,9 @@ def test_with_nothing_declared_every_number_is_averaged_drawn_and_an_objective(r
 def test_columns_that_share_a_name_are_never_confused():
     def run(seed):
         return made_up.run(
-            seed=seed, ours={"x": 1.0 + seed, "x_sd": 7.0, "seed": 9}, theirs={"x": 5.0, "width": 0}
+            seed=seed,
+            ours={"x": [1.0 + seed] * 2, "x_sd": 7.0, "seed": 9},
+            theirs={"x": [5.0] * 2, "width": 0},
         )
 
     means = made_up.sweep(run(0), run(2)).tables["means"].iloc[0]

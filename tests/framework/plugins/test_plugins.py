@@ -83,7 +83,7 @@ def test_a_new_lightning_plugin_killed_in_training_resumes_to_the_unbroken_weigh
 
 def test_bundled_and_new_plugins_import_public_names_only():
     public = ("ratexp", "ratexp.contracts", "ratexp.testing", "ratexp.toolkit")
-    templates = [ROOT / "ratexp" / "plugins" / "templates" / f"{kind}.py.txt" for kind in KINDS]
+    templates = [ROOT / "ratexp/framework/plugins/templates" / f"{kind}.py.txt" for kind in KINDS]
     for file in [*(ROOT / "plugins").rglob("*.py"), *templates]:
         for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
