@@ -27,7 +27,7 @@ class Rules:
     Parameters
     ----------
     max_bits : sequence of float
-        For each layer, the most entropy of which rule a training row is given. It must fall.
+        For each layer, how varied its rules may be, as in `RuleExplainer`. It must fall.
     max_rules : int, optional
         The most rules in one layer.
     max_conditions : int

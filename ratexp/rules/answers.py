@@ -11,10 +11,14 @@ from ratexp.toolkit import counted, percent
 
 ADEQUACY = "ratexp.analyses.adequacy.adequacy"
 QUESTION = "Can rules give reasons for these decisions, and how briefly?"
+NOT_ASKED = (
+    "The model itself was not asked, so a column is cited only where the decisions cannot be explained as "
+    "well without it. Where another column would do as well, the factor names that one too, as its twin."
+)
 BACKGROUND = (
     "Rules of several sizes were made from part of the data, and tested on held-out rows that they had not "
-    "seen. They summarise which rows get which decision. The reason for one row's real decision is its "
-    "factors. Both were inferred from the decisions alone, which cannot tell a column from its close twin."
+    "seen. They summarise which rows get which decision. One row's reason is its factors: the few cells that "
+    f"pushed it towards the decision that it really got. {NOT_ASKED}"
 )
 _FEW_ROWS = 10
 _MOST_DECISIONS = 4

@@ -39,6 +39,7 @@ _MOST_ORDERED = 20  # more decisions are taken to be in no order, and get no car
 _CHOOSING_ROWS = 2000  # with a decision, and as many without it, on which the needed columns are chosen
 _POINTS = 100  # for a log odds of 1
 _RARE, _MOST_OVERRIDES = 0.005, 0.25  # shares of a decision's rows, which may lie past its score's limit
+_MOST_OVERRIDDEN = 0.05  # the share of another side's rows that can have become overrides
 _MARGIN, _MARGIN_SPREAD = 100, 0.2  # beyond those rows: in points, and in the score's standard deviations
 
 
@@ -350,7 +351,8 @@ def _limited(score: Score, rows: Rows, own: np.ndarray, before: np.ndarray, beyo
     sums = score.of(rows, np.arange(len(rows)))
 
     def lower_limit(values: np.ndarray, others: np.ndarray) -> int:
-        overrides = min(2 * np.mean(values[own] < np.median(values[others])), _MOST_OVERRIDES)
+        seeming = 2 * np.mean(values[own] < np.median(values[others]))
+        overrides = min(seeming, _MOST_OVERRIDES, _MOST_OVERRIDDEN * len(others) / len(own))
         return round(np.quantile(values[own], overrides + _RARE) - _MARGIN - _MARGIN_SPREAD * values.std())
 
     most = -lower_limit(-sums, beyond) if len(beyond) else None

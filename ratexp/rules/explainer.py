@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -20,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ratexp.contracts import split_rows
 from ratexp.contracts.alignment import with_names_for_numbers
-from ratexp.errors import InputError
+from ratexp.errors import InputError, RatexpWarning
 from ratexp.rules.black_box import BlackBox
 from ratexp.rules.conditions import Rows
 from ratexp.rules.decisions import Bands, as_known, find_classes, match_classes, name_bands
@@ -52,7 +53,8 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     max_bits : float
-        The most entropy of which rule a row of `fit` is given. 3.5 bits are like 11 rules in equal use.
+        How varied the rules may be. Count the share of the rows that each rule serves: the entropy of those
+        shares is at most this. 3.5 bits allow 11 rules in equal use, or more if some are rare.
     max_rules : int, optional
         The most predicting rules.
     max_conditions : int
@@ -238,14 +240,15 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
             On X's index: `code`, `reason`, `decision`, the number of `conditions`, and the share `right` of
             `tested` held-back rows that had this decision. Those are the rows that are given the rule or,
             with `decisions`, that meet a reason of about this strength. `code` is then the first factor's,
-            or missing if there is no reason, and `codes` and `words` list all the factors.
+            and `codes` and `words` list all the factors. It is missing if there is no reason, as for a manual
+            override, and `reason` then says why.
 
         Examples
         --------
         >>> X = pd.DataFrame({"debt": np.arange(100)})
         >>> explainer = ratexp.RuleExplainer().fit(X, np.where(X["debt"] > 60, "decline", "approve"))
         >>> explainer.explain(X.tail(2), ["decline", "approve"])["reason"].tolist()
-        ['if debt > 60', 'no factor clearly counts towards this decision']
+        ['if debt > 60', 'the row clearly points to another decision']
         """
         rows = self._read(X, for_factors=decisions is not None)
         if decisions is None:
@@ -358,6 +361,7 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
             A name that ends in ".html". The page needs no other file.
         X, decisions, by : optional
             As in `audit`. The page then has that audit, beside the one of the rows that `fit` held back.
+            With `by`, it also shows which factors each group is given.
 
         Returns
         -------
@@ -377,7 +381,7 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
         elif X is None or decisions is None:
             raise InputError("To audit rows on the page, give both X and their decisions.")
         else:
-            write_explainer_page(Path(path), self._reasons, partial(self.audit, X, decisions, by))
+            write_explainer_page(Path(path), self._reasons, partial(self._audit_for_a_page, X, decisions, by))
 
     def to_sql(
         self, decision_column: str | None = None, dialect: str = "sqlite", table: str | None = None
@@ -543,6 +547,16 @@ class RuleExplainer(ClassifierMixin, BaseEstimator):
             reasons = replace(reasons, schema=replace(reasons.schema, readings=readings), label=label)
         self._set(replace(reasons, bands=bands), labels)
         warn_of_unpredicted(reasons.rules)
+
+    def _audit_for_a_page(self, X: Any, decisions: Any, by: Any) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+        """The audit, and with `by` how often each group is given each factor."""
+        scores = self.audit(X, decisions, by)
+        if by is None:
+            return scores, None
+        with warnings.catch_warnings(action="ignore", category=RatexpWarning):  # the audit has given them
+            rows = self._read(X)
+            classes, groups = self._classes(X, decisions, len(rows)), read_groups(X, by, len(rows))
+        return scores, self._reasons.use_by_group(rows, classes, groups)
 
     def _classes(self, X: Any, decisions: Any, rows: int) -> np.ndarray:
         """The place of each row's real decision in `classes_`, or -1."""

@@ -6,11 +6,15 @@ terms:
   predicting rule:
     meaning: >-
       A few conditions and the decision that they imply. A row is given the first one that it meets. A set's
-      bits are the entropy of which rule a row is given, so a rare rule costs little.
+      bits say how varied its rules are: 3 bits are like 8 rules in equal use, and a rare rule adds little.
   factor:
     meaning: >-
       A condition on one column that pushes a row towards its real decision. A row's reason is its strongest
       factors, four at most, or else the hard clause that settled it.
+  twin:
+    meaning: >-
+      A column that would explain the decisions as well as the one that a factor cites. Only the model itself
+      can show which of the two it reads, so the factor names both.
   hard clause:
     meaning: A few conditions that settle a decision whatever else the row holds, and stop doing so just past their limits.
   weak:
@@ -18,7 +22,7 @@ terms:
   target:
     meaning: The held-out fidelity that counts as good enough. The option analysis.adequacy.target sets it.
   rule:
-    meaning: A few conditions, such as "if income <= 900 and debts > 2", and the decision that they are a reason for.
+    meaning: A few conditions, such as "if income <= 900 and debts > 2", and the decision that they imply.
   condition:
     meaning: One printed comparison in a rule, such as income <= 900.
 
@@ -51,7 +55,7 @@ tables:
       rule_fidelity: The share of held-out rows whose label the printed rules give.
       rule_fidelity_se: The standard error of rule_fidelity.
       rules: The number of predicting rules.
-      rule_bits: The entropy of which rule a training row is given, which is the length of the reasons.
+      rule_bits: How varied the rules are, as the entropy of their shares of the training rows. 3 bits are like 8 rules in equal use.
       conditions: The mean number of conditions in a held-out row's rule.
       label_information: The bits that a state tells about a training label. Memorising rows raises it.
       held_out_information: The bits that a state tells about a held-out label, with its label frequencies shrunk by one row. Memorising cannot raise it.
@@ -68,8 +72,8 @@ tables:
     columns:
       decision: The decision that the factor counts towards.
       code: The factor's name, from its column and direction or from your wording. It outlives a refit.
-      column: The column that it cites.
-      direction: high, low, middle, missing or a category.
+      column: The column that it cites, or the group of columns.
+      direction: high, low, middle, missing or a category. A group has any.
       words: Its sentence.
       cited: The share of the decision's rows whose reason has it.
       first: The share whose reason ranks it first.
@@ -78,12 +82,12 @@ tables:
   rules:
     heading: The rules
     about: >-
-      Each layer is one size of explanation, with its own set of rules. More bits allow more varied reasons.
+      Each layer is one size of explanation, with its own set of rules. More bits allow more varied rules.
       The chosen set is the briefest that reaches the target, or else the one with the highest fidelity.
     columns:
       rule: The rule's place in the order in which its set is tried.
       reason: The conditions that a row must meet.
-      decision: The decision that the rule is a reason for.
+      decision: The decision that the rule predicts.
       share: The share of the training rows that are given this rule.
       right: Of the held-out rows that are given this rule, the share that had its decision.
       tested: The number of those held-out rows. With few, right says little.
@@ -113,7 +117,7 @@ tables:
       conditions: The mean number of conditions in those rows' reasons.
       conditions_low: The lower end of that mean's 95% interval.
       conditions_high: The upper end of that interval.
-      right: How often those reasons are right, on average, among all the rows that meet them.
+      right: Of all the rows that meet such a reason, the share with this decision, or with one that lies beyond it.
       weak: The share of those reasons that are weak, counting those that min_right withholds.
       hold: With a black box, how often it keeps the decision when all but the cited columns come from another row.
   sweep/equal_bits:

@@ -22,18 +22,21 @@ _OPENING_RULES = 10
 _RULES_FOR_A_DECISION = 200  # in a size that is not the chosen one
 _RULE_COLUMNS = ["decision", "reason", "rule", "right", "tested", "share"]
 _SHARES = ["coverage", "right", "weak", "hold", "recall", "precision"]
-_SCORE_COLUMNS = ["decision", "group", "rows", "coverage", "conditions", *_SHARES[1:]]
+_REASON_SCORES = ["decision", "group", "rows", "coverage", "conditions", "right", "weak", "hold"]
+_RULE_SCORES = ["decision", "group", "rows", "recall", "precision"]
 _SUPPORTING = (
     "This run was analysed before there were factors. These rules give a reason for a real decision where no "
     "predicting rule does, and may be right on few of the rows that meet them."
 )
 _QUESTION = "What reasons do these decisions get, and how well do they hold?"
 _BACKGROUND = (
-    "The reason for a row's real decision is its factors, and the predicting rules summarise all decisions. "
-    "Both were tested on held-out rows. They approximate the model, and are no claim of legal compliance. "
+    "A row's reason is its factors: the few cells that pushed it towards the decision that it really got. "
+    "The rules are a short summary of all decisions. Both were tested on held-out rows, which the fit had "
+    "not seen. They approximate the model, and are no claim of legal compliance. "
 )
 _ASKED = "The model itself was asked about made-up rows, and a column that it never read is never cited."
-_NOT_ASKED = "They were inferred from the decisions alone, which cannot tell a column from its close twin."
+
+Audit = tuple[pd.DataFrame, pd.DataFrame | None]  # the scores of some rows, and each group's factors
 
 
 def conclude(results: Sequence[Result]) -> Report:
@@ -55,9 +58,12 @@ def conclude(results: Sequence[Result]) -> Report:
         layer=int(chosen["layer"]),
         priority=1 if explains_a_table else -1,  # whoever brings a table came for its reasons
     )
-    parts = [_factors_section(result.tables["factors"], "factors.csv")] if "factors" in result.tables else []
+    scores, parts = rows_of(result, "rules_by_decision", chosen["layer"]), []
+    if "factors" in result.tables:  # all sizes share them
+        blocks = [_factor_block(result.tables["factors"], "factors.csv"), _reason_scores(scores)]
+        parts.append(Section("factors", blocks=blocks))
 
-    worst = rows_of(result, "rules_by_decision", chosen["layer"]).reindex(columns=["recall", "right"]).min()
+    worst = scores.reindex(columns=["recall", "right"]).min()
     headlines = {
         "chosen_rule_fidelity": chosen["fidelity"],
         "guess_fidelity": result.metrics["guess_fidelity"],
@@ -86,7 +92,7 @@ def main_rules(result: Result, layer: int, href: str | None, heading: str = "") 
     return _rule_block(shown, heading=heading, caption=caption, link=link)
 
 
-def write_explainer_page(path: Path, reasons: Reasons, audit: Callable[[], pd.DataFrame] | None) -> None:
+def write_explainer_page(path: Path, reasons: Reasons, audit: Callable[[], Audit] | None) -> None:
     """Write the reviewer's page. `audit` makes an audit of further rows, whose warnings the page repeats."""
     from ratexp.rules.figures import factor_plot
     from ratexp.toolkit import paper_style, write_page
@@ -98,14 +104,17 @@ def write_explainer_page(path: Path, reasons: Reasons, audit: Callable[[], pd.Da
     sections = [_audit_section("held-out", "Each decision, on held-out rows", scores)] if len(scores) else []
     with warnings.catch_warnings(record=True, action="always", category=RatexpWarning) as notices:
         if audit is not None:
-            sections.append(_audit_section("audit", "The audit of the rows given", audit()))
+            audited, by_group = audit()
+            sections.append(_audit_section("audit", "The audit of the rows given", audited))
+            if by_group is not None:
+                sections.append(_groups_section(audited, by_group))
     for notice in notices:
         warnings.warn(notice.message, stacklevel=3)
-    sections += [_factors_section(use), _explainers_rules(reasons)]
+    sections += [Section("factors", blocks=[_factor_block(use)]), _explainers_rules(reasons)]
 
     sentences = answers.of_decisions(scores) or ["No rows were held out, so the reasons are untested."]
     answer = Answer(
-        _QUESTION, sentences, _BACKGROUND + (_ASKED if "hold" in scores else _NOT_ASKED), ["factors"]
+        _QUESTION, sentences, _BACKGROUND + (_ASKED if "hold" in scores else answers.NOT_ASKED), ["factors"]
     )
     with paper_style():
         figures = {"factors": factor_plot(use)} if len(use) else {}
@@ -148,16 +157,16 @@ def _blocks_of_size(result: Result, size: pd.Series, decisions: Sequence[str]) -
     )
     blocks = [Block(heading=f"Layer {size['layer']}", text=summary, when=when)]
     predicting = _in_use(rules)
-    supporting = rules[
-        ~rules["predicts"] & ("weak" not in scores)
-    ]  # today those rows are the codes of factors
+    supporting = rules[~rules["predicts"] & ("factors" not in result.tables)]  # or they are factors' codes
     for decision in decisions:
         if decision not in {*predicting["decision"], *supporting["decision"]}:
             blocks.append(
                 Block(text=f'This set has no rule for "{decision}".', when=when | {"decision": decision})
             )
     if len(scores):
-        blocks.append(_score_block(scores, heading="Each decision", file="rules_by_decision.csv", when=when))
+        blocks.append(_rule_scores(scores, file="rules_by_decision.csv", when=when))
+    if len(scores) and "factors" not in result.tables:  # its reasons are this size's rules
+        blocks.append(_reason_scores(scores, when=when))
     for heading, text, own in (
         ("The predicting rules", "", predicting),
         ("Supporting rules", _SUPPORTING, supporting),
@@ -182,22 +191,47 @@ def _rule_block(rules: pd.DataFrame, **fields: Any) -> Block:
     return Block("rules", rules[columns], percent=["right", "share"], style="sentences", **fields)
 
 
-def _score_block(scores: pd.DataFrame, **fields: Any) -> Block:
-    return Block(
-        "rules_by_decision", scores.filter(_SCORE_COLUMNS), percent=_SHARES, total=len(scores), **fields
-    )
+def _reason_scores(scores: pd.DataFrame, **fields: Any) -> Block:
+    heading = "How well the reasons explain each decision"
+    return Block("rules_by_decision", scores.filter(_REASON_SCORES), heading, percent=_SHARES, **fields)
 
 
-def _factors_section(use: pd.DataFrame, file: str = "") -> Section:
-    """The section that lists every factor, given the table `factors`."""
+def _rule_scores(scores: pd.DataFrame, **fields: Any) -> Block:
+    shown, heading = scores.filter(_RULE_SCORES), "How well the rules predict each decision"
+    return Block("rules_by_decision", shown, heading, percent=_SHARES, total=len(scores), **fields)
+
+
+def _factor_block(use: pd.DataFrame, file: str = "") -> Block:
+    """Every factor, given the table `factors`."""
+    if not len(use):
+        return Block(text="No factor clearly counts towards any decision.")
     shown = use.drop(columns=["column", "direction"])
-    block = Block("factors", shown, percent=["cited", "first", "clause"], file=file, total=len(use))
-    return Section("factors", blocks=[block] if len(use) else [])
+    return Block("factors", shown, percent=["cited", "first", "clause"], file=file, total=len(use))
 
 
 def _audit_section(name: str, heading: str, scores: pd.DataFrame) -> Section:
-    """A table of scores, less its rows that count nothing."""
-    return Section(name, heading, blocks=[_score_block(scores[scores["rows"] > 0])])
+    """The scores, less their rows that count nothing."""
+    scores = scores[scores["rows"] > 0]
+    return Section(name, heading, blocks=[_reason_scores(scores), _rule_scores(scores)])
+
+
+def _groups_section(scores: pd.DataFrame, use: pd.DataFrame) -> Section:
+    """A table for each decision, with a row for each factor and a column for each group that has it.
+
+    `scores` is an audit by group, and `use` the table `factors` for each of its groups.
+    """
+    blocks = []
+    for decision, own in use.groupby("decision", sort=False):
+        groups = scores[(scores["decision"] == decision) & (scores["rows"] > 0)]
+        table = pd.DataFrame(index=pd.Index(own["words"].unique(), name="factor"))
+        for group, rows in zip(groups["group"], groups["rows"], strict=True):
+            is_own = own["group"].isna() if pd.isna(group) else own["group"] == group
+            heading = f"{'missing' if pd.isna(group) else group} ({counted(rows, 'row')})"
+            table[heading] = own[is_own].groupby("words")["cited"].sum().reindex(table.index, fill_value=0.0)
+        table = table.loc[table.max(axis=1).sort_values(ascending=False, kind="stable").index]
+        blocks.append(Block(table=table.reset_index(), heading=str(decision), percent=list(table.columns)))
+    about = "Of each group's rows with a decision, the share whose reason has the factor."
+    return Section("groups", "Which factors each group is given", about, blocks=blocks)
 
 
 def _explainers_rules(reasons: Reasons) -> Section:

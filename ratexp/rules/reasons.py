@@ -192,6 +192,18 @@ class Reasons:
             )
         return score_decisions(self.rules, rows, classes, self._served(rows, classes, black_box), groups)
 
+    def use_by_group(self, rows: Rows, classes: np.ndarray, groups: pd.Series) -> pd.DataFrame:
+        """As `use_table`, for these rows and each `group` of them."""
+        group_of_row, names = pd.factorize(groups, sort=True, use_na_sentinel=False)
+        use = []
+        for place, name in enumerate(names):
+            own = np.flatnonzero((group_of_row == place) & (classes >= 0))
+            if self.factors is not None and len(own):
+                use += [
+                    row | {"group": name} for row in factor_use(self.factors, rows.take(own), classes[own])
+                ]
+        return pd.DataFrame(use, columns=["group", *_USE_COLUMNS])
+
     def _served(self, rows: Rows, classes: np.ndarray, black_box: BlackBox | None) -> Served:
         if self.factors is None:
             lengths, right = self.explain(rows, classes)[["conditions", "right"]].to_numpy(float).T

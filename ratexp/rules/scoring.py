@@ -141,12 +141,16 @@ def describe_reasons(score: Mapping[str, Any]) -> str:
     """One decision's reasons in words, given its row of `score_decisions`. Older runs lack some figures."""
     if not score["coverage"]:
         return "none gets a reason"
-    forms = {"right": "right {} of the time", "weak": "{} weak", "hold": "hold {}"}
-    figures = [f"{score['conditions']:.1f} conditions"]
-    figures += [
-        form.format(_percent(score[name])) for name, form in forms.items() if pd.notna(score.get(name))
-    ]
-    return f"{_percent(score['coverage'])} get a reason ({', '.join(figures)})"
+    words = (
+        f"{_percent(score['coverage'])} get a reason, with {score['conditions']:.1f} conditions on average"
+    )
+    if pd.notna(score.get("right")):
+        words += f". Such a reason is right for {_percent(score['right'])} of the rows that meet it"
+    if pd.notna(score.get("weak")) and score["weak"]:
+        words += f", and {_percent(score['weak'])} of the reasons are weak"
+    if pd.notna(score.get("hold")):
+        words += f". The cited cells alone keep the decision {_percent(score['hold'])} of the time"
+    return words
 
 
 def _percent(share: float) -> str:

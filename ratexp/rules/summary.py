@@ -15,13 +15,13 @@ from ratexp.toolkit import Jobs, counted, joined, percent
 
 _BACKGROUND = (
     "Each job made rules of several sizes, and tested them on held-out rows. Longer rules have an easier "
-    "task, so jobs are compared within the same budget of bits, which measure how varied the reasons are."
+    "task, so jobs are compared within the same budget of bits, which measure how varied the rules are."
 )
 _OTHER_DATA = "The jobs differ in their data or in its split, so a gap need not be a setting's merit."
 _LABELS = {
     "bits": "H[s] (bits)",
     "fidelity": "held-out fidelity",
-    "rule_bits": "entropy of the reasons (bits)",
+    "rule_bits": "entropy of the rules (bits)",
     "rule_fidelity": "held-out rule fidelity",
     "conditions": "conditions per decision",
 }

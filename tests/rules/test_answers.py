@@ -36,7 +36,7 @@ def test_rules_are_praised_only_if_they_earn_it(fidelity, guess, shortfall, scor
     )
     assert first.startswith(start) and "of 1,000 held-out rows" in first
     assert f"{guess:.1%}" in second and ('"no": the rules predict it for 60%' in third) == scored
-    assert ("3.5 conditions, right 68% of the time, 20% weak" in "".join(each[1:])) == scored
+    assert ("right for 68% of the rows that meet it, and 20% of the" in "".join(each[1:])) == scored
 
 
 def explainer(model, bits, fidelity, seed=0, guess=0.5):

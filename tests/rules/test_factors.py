@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -473,6 +474,12 @@ def test_the_page_stands_alone_and_keeps_text_as_text(additive, tmp_path):
     additive.report(tmp_path / "page.html", NEW.assign(debt=NEW["debt"] * 100), lender(NEW), by=groups)
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert all(text in page for text in ("data:image/png", "debt is high", "&lt;script&gt;", "have drifted"))
+    factors = additive.factors(NEW[::2], lender(NEW[::2]))
+    share = np.sum(factors["code"] == "pay:low") / np.sum(lender(NEW[::2]) == "decline")
+    additive.report(tmp_path / "groups.html", NEW, lender(NEW), by=["even", None] * 2000)
+    by_group = (tmp_path / "groups.html").read_text(encoding="utf-8").split("Which factors each group")[-1]
+    shown = re.search(r"pay is low</t.><td[^>]*>([\d.]+)%", by_group)[1]
+    assert float(shown) == pytest.approx(100 * share, abs=0.6) and "missing (" in by_group
     assert "<script>" not in page and ".csv" not in page and ".pdf" not in page
     with pytest.raises(InputError, match="html"):
         additive.report(tmp_path / "data.csv")
