@@ -41,11 +41,12 @@ def sizes_of(result: Result) -> pd.DataFrame | None:
 def rows_of(result: Result, table: str, layer: int) -> pd.DataFrame:
     """One layer's rows of the table `rules` or `rules_by_decision`. Format 1 has none of the latter."""
     rows = result.tables.get(table, pd.DataFrame(columns=["layer", "decision", "rows"]))
-    return rows[rows["layer"] == layer].astype({"decision": str})
+    rows = rows[rows["layer"] == layer]
+    return rows.assign(decision=rows["decision"].map(str, na_action="ignore"))  # a factor may have none
 
 
 def of_run(result: Result, chosen: pd.Series) -> list[str]:
-    """How well the chosen rules do, against what, which decision they serve worst, and each one's reasons.
+    """How well the chosen rules do, against what, and which decision they serve worst.
 
     `chosen` is their row of `sizes_of`, whose `shortfall` says why they miss the target.
     """
@@ -72,7 +73,7 @@ def of_run(result: Result, chosen: pd.Series) -> list[str]:
             f"{word}: {score}.",
             f"They are the briefest that reach {target}{luck}, and {guess}.",
         ]
-    return [*sentences, _worst_served(scores), *of_decisions(scores)]
+    return [*sentences, _worst_served(scores)]
 
 
 def of_decisions(scores: pd.DataFrame) -> list[str]:

@@ -46,19 +46,20 @@ def conclude(results: Sequence[Result]) -> Report:
         question = "How far can the layers compress, and still tell the label?"
         return Report(answer=Answer(question, result.findings, figures=list(result.captions), priority=-1))
     chosen, best = sizes[sizes["is_chosen"]].iloc[0], sizes.loc[sizes["fidelity"].idxmax()]
+    scores = rows_of(result, "rules_by_decision", chosen["layer"])
     explains_a_table = bool(result.records["rules"]["reasons"])
     answer = Answer(
         answers.QUESTION,
-        answers.of_run(result, chosen),
+        [*answers.of_run(result, chosen), f"These are the rules of layer {chosen['layer']}."],
         answers.BACKGROUND,
         ["factors"],
         [main_rules(result, chosen["layer"], "#rules")],
-        further=[f"These are the rules of layer {chosen['layer']}."],
+        further=answers.of_decisions(scores),
         next="ratexp explain {folder} NEW_ROWS.csv" if explains_a_table else "",
         layer=int(chosen["layer"]),
         priority=1 if explains_a_table else -1,  # whoever brings a table came for its reasons
     )
-    scores, parts = rows_of(result, "rules_by_decision", chosen["layer"]), []
+    parts = []
     if "factors" in result.tables:  # all sizes share them
         blocks = [_factor_block(result.tables["factors"], "factors.csv"), _reason_scores(scores)]
         parts.append(Section("factors", blocks=blocks))
@@ -134,7 +135,7 @@ def _browser(result: Result, sizes: pd.DataFrame) -> Section:
     listed = [
         rows_of(result, name, layer) for layer in sizes["layer"] for name in ("rules_by_decision", "rules")
     ]
-    decisions = list(dict.fromkeys(decision for table in listed for decision in table["decision"]))
+    decisions = list(dict.fromkeys(decision for table in listed for decision in table["decision"].dropna()))
     labels = {}
     for _, size in sizes.iterrows():
         labels[str(size["layer"])] = (

@@ -141,13 +141,11 @@ def describe_reasons(score: Mapping[str, Any]) -> str:
     """One decision's reasons in words, given its row of `score_decisions`. Older runs lack some figures."""
     if not score["coverage"]:
         return "none gets a reason"
-    words = (
-        f"{_percent(score['coverage'])} get a reason, with {score['conditions']:.1f} conditions on average"
-    )
+    words = f"{_percent(score['coverage'])} get a reason, of {score['conditions']:.1f} conditions on average"
     if pd.notna(score.get("right")):
-        words += f". Such a reason is right for {_percent(score['right'])} of the rows that meet it"
+        words += f", and such reasons are right {_percent(score['right'])} of the time"
     if pd.notna(score.get("weak")) and score["weak"]:
-        words += f", and {_percent(score['weak'])} of the reasons are weak"
+        words += f" ({_percent(score['weak'])} are weak)"
     if pd.notna(score.get("hold")):
         words += f". The cited cells alone keep the decision {_percent(score['hold'])} of the time"
     return words

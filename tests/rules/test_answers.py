@@ -5,7 +5,7 @@ import pytest
 
 from ratexp import Report
 from ratexp.contracts import Result
-from ratexp.rules.answers import of_run
+from ratexp.rules.answers import of_decisions, of_run, rows_of
 from tests import made_up
 
 
@@ -31,12 +31,13 @@ def test_rules_are_praised_only_if_they_earn_it(fidelity, guess, shortfall, scor
         "adequacy", Report({"guess_fidelity": guess}, tables, records={"rules": {"target": 0.8}}), {}
     )
     size = {"layer": 1, "rules": 2, "conditions": 1.0, "standard_error": 0.01}
-    first, second, third, *each = of_run(
-        result, pd.Series(size | {"fidelity": fidelity, "shortfall": shortfall})
-    )
+    first, second, third = of_run(result, pd.Series(size | {"fidelity": fidelity, "shortfall": shortfall}))
     assert first.startswith(start) and "of 1,000 held-out rows" in first
     assert f"{guess:.1%}" in second and ('"no": the rules predict it for 60%' in third) == scored
-    assert ("right for 68% of the rows that meet it, and 20% of the" in "".join(each[1:])) == scored
+    assert (
+        "right 68% of the time (20% are weak)"
+        in "".join(of_decisions(rows_of(result, "rules_by_decision", 1)))
+    ) == scored
 
 
 def explainer(model, bits, fidelity, seed=0, guess=0.5):

@@ -274,6 +274,15 @@ def test_a_decision_between_two_others_cites_nothing_that_helped_and_claims_to_g
 
 
 @slow
+def test_a_rare_decision_among_the_best_rows_takes_no_reason_from_the_others():
+    frame = table(3000)
+    is_checked = (frame["pay"] > 1) & (frame["noise"] > 1.5) & (frame["cards"] + frame["late"] < 0)
+    decisions = np.where(is_checked, "check", lender(frame))
+    reasons = fit(frame, decisions).explain(frame, decisions)
+    assert reasons["reason"].str.contains("another decision").mean() < 0.01
+
+
+@slow
 def test_decisions_in_no_order_cite_all_that_sets_them_apart():
     frame = table(2000)
     corners = 2 * (frame["debt"] + frame["late"] > 0.3) + (frame["pay"] + frame["cards"] > 0.3)
