@@ -7,32 +7,43 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ratexp.analyses.verdicts import FAILS_ON_ITS_HEAD, fails, holds, parent_verdicts, shape_verdicts
+from ratexp.analyses.verdicts import fails, holds, parent_verdicts, shape_verdicts
 from ratexp.contracts import Answer, Report, Result, by_layer
 from ratexp.contracts.result import tables_of
 from ratexp.toolkit import counted, joined, percent
 
-QUESTION = "Does each layer compress the one below it in the way that theory says is best?"
+QUESTION = "Does each layer compress the one before it in the way that theory says is best?"
+PREDICTION = (
+    "Each layer sorts the rows of data into groups, called states. The theory predicts that the next layer "
+    "makes common states commoner and rare ones rarer, by raising each state's share of the rows to the "
+    "same power, called mu."
+)
 BACKGROUND = (
-    "Each layer of a model sorts the rows of data into groups, called states. Theory says that the best way "
-    "to shorten such a description is an escort: common states become commoner and rare ones rarer, by a "
-    "power called mu. That was tested for each layer and the next, first in overall shape (how common the "
-    "states are, whichever they may be), and then state by state."
+    "The more the rows crowd into a few states, the briefer is a layer's account of the data. Of all "
+    "accounts that are equally brief, the predicted one stays closest to the layer before, which is why the "
+    "theory calls it best. It is known as an escort. For each pair of layers, ratexp found the mu that fits "
+    "best, and measured how much of the real change between the two layers that escort reproduces."
 )
 _NOT_CONTROLS = ("trained", "thinned")  # a thinned pair is the trained model's, on fewer rows
-_UNLEARNED = "Where the theory fits, a model that learned nothing might do as well"
 _NAMED_PAIRS = 4
+# For each status: why a pair cannot be judged, and what would help a trained model and a probe.
 _CAUSES = {
-    "undersampled": "their states are too rare to measure",
-    "too_few_states": "they have too few states",
-    "too_flat": "their states are about equally common",
-    "ok": "the evidence is too weak",
-}
-_REMEDIES_OF_A_PROBE = {
-    "undersampled": "give more rows, a few thousand at least, or fewer components",
-    "too_few_states": "give more rows and more components, so that more states are common",
-    "too_flat": "give more components, with the rows to count their states",
-    "ok": "give more rows",
+    "undersampled": (
+        "most rows lie in states that are too rare to measure",
+        "more rows or narrower layers",
+        "fewer components or more rows, a few thousand at least,",
+    ),
+    "too_few_states": (
+        "a layer has too few common states to show a shape",
+        "wider layers or more rows",
+        "more components and more rows",
+    ),
+    "too_flat": (
+        "the states are about equally common, so that no power would change them",
+        "more rows",
+        "more components and more rows",
+    ),
+    "ok": ("the evidence is too weak either way", "more rows", "more rows"),
 }
 _NEAR_CEILING = 0.9  # of the bits that a probe's components allow
 
@@ -63,8 +74,7 @@ def conclude(results: Sequence[Result]) -> Report:
     if controls is not None and "verdict" in controls:
         controls = controls.assign(holding=holds(controls["verdict"]), mu_jobs=controls["mu"].notna())
     figures = ["headline_controls", "headline", "mu_fit"]
-    sentences, further = _sentences(pairs, controls), _of_probes(layers)
-    answer = Answer(QUESTION, sentences, BACKGROUND, figures, further=further, next=_next_step(controls))
+    answer = _answer(layers, controls, figures)
 
     means = pairs.reindex(columns=["explained", "explained_all_ranks", "explained_by_parent", "mu"]).mean()
     judged = verdicts.dropna()
@@ -82,56 +92,38 @@ def sweep_answer(summary: pd.DataFrame, controls: pd.DataFrame | None) -> Answer
     """The answer for all the pairs of all the jobs, if any was judged, from the sweep's tables."""
     if "verdict" not in summary or summary["verdict"].isna().all():
         return None
-    pairs = summary.dropna(subset="verdict")
-    sentences = _sentences(pairs, controls, f" in {counted(pairs['job'].nunique(), 'job')}")
-    figures = ["headline", "explained", "by_layer"]
-    further = [*_of_probes(summary), *_with_depth(pairs)]
-    return Answer(QUESTION, sentences, BACKGROUND, figures, further=further, next=_next_step(controls))
+    return _answer(summary, controls, ["headline", "explained", "by_layer"])
 
 
-def _next_step(controls: pd.DataFrame | None) -> str:
-    return "ratexp analyze run={folder} analysis=controls" if controls is None else ""
+def _answer(layers: pd.DataFrame, controls: pd.DataFrame | None, figures: list[str]) -> Answer:
+    """The first test's outcome, then the stricter test's, and then how far to trust them.
+
+    `layers` has a row for each layer of a run, or of each `job` of a sweep. `controls` is as for `_controls`.
+    """
+    pairs = layers.dropna(subset="verdict")
+    by_rank, by_parent = _tallies(pairs)
+    holds_somewhere = by_rank.holds.any() or by_parent.holds.any()
+    sentences = [f"{_in_a_word(pairs)}.", PREDICTION, *_by_rank(pairs), *_causes(pairs)]
+    details = [*_by_parent(pairs), *([] if holds_somewhere else _all_ranks(pairs))]
+    advice = [*_ceiling(layers), *(_controls(controls) if holds_somewhere else [])]
+    command = "ratexp analyze run={folder} analysis=controls" if controls is None and by_rank.judged else ""
+    return Answer(QUESTION, sentences, BACKGROUND, figures, further=[*details, "", *advice], next=command)
 
 
-def _of_probes(layers: pd.DataFrame) -> list[str]:
-    """Sentences on the probed layers: how many are near their ceiling, and how to judge more of the pairs."""
+def _ceiling(layers: pd.DataFrame) -> list[str]:
+    """Sentences on the probed layers that are near the most entropy that their components allow."""
     if "signs_of" not in layers:
         return []
-    sentences = []
-    probed = layers.dropna(subset="signs_of")
-    coded = probed[probed["signs_of"] == "components"]
-    if len(full := coded[coded["resolution"] >= _NEAR_CEILING * coded["width"]]):
-        bits = " to ".join(dict.fromkeys(f"{width:.0f}" for width in full["width"].agg(["min", "max"])))
-        sentences.append(
-            f"The components set a ceiling on a layer's entropy, here {bits} bits. In {len(full):,} of "
-            f"{counted(len(probed), 'layer')} it is within {percent(1 - _NEAR_CEILING, 0)} of that, "
-            "and so says little about the network."
-        )
-    pairs = probed.dropna(subset="verdict")
-    tally, _ = _tallies(pairs)
-    if 2 * tally.judged < len(pairs):
-        cause = str(pairs.loc[~(tally.holds | tally.fails), "status"].mode()[0])
-        sentences.append(f"To judge more pairs, {_REMEDIES_OF_A_PROBE[cause]}.")
-    return sentences
-
-
-def _with_depth(pairs: pd.DataFrame) -> list[str]:
-    """A sentence that compares each job's first and last mu, if any job has two."""
-    mus = pairs.dropna(subset="mu").groupby("job")["mu"].agg(["first", "last", "size"]).query("size > 1")
-    if mus.empty:
+    coded = layers[layers["signs_of"] == "components"]
+    full = coded[coded["resolution"] >= _NEAR_CEILING * coded["width"]]
+    if full.empty:
         return []
+    bits = " to ".join(dict.fromkeys(f"{width:.0f}" for width in full["width"].agg(["min", "max"])))
     return [
-        f"In {counted(len(mus), 'job')}, mu could be fitted at several depths. The deepest mu is higher than "
-        f"the shallowest in {(mus['last'] > mus['first']).sum():,} of them, and they average "
-        f"{mus['last'].mean():.2f} and {mus['first'].mean():.2f}."
+        f"A state is made of the signs of {bits} principal components here, so a layer's entropy cannot pass "
+        f"{bits} bits. In {len(full):,} of {counted(layers['signs_of'].count(), 'layer')} it is within "
+        f"{percent(1 - _NEAR_CEILING, 0)} of that ceiling, and so says little about the network."
     ]
-
-
-def _sentences(pairs: pd.DataFrame, controls: pd.DataFrame | None, where: str = "") -> list[str]:
-    """The whole answer. `where` is as for `_by_rank`, and `controls` as for `_controls`."""
-    by_rank, by_parent = _tallies(pairs)
-    last = _controls(controls) if by_rank.holds.any() or by_parent.holds.any() else _all_ranks(pairs)
-    return [each for each in (_by_rank(pairs, where), _by_parent(pairs), last) if each]
 
 
 def _tallies(pairs: pd.DataFrame) -> tuple[_Tally, _Tally]:
@@ -153,7 +145,7 @@ def _named(pairs: pd.DataFrame) -> str:
         by_depth = names.iloc[pairs["deep"].argsort(kind="stable")]
         jobs = by_depth.value_counts(sort=False).sort_values(ascending=False, kind="stable")
         names = pd.Series([f"{name} in {counted(n, 'job')}" for name, n in jobs.items()])
-    return f" ({joined(names, _NAMED_PAIRS)})"
+    return f" ({'' if 'submodule' in pairs else 'layers '}{joined(names, _NAMED_PAIRS)})"
 
 
 def _in_a_word(pairs: pd.DataFrame) -> str:
@@ -172,90 +164,89 @@ def _in_a_word(pairs: pd.DataFrame) -> str:
     return "Not where it can be tested" if by_rank.judged or by_parent.judged else "These data cannot tell"
 
 
-def _by_rank(pairs: pd.DataFrame, where: str = "") -> str:
-    """The answer in a word, and how many pairs got each verdict by rank. `where` follows "of layers"."""
+def _by_rank(pairs: pd.DataFrame) -> list[str]:
+    """Sentences on how many pairs were tested, and how many got each verdict in overall shape."""
     tally, _ = _tallies(pairs)
-    total = len(pairs)
-    on_head = (shape_verdicts(pairs) == FAILS_ON_ITS_HEAD).sum()
-    head_note = f" ({on_head:,} of them on the head alone)" if tally.fails.sum() > 1 else " (on its head)"
+    where = f", from the sweep's {counted(pairs['job'].nunique(), 'job')}" if "job" in pairs else ""
+    tested = f"That was tested on {counted(len(pairs), 'pair')} of adjacent layers{where}."
     outcomes = [
         ("holds at least approximately", tally.holds.sum(), _named(pairs[tally.holds])),
-        ("fails", tally.fails.sum(), head_note if on_head else ""),
-        ("cannot be judged", total - tally.judged, "" if tally.judged else _cause(pairs)),
+        ("fails", tally.fails.sum(), ""),
+        ("cannot be judged", len(pairs) - tally.judged, ""),
     ]
-    (first_words, first_count, first_note), *others = (each for each in outcomes if each[1])
-    if total == 1:
-        which = "the one pair"
-    elif others:
-        which = f"{first_count:,} of the {total:,} pairs"
-    else:
-        which = f"{'each' if tally.judged else 'any'} of the {total:,} pairs"
-    parts = [f"{first_words} for {which} of layers{where}{first_note}"]
-    parts += [f"{words} for {count:,}{note}" for words, count, note in others]
-    return f"{_in_a_word(pairs)}. In overall shape, the theory {joined(parts)}."
+    parts = [f"{words} for {count:,}{names}" for words, count, names in outcomes if count]
+    return [tested, f"The prediction {joined(parts)}."]
 
 
-def _cause(unjudged: pd.DataFrame) -> str:
-    """A clause that says why pairs cannot be judged: for the reason that over half share, or else for all."""
-    causes = unjudged["status"].map(_CAUSES).value_counts()
-    if causes.empty:
-        return ""
-    if len(causes) > 1 and 2 * causes.iloc[0] > len(unjudged):
-        return f", mostly because {causes.index[0]}"
-    return f", because {', or '.join(causes.index)}"
+def _causes(pairs: pd.DataFrame) -> list[str]:
+    """For each reason why pairs cannot be judged, how many it concerns and what would help."""
+    tally, _ = _tallies(pairs)
+    is_probe = pairs.reindex(columns=["signs_of"])["signs_of"].notna().any()
+    counts = pairs.loc[~(tally.holds | tally.fails), "status"].value_counts()
+    sentences = []
+    for status, count in counts.items():
+        cause, for_model, for_probe = _CAUSES[str(status)]
+        which = "That" if len(counts) == 1 else f"For {count:,} of those, that"
+        sentences.append(f"{which} is because {cause}.")
+        sentences.append(f"Using {for_probe if is_probe else for_model} may help.")
+    return sentences
 
 
-def _by_parent(pairs: pd.DataFrame) -> str:
-    """A sentence on the verdicts state by state."""
+def _by_parent(pairs: pd.DataFrame) -> list[str]:
+    """Sentences on how the two tests differ, and on the verdicts state by state."""
+    tests = (
+        "This first test looks only at the overall shape: how common the states are, whichever they may be. "
+        "A stricter test goes state by state, and follows each one's rows into the next layer."
+    )
     if "verdict_by_parent" not in pairs:  # format 1
-        return "The stricter test, state by state, was not made: analysis=mu_fit adds it."
+        return [tests, "It was not made here, and analysis=mu_fit adds it."]
     tally = _Tally.of(parent_verdicts(pairs))
-    start = "Under the stricter test, state by state,"
-    holding, judged = int(tally.holds.sum()), tally.judged
-    if not judged:
-        return f"{start} no pair can be judged."
-    outcome = "holds at least approximately" if holding else "fails"
-    how_many = holding if 0 < holding < judged else "each"
-    which = "the one pair" if judged == 1 else f"{how_many} of the {judged:,} pairs"
-    return f"{start} it {outcome} for {which} that can be judged{_named(pairs[tally.holds])}."
+    if not tally.judged:
+        return [tests, "It can judge no pair here, since it needs many states with many rows each."]
+    holding = tally.holds.sum()
+    outcomes = (
+        [f"holds at least approximately for {holding:,}{_named(pairs[tally.holds])}"] if holding else []
+    )
+    if failing := tally.fails.sum():
+        outcomes.append(f"fails for {failing:,}" if holding or failing == 1 else "fails for all of them")
+    return [tests, f"It can judge {counted(tally.judged, 'pair')}, and the prediction {joined(outcomes)}."]
 
 
-def _controls(controls: pd.DataFrame | None) -> str:
-    """A sentence on whether the escort also holds in the controls, where it should not.
+def _controls(controls: pd.DataFrame | None) -> list[str]:
+    """Sentences on whether the escort also holds in the controls, where it should not.
 
     A row is one fit of a run, or several jobs' fits. `mu_jobs` counts those that could be made, and `holding`
     those that hold.
     """
+    doubt = (
+        "A good fit may have nothing to do with learning. Controls check that, by repeating the test where "
+        "the prediction should fail, such as on an unrelated network."
+    )
     if controls is None or "holding" not in controls:
-        return f"{_UNLEARNED}: no control has been run."
+        return [doubt, "None has been run yet."]
     controls = controls[~controls["control"].isin(_NOT_CONTROLS)]
     if holding := list(controls.loc[controls["holding"] > 0, "control"].str.replace("_", " ").unique()):
-        return (
-            f"The shape also fits where it should not, in a control ({', '.join(holding)}), "
-            "so a good fit alone shows little."
-        )
+        return [doubt, f"It holds there too ({', '.join(holding)}), so a good fit alone shows little."]
     if fitted := int(controls["mu_jobs"].sum()):
-        return (
-            f"The shape fits in none of the controls, where it should not ({counted(fitted, 'pair')} fitted)."
-        )
-    return f"{_UNLEARNED}: no control could be fitted."
+        return [doubt, f"It holds in none of them, over {counted(fitted, 'pair')} of layers."]
+    return [doubt, "No control could be fitted, and controls.csv says why."]
 
 
-def _all_ranks(pairs: pd.DataFrame) -> str:
-    """A sentence on the share explained when even the rarest states are fitted, or "" if no mu is above 1.
+def _all_ranks(pairs: pd.DataFrame) -> list[str]:
+    """A sentence on the share explained when even the rarest states are fitted, if any mu is above 1.
 
     That fit is biased, so it describes these rows and gives no verdict. It describes nothing where the states
     are too few or too even, nor in a probe's undersampled pair, whose few states differ by chance.
     """
     if "explained_all_ranks" not in pairs:
-        return ""
+        return []
     is_probed = pairs.reindex(columns=["signs_of"])["signs_of"].notna()
     is_described = (pairs["status"] == "ok") | ((pairs["status"] == "undersampled") & ~is_probed)
     shares = pairs.loc[is_described & (pairs["mu_all_ranks"] > 1), "explained_all_ranks"].dropna()
     if shares.empty:
-        return ""
+        return []
     span = " to ".join(dict.fromkeys(percent(share, 0) for share in (shares.min(), shares.max())))
-    return (
-        f"Fitted over all ranks, which is no test, the theory accounts for {span} of the change in the "
-        f"{counted(len(shares), 'pair')} where a layer compresses the one below."
-    )
+    return [
+        f"If even the rarest states are counted, the prediction accounts for {span} of the change in the "
+        f"{counted(len(shares), 'pair')} where mu is above 1. Rare states bias that figure, so it is no test."
+    ]

@@ -281,9 +281,9 @@ def _fit_finding(table: pd.DataFrame) -> str:
         if fitted := (rows["status"] == "ok").sum():
             outcome = f"{holds(rows['verdict']).sum()} of {fitted}"
         else:
-            outcome = "none fitted" + (", as it has one state" if (rows["deep_states"] == 1).all() else "")
-        parts.append(f"{_spaced(name)}, {outcome}")
-    return f"Fitted pairs in which the escort holds, at least approximately: {'; '.join(parts)}."
+            outcome = "none can be fitted" + ", as it has one state" * int((rows["deep_states"] == 1).all())
+        parts.append(f"{_spaced(name).capitalize()}: {outcome}.")
+    return f"These count the fitted pairs in which the escort at least approximately holds. {' '.join(parts)}"
 
 
 def _comparison_findings(table: pd.DataFrame, dataset: Dataset) -> list[str]:
@@ -305,10 +305,13 @@ def _comparison_findings(table: pd.DataFrame, dataset: Dataset) -> list[str]:
     if dataset.train_labels is not None:
         # Elsewhere most held-out rows reach unseen states, and the measure would be unfairly low.
         fitted = table[table["status"] == "ok"].groupby("control", sort=False)
-        kept = "; ".join(
-            f"{_spaced(name)}, {_span(rows['label_information'], '.2f')}" for name, rows in fitted
+        kept = " ".join(
+            f"{_spaced(name).capitalize()}: {_span(rows['label_information'], '.2f')}."
+            for name, rows in fitted
         )
-        findings.append(f"Bits about the label that the fitted pairs' deep layers keep: {kept}.")
+        findings.append(
+            f"These are the bits that the deeper layer of a fitted pair tells of the label. {kept}"
+        )
     return findings
 
 
@@ -319,26 +322,28 @@ def _reading_findings(table: pd.DataFrame) -> list[str]:
         for name in ("trained", "unrelated_network", "thinned")
     )
     findings = []
-    compared = {"explained": "on resolved ranks", "explained_by_parent": "by parent"}
+    compared = {"explained": "In overall shape", "explained_by_parent": "State by state"}
     parts = []
     for column, reading in compared.items():
         both = pd.concat([trained[column], strangers[column]], axis=1).dropna()
         if len(both):
             own, other = both.mean().tolist()
-            parts.append(f"{own:.0%} and {other:.0%} {reading}")
+            parts.append(
+                f"{reading}, escorts explain {own:.0%} of the real change and {other:.0%} of this one."
+            )
     if parts:
         gap = (trained["deep_resolution"] - strangers["deep_resolution"]).abs().max()
         findings.append(
-            f"Of the next layer, and of an unrelated network's layer within {gap:.1f} bits of its entropy, "
-            f"escorts explain on average {', and '.join(parts)}."
+            f"Each next layer was replaced by an unrelated network's, within {gap:.1f} bits of its entropy. "
+            f"The following are means over the pairs. {' '.join(parts)}"
         )
     thinned = thinned.assign(own=trained["explained_all_ranks"]).dropna(subset=["explained_all_ranks", "own"])
     if len(thinned):
         pair = thinned.reset_index().iloc[-1]
         findings.append(
-            f"Over all ranks an escort explains {pair['own']:.0%} for layers "
-            f"{pair['shallow']}→{pair['deep']}, and "
-            f"{pair['explained_all_ranks']:.0%} for {pair['source']}, where they are as undersampled."
+            f"Layers {pair['shallow']}→{pair['deep']} are undersampled, and with all their states an escort "
+            f"explains {pair['own']:.0%}. A pair that can be fitted was cut to as few rows for each state "
+            f"({pair['source']}), and there it explains {pair['explained_all_ranks']:.0%}."
         )
     return findings
 

@@ -44,26 +44,29 @@ terms:
       that its first and last layers are not.
   rank:
     meaning: >-
-      A state's place when a layer's states are sorted from commonest to rarest. Two layers have different
-      states, so they are compared rank by rank. That is the matching kindest to the escort.
+      A state's place when a layer's states are sorted from the commonest to the rarest.
+  overall shape:
+    meaning: >-
+      The first test of the escort. It sets one layer's commonest state against the next layer's commonest,
+      the second against the second, and so on. States that are too rare to measure are left out.
   all ranks:
     meaning: >-
-      The talk's way to compare two layers: by rank, with no state left out. It describes these very rows.
-      States seen once or twice bias it, so it gets no interval and no verdict.
+      A comparison of two layers rank by rank, with no state left out. States seen once or twice bias it, so
+      it only describes these rows, and gets no interval and no verdict.
   resolved ranks:
-    also: [resolved]
+    also: [resolved, too rare to measure]
     meaning: >-
-      A stricter comparison: by rank, but only where the shallower layer has enough rows (10 by default) to
-      measure a state's probability.
+      The ranks of the common states. A state is common, or resolved, if enough rows land on it to measure
+      its probability. By default that takes 10 rows in the shallower layer.
   head:
     meaning: >-
-      The resolved ranks of an undersampled pair. A fit there can refute the escort, but cannot prove it for
+      The common states of an undersampled pair. A fit to them can refute the escort, but cannot prove it for
       the whole layer.
   by parent:
     also: [state by state]
     meaning: >-
-      The strictest comparison, state by state: each deeper state is matched with the shallower state that
-      sends it the most rows. It asks whether the same states are sharpened, which is what the theory says.
+      The stricter test, state by state. Each deeper state is matched with its parent, the shallower state
+      that sends it the most rows. This asks whether the very states that were common became commoner.
   undersampled:
     meaning: >-
       Most rows lie in states that are too rare to measure, so no mu is given. It takes more rows or a
@@ -71,13 +74,14 @@ terms:
   verdict:
     also: [holds approximately, at least approximately]
     meaning: >-
-      "Holds": the escort compresses, and explains at least 95% of the change. "Holds approximately": at least
-      80%. Both also limit the misfit in bits and the rows that go astray. "Fails": it flattens, or misses
-      those limits by more than chance. Otherwise, "cannot tell".
+      The outcome of a test. The escort "holds" if mu is above 1 and it explains at least 95% of the change,
+      and "holds approximately" from 80%. The misfit must also be small in bits and in rows. It "fails" if mu
+      is below 1, or if it misses those limits by more than chance. Otherwise the verdict is "cannot tell".
   control:
     meaning: >-
-      The same fit, made where the effect should be absent: with shuffled weights or data, with states merged
-      at random, against an unrelated network, or on fewer rows. A fit is evidence only if it beats these.
+      The same test, made where the effect should be absent. The controls shuffle the weights or the data,
+      merge states at random, or take the next layer from an unrelated network. A good fit is evidence only if
+      theirs are worse.
   Zipf's law:
     also: [Zipf, power law, alpha, α]
     meaning: >-
@@ -86,21 +90,23 @@ terms:
 
 analyses:
   mu_fit:
-    heading: Is each layer an escort of the one below?
+    heading: Is each layer an escort of the one before it?
     about: >-
-      The escort p = q^mu / Z is fitted to each pair of adjacent layers, over all ranks as in the talk, and
-      more strictly on the resolved ranks and by parent.
+      Call one layer's shares of the rows q, and the next layer's p. The theory predicts the escort
+      p = q^mu / Z, where Z makes the shares add up to 1. This section fits it to each pair of layers.
   tradeoff:
     heading: How near is each layer to the best possible compression?
     about: >-
-      A shorter explanation has more distortion. Each layer's trade-off curve shows the least that is
-      possible, and its slope is −lambda. The next layer is a point on or above it.
+      A briefer account of a layer departs further from it, which is called distortion. A layer's trade-off
+      curve shows the least distortion that is possible at each length. The next layer lies on or above it.
   relevance:
     heading: How informative are the layers?
-    about: Each layer's relevance against its resolution, and how near its states come to Zipf's law.
+    about: >-
+      A layer's resolution says how finely it tells rows apart. Its relevance says how varied the sizes of its
+      states are. One theory holds that the best layers have a high relevance, and follow Zipf's law.
   controls:
     heading: Would the fits look as good without learning?
-    about: The same fits for the trained model and for each control.
+    about: The same tests are made for the trained model and for each control.
   generation:
     heading: Did the network learn its data?
     about: >-
@@ -110,7 +116,7 @@ analyses:
     heading: What changes during training?
     about: Each layer's resolution, relevance and mu after a growing number of epochs.
   analyses:
-    heading: What do the jobs say of the escort?
+    heading: The theory's prediction, by layer and setting
 
 metrics:
   share_holding: The share of all pairs of layers in which the escort holds at least approximately.
@@ -139,10 +145,9 @@ tables:
     heading: The fit for each pair of layers
     columns:
       status: >-
-        Whether mu can be fitted on the resolved ranks. ok: yes. undersampled: most rows lie in rare states.
-        too_few_states: a layer has under 10 resolved states, which would fit anything. too_flat: the common
-        states are about equally likely.
-      mu: The exponent of the escort that best turns the shallower layer into the deeper, on the resolved ranks.
+        "ok" if mu can be fitted. Otherwise most rows lie in rare states ("undersampled"), a layer has under 10
+        common states ("too_few_states"), or those are about equally likely ("too_flat").
+      mu: The power that best turns the shallower layer's common states into the deeper layer's.
       mu_low: The lower end of mu's 95% interval, for sampling error alone.
       mu_high: The upper end of that interval.
       p_value: How often an exact escort would fit this badly by chance. A small value rejects an exact escort.
@@ -160,8 +165,8 @@ tables:
       bits_saved: How much lower the deeper layer's resolution is, in bits.
       verdict: Whether the escort holds on the resolved ranks. An undersampled pair may yet fail by verdict_head.
       reason: Why the verdict is what it is.
-      mu_all_ranks: mu over all ranks, as in the talk. It describes these rows, and is no estimate.
-      explained_all_ranks: The share of the change that the escort explains over all ranks, as in the talk.
+      mu_all_ranks: mu over all ranks. It describes these rows, and is no estimate.
+      explained_all_ranks: The share of the change that the escort explains over all ranks.
       mu_by_parent: mu when states are matched by parent.
       explained_by_parent: The share of the change that the escort explains when states are matched by parent.
       mu_by_parent_low: The lower end of mu_by_parent's 95% interval.
@@ -294,11 +299,17 @@ tables:
       mu: A first fit of mu from the layer below, at a snapshot.
   overview:
     columns:
-      95% interval: The range of mu that sampling error allows. It leaves out the spread between seeds.
-      verdict: The test of overall shape. It is made on the resolved ranks, but an undersampled pair can fail on its head.
+      95% interval: How far mu could move with other rows from the same source. Another seed may move it further.
+      verdict: The outcome of the test of overall shape.
+      verdict_by_parent: The outcome of the stricter test, state by state.
+  sweep/summary:
+    columns:
+      mu: The power that best turns the common states of the layer before into this layer's.
   sweep/means:
     columns:
+      verdicts: In how many jobs the escort holds at least approximately in overall shape, and in how many it fails.
+      verdicts_by_parent: The same for the stricter test, state by state.
       holding: The jobs in which the escort holds at least approximately in overall shape.
-      failing: The jobs in which it fails there, on the resolved ranks or on the head.
+      failing: The jobs in which it fails in overall shape.
       holding_by_parent: The jobs in which it holds at least approximately state by state.
       failing_by_parent: The jobs in which it fails state by state.

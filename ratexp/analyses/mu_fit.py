@@ -14,13 +14,13 @@ from pydantic import Field, PositiveInt
 from ratexp.analyses.figures.headline import plot_headline
 from ratexp.analyses.figures.mu_fit import plot_mu_checks, plot_mu_fit, plot_talk_figures
 from ratexp.analyses.pairs import PAIR_NUMBERS, bare_pair_table, pair_table
-from ratexp.analyses.verdicts import fails, holds
+from ratexp.analyses.verdicts import holds
 from ratexp.contracts import Drawing, Report, Run, drawn_by, gives
 from ratexp.theory.bootstrap import RESAMPLES
 from ratexp.theory.fit import point_fit
 from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
 from ratexp.theory.rivals import held_out_scores
-from ratexp.toolkit import layer_table
+from ratexp.toolkit import joined, layer_table
 
 
 def _draw(run: Run, min_count: int = MIN_COUNT, **_: Any) -> dict[str, Drawing]:
@@ -136,31 +136,31 @@ def _findings(pairs: pd.DataFrame, rivals: pd.DataFrame, sensitivity: pd.DataFra
     fitted, unfitted = pairs[pairs["status"] == "ok"], pairs[pairs["status"] != "ok"]
     findings = []
     if len(fitted):
-        findings.append(
-            "On the resolved ranks, the hypothesis that a layer is an escort of the one below, p = q^mu / Z, "
-            f"{_verdicts(fitted)}."
-        )
-    if len(unfitted):
-        causes = "; ".join(
-            f"{_named(group)} ({_CAUSES[str(status)]})"
-            for status, group in unfitted.groupby("status", sort=False)
-        )
-        findings.append(f"No mu can be fitted for {causes}.")
+        findings.append(_verdicts(fitted, "In overall shape, the escort"))
+    for status, group in unfitted.groupby("status", sort=False):
+        findings.append(f"No mu can be fitted for {_named(group)}, since {_CAUSES[str(status)]}.")
     findings += _reading_findings(pairs)
     if len(rivals):
         findings.append(_rival_finding(rivals))
     if len(fitted):
         main_mu = sensitivity["deep"].map(fitted.set_index("deep")["mu"])
         shift = (sensitivity["mu"] - main_mu).abs().max()
-        moved = f"Fewer rows or another threshold move mu by up to {shift:.2f}. " if pd.notna(shift) else ""
-        findings.append(moved + "A good fit alone is no evidence of learning: see analysis=controls.")
+        if pd.notna(shift):
+            findings.append(
+                f"With fewer rows, or another limit for rare states, mu moves by up to {shift:.2f}."
+            )
     return findings
 
 
 _CAUSES = {
-    "undersampled": "undersampled: most rows lie in rare states, so it takes more rows or narrower layers",
-    "too_few_states": "too few states, which would fit anything",
-    "too_flat": "too flat: the common states are about equally likely",
+    "undersampled": "most rows lie in states that are too rare to measure (undersampled)",
+    "too_few_states": "a layer has so few common states that anything would fit (too_few_states)",
+    "too_flat": "the common states are about equally likely (too_flat)",
+}
+_RIVALS = {
+    "no change": "leaving the layer unchanged",
+    "cut-off": "cutting off the rare states",
+    "geometric": "a geometric decay",
 }
 
 
@@ -169,35 +169,30 @@ def _rival_finding(rivals: pd.DataFrame) -> str:
     simple = rivals[~rivals["account"].isin(["escort", "own counts"])]
     wins = (simple["excess"] > 2 * simple["error"]).groupby(simple["deep"]).all()
     finding = (
-        f"On held-out rows the escort clearly beats no change, a cut-off and a geometric decay "
-        f"in {wins.sum()} of {len(wins)} fitted pairs"
+        f"The escort was set against three simpler rivals on held-out rows. It clearly beats them all in "
+        f"{wins.sum() or 'none'} of the {len(wins)} pairs."
     )
     better = simple[simple["excess"] < -2 * simple["error"]]
     for account, group in better.groupby("account", sort=False):
-        finding += f"; the {account} account is clearly better for {_named(group)}"
-    return finding + "."
+        finding += f" For {_named(group)}, {_RIVALS[str(account)]} fits clearly better."
+    return finding
 
 
 def _reading_findings(pairs: pd.DataFrame) -> list[str]:
-    """A sentence each for the fits on the head, over all ranks and by parent, where there are any."""
+    """A finding each for the fits on the head, over all ranks and by parent, where there are any."""
     findings = []
     if len(heads := pairs.dropna(subset="mu_head")):
         findings.append(
-            "On the head alone, which can refute an escort but not prove one, the hypothesis "
-            f"{_verdicts(heads, '_head')}."
+            "In an undersampled pair, the common states alone can still refute the escort, though they "
+            f"cannot prove it. {_verdicts(heads, 'On them it', '_head')}"
         )
     if len(described := pairs.dropna(subset="explained_all_ranks")):
         findings.append(
-            f"Over all ranks, escorts account for {_shares(described, 'explained_all_ranks')}. "
-            "That describes these samples, and is no estimate of the layers' distributions."
+            f"With even the rarest states, escorts account for {_shares(described, 'explained_all_ranks')}. "
+            "Rare states bias those figures, so they only describe these rows."
         )
     if len(matched := pairs.dropna(subset="explained_by_parent")):
-        words = matched["verdict_by_parent"]
-        findings.append(
-            f"State by state, by parent, escorts account for {_shares(matched, 'explained_by_parent')}. "
-            f"Of those {len(words)} fits, {holds(words).sum()} hold at least approximately, "
-            f"{fails(words).sum()} fail and {(words == 'cannot tell').sum()} cannot be judged."
-        )
+        findings.append(f"State by state, escorts account for {_shares(matched, 'explained_by_parent')}.")
     return findings
 
 
@@ -207,15 +202,16 @@ def _shares(pairs: pd.DataFrame, column: str) -> str:
     if len(pairs) == 1:
         return f"{most} in {_named(pairs)}"
     best = pairs.loc[[pairs[column].idxmax()]]
-    return f"{pairs[column].min():.0%} to {most}, the most in {_named(best)}"
+    return f"{pairs[column].min():.0%} to {most}, and the most in {_named(best)}"
 
 
-def _verdicts(pairs: pd.DataFrame, reading: str = "") -> str:
-    """Each verdict with its pairs, in words. `reading` is the suffix of the columns, such as "_head"."""
-    return "; ".join(
-        f"{word} for {_named(group, f'mu{reading}')}".replace("cannot tell", "cannot be judged")
+def _verdicts(pairs: pd.DataFrame, subject: str, reading: str = "") -> str:
+    """A sentence for each verdict, the first with this `subject`. `reading` ends the columns' names."""
+    parts = (
+        f"{word} for {_named(group, f'mu{reading}')}.".replace("cannot tell", "cannot be judged")
         for word, group in pairs.groupby(f"verdict{reading}", sort=False)
     )
+    return f"{subject} {' It '.join(parts)}"
 
 
 def _named(pairs: pd.DataFrame, mu_column: str | None = None) -> str:
@@ -224,4 +220,4 @@ def _named(pairs: pd.DataFrame, mu_column: str | None = None) -> str:
     def name(pair: pd.Series) -> str:
         return f"{pair['shallow']}→{pair['deep']}" + (f" (mu = {pair[mu_column]:.2f})" if mu_column else "")
 
-    return "layers " + ", ".join(name(pair) for _, pair in pairs.iterrows())
+    return "layers " + joined([name(pair) for _, pair in pairs.iterrows()])

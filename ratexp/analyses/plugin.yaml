@@ -11,7 +11,7 @@ components:
     row_keys:
       mu_rivals: [deep, account]
       mu_sensitivity: [deep, varied, samples, min_count]
-    leading: [status, mu, 95% interval, verdict, explained, holding, failing]
+    leading: [status, mu, 95% interval, verdict, verdict_by_parent, verdicts, verdicts_by_parent]
     compared: [mu, explained, explained_all_ranks, explained_by_parent]
     plotted: false
     conclude: ratexp.analyses.answers.conclude

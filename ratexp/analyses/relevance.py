@@ -126,9 +126,9 @@ def _peak_finding(peak: pd.Series) -> str:
     if not peak["relevance"]:
         return "No layer has any relevance: within each, all states are equally common."
     return (
-        f"Layer {peak['layer']} has the most relevance, H[k] = {peak['relevance']:.2f} bits at a resolution "
-        f"of {peak['resolution']:.2f}. There the upper bound is {peak['relevance_bound']:.2f} bits, and "
-        f"equally likely states give {peak['relevance_random']:.2f}."
+        f"Layer {peak['layer']} has the most relevance, {peak['relevance']:.2f} bits. No layer of its "
+        f"resolution could have more than {peak['relevance_bound']:.2f}, and equally likely states would "
+        f"give {peak['relevance_random']:.2f} by chance."
     )
 
 
@@ -145,7 +145,7 @@ def _zipf_finding(fits: pd.DataFrame, zipf: int | None) -> str:
     best = by_layer.loc[zipf]
     fit = (
         f"alpha = {best['alpha']:.2f} ± {best['alpha_error']:.2f} "
-        f"on the {best['tail_states']:,.0f} states with k ≥ {best['k_min']:.0f}"
+        f"for the {best['tail_states']:,.0f} states that have {best['k_min']:.0f} or more rows"
     )
     if gaps[zipf] > NEAR_ZIPF:
         return f"No layer's exponent is near Zipf's, alpha = 2. Layer {zipf} comes nearest, with {fit}."

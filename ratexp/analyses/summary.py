@@ -15,7 +15,7 @@ from ratexp.analyses.figures.headline import plot_headline
 from ratexp.analyses.pairs import DESCRIPTIONS
 from ratexp.analyses.verdicts import fails, holds, parent_verdicts, shape_verdicts
 from ratexp.contracts import Block, Plot, Report, Section
-from ratexp.toolkit import Jobs, setting_name
+from ratexp.toolkit import Jobs, counted, setting_name
 
 CONTROLLED = (
     "mu",
@@ -26,7 +26,7 @@ CONTROLLED = (
     "above_curve",
     "label_information",
 )
-_CODES_AS_UNITS = "A layer with 8 leaves or rules is drawn like one of 3 units, which has as many states."
+_CODES_AS_UNITS = "A layer of 8 leaves or rules is drawn at the width of 3 units, since both allow 8 states."
 _COST_COLUMNS = {"": "difference", "_sd": "sd", "_jobs": "n", "_low": "low", "_high": "high"}
 LABEL_COSTS = ("resolution", "fidelity", "reconstruction", "mu", "above_curve")
 
@@ -38,8 +38,8 @@ def summarize(all_jobs: Jobs) -> Report:
     if "status" not in jobs.summary:  # no job has a pair of layers
         return Report()
     summary, controls = jobs.summary, jobs.table("controls")
-    tables, parts = {"means": _with_mu(_verdict_counts(summary, ["setting", "layer"]))}, []
-    findings = [_mu_finding(summary, jobs.means)]
+    tables, parts = {"means": _with_mu(_in_words(_verdict_counts(summary, ["setting", "layer"])))}, []
+    findings = [_mu_finding(summary, jobs.means), *_with_depth(summary)]
     if len(controls):
         by = ["setting", "control", "layer"]
         controls = controls.assign(layer=controls["deep"])
@@ -70,12 +70,21 @@ def _with_mu(means: pd.DataFrame) -> pd.DataFrame:
 
 def _verdict_counts(pairs: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """For the rows that agree in the columns `by`, how many hold and fail, in overall shape and by parent."""
-    counted = pairs[by]
+    marks = pairs[by]
     if "verdict" in pairs:
         shape, parent = shape_verdicts(pairs), parent_verdicts(pairs)
-        counted = counted.assign(holding=holds(shape), failing=fails(shape))
-        counted = counted.assign(holding_by_parent=holds(parent), failing_by_parent=fails(parent))
-    return counted.groupby(by, sort=False).sum().reset_index()
+        marks = marks.assign(holding=holds(shape), failing=fails(shape))
+        marks = marks.assign(holding_by_parent=holds(parent), failing_by_parent=fails(parent))
+    return marks.groupby(by, sort=False).sum().reset_index()
+
+
+def _in_words(counts: pd.DataFrame) -> pd.DataFrame:
+    """Add each test's counts as one brief column, such as "2 hold, 3 fail", which is empty if both are 0."""
+    for test in ("", "_by_parent") if "holding" in counts else ():
+        holding, failing = counts[f"holding{test}"], counts[f"failing{test}"]
+        words = holding.astype(str) + " hold, " + failing.astype(str) + " fail"
+        counts[f"verdicts{test}"] = words.where(holding + failing > 0)
+    return counts
 
 
 def _figures(
@@ -169,14 +178,25 @@ def _mu_finding(summary: pd.DataFrame, means: pd.DataFrame) -> str:
     if mu.empty:
         return f"None of the {len(pairs)} pairs of layers can be fitted, so the sweep gives no mu."
     finding = (
-        f"{len(mu)} of {len(pairs)} pairs of layers can be fitted, "
-        f"with mu on the resolved ranks from {mu.min():.2f} to {mu.max():.2f}."
+        f"{len(mu)} of {len(pairs)} pairs of layers can be fitted. "
+        f"Their mu runs from {mu.min():.2f} to {mu.max():.2f}."
     )
     if means["mu_sd"].notna().any():
-        finding += (
-            f" Between seeds, a pair's mu has a median standard deviation of {means['mu_sd'].median():.2f}."
-        )
+        spread = means["mu_sd"].median()
+        finding += f" From seed to seed it typically varies by {spread:.2f} (the median standard deviation)."
     return finding
+
+
+def _with_depth(summary: pd.DataFrame) -> list[str]:
+    """A finding that compares each job's first and last mu, if any job has two."""
+    mus = summary.dropna(subset="mu").groupby("job")["mu"].agg(["first", "last", "size"]).query("size > 1")
+    if mus.empty:
+        return []
+    return [
+        f"In {counted(len(mus), 'job')}, mu could be fitted for more than one pair. It averages "
+        f"{mus['first'].mean():.2f} for the shallowest such pair and {mus['last'].mean():.2f} for the "
+        f"deepest. The deepest has the higher mu in {(mus['last'] > mus['first']).sum():,} of those jobs."
+    ]
 
 
 def _label_cost(jobs: Jobs) -> pd.DataFrame | None:

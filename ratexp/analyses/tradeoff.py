@@ -95,16 +95,16 @@ def _place(shallow: Layer, deep: Layer, min_count: int) -> tuple[np.ndarray, dic
 def _finding(fitted: pd.DataFrame) -> str:
     """A sentence on which of the fitted pairs lie nearest to their curve and farthest from it."""
     if fitted.empty:
-        return "No pair of layers has the status ok, so no distance above the trade-off curve is given."
+        return "No pair of layers can be fitted, so no distance from the trade-off curve is given."
     nearest = fitted.loc[fitted["above_curve"].idxmin()]
     farthest = fitted.loc[fitted["above_curve"].idxmax()]
     finding = (
-        f"Layer {nearest.deep} distorts layer {nearest.shallow} by {nearest.distortion:.3f} bits, which is "
-        f"{nearest.above_curve:z.3f} more than the best explanation of the same entropy would"
+        f"For layers {nearest.shallow}→{nearest.deep}, the distortion is {nearest.distortion:.3f} "
+        f"bits. That is {nearest.above_curve:z.3f} bits more than the least that is possible."
     )
     if len(fitted) > 1:
         finding += (
-            f". It is the nearest to its trade-off curve, and layer {farthest.deep} is the farthest, "
-            f"{farthest.above_curve:z.3f} bits above"
+            f" No other pair comes nearer to its curve. Layers {farthest.shallow}→{farthest.deep} are the "
+            f"farthest, by {farthest.above_curve:z.3f} bits."
         )
-    return finding + "."
+    return finding

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
-FAILS_ON_ITS_HEAD = "fails on its head"
+FAILS_ON_ITS_HEAD = "fails on its common states"
 
 
 def shape_verdicts(pairs: pd.DataFrame) -> pd.Series:

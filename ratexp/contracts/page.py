@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import TYPE_CHECKING, Literal
 
 from ratexp.errors import InputError
@@ -134,7 +135,7 @@ class Answer:
     blocks : sequence of Block, optional
         Tables to show under the answer.
     further : sequence of str, optional
-        The sentences of a second paragraph.
+        The sentences of further paragraphs. An empty one starts a new paragraph.
     next : str, optional
         A command to suggest, in which ``{folder}`` stands for the folder.
     layer : int, optional
@@ -164,7 +165,8 @@ class Answer:
 
     @property
     def paragraphs(self) -> list[str]:
-        return [" ".join(sentences) for sentences in (self.sentences, self.further) if sentences]
+        runs = groupby([*self.sentences, "", *self.further], key=bool)
+        return [" ".join(sentences) for is_text, sentences in runs if is_text]
 
     @property
     def text(self) -> str:

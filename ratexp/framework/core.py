@@ -76,4 +76,4 @@ def _compression(layers: pd.DataFrame, samples: int) -> str:
     for row in layers.iloc[sorted({0, len(layers) - 1})].itertuples():
         noun = "state" if row.states == 1 else "states"
         ends.append(f"{row.states:,} {noun} ({row.resolution:.2f} bits) in layer {row.layer}")
-    return f"The {samples:,} training samples fall on {' and on '.join(ends)}."
+    return f"The {samples:,} training rows fall on {' and on '.join(ends)}."

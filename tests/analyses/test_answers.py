@@ -18,7 +18,7 @@ def pairs(by_rank, by_parent, **more):
 def said_of(table, controls):
     tables = {} if controls is None else {"controls": controls.assign(deep=2)}
     run = made_up.run([4] * (len(table) + 1), pairs=table, **tables)
-    return run.results[1].shown.answers[0].sentences
+    return run.results[1].shown.answers[0].text
 
 
 @pytest.mark.parametrize(
@@ -36,8 +36,9 @@ def said_of(table, controls):
     ],
 )
 def test_the_first_words_say_no_more_than_the_verdicts(by_rank, by_parent, word):
-    sentences = said_of(pairs(by_rank, by_parent), None)
-    assert sentences[0].startswith(f"{word}. ") and 2 <= len(sentences) <= 3
+    said = said_of(pairs(by_rank, by_parent), None)
+    assert said.startswith(f"{word}. Each layer sorts the rows of data into groups, called states.")
+    assert ("because" in said and "may help" in said) == (UNKNOWN in by_rank)
 
 
 def probed(statuses, resolution, seed=0):
@@ -50,7 +51,7 @@ def probed(statuses, resolution, seed=0):
 
 def test_a_probes_answer_quotes_only_pairs_with_a_fit_and_names_the_ceiling():
     flat = probed(["too_flat", "undersampled"], [5.9, 5.5, 3]).results[1].shown.answers[0].text
-    assert "accounts for" not in flat and "here 6 bits. In 2 of 3 layers it is within 10%" in flat
+    assert "accounts for" not in flat and "cannot pass 6 bits. In 2 of 3 layers it is within 10%" in flat
     fitted = probed(["too_flat", "ok"], [5, 4, 3]).results[1].shown.answers[0].text
     assert "accounts for 40% of the change in the 1 pair" in fitted and "ceiling" not in fitted
 
@@ -59,28 +60,27 @@ def test_a_sweep_of_probes_that_cannot_be_judged_says_why_and_what_to_change():
     statuses = (["too_flat", "too_flat"], ["undersampled", "too_few_states"])
     runs = [probed(each, [6, 6, 6], seed) for seed, each in enumerate(statuses)]
     said = made_up.summary(*runs).result.shown.answers[0].text
-    assert "because their states are about equally common, or " in said
-    assert "To judge more pairs, give more components" in said and "In 6 of 6 layers" in said
+    assert "For 2 of those, that is because the states are about equally common" in said
+    assert "Using more components and more rows may help" in said and "In 6 of 6 layers" in said
 
 
 def test_a_head_can_refute_the_escort_but_not_prove_it():
     table = pairs([UNKNOWN] * 3, [UNKNOWN] * 3, verdict_head=[HOLDS, FAILS, None])
-    first = said_of(table, None)[0]
-    assert "holds" not in first and "fails for 1 of the 3 pairs" in first
-    assert "cannot be judged for 2." in first
-    assert "because their states are too rare" in said_of(table[::2], None)[0]
+    said = said_of(table, None)
+    assert "holds" not in said and "The prediction fails for 1 and cannot be judged for 2." in said
+    assert "That is because most rows lie in states that are too rare" in said
 
 
 @pytest.mark.parametrize(
     ("control", "verdict", "mu", "said"),
     [
-        ("random_merge", ROUGHLY, 1.2, "also fits where it should not"),
-        ("random_merge", FAILS, 1.2, "none of the controls"),
-        ("random_merge", UNKNOWN, None, "no control could be fitted"),
-        ("thinned", HOLDS, 1.2, "no control could be fitted"),
+        ("random_merge", ROUGHLY, 1.2, "holds there too (random merge)"),
+        ("random_merge", FAILS, 1.2, "holds in none of them"),
+        ("random_merge", UNKNOWN, None, "No control could be fitted"),
+        ("thinned", HOLDS, 1.2, "No control could be fitted"),
     ],
 )
 def test_a_fit_that_holds_is_set_against_the_controls(control, verdict, mu, said):
     controls = pd.DataFrame({"control": ["trained", control], "verdict": [HOLDS, verdict], "mu": [1.3, mu]})
-    assert said in said_of(pairs([HOLDS], [HOLDS]), controls)[-1]
-    assert "no control has been run" in said_of(pairs([HOLDS], [HOLDS]), None)[-1]
+    assert said in said_of(pairs([HOLDS], [HOLDS]), controls)
+    assert "None has been run" in said_of(pairs([HOLDS], [HOLDS]), None)

@@ -81,12 +81,12 @@ def test_the_talk_s_figures_draw_the_escort_over_all_ranks(run, report):
     assert (set(middle["deep"]), set(ends["deep"])) == ({4}, {3})
     q, mu = run.layers[1].counts / 40_000, report.tables["pairs"].loc[1, "mu_all_ranks"]
     assert ends["escort"].to_numpy() == pytest.approx(escort(q, mu)[ends["rank"] - 1])
-    assert f"All ranks: μ = {mu:.2f}" in report.plots["escort_shallow_deep"].figure.axes[0].get_title("left")
+    assert f"All states: μ = {mu:.2f}" in report.plots["escort_shallow_deep"].figure.axes[0].get_title("left")
 
 
 def test_the_figure_of_fits_names_its_reading_and_gives_the_table_s_interval(report):
     figure, pair = report.plots["mu_fit"].figure, report.tables["pairs"].loc[1]
-    assert figure.legends[0].get_title().get_text() == "μ on the resolved ranks, with its 95% interval"
+    assert figure.legends[0].get_title().get_text() == "μ is given with its 95% interval"
     shown = re.findall(r"\d\.\d+", figure.axes[1].texts[0].get_text())
     assert list(map(float, shown)) == pytest.approx([pair.mu, pair.mu_low, pair.mu_high], abs=0.005)
 
@@ -109,7 +109,7 @@ def test_rivals_lose_to_a_true_escort_and_beat_a_false_one(report):
     excess = report.tables["mu_rivals"].pivot(index="deep", columns="account", values="excess")
     assert (excess.loc[3, ["no change", "cut-off", "geometric"]] > 0).all()
     assert excess.loc[4, "cut-off"] < 0
-    assert "in 1 of 2 fitted pairs" in report.findings[-2]
+    assert "in 1 of the 2 pairs" in report.findings[-2]
 
 
 def test_a_true_escort_keeps_its_mu_at_any_size_and_threshold(report):

@@ -31,8 +31,8 @@ def run(seed=0, **layers):
 
 def test_the_answer_names_the_pair_that_holds_and_counts_as_the_table_does():
     answer = run().results[1].shown.answers[0].text
-    assert "for 1 of the 5 pairs of layers (3→4), fails for 2 (1 of them on the head alone)" in answer
-    assert "cannot be judged for 2." in answer
+    assert "tested on 5 pairs" in answer
+    assert "for 1 (layers 3→4), fails for 2 and cannot be judged for 2." in answer
     shown = overview(run().results)["verdict"].dropna().str.split().str[0]
     assert shown.value_counts().to_dict() == {"holds": 1, "fails": 2, "cannot": 2}
 
@@ -47,7 +47,10 @@ def test_each_point_of_the_opening_figure_has_its_verdict_and_a_high_failure_its
     assert marks["holds approximately"] == [[4, 0.85]]
     assert marks["fails"] == [[3, 0.2], [5, 0.9]]
     assert marks["cannot tell"] == [[2, 0.97]] and "holds" not in marks
-    assert "At layer 5 it fails above the line, since the escort leaves 0.120 bits" in plot.caption
+    assert (
+        "At layer 5 the pair reaches the line and still fails, since the escort leaves 0.120 bits"
+        in plot.caption
+    )
 
 
 def test_a_control_s_points_have_their_verdicts_too():
@@ -60,8 +63,9 @@ def test_a_control_s_points_have_their_verdicts_too():
 def test_a_sweep_counts_the_same_verdicts_in_its_figure_and_in_a_narrow_table():
     report = made_up.summary(*map(run, range(3)))
     brief = report.result.shown.overview
-    assert brief[["holding", "failing"]].sum().tolist() == [3, 6] and brief.shape[1] <= 12
+    assert brief["verdicts"].dropna().tolist() == ["0 hold, 3 fail", "3 hold, 0 fail", "0 hold, 3 fail"]
+    assert brief.shape[1] <= 12
     assert report.result.tables["means"][["holding_by_parent", "failing_by_parent"]].sum().tolist() == [0, 0]
-    assert "The deepest mu is higher than the shallowest in 3 of them" in report.result.shown.answers[0].text
+    assert "The deepest has the higher mu in 3 of those jobs" in " ".join(report.result.findings)
     texts = report.plots["headline"].figure.axes[1].texts
     assert [text.get_text() for text in texts] == ["hold", "0", "3", "0", "fail", "3", "0", "3"]

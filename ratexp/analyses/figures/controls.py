@@ -33,12 +33,12 @@ _LOOKS = {
     "thinned": (BLACK, "*", 0.2),
 }
 _PANELS = {
-    "mu": "μ, resolved ranks (95% interval)",
-    "explained": "share explained, resolved ranks",
+    "mu": "μ, with its 95% interval",
+    "explained": "share explained, overall shape",
     "above_curve": "above the curve (bits)",
     "label_information": "label information (bits, at least)",
     "deep_resolution": "resolution H[s] (bits)",
-    "deep_mass": "deep mass on resolved ranks",
+    "deep_mass": "share of rows on common states",
 }
 
 
@@ -61,7 +61,7 @@ def plot_controls(table: pd.DataFrame, layers: pd.DataFrame) -> Plot:
                 axes.vlines(x, rows["mu_low"], rows["mu_high"], look["color"])
         if column == "mu":
             axes.axhline(1, color=GREY, linewidth=0.8, linestyle=":")
-        axes.set(xlabel="deep layer of the pair", ylabel=_PANELS[column])
+        axes.set(xlabel="deeper layer of the pair", ylabel=_PANELS[column])
         axes.set_xlim(table["deep"].min() - 0.5, table["deep"].max() + 0.5)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         if names := submodule_names(layers.iloc[1:]):

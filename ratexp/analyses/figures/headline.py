@@ -19,26 +19,29 @@ from ratexp.theory.verdict import APPROXIMATE
 from ratexp.toolkit import BLACK, GREY, SKY, JobCounts, as_text, name_ticks, panels, submodule_names
 
 TITLES = {
-    "explained_all_ranks": "All ranks, as in the talk: no test",
-    "explained": "Overall shape, on resolved ranks",
-    "explained_by_parent": "State by state, by parent",
+    "explained_all_ranks": "Rare states included: no test",
+    "explained": "Test of overall shape",
+    "explained_by_parent": "Test state by state",
 }
 SHARES = [*TITLES, "explained_head"]
 MUS = {share: share.replace("explained", "mu") for share in SHARES}
 _NUMBERS = [*SHARES, *MUS.values()]
 MAX_WIDTH_TICKS = 12
 CAPTION = (
-    "How much of the change from one layer to the next the theory accounts for, where 1 is all of it. Left: "
-    "over all ranks, as in the talk, which only describes these rows. Middle: the test of overall shape. "
-    "Right: the test state by state. To hold approximately, a pair must reach the dotted line and meet the "
-    "verdict's other limits too. A point is missing where there is nothing to fit."
+    "How much of the change from one layer to the next the prediction accounts for, where 1 is all of it. "
+    "The left panel includes states that are too rare to measure, so it only describes these rows. The other "
+    "two are the tests. To hold approximately, a pair must at least reach the dotted line. A pair that "
+    "cannot be fitted is not drawn."
 )
-_HEAD, _FLATTER = "head only", "μ < 1: flatter"
+_HEAD, _FLATTER = "common states only", "μ < 1: no compression"
 _REMARKS = {
-    _HEAD: "A pale point rests on the head of an undersampled pair, which can fail but cannot hold.",
-    _FLATTER: "A square frames a mu below 1, which is no compression however well it fits.",
+    _HEAD: (
+        "At a pale point most states are too rare to measure, so only the common ones were tested. They can "
+        "show that the prediction fails, but not that it holds for the whole layer."
+    ),
+    _FLATTER: "A square marks a mu below 1. There the next layer's states are more even, and not less.",
 }
-_COUNTED = "Numbers above a test count the jobs in which a trained pair holds or fails."
+_COUNTED = "The numbers above a test count the jobs in which that pair holds and fails."
 _FRAME: dict[str, Any] = {
     "label": _FLATTER,
     "marker": "s",
@@ -204,7 +207,7 @@ def _mark_depth(row_of_axes: list[Axes], layers: pd.DataFrame) -> None:
             axes.set_xticks(numbers, labels)
         else:
             axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
-    row_of_axes[1].set_xlabel("deeper layer of the pair" + (", with its width" if has_widths else ""))
+    row_of_axes[1].set_xlabel("deeper layer of the pair" + (", and below it its width" if has_widths else ""))
 
 
 def judged_points(fits: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -265,10 +268,10 @@ def high_failures(judged: pd.DataFrame, layers: pd.DataFrame) -> list[str]:
         return []
     if "setting" in layers:
         return [
-            f"Of the fits above the line, {len(above):,} failed by another limit, which summary.csv names."
+            f"Of the fits that reach the line, {len(above):,} failed, for a reason that summary.csv gives."
         ]
     names, shown = submodule_names(layers), above.dropna(subset="reason").head(_MOST_REASONS)
     return [
-        f"At {names.get(deep, f'layer {deep}')} it fails above the line, since {reason}."
+        f"At {names.get(deep, f'layer {deep}')} the pair reaches the line and still fails, since {reason}."
         for deep, reason in zip(shown["deep"], shown["reason"], strict=True)
     ]

@@ -37,18 +37,18 @@ from ratexp.toolkit import (
 RANKS_DRAWN = 120
 SHADE = "#F0F0F0"
 LOOKS: dict[str, dict[str, Any]] = {
-    "q": {"color": BLUE, "linewidth": 1.6, "label": "q, the shallower layer"},
+    "q": {"color": BLUE, "linewidth": 1.6, "label": "a layer, q"},
     "p": {
         "color": VERMILION,
         "marker": "o",
         "markersize": 3,
         "markeredgewidth": 0,
         "linestyle": "",
-        "label": "p, the next layer",
+        "label": "the next layer, p",
     },
-    "escort": {"color": BLACK, "linewidth": 1.1, "label": "fitted escort of q"},
+    "escort": {"color": BLACK, "linewidth": 1.1, "label": "the prediction, an escort of q"},
 }
-AXIS_LABELS = {"samples": "samples M", "min_count": "least count of a resolved state"}
+AXIS_LABELS = {"samples": "training rows used", "min_count": "rows that a state must have"}
 
 
 def plot_mu_fit(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame) -> Plot:
@@ -72,22 +72,22 @@ def plot_mu_fit(layers: Sequence[tuple[Layer, Layer]], pairs: pd.DataFrame) -> P
         _caption(panel, *both, pair)
         panel.tick_params(labelleft=panel in axes[::columns], labelbottom=panel in axes[-columns:])
     for panel in axes[::columns]:
-        panel.set_ylabel("share of samples")
+        panel.set_ylabel("share of the rows")
     for panel in axes[-columns:]:
-        panel.set_xlabel("rank of the state")
+        panel.set_xlabel("states, from the commonest")
 
     keys = [
         *(Line2D([], [], **look) for look in LOOKS.values()),
-        Patch(color=SHADE, label="unresolved ranks"),
+        Patch(color=SHADE, label="too rare to measure"),
     ]
-    reading = "μ on the resolved ranks, with its 95% interval"
+    reading = "μ is given with its 95% interval"
     figure.legend(handles=keys, title=reading, loc="outside upper center", ncols=4 if len(layers) > 1 else 2)
     return Plot(
         figure,
         data,
-        "Each layer's states by rank, with the escort p = q^mu / Z fitted on the resolved ranks. The 95% "
-        "interval covers the luck of the rows, for this one trained model. Explained is the share of D(p||q) "
-        "that the escort accounts for.",
+        "The test of overall shape, for each pair of layers. If the prediction is right, the points lie on "
+        "the black line. States in the grey area are too rare to measure, and are left out of the fit. The "
+        "interval is for this one trained model, and another seed may move mu further.",
     )
 
 
@@ -124,20 +124,19 @@ def _plot_all_ranks(
         least_share = min(0.1, curve[["q", "p"]].min(axis=None))
         _draw_curves(panel, curve, max(10, curve["rank"].max()), least_share)
         share = pair.explained_all_ranks
-        fit = f"All ranks: μ = {pair.mu_all_ranks:.2f}, " + (
+        fit = f"All states: μ = {pair.mu_all_ranks:.2f}, " + (
             "no change" if pd.isna(share) else f"{share:.0%} explained"
         )
         panel.set_title(f"{name}: {_named(shallow, deep)}\n{fit}", loc="left", y=1)
-        panel.set(xlabel="rank of the state", ylabel="share of samples")
+        panel.set(xlabel="states, from the commonest", ylabel="share of the rows")
     keys = [Line2D([], [], **look) for look in LOOKS.values()]
     figure.legend(handles=keys, loc="outside lower center", ncols=1 + len(places))
     return Plot(
         figure,
         pd.concat(curves, ignore_index=True),
-        "A layer's states by rank, against the escort p = q^mu / Z of the layer below, fitted over all "
-        "ranks as in the talk. It describes these rows, and is the tables' mu_all_ranks. Their mu and their "
-        "verdicts come from the resolved ranks alone. Explained is the share of D(p||q) that the escort "
-        "accounts for.",
+        "A layer, the next layer and the prediction, with even the rarest states included. If the prediction "
+        "is right, the points lie on the black line. Rare states bias this fit, so it gets no verdict. Its "
+        "mu is the column mu_all_ranks.",
     )
 
 
@@ -238,15 +237,16 @@ def plot_mu_checks(sensitivity: pd.DataFrame, rivals: pd.DataFrame, layers: pd.D
     return Plot(
         figure,
         pd.concat([sensitivity, rivals], ignore_index=True),
-        "mu on random subsets of the rows and at other thresholds, wherever it can be fitted. Right: each "
-        "rival's held-out loss with its 95% interval; above zero the escort is better.",
+        "Two checks of the fit. A true escort keeps its mu when fewer rows are used (left), and when more or "
+        "fewer rare states are left out (middle). The right panel sets other descriptions of the deeper "
+        "layer against the escort, on held-out rows. Above zero the escort is better.",
     )
 
 
 def _label_sensitivity(panel: Axes, rows: pd.DataFrame, varied: str) -> None:
     """Label a panel of mu against the column `varied`. mu gets a log axis if it spans a factor of 3."""
     ticks = rows[varied].unique().tolist()
-    panel.set(xlabel=AXIS_LABELS[varied], ylabel="μ, resolved ranks")
+    panel.set(xlabel=AXIS_LABELS[varied], ylabel="μ")
     if not rows["mu"].notna().any():
         return
     panel.set_xscale("log")

@@ -62,8 +62,8 @@ def plot_relevance(
     return Plot(
         figure,
         data,
-        f"The layers, by number, for M = {samples:,} samples. No sample can lie above the upper bound. "
-        "The random curve is that of samples from equally likely states.",
+        f"Each numbered point is a layer, measured on M = {samples:,} rows. No layer can lie above the upper "
+        "bound. The dashed curve shows what equally likely states would give by chance.",
     )
 
 
@@ -94,7 +94,7 @@ def plot_spectra(spectra: pd.DataFrame, fits: pd.DataFrame, layers: pd.DataFrame
     k = np.array([1, max(2, spectra["k_to"].max())], dtype=float)
     axes.plot(k, high / k**2, "--", color=GREY, linewidth=1, label="Zipf, α = 2")
     axes.set(xscale="log", yscale="log", ylim=(low, high))
-    axes.set(xlabel="k (samples in a state)", ylabel="number of states seen k times")
+    axes.set(xlabel="k (rows in a state)", ylabel="number of states seen k times")
     label_decades(axes.xaxis, axes.yaxis)
     layer_key(figure, numbers)
     return Plot(

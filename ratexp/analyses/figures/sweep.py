@@ -37,11 +37,11 @@ _RATES = ("learning_rate", "lr")
 _LABELS = {
     "layer": "layer",
     "width": "width of the layer",
-    "explained_all_ranks": "share explained, all ranks",
-    "explained_by_parent": "share explained, by parent",
-    "mu": "μ, resolved ranks",
+    "explained_all_ranks": "share explained, all states",
+    "explained_by_parent": "share explained, state by state",
+    "mu": "μ",
     "resolution": "resolution H[s] (bits)",
-    "explained": "share explained, resolved ranks",
+    "explained": "share explained, overall shape",
     "label_information": "label information (bits)",
     "label_distance": "label distance (total variation)",
     "alpha": "power-law exponent α",
@@ -53,9 +53,7 @@ _LABELS = {
 
 def by_layer_plot(jobs: Jobs, means: pd.DataFrame) -> Plot:
     """mu and the resolution against the layer."""
-    caption = (
-        "μ from the layer below, on the resolved ranks, and the resolution. A pair with no fit has no μ."
-    )
+    caption = "The mu that leads into each layer, where it can be fitted, and each layer's resolution."
     return jobs.plot(means, [("layer", "mu"), ("layer", "resolution")], caption, labels=_LABELS)
 
 
@@ -161,8 +159,7 @@ def mu_by_key_plot(by_key: pd.DataFrame, axis: str, architectures_differ: bool) 
         figure.legend(handles=keys, loc="outside right center")
     jobs.add_key(figure)
     caption = (
-        f"μ by each swept key, with layers pooled by {'number' if axis == 'layer' else axis}, over the jobs "
-        f"that share the key's value and have a μ there. A value with no μ in any job is left out. "
+        f"How mu changes with each swept option, for each {axis}. Jobs that have no mu there are left out. "
         f"{jobs.caption}"
     )
     if axis == "layer" and architectures_differ:

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ratexp.contracts import Plot
 from ratexp.theory.escort import Rationalization
-from ratexp.toolkit import BLACK, BLUE, GREY, VERMILION, panels, submodule_names
+from ratexp.toolkit import BLACK, BLUE, GREY, VERMILION, pair_name, panels, submodule_names
 
 LOOKS: dict[str, dict[str, Any]] = {
     "curve": {"color": BLUE, "label": "least distortion"},
@@ -41,7 +41,7 @@ def plot_tradeoff(curves: pd.DataFrame, places: pd.DataFrame, layers: pd.DataFra
     for panel, (layer, curve) in zip(axes, curves.groupby("layer"), strict=True):
         panel.plot(curve["entropy"], curve["distortion"], **LOOKS["curve"])
         panel.plot(curve.loc[curve["mu"] == 1, "entropy"].iloc[0], 0, **LOOKS["q"])
-        panel.set_title(names.get(layer, f"Layer {layer}"), loc="left", y=1)
+        panel.set_title(_title(layer, names, has_next=layer in place_of), loc="left", y=1)
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         if layer in place_of:
@@ -64,9 +64,17 @@ def plot_tradeoff(curves: pd.DataFrame, places: pd.DataFrame, layers: pd.DataFra
         pd.concat(
             [curves.assign(series="curve"), next_layers.assign(series="next layer")], ignore_index=True
         ),
-        "The least distortion that an explanation of each layer can have at each entropy. Panels with a "
-        "filled point use the resolved ranks. The others use all ranks, so a hollow point only illustrates.",
+        "Each curve shows the least distortion at which a layer can be shortened to each entropy. The next "
+        "layer would lie on the curve if it were the best compression. A hollow point belongs to a pair that "
+        "cannot be fitted, and only illustrates.",
     )
+
+
+def _title(layer: int, names: dict[int, str], *, has_next: bool) -> str:
+    """A panel's pair of layers, named as the text names it, or the last layer alone."""
+    if not has_next:
+        return names.get(layer, f"Layer {layer}")
+    return pair_name(names[layer], names[layer + 1]) if names else f"Layers {layer} → {layer + 1}"
 
 
 def _draw_next_layer(panel: Axes, place: Any) -> None:

@@ -67,7 +67,7 @@ class Sweep:
     def findings(self) -> list[str]:
         result = self._summary.result
         answers = [sentence for answer in result.shown.answers[::-1] for sentence in answer.sentences]
-        further = [sentence for answer in result.shown.answers for sentence in answer.further]
+        further = [sentence for answer in result.shown.answers for sentence in answer.further if sentence]
         return list(dict.fromkeys([*answers, *further, *result.shown.notices, *result.findings]))
 
     @property

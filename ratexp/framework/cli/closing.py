@@ -38,13 +38,16 @@ def close_run(folder: RunFolder, store: MlflowStore | None, program: str) -> Non
 def close_sweep(
     sweep: SweepFolder, store: MlflowStore | None, program: str, reused: Mapping[str, int] | None = None
 ) -> None:
-    """Print a sweep's means, its answers, a search's winner, what was `reused` and what to do next."""
+    """Print a sweep's tables, its answers, a search's winner, what was `reused` and what to do next."""
     result = read_result(sweep.path, SWEEP)
     if result.shown.overview is not None:
         _print_table(result.shown.overview, "means.csv")
         if result.records["leading_singles"]:
             names = [each for name in result.records["leading_singles"] for each in (name, f"{name}_sd")]
             _print_table(result.tables["metrics"].filter(["setting", "jobs", *names]), "metrics.csv")
+        for contrasts in (part.blocks[0].table for part in result.shown.parts if part.name == "contrasts"):
+            assert contrasts is not None
+            _print_table(contrasts.drop(columns=["paired", "p_value"]), "contrasts.csv")
         _print_answers([result])
     if best := result.records.get("best"):
         winner = RunFolder(sweep.path / best["folder"])
@@ -69,7 +72,8 @@ def _print_table(table: pd.DataFrame, file: str) -> None:
 def _print_answers(results: Sequence[Result]) -> None:
     """Each question and its answer, word for word as on the page, and the page's notices."""
     for answer, _ in answers_of(results):
-        print(f"\n{answer.question}", *(textwrap.fill(each, _WIDTH) for each in answer.paragraphs), sep="\n")
+        print(f"\n{answer.question}")
+        print(*(textwrap.fill(each, _WIDTH) for each in answer.paragraphs), sep="\n\n")
     for notice in (notice for result in results for notice in result.shown.notices):
         print(f"\n{textwrap.fill(notice, _WIDTH)}")
 

@@ -80,7 +80,7 @@ def summarize(jobs: Jobs) -> Summary:
     first, *others = sorted(answers, key=lambda answer: answer.priority)[::-1] or [
         _plain_answer(jobs, chosen, list(figures))
     ]
-    first = replace(first, further=[*first.further, *contrasts.findings])
+    first = replace(first, further=[*first.further, "", *contrasts.findings])
     parts = [*contrasts.parts, _means_section(jobs, brief, tables, list(own_figures))]
     for name, report in reports.items():
         parts += _sections_of(

@@ -35,24 +35,29 @@ def contrast_plot(contrasts: pd.DataFrame, keys: Sequence[str]) -> Plot:
     for axes, ((metric, key), rows) in zip(all_axes, groups, strict=True):
         _draw_panel(axes, rows, looks)
         axes.set_ylabel(f"difference in {as_text(metric.removeprefix(HEADLINE))}")
-        axes.set_title(as_text(f"against {key}={rows['baseline'].iloc[0]}"), loc="left", y=1)
-    add_legend(figure, looks, letters_across=50 * min(len(groups), 3))
+        name = series[0] if len(series) == 1 else "each setting"
+        baseline = f"{key.rpartition('.')[2]}={rows['baseline'].iloc[0]}"
+        axes.set_title(as_text(f"{name} minus {baseline}"), loc="left", y=1)
+    if len(series) > 1:
+        add_legend(figure, looks, letters_across=50 * min(len(groups), 3))
 
-    caption = "Each setting's mean less that of its baseline, with the other keys held equal. "
+    caption = "How much higher one setting's mean is than another's, with all other options equal. "
     if drawn["low"].isna().all():
         caption += "With one seed there are no intervals, so nothing shows how much of it is chance."
     else:
         point: dict[str, Any] = {"color": GREY, "marker": "o", "linestyle": ""}
         kinds = [
-            Line2D([], [], label="holds up", **point),
-            Line2D([], [], label="may be chance", mfc="white", **point),
+            Line2D([], [], label="significant", **point),
+            Line2D([], [], label="not significant", mfc="white", **point),
         ]
         figure.set_figheight(figure.get_figheight() + 0.2)
         figure.legend(handles=kinds, loc="outside upper right", ncols=2, fontsize=7, handletextpad=0)
         caption += (
-            "Bars are 95% intervals over the seeds. A filled point holds up at the 5% level after Holm's "
-            "correction for the number of comparisons."
+            "Bars are 95% intervals over the seeds. A filled point is statistically significant. That allows "
+            "for the number of comparisons, so a point can be hollow although its bar misses zero."
         )
+    if (drawn["n"] < drawn["seeds"]).any():
+        caption += " Where only some seeds have a value, n counts them."
     if len(drawn) < len(contrasts):
         caption += " Only the clearest are drawn, and contrasts.csv has them all."
     return Plot(figure, drawn, caption)
@@ -74,6 +79,9 @@ def _draw_panel(axes: Axes, rows: pd.DataFrame, looks: dict[str, dict[str, Any]]
         axes.errorbar(x, y, (points["high"] - y).fillna(0), elinewidth=0.9, capsize=2, mfc="white", **look)
         holds = points["p_corrected"] < _LEVEL
         axes.plot(x[holds], y[holds], zorder=3, **look)
+        for index, count_used in points["n"][points["n"] < points["seeds"]].items():
+            at = (x[index], y[index])
+            axes.annotate(f"n={count_used}", at, (4, 0), textcoords="offset points", size=7, va="center")
     axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
     axes.set_xlim(layers.min() - 0.5, layers.max() + 0.5)
     if rows["layer"].isna().all():

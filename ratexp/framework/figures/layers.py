@@ -101,7 +101,7 @@ def distributions_plot(distributions: pd.DataFrame, layers: pd.DataFrame) -> Plo
             markersize=2.5,
             label=names.get(layer, f"layer {layer}, width {width}"),
         )
-    axes.set(xscale="log", yscale="log", xlabel="rank of the state", ylabel="share of the samples")
+    axes.set(xscale="log", yscale="log", xlabel="states, from the commonest", ylabel="share of the rows")
     label_decades(axes.xaxis, axes.yaxis)
     layer_key(figure, numbers)
     return Plot(figure, distributions, "Each layer's distribution over its states, commonest first.")

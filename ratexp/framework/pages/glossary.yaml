@@ -48,9 +48,13 @@ terms:
       The number that fixes a run's random choices. Runs that differ only in their seed show how much of a
       result is chance.
   job:
-    meaning: One run of a sweep, with one value of each swept key.
+    meaning: One run of a sweep. A sweep has a job for each combination of the values that it was given.
   setting:
     meaning: The jobs of a sweep that differ only in their seed. Their results are averaged.
+  statistically significant:
+    meaning: >-
+      Too large to put down to the luck of the seeds. If the settings were alike, the chance that any of the
+      comparisons came out significant would be under 5% (Holm's correction).
   epoch:
     meaning: One pass of training over all the training rows.
 
@@ -83,8 +87,8 @@ tables:
       submodule: The layer's own name in its network.
       width: The number of on or off units that make up a state. Where states are numbers, such as a tree's leaves, it counts those.
       states: The number of different states that the training rows land on.
-      resolution: H[s], the bits that it takes to name a training row's state.
-      relevance: H[k], the bits that it takes to say how many rows share that state.
+      resolution: How finely the layer tells rows apart, as the bits that it takes to name a row's state, H[s].
+      relevance: How varied the sizes of its states are, as the bits that it takes to say how many rows share a row's state, H[k].
   overview:
     heading: The layers at a glance
     about: A number for a pair of layers stands on the row of the deeper one.
@@ -121,7 +125,7 @@ tables:
     like: [layers, training]
     columns:
       job: The job's number in the sweep, from 0.
-      setting: The job's values of the keys that set the jobs apart, other than the seed.
+      setting: The job's values of the options in which the jobs differ, other than the seed.
       width_in: What the width counts, binary units or codes such as a tree's leaves.
   sweep/means:
     heading: Means for each setting and layer
@@ -142,17 +146,17 @@ tables:
   sweep/contrasts:
     heading: By how much do the settings differ?
     about: >-
-      Each value of a key is set against the key's first value, with the other keys held equal. The intervals
-      show how much of a difference may be the luck of the seeds, and leave out the luck of the data. The
-      same table is in contrasts.md and contrasts.tex.
+      Each value of a swept option is compared with its first value, the baseline, while all other options
+      stay equal. The intervals show how far a difference could move with other seeds. Other data could move
+      it further. The same table is in contrasts.md and contrasts.tex.
     columns:
-      key: The key whose values are compared.
+      key: The option whose values are compared.
       metric: The number that is compared.
-      value: The key's value.
+      value: The option's value.
       baseline: The value that it is set against.
       n: The number of seeds that were used. If they are not paired, it counts the side that has fewer.
-      paired: Whether each seed is set against itself. Otherwise the interval is Welch's.
-      difference: The mean with this value, less the mean with the baseline.
+      paired: Whether the same seeds are compared on both sides. Otherwise the interval is Welch's.
+      difference: The mean with this value, minus the mean with the baseline.
       low: The lower end of the difference's 95% interval. It takes two seeds.
       high: Its upper end.
       p_value: The chance of so large a difference if the two values were alike.

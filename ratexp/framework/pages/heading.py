@@ -8,7 +8,7 @@ from pathlib import PurePath
 from ratexp.framework.pages.glossary import Glossary
 from ratexp.framework.pages.page import Notice
 from ratexp.framework.store.code import target_of
-from ratexp.framework.store.manifest import Manifest, RunManifest, Status
+from ratexp.framework.store.manifest import Manifest, RunManifest, Status, SweepManifest
 from ratexp.framework.text import counted
 
 _CONTINUE = "To continue it, repeat its command with this folder as {key}."
@@ -66,11 +66,20 @@ def tag_facts(manifest: Manifest) -> dict[str, str]:
     )
 
 
+def _can_rerun(manifest: Manifest) -> bool:
+    """A model that was given as an object cannot be made again, and a summary of other sweeps has no jobs."""
+    if isinstance(manifest, SweepManifest):
+        return not manifest.sources
+    model = manifest.config.get("model") if isinstance(manifest, RunManifest) else None
+    return isinstance(model, Mapping) and "given" not in model
+
+
 def record_of(manifest: Manifest) -> dict[str, str]:
     """How a run or a sweep was made, as headings and their text. What was not recorded is left out."""
     record = {
         "Command": manifest.command,
-        "Commit": manifest.git and str(manifest.git),
+        "To repeat it": "ratexp rerun FOLDER, with this page's folder" if _can_rerun(manifest) else None,
+        "Commit": manifest.git and f"{manifest.git}, of the git repository in which the command was run",
         "Platform": manifest.platform and f"{manifest.platform}, {counted(manifest.threads or 0, 'thread')}",
         "Versions": ", ".join(f"{name} {number}" for name, number in manifest.versions.items()),
     }
@@ -80,11 +89,11 @@ def record_of(manifest: Manifest) -> dict[str, str]:
             for group, code in manifest.code.items()
             if code and target_of(manifest.config.get(group))
         ]
-        record["Code"] = "\n".join(own)
+        record["Code and its hash"] = "\n".join(own)
     later = []
     for each in manifest.later:
         newer = [f"{name} {v}" for name, v in each.versions.items() if manifest.versions.get(name, v) != v]
         changes = [*([f"commit {each.git}"] if each.git and each.git != manifest.git else []), *newer]
         later.append(f"{each.command} (with {', '.join(changes)})" if changes else str(each.command))
-    record["Later"] = "\n".join(later)
+    record["Later commands"] = "\n".join(later)
     return {heading: text for heading, text in record.items() if text}

@@ -16,8 +16,9 @@ from ratexp.framework.pages.page import Link, Notice, Page
 from ratexp.framework.store import SweepFolder
 from ratexp.framework.store.folder import REPORT
 from ratexp.framework.store.manifest import Status
+from ratexp.framework.text import joined
 
-_NAMED = 4  # data sets, or models
+_NAMED = 4  # data sets, models, or a key's values
 
 
 def write_sweep_page(
@@ -25,7 +26,7 @@ def write_sweep_page(
 ) -> None:
     """Write the sweep's report.html. With no `result`, it lists the jobs and compares nothing."""
     manifest = sweep.manifest
-    keys = dict.fromkeys(jobs.keys, "The job's value of this key.")
+    keys = dict.fromkeys(jobs.keys, "The job's value of this option.")
     page = Page(sweep.path, result.captions if result else {}, "sweep/", keys)
     answer, _ = answers_of([result] if result and result.shown.answers else [])[0]
     hrefs = {
@@ -40,6 +41,8 @@ def write_sweep_page(
     facts = {}
     for group in ("data", "model") if started else ():
         facts[group.capitalize()] = _listed(described(group, each, page.glossary) for each in started)
+    if varied := [f"{key}: {_values_of(jobs, key)}" for key in jobs.keys]:
+        facts["Varied"] = "\n".join(varied)
     best = result.records.get("best") if result else None
     text = page.render(
         answer,
@@ -54,6 +57,13 @@ def write_sweep_page(
         hints=result.shown.notices if result else (),
     )
     sweep.write_report(text)
+
+
+def _values_of(jobs: Jobs, key: str) -> str:
+    """The distinct values that the jobs have for a key. Of many, the first few are given."""
+    return joined(
+        dict.fromkeys(str(job.swept[key]) for job in jobs if job.swept.get(key) is not None), _NAMED
+    )
 
 
 def _listed(descriptions: Iterable[str]) -> str:

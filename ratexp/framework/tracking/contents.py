@@ -98,7 +98,8 @@ def sweep_contents(sweep: SweepFolder, status: str) -> Contents:
 def _tags(manifest: Manifest) -> dict[str, str]:
     """The user's tags and the provenance, under MLflow's own names where it has them."""
     tags = {safe_key(key): value for key, value in manifest.tags.items()}
-    tags |= {"mlflow.source.name": manifest.command or "ratexp", "mlflow.source.type": "LOCAL"}
+    # The UI shows a JOB's source whole. It takes any other for a path, and shows what follows the last slash.
+    tags |= {"mlflow.source.name": manifest.command or "ratexp", "mlflow.source.type": "JOB"}
     if manifest.git:
         tags |= {"mlflow.source.git.commit": manifest.git.commit}
         tags |= {"mlflow.source.git.dirty": str(manifest.git.dirty).lower()}
@@ -156,4 +157,9 @@ def _description(
         if each.name == SWEEP and (best := each.records.get("best"))
     ]
     findings = [line for result in results for line in result.findings if line not in answer.text]
-    return describe_run(answer.question, [*lines, f"Answer: {answer.text}"], findings)
+    lines += answer.paragraphs
+    if answer.next:
+        lines.append(
+            f"Next, run: {answer.next.replace('{folder}', 'FOLDER')}. The tag ratexp.folder names it."
+        )
+    return describe_run(answer.question, lines, findings)

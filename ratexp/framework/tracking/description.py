@@ -13,8 +13,8 @@ _NOTE_TAG = "mlflow.note.content"
 _OWN_PART_TAG = "mlflow.ratexp.description"  # the UI hides tags that start with mlflow.
 _FOOTER = "The figures are in report.html, under Artifacts."
 _STEPS = (
-    "A metric's step is a layer, or under train/ an epoch. Tables show only the last step, which is a "
-    "different layer from one metric and run to the next, so compare runs by the metrics under headline/."
+    "Compare runs by the metrics under headline/. Most others have a value for each layer, with the layer as "
+    "the step, and MLflow's tables show only the last one. Under train/ the step is the epoch."
 )
 _OWN_LENGTH, _TAG_LENGTH = 4800, 8000
 

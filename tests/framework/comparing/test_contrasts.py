@@ -62,20 +62,17 @@ def test_the_answer_states_what_holds_up_with_its_size():
     base = np.array([1.0, 5, 9, 2, 7])
     gaps = np.array([0.11, 0.12, 0.13, 0.12, 0.12])
     said = " ".join(made_up.sweep(*runs(4, base + gaps), *runs(5, base)).findings)
-    assert "2 of 2 comparisons hold up" in said
-    assert (
-        "With model.depth=4, knots in layer 2 is higher than with 5 by 0.120 (95% interval 0.111 to 0.129"
-        in said
-    )
-    assert "higher in each of 5 seeds" in said
+    assert "makes 2 comparisons. The difference is statistically significant in 2 of them." in said
+    assert "With model.depth=4, knots in layer 2 is 0.120 higher than with model.depth=5" in said
+    assert "(95% interval 0.111 to 0.129). That compares the same 5 seeds" in said
 
 
 def test_the_answer_claims_nothing_that_holds_only_alone_and_says_what_could_hide():
     gaps = np.array([0.02, 0.05, 0.12, 0.18, 0.22])
     assert 0.025 < stats.ttest_1samp(gaps, 0).pvalue < 0.05
     said = " ".join(made_up.sweep(*runs(4, gaps), *runs(5, np.zeros(5))).findings)
-    assert "No difference between the settings holds up" in said and "would hold up alone" in said
-    assert f"up to {stats.ttest_1samp(gaps, 0).confidence_interval().high:.3f} in knots" in said
+    assert "significant in none" in said and "would be significant alone" in said
+    assert f"as large as {stats.ttest_1samp(gaps, 0).confidence_interval().high:.3f} in knots" in said
 
 
 def test_one_seed_gives_no_interval_and_says_how_to_add_seeds():
@@ -87,7 +84,7 @@ def test_one_seed_gives_no_interval_and_says_how_to_add_seeds():
 
 def test_rounding_noise_is_no_difference():
     said = " ".join(made_up.sweep(*runs(4, [0.3, 0.3, 0.3]), *runs(5, [0.1 + 0.2] * 3)).findings)
-    assert "No difference between the settings holds up" in said
+    assert "significant in none" in said
 
 
 def test_holm_s_correction():

@@ -79,7 +79,7 @@ def test_a_deleted_experiment_is_explained(ratexp):
 def test_the_ui_shows_a_sweep_its_children_and_its_report(browser, ratexp, spawn, wait_until, free_port):
     from playwright.sync_api import expect
 
-    ratexp("train", "-m", "experiment=quick", "seed=0,1")
+    ratexp("train", "-m", "experiment=quick", "seed=0,1", "hydra.sweep.dir=my/study")
     ui = spawn("ui", "--port", free_port)
     wait_until(lambda: "Ctrl-C" in ui.output() or ui.poll() is not None)
     (link,) = [word for word in ui.output().split() if word.startswith("http://127.0.0.1")]
@@ -96,7 +96,11 @@ def test_the_ui_shows_a_sweep_its_children_and_its_report(browser, ratexp, spawn
         page.get_by_role("gridcell").filter(has=parent).get_by_role("button").click()
         for child in ("seed=0", "seed=1"):
             expect(page.get_by_role("link", name=child, exact=True)).to_be_visible()
+        command = "train -m experiment=quick seed=0,1 hydra.sweep.dir=my/study"
+        expect(page.get_by_role("gridcell").filter(has_text=command).first).to_be_visible()
         parent.click()
+        expect(page.get_by_role("tab", name="Overview")).to_be_visible()
+        expect(page.get_by_text(command).first).to_be_visible()
         with page.expect_popup() as opened:
             page.get_by_role("link", name="Compare the jobs").click()
         expect(opened.value.get_by_test_id("experiment-view-compare-runs-card").first).to_contain_text(
