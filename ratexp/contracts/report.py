@@ -118,7 +118,7 @@ class Report:
             raise InputError("A Report's answer is an Answer, as in Answer(question, sentences).")
         if not all(isinstance(part, Section) for part in self.parts):
             raise InputError("A Report's parts are a list of Sections, from ratexp.contracts.")
-        if any(map(callable, self.figures.values())):
+        if not isinstance(self.figures, _DrawnOnUse) and any(map(callable, self.figures.values())):
             object.__setattr__(self, "figures", _DrawnOnUse(self.figures))
 
     def plot(self, name: str) -> Plot:

@@ -184,8 +184,8 @@ def note_inputs(inputs: Inputs) -> None:
     for watch in _watches:
         for target in inputs.targets:
             watch.add({"_target_": target})
-        watch.read = {_absolute(name): value for name, value in inputs.files.items()} | watch.read
-        watch.written.update(map(_absolute, inputs.outputs))
+        watch.read = {path_of(name): value for name, value in inputs.files.items()} | watch.read
+        watch.written.update(map(path_of, inputs.outputs))
 
 
 def forget_edited_code() -> None:

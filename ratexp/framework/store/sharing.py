@@ -27,7 +27,7 @@ from ratexp.contracts import Dataset
 from ratexp.errors import InputError
 from ratexp.framework.files import atomic, content_hash
 from ratexp.framework.notices import collected_warnings, warn
-from ratexp.framework.plugins.inputs import Inputs, current_watch, note_inputs
+from ratexp.framework.plugins.inputs import Inputs, current_watch, note_inputs, path_of
 from ratexp.framework.store.code import code_of
 
 T = TypeVar("T")
@@ -134,8 +134,11 @@ def reused_or_made(
 
         with collected_warnings() as warnings:
             value = make()
+        inputs = watch.inputs()
+        is_as_read = all(watch.read.get(path_of(file), now) == now for file, now in inputs.files.items())
         with suppress(OSError):
-            _write(entry, pack(value), watch.inputs(), warnings)
+            if is_as_read:  # or else the work rewrote one of its inputs, and another job's would differ
+                _write(entry, pack(value), inputs, warnings)
     return value
 
 
@@ -184,7 +187,7 @@ def _read(entry: Path) -> tuple[Stored, Inputs, list[str]]:
             raise ValueError(f"{entry} is damaged.")
         arrays = {name: file[f"arr_{place}"] for place, name in enumerate(record["arrays"], start=1)}
     inputs = Inputs(**record["inputs"])
-    files = {name: content_hash(Path(name)) for name in inputs.files}
+    files = {name: content_hash(path_of(name)) for name in inputs.files}
     now = code_of(None, Inputs(inputs.targets))
     if (now.modules, now.versions, files) != (inputs.modules, inputs.versions, inputs.files):
         raise ValueError(f"{entry} is outdated.")
