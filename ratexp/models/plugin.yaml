@@ -2,5 +2,8 @@ components:
   ratexp.models.dbn.DBN: &network
     compared: [reconstruction_error, pseudo_likelihood]
     plotted: false  # each job's page has the whole curves
+    quick_up_to: {widths: 128, epochs: 20}
   ratexp.models.dbn.SupervisedDBN: *network
-  ratexp.models.dbn.tapered_dbn: *network
+  ratexp.models.dbn.tapered_dbn:
+    <<: *network
+    quick_up_to: {first_width: 128, epochs: 20}

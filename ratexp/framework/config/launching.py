@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from hydra.core.hydra_config import HydraConfig
 from joblib import cpu_count, effective_n_jobs
@@ -39,7 +39,9 @@ _KINDS: dict[str, LauncherKind] = {
 }
 _SUBDIR = "hydra.sweep.subdir"
 _REQUEUES_AFTER_TIMEOUT = 20  # Hydra's default is none, but a ratexp job continues from its last epoch
+_QUICK_JOBS_FOR_A_WORKER = 3  # fewer do not pay for its imports
 _BYTES_FOR_A_WORKER = 1.5e9  # torch, Lightning and MLflow, with 60,000 small pictures
+_QUICK_JOBS_FOR_A_WORKER = 3  # fewer do not pay for its imports
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,21 @@ def _workers_for(plan: Plan) -> int:
     fills_the_machine = any(traits_of(plan.first.get(group)).alone for group in ("data", "model"))
     if sets_its_hardware or trains_seeds_together or fills_the_machine:
         return 1
-    return min(len(plan.swept), cpu_count(), int(free_memory() // _BYTES_FOR_A_WORKER))
+    is_quick = all(_is_quick(plan.job(place).config) for place in {0, max(0, len(plan.swept) - 1)})
+    worth_starting = len(plan.swept) // _QUICK_JOBS_FOR_A_WORKER if is_quick else len(plan.swept)
+    return min(worth_starting, cpu_count(), int(free_memory() // _BYTES_FOR_A_WORKER))
+
+
+def _is_quick(config: Mapping[str, Any]) -> bool:
+    """Whether a job's data and model both declare that it takes only seconds with these options."""
+    for options in (config["data"], config["model"]):
+        if (limits := traits_of(options).quick_up_to) is None:
+            return False
+        for key, limit in limits.items():
+            values = options[key] if isinstance(options.get(key), list) else [options.get(key)]
+            if not all(isinstance(value, int | float) and value <= limit for value in values):
+                return False
+    return True
 
 
 def launch_sweep(

@@ -175,8 +175,10 @@ def add_analyses(
             if missing and any(each.name == name and not each.lacked_model for each in run.results):
                 raise RatexpError(f"{missing[0]} The earlier result, which may rest on it, is kept.")
             _refuse_shared_names(result, run)
+            drawn = list(report.figures)
+            if few_figures:
+                result, drawn = _with_main_figures(result, run)
             with paper_style():
-                drawn = _main_figures(result, run) if few_figures else report.figures
                 plots = {figure: report.plot(figure) for figure in drawn}
             result = result.with_captions(plots)
             if on_result:
@@ -191,12 +193,13 @@ def add_analyses(
     return run.with_results(results), [*failures, *map(AnalysisFailed, problems)]
 
 
-def _main_figures(result: Result, run: Run) -> list[str]:
-    """Those of a new result's figures that every job has: the distributions, and the page's opening one."""
-    results = [*(each for each in run.results if each.name != result.name), result]
-    opening, _ = answers_of(presented(results)[0])[0]
+def _with_main_figures(result: Result, run: Run) -> tuple[Result, list[str]]:
+    """A new result with its answers so far, and those of its figures that every job draws."""
+    others = [each for each in run.results if each.name != result.name]
+    results, _ = presented([*others, result], only=result.name)
+    opening, _ = answers_of(results)[0]
     there = [name for name in opening.figures if any(name in each.captions for each in results)]
-    return [name for name in result.captions if name in ("distributions", *there[:1])]
+    return results[-1], [name for name in result.captions if name in ("distributions", *there[:1])]
 
 
 def analyze_folder(

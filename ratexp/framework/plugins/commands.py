@@ -17,7 +17,7 @@ COMMANDS = {
     "ls": ("folders.ls", "list runs with their status, differing options, headlines and size"),
     "drop": ("folders.drop", "take jobs out of a sweep"),
     "summarize": ("folders.summarize", "compare any runs and sweeps on one page"),
-    "figures": ("folders.figures", "write PDFs of the figures of a sweep's jobs"),
+    "figures": ("folders.figures", "draw the figures and PDFs that a sweep's jobs leave out"),
     "ui": ("tracking.ui", "browse the runs in MLflow"),
     "upload": ("tracking.upload", "send a run or sweep folder to MLflow"),
     "plugins": ("plugins.main", "list the plugins, or write a new one"),

@@ -116,6 +116,8 @@ class Watch:
 
     def note(self, path: Path, is_written: bool) -> None:
         """Count a file that the step opens."""
+        if self._is_own(path):
+            return
         if is_written:
             self.written.add(path)
             _written.add(path)

@@ -23,16 +23,16 @@ def makers_of(result: Result) -> list[str]:
     return [result.target] if result.target else []
 
 
-def presented(results: Sequence[Result]) -> tuple[list[Result], list[str]]:
+def presented(results: Sequence[Result], only: str | None = None) -> tuple[list[Result], list[str]]:
     """Return a run's results as their plugins now show them, and what went wrong.
 
-    A result whose plugin is missing or fails keeps what it was stored with.
+    A result whose plugin is missing or fails keeps what it was stored with, as do all but the `only` one.
     """
     laid_out = [_with_traits(result) for result in results]
     concluded, problems = [], []
     for result in laid_out:
         try:
-            concluded.append(_with_conclusions(result, laid_out))
+            concluded.append(_with_conclusions(result, laid_out) if only in (None, result.name) else result)
         except RatexpError as error:
             concluded.append(result)
             problems.append(str(error))

@@ -152,6 +152,9 @@ def test_a_worker_that_crashes_stops_no_later_job(spawn, wait_until):
     [
         ([], 64, 8),
         (["seed=0,1,2"], 64, 3),
+        (["seed=0,1,2", "model=dbn"], 64, None),
+        (["seed=0,1,2", "model=dbn", "model.epochs=200"], 64, 3),
+        (["model=dbn"], 64, 6),
         ([], 7, 4),
         ([], 2, None),
         (["hydra/launcher=basic"], 64, None),
