@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import re
 import tokenize
+from functools import lru_cache
 from typing import Any
 
 from ratexp.framework.hiding import MARKS, MASK, TYPED, hidden, scrubbed
@@ -120,6 +121,7 @@ def _hidden_rest(found: re.Match[str]) -> str:
     return found[0] if secret.startswith(MASK) else found[1] + hidden(secret)
 
 
+@lru_cache(4096)  # the runs of a sweep share most of their options
 def _is_secret(name: str, value: str) -> bool:
     """Whether an option's name says that its value, which may be in quotes, is a secret."""
     value = value.strip("\"' ")

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
 
 from ratexp.framework.comparing.settings import SEED, as_typed, is_same_value, unknown
 
@@ -62,6 +61,8 @@ def differences(values: pd.DataFrame, baseline: pd.DataFrame) -> dict[str, np.nd
     half of the smaller side's seeds are on the other too, and two of them unless that side has only one.
     Otherwise it gets Welch's interval, and `n` counts the smaller side.
     """
+    from scipy.special import stdtr, stdtrit  # which `ratexp ls` should not wait for
+
     seeds = min(len(values), len(baseline))
     ours, theirs = (side.where(np.isfinite(side)).to_numpy() for side in values.align(baseline))
     gaps = (ours - theirs).round(_DIGITS)

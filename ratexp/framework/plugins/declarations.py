@@ -100,13 +100,16 @@ def declarer_of(target: str | None) -> Plugin | None:
     return next(declaring, None) or next(holding, None)
 
 
+_NO_TRAITS = Traits()
+
+
 def traits_of(options: Any) -> Traits:
     """The traits of a component, given its options or its target. Nothing is imported."""
     target = options.get("_target_") if hasattr(options, "get") else options
-    for _, declared in all_declarations():
-        if isinstance(target, str) and target in declared.components:
+    for _, declared in all_declarations() if isinstance(target, str) else ():
+        if target in declared.components:
             return declared.components[target]
-    return Traits()
+    return _NO_TRAITS
 
 
 def format_of(target: str | None) -> int:
