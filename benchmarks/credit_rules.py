@@ -31,7 +31,7 @@ def compare(path: Path, label: str, seed: int, subjects: list[Subject]) -> pd.Da
     from ratexp_tree import Tree
 
     dataset = table(path, label, seed=seed)
-    preset = yaml.safe_load((ROOT / "conf/preset/credit/supervised_dbn.yaml").read_text())
+    preset = yaml.safe_load((ROOT / "ratexp/rules/conf/preset/credit/supervised_dbn.yaml").read_text())
     network = Run.fit(lambda: SupervisedDBN(**preset), dataset, seed)
     tree = adequacy(Run.fit(lambda: Tree(TREE_SIZES), dataset, seed)).tables["adequacy"][::-1]
     rows = []

@@ -5,10 +5,9 @@ There is one path, for `RuleExplainer` and for runs alike, and it works on a tab
 - Fitting rules: `fitting.fit_rules` chooses where columns may be cut (`vocabulary`), and has a `learning`
   object run the `search`. The result is a `ruleset` of predicting rules, each with named `conditions`.
 - Fitting factors: `fitting.fit_factors` gives each decision its `cards`: its hard `clauses`, and a
-  `scorecard` from a `regression`, on mixtures that the `black_box` decides, or else on real rows in the
-  columns that are `needed`. `phrasing` names them.
-  The result is `factors`, which are plain data.
+  `scorecard` from a `regression`. That is fitted to mixtures which the `black_box` decides, or else to real
+  rows in the columns that are `needed`. `phrasing` names the results, which are `factors`, and plain data.
 - Applying: `reasons.Reasons` joins rules and factors to the schema that reads new rows. It gives reasons,
-  audits (`scoring`, `drift`) and `sql`, and `saving` has its one stored form.
+  audits (`scoring`) and `sql`, and `saving` has its one stored form.
 - Doors: `explainer` is the estimator, and `layers` finds and scores the rules of a run's layers.
 """

@@ -15,10 +15,9 @@ from ratexp.rules.clauses import Clause, Turn, find_turns, meeting_any, twins_in
 from ratexp.rules.conditions import Condition, Rows
 from ratexp.rules.factors import Card, Cell, Score
 from ratexp.rules.needed import needed_columns, recodings
-from ratexp.rules.ordering import from_here_on
 from ratexp.rules.phrasing import Phrasing, direction_of
 from ratexp.rules.ruleset import RuleSet
-from ratexp.rules.scorecard import Scorecard
+from ratexp.rules.scorecard import Scorecard, from_here_on
 from ratexp.rules.vocabulary import Vocabulary
 from ratexp.tables.encoding import Column, amounts_of, with_thresholds
 

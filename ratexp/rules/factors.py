@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ratexp.rules.conditions import Condition, Rows
-from ratexp.rules.lookup import FirstMet
+from ratexp.rules.conditions import Condition, FirstMet, Rows
 
 MOST_FACTORS = 4
 NOTHING = -1  # in place of a card's or a factor's number

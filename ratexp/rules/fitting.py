@@ -18,8 +18,7 @@ from ratexp.rules.black_box import NOT_THE_MODEL, BlackBox
 from ratexp.rules.cards import CardFitter
 from ratexp.rules.conditions import Rows, describe
 from ratexp.rules.factors import Factors
-from ratexp.rules.learning import MAX_RULES, RuleLearner, class_weights
-from ratexp.rules.neighbours import with_neighbours
+from ratexp.rules.learning import MAX_RULES, RuleLearner, class_weights, with_neighbours
 from ratexp.rules.phrasing import Directions, Groups, Phrasing, Wording
 from ratexp.rules.records import with_factor_records
 from ratexp.rules.ruleset import RuleSet

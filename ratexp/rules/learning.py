@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from ratexp.contracts import split_rows
 from ratexp.errors import InputError
+from ratexp.rules.black_box import BlackBox, mixed_rows
 from ratexp.rules.conditions import Rows
 from ratexp.rules.ruleset import Rule, RuleSet
 from ratexp.rules.search.counting import RowCounter
@@ -24,6 +26,10 @@ _MOST_JUDGED = 4 * MAX_ROWS
 _MOST_COLUMNS = 64
 _LEAST_LIFT = 1.5  # a rule that multiplies the odds of its decision by less says next to nothing
 _MOST_LOST = 0.05  # of any decision's rows, which may be given up with the rules that follow such a rule
+_MOST_WITH_MIXTURES = 50_000  # real and mixed together
+_MIXED_FOR_A_ROW = 10
+_SWAPPED = 0.3  # the share of a mixed row's cells that come from another row
+_VALIDATION_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -138,3 +144,51 @@ def class_weights(
             )
         weights[decisions.index(decision) if decision in decisions else names.index(str(decision))] = weight
     return weights
+
+
+def with_neighbours(
+    learner: RuleLearner,
+    black_box: BlackBox,
+    rows: Rows,
+    learn: Callable[[Rows, np.ndarray], RuleSet],
+) -> tuple[Rows, np.ndarray]:
+    """The rows and classes, followed by mixtures of them if rules from both do better on a validation part.
+
+    `rows` are the values of the black box's real rows, and `learn` fits rules to rows and their classes.
+    """
+    rng, classes = np.random.default_rng(learner.seed), black_box.classes
+    names = [column.name for column in learner.vocabulary.columns]
+    inner, validation = split_rows(len(rows), _VALIDATION_SHARE, learner.seed)
+    if 2 * len(rows) > _MOST_WITH_MIXTURES or not len(validation):
+        return rows, classes
+    plain_rules = learn(rows.take(inner), classes[inner])
+    groups = plain_rules.give(rows)
+
+    def enlarged(real: np.ndarray) -> tuple[Rows, np.ndarray]:
+        """The rows at these positions and mixtures of them, with their classes."""
+        count = min(_MIXED_FOR_A_ROW * len(real), _MOST_WITH_MIXTURES - len(real))
+        sources = real[_within_groups(groups[real], count, len(names), rng)]
+        mixed_classes = black_box.decide(names, sources)
+        is_known = mixed_classes >= 0
+        mixed = mixed_rows(rows, names, sources[is_known])
+        return rows.take(real).joined(mixed), np.concatenate([classes[real], mixed_classes[is_known]])
+
+    def score(rules: RuleSet) -> float:
+        """The weight of the validation rows that the rules get right."""
+        real = classes[validation]
+        is_right = rules.predict(rows.take(validation)) == real
+        return learner.weights[real] @ is_right
+
+    if score(learn(*enlarged(inner))) > score(plain_rules):
+        return enlarged(np.arange(len(rows)))
+    return rows, classes
+
+
+def _within_groups(groups: np.ndarray, count: int, columns: int, rng: np.random.Generator) -> np.ndarray:
+    """The sources of `count` copies of random rows, each with some cells from one other row of its group."""
+    bases = rng.integers(len(groups), size=count)
+    rows_by_group = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)
+    starts = sizes.cumsum() - sizes
+    partners = rows_by_group[starts[groups[bases]] + rng.integers(sizes[groups[bases]])]
+    return np.where(rng.random((count, columns + 1)) < _SWAPPED, partners[:, None], bases[:, None])

@@ -13,10 +13,17 @@ import pandas as pd
 
 from ratexp.errors import InputError, RatexpWarning
 from ratexp.rules.conditions import Condition, Rows
-from ratexp.rules.drift import drift_notices
 from ratexp.rules.factors import Factors
 from ratexp.rules.ruleset import RuleSet
-from ratexp.rules.scoring import WEAK, Served, as_records, factor_use, score_decisions, with_records
+from ratexp.rules.scoring import (
+    WEAK,
+    Served,
+    as_records,
+    drift_notices,
+    factor_use,
+    score_decisions,
+    with_records,
+)
 from ratexp.tables.schema import Reading, Schema
 from ratexp.tables.source import Source
 from ratexp.tables.text import listing

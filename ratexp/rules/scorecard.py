@@ -32,6 +32,9 @@ _LEAST_ERRORS = 2.0  # the standard errors by which a category must stand out
 _TURN_SHARE = 0.15  # an effect turns only where a rise or a fall alone would miss this much of its variance
 _TIED = 0.1  # a step with this share of the rows is taken for a single value
 _LEVELS = 6  # into which a score's cells are rounded, for each standard deviation of the log odds
+_AS_COMMON = 0.8  # of the commonest decision's rows. Among such equals, chance must not choose
+_ORDERING_ROWS = 2000  # of each of the two decisions
+_FURTHER = 0.65  # a further decision's median row has higher odds than this share of the decision's own rows
 
 
 class Scored(NamedTuple):
@@ -294,3 +297,35 @@ def _monotone(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, floa
     """The nearest values that only rise or only fall, and their weighted squared error."""
     fits = [isotonic_regression(values, weights=weights, increasing=rises).x for rises in (True, False)]
     return min(((fit, float(weights @ (fit - values) ** 2)) for fit in fits), key=lambda each: each[1])
+
+
+def from_here_on(
+    grid: BinnedRows, classes: np.ndarray, decision: int, rises: Mapping[int, bool]
+) -> list[int]:
+    """The decision, and those whose rows have still more of what sets it apart from the usual one.
+
+    Set against all others, a decision such as "review" would cite what spared a row a further one.
+    `rises` says for the columns at some places whether their high end counts towards the decision.
+    """
+    present = np.unique(classes).tolist()
+    usual = _usual(grid, classes, decision, rises)
+    own, others = (np.flatnonzero(classes == each) for each in (decision, usual))
+    chosen = np.concatenate([each[:: len(each) // _ORDERING_ROWS + 1] for each in (own, others)])
+    regression = Regression.of_columns(grid, grid.bins[chosen], classes[chosen] == decision)
+    odds = np.sum([term[bins] for term, bins in zip(regression.terms[1:], grid.bins.T, strict=True)], axis=0)
+    least = np.quantile(odds[own], _FURTHER)
+    return [each for each in present if each == decision or np.median(odds[classes == each]) > least]
+
+
+def _usual(grid: BinnedRows, classes: np.ndarray, decision: int, rises: Mapping[int, bool]) -> int:
+    """The commonest other decision, among those that the declared directions lead away from, if any do."""
+    counts = np.bincount(classes)
+    towards = np.zeros(len(counts))  # how far each class's rows lie in those directions, on average
+    for column, does in rises.items():
+        steps = grid.steps[column]
+        places = np.where(grid.bins[:, column] < steps, grid.bins[:, column] / steps, 0.5)
+        towards += (1 if does else -1) * np.bincount(classes, places) / np.maximum(counts, 1)
+    is_other = (np.arange(len(counts)) != decision) & (counts > 0)
+    is_behind = is_other & (towards < towards[decision])
+    is_candidate = is_behind if is_behind.any() else is_other
+    return int(np.argmax(is_candidate & (counts >= _AS_COMMON * counts[is_candidate].max())))
