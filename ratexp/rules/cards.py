@@ -72,9 +72,8 @@ class CardFitter:
             scorecard = self._scorecard(decision, earlier + own)
             if scorecard is not None and scorecard.factors:
                 if len(self._turns) <= _MOST_ORDERED:
-                    yield from (
-                        Card(name, clause, ()) for clause in self._clauses if clause not in earlier + own
-                    )
+                    later = [clause for clause in self._clauses if clause not in earlier + own]
+                    yield from (Card(name, clause, ()) for clause in later)
                 yield from self._settling_cards(decision, scorecard)
                 yield scorecard
 
@@ -242,9 +241,8 @@ class CardFitter:
         """
         rng = np.random.default_rng(self.seed)
         if self.black_box is None:
-            chosen = np.concatenate(
-                [rng.permutation(each)[: self._most_rows // 2] for each in (some, others)]
-            )
+            most = self._most_rows // 2
+            chosen = np.concatenate([rng.permutation(each)[:most] for each in (some, others)])
             return chosen[:, None], self.classes[chosen]
         count = min(_MIXTURES, self._most_rows)
         sources = mixtures(rng.choice(some, count), rng.choice(others, count), len(names), rng)

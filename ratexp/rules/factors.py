@@ -327,7 +327,7 @@ class Factors:
         places, factors = np.full((count, MOST_FACTORS), NOTHING, np.int32), list[Factor]()
         right, tested = np.full(count, np.nan), np.zeros(count, int)
         is_contrary = chosen != NOTHING
-        for place in np.flatnonzero(np.bincount(chosen[is_contrary])):
+        for place in np.flatnonzero(np.bincount(chosen[is_contrary])).tolist():
             card, own = self.cards[place], np.flatnonzero(chosen == place)
             if not card.factors:
                 continue

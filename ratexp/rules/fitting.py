@@ -116,7 +116,7 @@ def check_black_box(examples: Examples, black_box: BlackBox, seed: int) -> None:
     """
     black_box.check(examples.decisions)
     missed = np.bincount(black_box.classes[black_box.classes != black_box.answers])
-    for place in np.flatnonzero(missed >= _OVERLAY_ROWS):
+    for place in np.flatnonzero(missed >= _OVERLAY_ROWS).tolist():
         positions = np.flatnonzero(black_box.answers != place)
         rows, is_missed = examples.train.take(positions), black_box.classes[positions] == place
         classes = is_missed.astype(int)
@@ -188,22 +188,17 @@ def _learner(
     weights = class_weights(options.class_weight, examples.decisions, all_classes)[order]
 
     train, most_rules = examples.train, options.max_rules or MAX_RULES
-    learner = partial(
-        RuleLearner,
-        decisions=decisions,
-        weights=weights,
-        seed=options.seed,
-        max_conditions=options.max_conditions,
-        max_rules=most_rules,
+    learner = RuleLearner(
+        examples.vocabulary, decisions, weights, options.seed, options.max_conditions, most_rules
     )
     key = (options.seed, tuple(weights), black_box is None)
     if key not in examples.vocabularies:
-        vocabulary = learner(examples.vocabulary).narrowed(train, classes).vocabulary
+        vocabulary = learner.narrowed(train, classes).vocabulary
         if black_box is not None:
             is_read = black_box.reads([column.name for column in vocabulary.columns], options.seed)
             vocabulary = vocabulary.take(np.flatnonzero(is_read))
         examples.vocabularies[key] = vocabulary.finely_cut(train, classes)
-    return learner(examples.vocabularies[key]), classes, order
+    return replace(learner, vocabulary=examples.vocabularies[key]), classes, order
 
 
 def flag_rows(names: Sequence[str], bits: Samples) -> Rows:

@@ -74,12 +74,7 @@ def needed_columns(columns: Sequence[Column], rows: Rows, outcomes: np.ndarray) 
             allowed.discard(column)
             fit = min(better, key=lambda rival: rival.fit.cost).fit
         else:
-            as_good = [
-                rival
-                for rival in rivals
-                if rival.is_same or rival.fit.cost < fit.cost + fit.price + _TWIN_NATS
-            ]
-            twins[column] = [rival.column for rival in as_good]
+            twins[column] = [each.column for each in rivals if each.is_same or each.fit.cost < fit.twin_cost]
     return {
         columns[column].name: tuple(columns[twin].name for twin in twins[column])
         for column in sorted(fit.columns)
@@ -166,6 +161,11 @@ class _Fit:
     def price(self) -> float:
         """The nats that a column must earn. The more is in doubt, the more a proxy can fill in."""
         return max(_CHANCE_NATS, _DOUBT_SHARE * self.doubt)
+
+    @property
+    def twin_cost(self) -> float:
+        """A rival's fit that costs less than this is as good."""
+        return self.cost + self.price + _TWIN_NATS
 
     def is_beyond_doubt(self, column: int) -> bool:
         return self.evidence_for(column) > _BEYOND_DOUBT * self.price
@@ -254,17 +254,11 @@ class _Search:
             coefficients, precisions = {}, {}
             for term, own in fit.coefficients.items():
                 new = tuple(sorted(other if each == column else each for each in term))
-                coefficients[new] = (
-                    own if new == term else _least_squares(self._block(new), own @ self._block(term))
-                )
-                precisions[new] = fit.precisions[term]
-            rivals.append(
-                _Rival(
-                    other,
-                    self.fitted(coefficients, precisions, fit.cost + fit.price + _TWIN_NATS),
-                    shares[other] > _SAME,
-                )
-            )
+                if new != term:
+                    own = _least_squares(self._block(new), own @ self._block(term))
+                coefficients[new], precisions[new] = own, fit.precisions[term]
+            swapped = self.fitted(coefficients, precisions, fit.twin_cost)
+            rivals.append(_Rival(other, swapped, is_same=shares[other] > _SAME))
         return rivals
 
     def fitted(
@@ -296,9 +290,7 @@ class _Search:
             if is_settled or cost - goal > _HOPELESS * max(gain, abs(before - cost)):
                 break
             before, odds_change = cost, _times(change, design)
-            while (
-                log_loss(odds + odds_change, self.outcomes) + penalty @ (values + change) ** 2 / 2 > penalised
-            ):
+            while self._penalised(odds + odds_change, values + change, penalty) > penalised:
                 change, odds_change = change / 2, odds_change / 2
             values, odds = values + change, odds + odds_change
             if gain < _NEAR_NATS:
@@ -308,6 +300,9 @@ class _Search:
         coefficients = dict(zip(start, np.split(values, starts[1:]), strict=True))
         doubt = min(loss, self.entropy - loss)
         return _Fit(coefficients, dict(zip(start, precisions, strict=True)), covariance, odds, cost, doubt)
+
+    def _penalised(self, odds: np.ndarray, values: np.ndarray, penalty: np.ndarray) -> float:
+        return log_loss(odds, self.outcomes) + float(penalty @ values**2) / 2
 
     def _offers(self, fit: _Fit, allowed: Collection[int]) -> list[_Offer]:
         """What each unused column and each likely pair would gain, if the loss were quadratic."""
@@ -323,13 +318,13 @@ class _Search:
         for term in terms:
             block = self._block(term, rows)
             shared = weighted @ block.T
-            curvatures, axes = np.linalg.eigh(
-                (block * weights) @ block.T - shared.T @ fit.covariance @ shared
-            )
+            curvature = (
+                block * weights
+            ) @ block.T - shared.T @ fit.covariance @ shared  # less the fit's part
+            curvatures, axes = np.linalg.eigh(curvature)
             curvatures, slopes = np.maximum(curvatures, 0)[:, None], (block @ misses @ axes)[:, None]
-            gains = np.sum(
-                slopes**2 / (curvatures + _PRECISIONS) - np.log1p(curvatures / _PRECISIONS), axis=0
-            )
+            by_axis = slopes**2 / (curvatures + _PRECISIONS) - np.log1p(curvatures / _PRECISIONS)
+            gains = by_axis.sum(axis=0)  # twice the gain, for each precision
             price = _PAIR_NATS * (len(term) == 2) + fit.price * len(set(term) - fit.columns)
             offers.append(_Offer(term, gains.max() / 2, _PRECISIONS[gains.argmax()], price))
         return offers

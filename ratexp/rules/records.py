@@ -36,11 +36,8 @@ def with_factor_records(factors: Factors, test: Rows, classes: np.ndarray) -> Fa
         if not card.factors:
             records = []
         elif card.when:
-            earlier = [
-                each.when
-                for each in factors.cards[:place]
-                if each.decision == card.decision and not each.factors
-            ]
+            tried = [each for each in factors.cards[:place] if each.decision == card.decision]
+            earlier = [each.when for each in tried if not each.factors]  # the clauses of other decisions
             meets = test.meeting(card.when) & ~meeting_any(test, earlier)
             records = [Record(0, float(is_right[meets].mean()), int(meets.sum()))] if meets.any() else []
         else:

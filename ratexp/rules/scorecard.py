@@ -193,10 +193,8 @@ class Scorecard:
                 ranges[test] = max(effect - soft_minimum, ranges.get(test, 0))
         yield from ranges.items()
         lower = tuple(np.flatnonzero(effects < effects[0]).tolist())
-        is_seen = shares[:steps].sum() * len(self.real) > 0.5
-        if (
-            is_flat and is_seen and effects[0] >= least[0] and len(lower) <= MOST_VALUES
-        ):  # what the cell is not
+        is_clear = shares[:steps].sum() * len(self.real) > 0.5 and effects[0] >= least[0]  # and has rows
+        if is_flat and is_clear and len(lower) <= MOST_VALUES:  # what the cell is not
             yield BinTest(column, 0, steps, lower), effects[0] - soft_minimum
         for value in range(steps, len(effects)):
             if effects[value] >= least[value]:
