@@ -234,6 +234,8 @@ class Scorecard:
                 alone = alone[:_CATEGORY_GROUPS]
                 has_others = not np.isin(self.real.bins[:, column], alone).all()
                 tests = [BinTest(column, 0, 1, tuple(sorted(alone)))] if has_others else []
+            elif steps <= _CATEGORY_GROUPS and count == _MANY_GROUPS:  # as for months
+                tests = [BinTest(column, step, step + 1) for step in range(steps)]
             else:
                 middles = (weights[:steps].cumsum() - weights[:steps] / 2) / weights[:steps].sum()
                 cuts = np.flatnonzero(np.diff((middles * count).astype(int))) + 1

@@ -50,7 +50,7 @@ def by_its_type(table: Table, name: str) -> Ordered | None:
         texts = table.categories(name)
         ranks = pd.Series(cells.cat.codes.to_numpy(float)).groupby(texts.places).min().sort_values()
         levels = {texts.texts[place]: rank for place, rank in ranks.items() if texts.filled[place]}
-        values = np.array([levels.get(text, np.nan) for text in texts.texts])
+        values = np.array([levels.get(text, np.nan) for text in texts.texts], float)
         return Reading(name, "ordered", levels=levels, is_ranked=True), values[texts.places]
     if not table.stores_numbers(name):
         return None
@@ -137,7 +137,9 @@ def _months(column: TextColumn) -> Ordered | None:
     names = calendar.month_abbr if max(map(len, levels)) <= 3 else calendar.month_name
     unseen = {names[month]: float(month) for month in range(1, 13) if month not in months}  # for new rows
     rising = dict(sorted((levels | unseen).items(), key=lambda level: level[1]))
-    return Reading(column.name, "ordered", levels=rising), np.array([month or np.nan for month in months])
+    return Reading(column.name, "ordered", levels=rising), np.array(
+        [month or np.nan for month in months], float
+    )
 
 
 def _dates(column: TextColumn, sample: list[str], tried: Amounts, with_digits: int) -> Ordered | None:

@@ -1,5 +1,6 @@
 """The principal factors, against models whose true reasons are known."""
 
+import calendar
 import json
 import pickle
 import re
@@ -369,12 +370,13 @@ def test_high_is_high():
 
 
 @slow
-def test_a_number_whose_effect_depends_on_one_of_many_categories():
+@pytest.mark.parametrize("names", [list("ABCDEFGHIJKL"), calendar.month_abbr[1:]])
+def test_a_number_whose_effect_depends_on_one_of_many_categories(names):
     rng = np.random.default_rng(0)
-    frame = table(4000).assign(month=rng.choice(list("ABCDEFGHIJKL"), 4000), day=rng.integers(1, 31, 4000))
+    frame = table(4000).assign(month=rng.choice(names, 4000), day=rng.integers(1, 31, 4000))
 
     def is_busy(rows):
-        return (rows["day"] + 7 * rows["month"].map(ord)) % 30 < 6
+        return (rows["day"] + 7 * rows["month"].map(names.index)) % 30 < 6
 
     def model(rows):
         return 3 * is_busy(rows) + 0.4 * rows[SLOPES.index].sum(axis=1) > 3.5
