@@ -29,9 +29,6 @@ _COLUMNS_IN_ALL, _FEWEST_COLUMNS = 400, 8  # the decisions share the first, and 
 _MIXTURES = 20_000  # for one decision
 _ROWS_IN_ALL, _FEWEST_ROWS = 400_000, 1000  # the decisions share the first, and each has at least the second
 _CLEAR_SHARE = 0.05  # a factor has at least this share of the points of the decision's usual first factor
-# In log odds. A model's own answers have no noise, so what a fit to mixtures misses is interactions, which
-# often turn a weak effect round.
-_LEAST_EFFECT, _LEAST_EFFECT_IN_MIXTURES = 0.1, 0.4
 _CLAUSE_TRIALS, _CLAUSE_HOLD, _SETTLING_HOLD = 1000, 0.98, 0.9
 _DWARFING = 4  # a factor dwarfs another if it has this many times its points
 _MOST_ORDERED = 20  # more decisions are taken to be in no order, and get no cards for each other's clauses
@@ -208,8 +205,8 @@ class CardFitter:
         sources, classes = self._examples(np.union1d(own, beyond), before, names, clauses)
         bins = np.take_along_axis(grid.bins, sources, axis=0)
         rises = self._rises(decision, columns)
-        least = _LEAST_EFFECT if self.black_box is None else _LEAST_EFFECT_IN_MIXTURES
-        fitted = Scorecard(grid, has_decision, rises, bins, np.isin(classes, reached), least).fit()
+        are_mixtures = self.black_box is not None
+        fitted = Scorecard(grid, has_decision, rises, bins, np.isin(classes, reached), are_mixtures).fit()
 
         factors = []
         for test, given, odds in fitted.factors:

@@ -29,7 +29,10 @@ _CHANCE = 1e-3
 _SURE = 1e-3  # a row that is fitted this well says nothing of interactions
 _FLAT = 0.25  # a column's steps count as one if they span at most this share of its effects
 _LEAST_ERRORS = 2.0  # the standard errors by which a category must stand out
-_TURN_SHARE = 0.15  # an effect turns only where a rise or a fall alone would miss this much of its variance
+# The next two are for real rows, and for mixtures. A model's own answers have no noise, so a small turn in
+# them is real. What a fit to them misses is interactions, which often turn a weak effect round.
+_LEAST_EFFECT = (0.1, 0.4)  # in log odds
+_TURN_SHARE = (0.15, 0.01)  # of an effect's variance, which a rise or a fall alone must miss for it to turn
 _TIED = 0.1  # a step with this share of the rows is taken for a single value
 _LEVELS = 6  # into which a score's cells are rounded, for each standard deviation of the log odds
 _AS_COMMON = 0.8  # of the commonest decision's rows. Among such equals, chance must not choose
@@ -61,7 +64,7 @@ class Scorecard:
 
     `rises` says, for the columns at some places, whether their effect may only rise or only fall. It is
     fitted to the `bins` of real or made-up rows, of shape (rows, columns), of which `outcomes` marks some.
-    An effect of fewer log odds than `least_effect` is no factor.
+    Made-up rows `are_mixtures`, and their outcomes are the model's own answers.
     """
 
     real: BinnedRows
@@ -69,7 +72,7 @@ class Scorecard:
     rises: Mapping[int, bool]
     bins: np.ndarray
     outcomes: np.ndarray
-    least_effect: float
+    are_mixtures: bool
 
     def fit(self) -> Fitted:
         regression = Regression.of_columns(self.real, self.bins, self.outcomes)
@@ -168,7 +171,7 @@ class Scorecard:
         centring = np.eye(len(covariance)) - self._shares[column]
         errors = np.sqrt(np.abs(np.diag(centring @ covariance @ centring.T)))
         errors[: self.real.steps[column]] = 0
-        return np.maximum(_LEAST_ERRORS * errors, self.least_effect)
+        return np.maximum(_LEAST_ERRORS * errors, _LEAST_EFFECT[self.are_mixtures])
 
     def _tests(
         self, column: int, effects: np.ndarray, least: np.ndarray, spread: float
@@ -179,7 +182,12 @@ class Scorecard:
         odds. That ranks a column higher if other cells in it could well have averted the decision.
         """
         steps, shares = int(self.real.steps[column]), self._shares[column]
-        in_order = _shaped(effects[:steps], self._weights[column][:steps], self.rises.get(column))
+        in_order = _shaped(
+            effects[:steps],
+            self._weights[column][:steps],
+            self.rises.get(column),
+            _TURN_SHARE[self.are_mixtures],
+        )
         effects = np.concatenate([in_order, effects[steps:]])
         is_flat = np.ptp(in_order) <= _FLAT * np.ptp(effects)
         if is_flat:
@@ -258,7 +266,7 @@ def _bin_shares(bins: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
     return [each / each.sum() for each in counts]
 
 
-def _shaped(values: np.ndarray, weights: np.ndarray, rises: bool | None) -> np.ndarray:
+def _shaped(values: np.ndarray, weights: np.ndarray, rises: bool | None, turn_share: float) -> np.ndarray:
     """A term's steps, with no turn but those that are clear. If `rises` is given, they only rise or fall.
 
     `weights` says how many rows each step has, and must be above 0.
@@ -266,7 +274,7 @@ def _shaped(values: np.ndarray, weights: np.ndarray, rises: bool | None) -> np.n
     if rises is not None:
         return isotonic_regression(values, weights=weights, increasing=rises).x
     variance = weights @ (values - np.average(values, weights=weights)) ** 2
-    return _turning(values, weights, _TURN_SHARE * variance)
+    return _turning(values, weights, turn_share * variance)
 
 
 def _plateaus(values: np.ndarray) -> Iterator[tuple[int, int, float]]:
