@@ -1,10 +1,14 @@
 """How long a user waits for a command, as ratios between commands that take turns.
 
-python benchmarks/commands.py [report] [start] [sweep]
+python benchmarks/commands.py [TRIAL ...] [--repeats 3]
 
-report  `experiment=mnist` on a new store, against a script that only imports, loads and trains
-start   until the first job of 2,000 starts, against the first of 2
-sweep   each further default job of a plain sweep, against its training on one thread
+report    `experiment=mnist` on a new store, against a script that only imports, loads and trains
+start     until the first job of 2,000 starts, against the first of 2
+sweep     each further default job of a plain sweep, against its training on one thread
+workers   sweeps of 2, 3 and 8 default jobs, against the same with `hydra/launcher=basic`
+depths    the MNIST network's first 4 to 10 layers with two seeds, against the deepest with two seeds
+analyses  three values of `min_count` on MNIST, against one
+song      `experiment=song` at 20 epochs, depths 4 to 12 with two seeds: nothing shared, against sharing
 """
 
 from __future__ import annotations
@@ -24,7 +28,8 @@ from pathlib import Path
 import psutil
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-FEW, MANY = 4, 20  # jobs
+FEW, MANY = 6, 22  # jobs, of which both get workers
+WIDTHS = [500, 250, 120, 60, 30, 25, 20, 15, 10, 5, 3, 2]
 UNWANTED_VARIABLES = ("MLFLOW_TRACKING_URI", "PYTHONDONTWRITEBYTECODE")  # a new store, and warm caches
 BARE_SCRIPT = """
 import os
@@ -91,7 +96,7 @@ def train(*overrides: str, until: str | None = None) -> Command:
     return Command([str(CHECKOUT / "train.py"), *overrides], until)
 
 
-def compare(commands: Mapping[str, Command], repeats: int, warm_up: Sequence[Command]) -> None:
+def compare(commands: Mapping[str, Command], repeats: int, warm_up: Sequence[Command] = ()) -> None:
     """Print each command's median time, and the first's over the second's in each turn."""
     for command in warm_up:  # fills Numba's cache and the disk's
         command.measure()
@@ -119,7 +124,6 @@ def start(repeats: int) -> None:
 
 
 def sweep(repeats: int) -> None:
-    train().measure()  # fills Numba's cache and the disk's
     ratios = []
     for _ in range(repeats):
         few, _ = train("-m", f"seed=range({FEW})").measure()
@@ -133,15 +137,53 @@ def sweep(repeats: int) -> None:
     print(f"{'ratio':28} {statistics.median(ratios):6.2f}   ({min(ratios):.2f} to {max(ratios):.2f})\n")
 
 
+def workers(repeats: int) -> None:
+    for jobs in (2, 3, 8):
+        plain = ["-m", f"seed=range({jobs})"]
+        compare({f"{jobs} jobs": train(*plain), "basic": train(*plain, "hydra/launcher=basic")}, repeats)
+
+
+def over_depths(depths: Sequence[int], *overrides: str) -> Command:
+    """A sweep of two seeds over networks that have so many of the first WIDTHS."""
+    widths = ",".join(str(WIDTHS[:depth]).replace(" ", "") for depth in depths)
+    return train("-m", f"model.widths={widths}", "seed=0,1", *overrides)
+
+
+def depths(repeats: int) -> None:
+    seven, deepest = (over_depths(each, "experiment=mnist") for each in (range(4, 11), [10]))
+    compare({"seven depths": seven, "the deepest": deepest}, repeats)
+
+
+def analyses(repeats: int) -> None:
+    three, one = (
+        train("-m", "experiment=mnist", f"analysis.mu_fit.min_count={n}") for n in ("5,10,20", "10")
+    )
+    compare({"three values": three, "one": one}, repeats)
+
+
+def song(repeats: int) -> None:
+    """Without sharing, all nine depths take a quarter of an hour. Three of the same mean stand for them."""
+    recipe = ["experiment=song", "model.epochs=20"]
+    for _ in range(repeats):
+        shared, gigabytes = over_depths(range(4, 13), *recipe).measure()
+        print(f"nine depths, shared: {shared:.1f} s, {gigabytes:.2f} GB", flush=True)
+        third, gigabytes = over_depths([4, 8, 12], *recipe, "trainer.share=false").measure()
+        print(f"depths 4, 8 and 12, not shared: {third:.1f} s, {gigabytes:.2f} GB", flush=True)
+        start_and_end, _ = over_depths([1], "data.samples=500", "hydra/launcher=joblib").measure()
+        apart = 3 * third - 2 * start_and_end
+        print(f"so nine, which start and end once: {apart:.0f} s\n{'ratio':28} {apart / shared:6.2f}\n")
+
+
 if __name__ == "__main__":
-    trials = {trial.__name__: trial for trial in (report, start, sweep)}
+    trials = {trial.__name__: trial for trial in (report, start, sweep, workers, depths, analyses, song)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("trials", nargs="*", metavar="TRIAL", help="by default, all three")
+    parser.add_argument("trials", nargs="*", metavar="TRIAL", help="by default, all")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     if unknown := set(options.trials) - trials.keys():
         parser.error(f"there is no trial {min(unknown)}")
     if data := os.environ.get("RATEXP_DATA"):
         os.environ["RATEXP_DATA"] = str(Path(data).resolve())
+    train().measure()  # fills Numba's cache and the disk's
     for name in options.trials or trials:
         trials[name](options.repeats)

@@ -48,10 +48,10 @@ def race(folder: Path, repeats: int = 20) -> bool:
 
 
 def kill(folder: Path) -> bool:
-    """One sweep, killed at ten moments that cover every stage of a job, against one that was left alone."""
-    sweep = ["seed=range(6)", "data.samples=10000", "model.widths=[48,32,16]", "model.epochs=40"]
+    """A sweep, killed ten times at all stages of a job, against an unbroken one that shares nothing."""
+    sweep = ["seed=range(3)", "data.samples=10000", "model.widths=[48,32],[48,32,16]", "model.epochs=40"]
     sweep += ["analysis=mu_fit", "hydra/launcher=basic"]  # so that the milestones come in order
-    start(folder, *sweep, "hydra.sweep.dir=whole", "tracking.enabled=false").wait()
+    start(folder, *sweep, "hydra.sweep.dir=whole", "trainer.share=false", "tracking.enabled=false").wait()
     stages = ("manifest.json", "checkpoints/*2.npz", "states.npz", "*/layers.json", "*/mu_fit.json")
     milestones = [f"{job}/{stage}" for job in range(6) for stage in stages]
     rng, broken, landed = random.Random(0), folder / "broken", 0
