@@ -19,45 +19,45 @@ validation:
 
 nav:
   - Home: index.md
-  - Tutorials:
-      - A figure for a paper: tutorial-figure.md
-      - Deployed reasons: tutorial-reasons.md
-      - A pretrained network: tutorial-network.md
-  - Background:
+  - Start here:
       - Concepts: concepts.md
-      - Glossary: glossary.md
-  - How to:
-      - Run experiments: running.md
-      - Sweep: sweeps.md
-      - Repeat a run: repeating.md
-      - Work in Python: python.md
-      - Browse runs in MLflow: mlflow.md
-      - Study other networks: networks.md
-      - Explain a CSV file: guide.md
-      - Deploy reasons: deploying.md
-      - Write a plugin: plugins.md
-  - Reference:
-      - Python API: api.md
+      - Make a figure for a paper: tutorial-figure.md
+      - Study a pretrained network: tutorial-network.md
+      - Give reasons for decisions: tutorial-reasons.md
+  - Run experiments:
+      - Commands and options: running.md
+      - Sweeps: sweeps.md
+      - Reading a report: reports.md
+      - Repeating a run: repeating.md
+      - Working in Python: python.md
+      - Browsing runs in MLflow: mlflow.md
+  - Choose what to study:
+      - Data sets: data.md
+      - Tables: tables.md
+      - Models: models.md
+      - Probing a network: networks.md
+      - Analyses: analyses.md
+  - Explain decisions:
+      - Explaining a CSV file: guide.md
+      - Reasons and rules: rules.md
+      - Deploying reasons: deploying.md
+  - Extend ratexp:
+      - Writing a plugin: plugins.md
       - API for plugins: api-plugins.md
+      - Development: development.md
+  - Look something up:
+      - Glossary: glossary.md
+      - Python API: api.md
       - Columns and metrics: columns.md
+      - The run folder: run-folder.md
       - Theory: theory.md
       - Fitting mu: inference.md
-      - Analyses: analyses.md
-      - Data sets: data.md
-      - Models: models.md
-      - Reading tables: tables.md
-      - Rules: rules.md
-      - Reports: reports.md
-      - The run folder: run-folder.md
-  - Results:
-      - The talk's claims: results.md
-      - Rules against trees: rule-results.md
+  - Check the evidence:
+      - Results for networks: results.md
+      - Results for reasons: rule-results.md
       - Calibration: calibration.md
-  - Benchmarks:
-      - Training: performance.md
-      - Commands, analyses and rules: benchmarks.md
-  - Contributing:
-      - Development: development.md
+      - Speed of training: performance.md
+      - Speed of the rest: benchmarks.md
 
 theme:
   name: readthedocs

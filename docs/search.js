@@ -3,8 +3,17 @@ const box = document.getElementById("mkdocs-search-query");
 const list = document.getElementById("mkdocs-search-results");
 const MOST_RESULTS = 50;
 
-function wordsOf(query) {
-  return query.toLowerCase().replaceAll("μ", "mu").match(/[\p{L}\p{N}]+/gu) ?? [];
+const SMALL_WORDS = new Set(["a", "an", "the", "how", "do", "i", "to", "my"]);
+
+// A word without its ending, so that "comparing", "compares" and "compare" are one.
+function stemOf(word) {
+  const bare = word.replace(/(?<=..[^s])s$/, "").replace(/(?<=...)(ing|ed|e)$/, "");
+  return bare.replace(/(?<=..)([a-z])\1$/, "$1");
+}
+
+function wordsOf(text) {
+  const words = text.toLowerCase().replaceAll("μ", "mu").match(/[\p{L}\p{N}]+/gu) ?? [];
+  return words.filter((word) => !SMALL_WORDS.has(word)).map(stemOf);
 }
 
 // How well a section answers the query: 0 if it lacks a word. A heading counts most, and so does a whole word.

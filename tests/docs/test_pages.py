@@ -9,6 +9,13 @@ import ratexp.testing
 import ratexp.toolkit
 
 DOCS = Path(__file__).parents[2] / "docs"
+TASKS = {
+    ("adding seeds", "add seeds", "how do I add a seed"): "sweeps.html#add-seeds",
+    ("comparing two settings", "compare settings"): "sweeps.html#compare-two-settings",
+    ("writing a plugin", "write plugins"): "plugins.html#writing-a-plugin",
+    ("probing a network", "probe my network"): "networks.html#probing-a-network",
+    ("repeating a run", "repeat run"): "repeating.html#repeating-a-run",
+}
 
 
 def test_the_api_reference_has_every_public_name():
@@ -16,6 +23,13 @@ def test_the_api_reference_has_every_public_name():
     listed = set(re.findall(r"^::: \S+\.(\w+)$", pages, re.MULTILINE))
     assert {*ratexp.__all__, *ratexp.contracts.__all__, *ratexp.testing.__all__} <= listed
     assert all(name in pages for name in ratexp.toolkit.__all__)
+
+
+def test_a_checkout_s_reader_is_led_to_the_file_of_each_public_name():
+    pages = "".join(page.read_text(encoding="utf-8") for page in DOCS.glob("api*.md"))
+    for name in set(ratexp.__all__) - set(ratexp.contracts.__all__):
+        file = getattr(ratexp, name).__module__.replace(".", "/")
+        assert re.search(rf"`{name}`.*\(\.\./{file}\.py\)", pages), name
 
 
 def test_the_concepts_page_has_the_true_escorts():
@@ -43,6 +57,11 @@ def test_the_manual_is_searched_from_the_disk(browser, tmp_path):
         box.press("Enter")
         found = page.locator("article a")
         expect(found.first).to_have_attribute("href", "glossary.html#mu")
+        for queries, wanted in TASKS.items():
+            for query in queries:
+                page.locator("#mkdocs-search-query").fill(query)
+                first_three = found.evaluate_all("all => all.slice(0, 3).map(x => x.getAttribute('href'))")
+                assert any(link.startswith(wanted) for link in first_three), (query, first_three)
         page.locator("#mkdocs-search-query").fill("tracking.uri: (password")
         found.filter(has_text="MLflow").first.click()
         expect(page).to_have_url(re.compile("mlflow.html#"))

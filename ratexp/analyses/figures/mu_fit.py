@@ -46,7 +46,7 @@ LOOKS: dict[str, dict[str, Any]] = {
         "linestyle": "",
         "label": "the next layer, p",
     },
-    "escort": {"color": BLACK, "linewidth": 1.1, "label": "the prediction, an escort of q"},
+    "escort": {"color": BLACK, "linewidth": 1.1, "label": "the prediction (escort)"},
 }
 AXIS_LABELS = {"samples": "training rows used", "min_count": "rows that a state must have"}
 

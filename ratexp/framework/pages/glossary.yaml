@@ -53,8 +53,8 @@ terms:
     meaning: The jobs of a sweep that differ only in their seed. Their results are averaged.
   statistically significant:
     meaning: >-
-      Too large to put down to the luck of the seeds. If the settings were alike, the chance that any of the
-      comparisons came out significant would be under 5% (Holm's correction).
+      Too large to put down to the luck of the seeds. If the settings were alike, about 1 sweep in 20 would
+      still show a significant difference, however many comparisons it made (Holm's correction).
   epoch:
     meaning: One pass of training over all the training rows.
 
