@@ -208,7 +208,8 @@ def _by_parent(pairs: pd.DataFrame) -> list[str]:
         [f"holds at least approximately for {holding:,}{_named(pairs[tally.holds])}"] if holding else []
     )
     if failing := tally.fails.sum():
-        outcomes.append(f"fails for {failing:,}" if holding or failing == 1 else "fails for all of them")
+        which = f"{failing:,}" if holding else "it" if failing == 1 else "all of them"
+        outcomes.append(f"fails for {which}")
     return [tests, f"It can judge {counted(tally.judged, 'pair')}, and the prediction {joined(outcomes)}."]
 
 

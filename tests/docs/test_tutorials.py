@@ -20,6 +20,13 @@ def blocks(page):
     return re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
+def assert_same_columns(shown, printed):
+    """The terminal leaves out the columns of mu if no pair of layers has one."""
+    header = next(line for line in printed.splitlines() if line.startswith("layer  ")).split()
+    wanted = shown.splitlines()[0].split()
+    assert header in (wanted, [word for word in wanted if word not in ("mu", "95%", "interval")])
+
+
 def test_from_make_run_to_a_figure(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     (make_run,) = re.findall(r"^run:.*\n\t\$\(BIN\)/(.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)
@@ -44,7 +51,7 @@ def test_from_make_run_to_a_figure(tmp_path, monkeypatch, capfd):
         elif language == "python":
             exec(block, names)
         else:  # the network is smaller here, so only the columns can be compared
-            assert block.splitlines()[0].split() in map(str.split, capfd.readouterr().out.splitlines())
+            assert_same_columns(block, capfd.readouterr().out)
     pyplot.close(names["figure"])
 
     for file in ("figure-1.pdf", "figure-2.pdf", "outputs/seeds/figures/headline.pdf"):
@@ -78,7 +85,7 @@ def test_from_a_hub_name_to_a_figure(tmp_path, monkeypatch, capfd):
         if language == "python":
             exec(block, names)
         elif language == "text":
-            assert block.splitlines()[0].split() in map(str.split, capfd.readouterr().out.splitlines())
+            assert_same_columns(block, capfd.readouterr().out)
         elif block.startswith("ratexp"):
             small = ["max_rows=200", "size=8", "analysis=mu_fit"] * block.startswith("ratexp probe")
             with monkeypatch.context() as patch:

@@ -66,9 +66,9 @@ def summarize(jobs: Jobs) -> Summary:
             tables["metrics"] = jobs.average(jobs.summary.drop_duplicates("job"), ["setting"], singles)
         own_figures = {_figure_name(name): column_plot(jobs, name) for name in chosen.plotted[:_MOST_FIGURES]}
         contrasts = _contrasts(jobs, chosen)
+        everything = [contrasts, *reports.values()]
+        figures = own_figures | {name: plot for report in everything for name, plot in report.plots.items()}
 
-    everything = [contrasts, *reports.values()]
-    figures = own_figures | {name: plot for report in everything for name, plot in report.plots.items()}
     tables = {name: table for report in everything for name, table in report.tables.items()} | tables
     findings = [outcomes(jobs), *(finding for report in everything for finding in report.findings)]
     records = {name: record for report in reports.values() for name, record in report.records.items()}
