@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from ratexp.contracts import Layer, Report, Run, gives
 from ratexp.theory import information
 from ratexp.theory.power_law import MIN_SIZES, MIN_STATES, fit_power_law, power_sum
 from ratexp.theory.relevance_bounds import random_baseline, relevance_bound
-from ratexp.toolkit import layer_table
+from ratexp.toolkit import layer_table, shared
 
 ZIPF = 2
 NEAR_ZIPF = 0.25
@@ -54,7 +55,7 @@ def relevance(run: Run, k_min: PositiveInt | None = None, k_max: PositiveInt | N
     samples = len(run.layers[0].train)
     if samples < 2:
         return Report(findings=["Resolution and relevance need at least two training rows."])
-    baseline = random_baseline(samples, run.seed)
+    baseline = _baseline(samples, run.seed)
     fits = power_law_table(run.layers, k_min, k_max)
     table = pd.DataFrame([_entropies(layer, baseline) for layer in run.layers]).merge(fits, on="layer")
     grid = np.linspace(0, math.log2(samples), 100)
@@ -81,7 +82,7 @@ def power_law_table(
     layers: Sequence[Layer], k_min: int | None = None, k_max: int | None = None
 ) -> pd.DataFrame:
     """A row for each layer, with its power law's status in `power_law` and the estimates or NaN."""
-    fits = pd.DataFrame([vars(fit_power_law(layer.counts, k_min, k_max)) for layer in layers])
+    fits = pd.DataFrame([_power_law(layer.counts, k_min, k_max) for layer in layers])
     table = pd.DataFrame({"layer": [layer.number for layer in layers], "power_law": fits["status"]})
     return table.join(fits[list(_FIT_COLUMNS)].astype(float).rename(columns=_FIT_COLUMNS))
 
@@ -90,6 +91,17 @@ def nearest_to_zipf(fits: pd.DataFrame) -> int | None:
     """The layer whose alpha is nearest to 2, if any has one."""
     gaps = (fits["alpha"] - ZIPF).abs().dropna()
     return int(fits["layer"][gaps.idxmin()]) if len(gaps) else None
+
+
+def _power_law(counts: np.ndarray, k_min: int | None, k_max: int | None) -> dict[str, Any]:
+    """The fields of a layer's `fit_power_law`."""
+    return shared("power law", [counts, k_min, k_max], lambda: vars(fit_power_law(counts, k_min, k_max)))
+
+
+def _baseline(samples: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The `random_baseline`, which all of a sweep's jobs with this seed have in common."""
+    curve = shared("baseline", [samples, seed], lambda: {"curve": np.array(random_baseline(samples, seed))})
+    return tuple(curve["curve"])
 
 
 def _entropies(layer: Layer, baseline: tuple[np.ndarray, np.ndarray]) -> dict[str, float]:

@@ -121,14 +121,17 @@ def launch_run(composer: Composer, task: Callable[[], T]) -> T:
         sys.stderr.write(re.sub("Error executing job with overrides: .*\n", "", after_the_job.getvalue()))
 
 
-def launcher_of(composer: Composer, plan: Plan) -> Launcher:
-    """Return the launcher that the user chose. With no choice, jobs run side by side where that helps."""
+def launcher_of(composer: Composer, plan: Plan, due: int | None = None) -> Launcher:
+    """Return the launcher that the user chose. With no choice, jobs run side by side where that helps.
+
+    `due` counts the jobs that are left to do, if that is known.
+    """
     hydra = composer.compose(composer.overrides, sweep=True).hydra
     kind = _KINDS.get(hydra.launcher._target_.rpartition(".")[2], "other")
     jobs, at_once = len(plan.swept) or hydra.sweeper.get("n_jobs", 1), None
     is_automatic = False
     if kind == "serial" and "hydra/launcher" not in composer.typed_keys and not hydra.callbacks:
-        if (workers := _workers_for(plan)) > 1:
+        if (workers := _workers_for(plan, len(plan.swept) if due is None else due)) > 1:
             kind, at_once, is_automatic = "joblib", workers, True
     elif kind == "joblib":
         at_once = min(jobs, effective_n_jobs(hydra.launcher.n_jobs))
@@ -139,8 +142,8 @@ def launcher_of(composer: Composer, plan: Plan) -> Launcher:
     return Launcher(kind, at_once, unresolved["subdir"] == "${hydra.job.num}", is_automatic)
 
 
-def _workers_for(plan: Plan) -> int:
-    """How many of a grid's jobs this machine's cores and memory can take at once."""
+def _workers_for(plan: Plan, jobs: int) -> int:
+    """How many workers pay for so many of a grid's jobs, within this machine's cores and memory."""
     trainer = plan.first["trainer"]
     sets_its_hardware = trainer.get("threads") or any(key.startswith("trainer") for key in plan.keys)
     trains_seeds_together = trainer.get("accelerator") == "gpu" or trainer.get("engine") == "batched"
@@ -148,7 +151,7 @@ def _workers_for(plan: Plan) -> int:
     if sets_its_hardware or trains_seeds_together or fills_the_machine:
         return 1
     is_quick = all(_is_quick(plan.job(place).config) for place in {0, max(0, len(plan.swept) - 1)})
-    worth_starting = len(plan.swept) // _QUICK_JOBS_FOR_A_WORKER if is_quick else len(plan.swept)
+    worth_starting = jobs // _QUICK_JOBS_FOR_A_WORKER if is_quick else jobs
     return min(worth_starting, cpu_count(), int(free_memory() // _BYTES_FOR_A_WORKER))
 
 

@@ -70,8 +70,8 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
         asked = {number for place, number in enumerate(launch.numbers) if place not in plan.left_out}
         known = {number: started[number] for number in asked & started.keys() - dropped.keys()}
         passed_over = set() if wants_every_job else needing_nothing(known, store, sweep.manifest.tags)
-        if launcher.is_automatic and len(asked - passed_over) < 2:
-            launcher = Launcher("serial", None, launcher.numbers_folders)
+        if launcher.is_automatic and passed_over:
+            launcher = launcher_of(composer, plan, len(asked - passed_over))
         worker = _worker(launcher, plan, launch, started, asked - passed_over, sweep, store)
         mirrored = sweep.manifest.tracking
         mirroring = Mirroring(store, sweep)

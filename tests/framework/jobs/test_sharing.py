@@ -126,10 +126,12 @@ def test_each_job_of_a_sweep_equals_a_run_on_its_own(ratexp, grid):
 
 def test_layers_fits_and_controls_are_reused_and_equal_those_of_a_sweep_that_shares_nothing(ratexp):
     command = [*SWEEP, "data.samples=1000", "model.epochs=1", "model.widths=[8,6]", "seed=0,1"]
-    command += ["analysis=controls", "analysis.controls.kinds=[unrelated_network]"]
+    command += ["analysis=[controls,relevance]", "analysis.controls.kinds=[unrelated_network]"]
     command += ["analysis.controls.min_count=10,5"]
     out = ratexp(*command, "hydra.sweep.dir=shared").out
-    assert "Reused:  2 control networks, 3 data sets, 2 layers and 2 trained models" in out
+    assert (
+        "Reused:  2 baselines, 2 control networks, 3 data sets, 2 layers, 4 power laws and 2 trained" in out
+    )
     assert "Reused" not in ratexp(*command, "hydra.sweep.dir=apart", "trainer.share=false").out
     for job in range(4):
         one, other = api.load_run(f"shared/{job}"), api.load_run(f"apart/{job}")
