@@ -128,7 +128,7 @@ def check_black_box(examples: Examples, black_box: BlackBox, seed: int) -> None:
             evidence = -own.sum() * np.log(is_missed.mean())
             if evidence >= _OVERLAY_NATS * (1 + rule.length) and own.mean() >= _OVERLAY_RIGHT:
                 raise InputError(
-                    f"{own.sum():,} rows had {listing([str(examples.decisions[place])])} "
+                    f"{own.sum():,} rows had {listing([str(examples.decisions[int(place)])])} "
                     f"{describe(rule.conditions)}, and black_box does not give it to them. {NOT_THE_MODEL}"
                 )
 

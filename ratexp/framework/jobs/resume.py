@@ -193,7 +193,7 @@ def remake_missing_outputs(folder: RunFolder) -> bool:
 
 def add_figures(folder: RunFolder) -> list[str]:
     """Draw each figure that lacks its PDF or its PNG, and put it on the page. Returns what went wrong."""
-    missing = {}
+    missing: dict[str, str] = {}
     for result in folder.results():
         for name in result.captions:
             files = [f"figures/{name}.{kind}" for kind in ("pdf", "png", "csv")]

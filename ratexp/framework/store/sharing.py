@@ -214,7 +214,7 @@ def _as_number(value: Any) -> Any:
 def _as_key(value: Any) -> Any:
     """JSON that stands for a part of a key which is none."""
     if _is_plain_array(value):
-        return [value.dtype.str, value.shape, hashlib.sha256(np.ascontiguousarray(value)).hexdigest()]
+        return [value.dtype.str, value.shape, hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()]
     if isinstance(value, Dataset):
         return [
             value.digest(),
