@@ -125,7 +125,8 @@ def _parts(folder: Path, routes: dict[Path, Route]) -> dict[str, dict[Path, Rout
             continue  # classes such as bullet_train and test_tube
         if len(training) > 1:
             raise InputError(
-                f"{folder} has several training parts: {', '.join(training[:10])}. Join them, or keep one."
+                f"{folder} has several training parts: {', '.join(training[:10])}. Join them or, if they are "
+                "classes, move them into one folder, as in train/cats and train/dogs."
             )
         if depth:  # the subfolders above the parts may be folds, with the classes further down
             _refuse_unnamed_split(folder, parts[training[0]])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain
@@ -87,6 +87,7 @@ class Taps:
         self.outputs: dict[Place, Output] = {}  # in the order of the calls
         self.time_first_shape: tuple[int, ...] = ()
         self._latest: Channels | None = None
+        self._by_shape: dict[Sequence[int], Channels] = {}
         self._watched, self._rows = watched, batch.rows
         try:
             self._masks = Masks(batch.tensors)
@@ -150,7 +151,10 @@ class Taps:
     def _after_call(self, submodule: nn.Module, _args: Any, output: Any) -> None:
         """The hook after any submodule's call: count it, and keep its output if it is watched."""
         values, is_real = _first_tensor(output), None
-        self._latest = latest_channels(submodule, getattr(values, "shape", ()), self._latest)
+        shape = getattr(values, "shape", ())
+        if latest := latest_channels(submodule, shape, self._latest):
+            self._by_shape[latest.shape] = latest
+            self._latest = self._by_shape.get(shape, latest)  # a block may turn its rows and turn them back
         self.calls[submodule] += 1
         if submodule not in self._watched:
             return

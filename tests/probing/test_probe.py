@@ -246,3 +246,17 @@ def test_notices():
 def test_mistakes_are_named(attempt, message):
     with pytest.raises(InputError, match=message):
         attempt()
+
+
+def test_a_block_that_mixes_its_tokens_last_keeps_its_channels_as_units():
+    class Mixer(nn.Linear):
+        def __init__(self):
+            super().__init__(16, 16)
+            self.tokens = nn.Linear(10, 10)
+
+        def forward(self, rows):
+            return rows + self.tokens(super().forward(rows).mT).mT
+
+    network = nn.Sequential(nn.Linear(4, 16), Mixer(), Mixer())
+    run = probe(network, torch.ones(30, 10, 4).cumsum(0).sin(), ["0", "1", "2"], analysis=[])
+    assert run.tables["probed"]["units"].tolist() == [16, 16, 16]

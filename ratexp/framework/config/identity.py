@@ -15,7 +15,6 @@ from ratexp.framework.plugins.components import import_target
 from ratexp.framework.plugins.declarations import traits_of
 
 if TYPE_CHECKING:
-    from ratexp.contracts import Run
     from ratexp.contracts.result import Result
 
 # These do not change a run's results, so they may differ between its start and its continuation.
@@ -81,21 +80,6 @@ def own_values(swept: Mapping[str, str], config: Mapping[str, Any]) -> dict[str,
         )
 
     return {key: value for key, value in swept.items() if not is_foreign(key)}
-
-
-def step_identities(run: Run, data_hash: str) -> dict[str, str]:
-    """The identity of a run's "data", its "model" and each "analysis.NAME". Equal ones give equal results.
-
-    Each is a hash of the step's options, of what it read and of the steps that it rests on.
-    """
-    data = digest([identity({"data": run.config.get("data")}), run.code.get("data"), data_hash])
-    trained_by = {key: run.config.get(key) for key in ("seed", "model", "trainer")}
-    model = digest([identity(trained_by), run.code.get("model"), data])
-    identities = {"data": data, "model": model}
-    for result in run.results:
-        follows = (result.inputs or {}).get("follows")
-        identities[f"analysis.{result.name}"] = digest([result_digest(result), follows, model])
-    return identities
 
 
 def result_digest(result: Result) -> str:

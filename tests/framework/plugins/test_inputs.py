@@ -12,7 +12,6 @@ import pytest
 
 import ratexp
 from ratexp.framework import files
-from ratexp.framework.config.identity import step_identities
 from ratexp.framework.plugins import sources
 from ratexp.framework.plugins.inputs import forget_edited_code
 from ratexp.framework.plugins.objects import inputs_of_object
@@ -157,18 +156,6 @@ def test_an_analysis_follows_those_before_it(ratexp):
     ratexp("analyze", "run=run", "analysis=echo", "analysis.echo.text=other", UNTRACKED)
     assert "relevance runs again, since the results of echo have changed" in ratexp(*train).err
     assert "already finished" in ratexp(*train).out
-
-
-def test_a_step_s_identity_covers_its_options_its_inputs_and_what_it_rests_on(plugin):
-    def changed(run):
-        now = step_identities(run, run.dataset.digest())
-        return {step for step in now if now[step] != first.get(step)}
-
-    first = step_identities(run := train(), run.dataset.digest())
-    assert changed(train("run")) == set()
-    assert changed(train(seed=1)) == first.keys() - {"data"}
-    edit("costs.csv", "1", "2")
-    assert changed(train()) == {"analysis.report"}
 
 
 def test_what_comes_with_ratexp_counts_until_it_is_upgraded(monkeypatch):
