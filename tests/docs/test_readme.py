@@ -26,7 +26,12 @@ def test_the_reasons_that_it_shows_come_from_its_example():
 def test_its_sweep_gives_the_contrast_and_takes_its_plugin(workspace, ratexp, capfd):
     small = ["data.samples=300", "model.widths=[12,8,6]", "model.batch_size=150", "analysis=[]"]
     sweep, analyze = (shlex.split(line) for line in re.findall(r"^ratexp (.*study.*)$", README, re.M))
-    ratexp(*(word.replace("range(5)", "0,1") for word in sweep), *small, "tracking.enabled=false")
+    ratexp(
+        *(word.replace("range(5)", "0,1") for word in sweep),
+        *small,
+        "trainer.threads=1",
+        "tracking.enabled=false",
+    )
     code, shown = re.search(r"```python\n([^`]*)```\n\n```text\n([^`]*)```", README).groups()
     exec(code, {})
     printed = capfd.readouterr().out.splitlines()  # the network is smaller here, so its digits differ

@@ -32,10 +32,13 @@ def claims(tested: pd.DataFrame, keys: Sequence[str]) -> list[str]:
     held = with_intervals[with_intervals["p_corrected"] < LEVEL].sort_values("p_corrected", kind="stable")
     metrics = joined([_name(metric) for metric in with_intervals["metric"].unique()], _STATED)
     by_layer = ", layer by layer" if with_intervals["layer"].notna().any() else ""
+    outcome = f"statistically significant in {len(held) or 'none'} of them"
+    if len(with_intervals) == 1:
+        outcome = "statistically significant" if len(held) else "not statistically significant"
     sentences = [
         f"The settings were compared in {metrics}{by_layer}, which makes "
         f"{counted(len(with_intervals), 'comparison')}.",
-        f"The difference is statistically significant in {len(held) or 'none'} of them.",
+        f"The difference is {outcome}.",
     ]
     if len(held):
         sentences += [_stated(row, keys) for _, row in held.head(_STATED).iterrows()]
