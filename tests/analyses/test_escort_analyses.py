@@ -11,7 +11,7 @@ from ratexp.analyses.controls import controls
 from ratexp.analyses.mu_fit import mu_fit
 from ratexp.analyses.pairs import DESCRIPTIONS, ESTIMATES, READINGS
 from ratexp.analyses.tradeoff import tradeoff
-from ratexp.contracts import Dataset, Run
+from ratexp.contracts import Dataset, Report, Run
 from ratexp.framework.core import describe_run
 from ratexp.framework.figures.style import paper_style
 from ratexp.theory.escort import escort
@@ -93,14 +93,16 @@ def test_the_figure_of_fits_names_its_reading_and_gives_the_table_s_interval(rep
 
 def test_figures_are_redrawn_from_tables_without_the_newer_columns_and_gain_the_controls(run, report):
     older = {**report.tables, "pairs": report.tables["pairs"].drop(columns=READINGS)}
-    redrawn = mu_fit.draw_stored(run.with_tables(older), min_count=10, resamples=199)
+    redrawn = Report(figures=mu_fit.draw_stored(run.with_tables(older), min_count=10, resamples=199)).plots
     assert redrawn.keys() == report.plots.keys()
     assert all(redrawn[name].data.equals(plot.data) for name, plot in report.plots.items())
 
     table = controls(run, ["random_merge"]).tables["controls"]
     for stored in (table, table.drop(columns=READINGS)):
         later = run.with_tables({**older, "controls": stored})
-        drawn = mu_fit.draw_stored(later)["headline"].data.query("control == 'random_merge'")
+        drawn = (
+            Report(figures=mu_fit.draw_stored(later)).plot("headline").data.query("control == 'random_merge'")
+        )
         assert drawn["explained"].tolist() == pytest.approx(table["explained"][4:].tolist(), nan_ok=True)
         assert "controls_compared" in controls.draw_stored(later)
 

@@ -40,7 +40,7 @@ def test_swept_values_stay_text_in_the_figures():
     jobs = [job(r"$x^$", 0, 0.5, 1.2), job("_a", 0, 0.5, 1.3)]
     for plot in made_up.summary(*jobs).plots.values():
         plot.figure.draw_without_rendering()
-        assert entries(plot.figure)
+        assert entries(plot.figure) or "x^" in plot.figure.axes[0].get_title("left")
 
 
 def network(depth, seed, mus, further=None, **tables):

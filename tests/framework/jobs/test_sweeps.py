@@ -57,7 +57,7 @@ def test_a_sweep_is_one_parent_with_a_child_for_each_job(ratexp, tracked):
     for run in (parent, *runs.values()):
         (used,) = run.inputs.dataset_inputs
         assert (used.dataset.name, used.dataset.digest) == ("synthetic", data_hash[:12])
-        assert "step is a layer" in run.data.tags["mlflow.note.content"]
+        assert "with the layer as the step" in run.data.tags["mlflow.note.content"]
 
     assert "4 jobs had already finished" in ratexp(*command).out
 
