@@ -86,7 +86,7 @@ def _is_mirrored(folder: RunFolder, manifest: RunManifest, store: MlflowStore) -
     """Whether this very folder's last upload went to this store, and worked."""
     last = manifest.tracking
     place = (str(store), store.experiment, str(folder.path))
-    return last is not None and not last.problem and (last.location, last.experiment, last.folder) == place
+    return last is not None and last.is_whole and (last.location, last.experiment, last.folder) == place
 
 
 def _is_current(folder: RunFolder, results: Sequence[Result]) -> bool:

@@ -180,6 +180,7 @@ def _note_in_manifest(mirror: Mirror) -> None:
             run_id=mirror.run_id,
             problem=mirror.problem,
             metrics=sorted(mirror.metrics.union(earlier_metrics)),
+            is_whole=mirror.is_whole,
         )
     )
 

@@ -26,6 +26,7 @@ class Mirrored(_Record):
     run_id: str | None = None
     problem: str | None = None
     metrics: list[str] = []
+    is_whole: bool = False  # the last upload had the files, and was answered
 
 
 class SweepPlace(_Record):

@@ -57,6 +57,7 @@ class Mirror:
     run_id: str | None = None
     problem: str | None = None
     metrics: frozenset[str] = frozenset()
+    is_whole: bool = False
 
     def synced(self, *, files: bool = True, status: Status | None = None) -> Mirror:
         """Send whatever the folder holds now, and last its status, or the one given."""
@@ -96,7 +97,7 @@ class Mirror:
                     _set_status(client, run_id, status, manifest.ended_ms)
         except Exception as error:  # drivers, HTTP and MLflow each have their own
             problem = summarised(error, self.store)
-        return replace(self, run_id=run_id, problem=problem, metrics=metrics)
+        return replace(self, run_id=run_id, problem=problem, metrics=metrics, is_whole=files and not problem)
 
     def with_curves(self, curves: Iterable[Mapping[str, float]]) -> Mirror:
         """Send training's progress. After a failure the store is left alone until a sync."""

@@ -14,6 +14,9 @@ from hypothesis import strategies as st
 
 import ratexp as api
 from ratexp.errors import InputError
+from ratexp.framework.plugins.inputs import Watch
+from ratexp.framework.store.sharing import counting_reuse, sharing_in
+from ratexp.models.dbn import SupervisedDBN
 from ratexp.toolkit import shared
 
 pytestmark = pytest.mark.slow
@@ -122,6 +125,26 @@ def test_each_job_of_a_sweep_equals_a_run_on_its_own(ratexp, grid):
         assert_equal_runs(job, alone)
         for rbm, other in zip(job.model.rbms, alone.model.rbms, strict=True):
             assert all(map(np.array_equal, rbm.arrays().values(), other.arrays().values()))
+
+
+def test_no_layer_is_taken_for_one_that_differs_in_a_single_option():
+    rows = np.random.default_rng(0).random((300, 12)) < 0.4
+    labels = np.arange(300) % 2
+    first = {"rows": rows, "labels": labels, "seed": 0, "engine": "fast", "widths": [6], "epochs": 1}
+    changes = {"rows": rows[::-1], "labels": 1 - labels, "seed": 1, "engine": "reference", "widths": [5]}
+    changes |= {"epochs": 2, "batch_size": 50, "learning_rate": 0.2, "method": "cd", "gibbs_steps": 2}
+    changes |= {"weight_decay": 0.1, "states": "sample", "label_weight": 1, "init_scale": 2, "snapshots": [1]}
+    changes |= {"rate_schedule": "late", "reconstruction": "probability"}
+    assert changes.keys() >= SupervisedDBN([1]).get_params().keys()
+
+    def fit(rows, labels, seed, engine, **options):
+        dataset = api.Dataset(rows, rows, labels, labels)
+        SupervisedDBN(**options).fit(dataset, api.Training(seed, engine=engine, threads=1))
+
+    with counting_reuse(Path()) as reused, sharing_in(Path()), Watch({"_target_": "ratexp.models.dbn.DBN"}):
+        for options in (first, *(first | {key: value} for key, value in changes.items()), first):
+            fit(**options)
+    assert reused == {"layer": 1}
 
 
 def test_layers_fits_and_controls_are_reused_and_equal_those_of_a_sweep_that_shares_nothing(ratexp):

@@ -170,6 +170,17 @@ def test_a_plain_sweep_fills_the_cores_within_the_memory(monkeypatch, overrides,
         assert launching.launcher_of(composer, plan_sweep(composer)).at_once == at_once
 
 
+def test_a_job_that_finished_before_its_upload_is_sent_by_the_next_command(ratexp, tracked, monkeypatch):
+    def killed(*_, **__):
+        raise Interrupted(signal.SIGTERM)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("ratexp.framework.jobs.mirror.Mirroring.sync", killed)
+        ratexp(*SWEEP, "seed=0", code=143)
+    ratexp(*SWEEP, "seed=0")
+    assert {run.info.status for run in tracked()[1].values()} == {"FINISHED"}
+
+
 def test_free_memory_keeps_to_a_container_s_limit(monkeypatch, tmp_path):
     if not Path("/proc/self/cgroup").exists():
         pytest.skip("needs Linux")
