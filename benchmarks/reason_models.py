@@ -14,12 +14,14 @@ from rule_tables import declines
 from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestRegressor
 
-MODELS = ("adult", "credit", "limits", "monotone", "segments", "campaign", "forest")
+MODELS = ("adult", "credit", "limits", "bands", "monotone", "segments", "campaign", "forest")
 _TRAINING_SHARE = 0.7
+_RISK_BANDS = {"raise limit": 0, "keep": 1, "review": 2, "cut limit": 3}
 _UNREAD = {
     "adult": ["education", "relationship", "race", "sex"],
     "credit": ["SEX", "AGE", "PAY_2", "BILL_AMT2"],
     "limits": ["SEX", "AGE", "PAY_2", "BILL_AMT2"],
+    "bands": ["SEX", "AGE", "PAY_2", "BILL_AMT2"],
     "monotone": ["age", "home", "purpose", "region", "monthly_income"],
     "segments": ["noise", "twin"],
     "campaign": ["age"],
@@ -79,9 +81,9 @@ def _table(name: str, root: Path) -> tuple[pd.DataFrame, np.ndarray]:
         return adult(root)
     if name == "credit":
         return credit(root)
-    if name == "limits":
-        decisions = pd.read_csv(root / "credit/decisions.csv")["decision"]
-        return credit(root)[0], (decisions == "cut limit").to_numpy(float)
+    if name in ("limits", "bands"):
+        bands = pd.read_csv(root / "credit/decisions.csv")["decision"].map(_RISK_BANDS)
+        return credit(root)[0], (bands == 3 if name == "limits" else bands).to_numpy(float)
     if name == "campaign":
         return _campaign(30_000)
     if name == "monotone":
