@@ -66,11 +66,11 @@ class CardFitter:
             yield from (Card(name, clause, ()) for clause in earlier)
             cards = [self._clause_card(decision, clause) for clause in own]
             yield from (card for card in cards if card.factors)
+            if len(self._turns) <= _MOST_ORDERED:
+                later = [clause for clause in self._clauses if clause not in earlier + own]
+                yield from (Card(name, clause, ()) for clause in later)
             scorecard = self._scorecard(decision, earlier + own)
             if scorecard is not None and scorecard.factors:
-                if len(self._turns) <= _MOST_ORDERED:
-                    later = [clause for clause in self._clauses if clause not in earlier + own]
-                    yield from (Card(name, clause, ()) for clause in later)
                 yield from self._settling_cards(decision, scorecard)
                 yield scorecard
 
