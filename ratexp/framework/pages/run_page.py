@@ -44,8 +44,8 @@ def write_run_page(folder: RunFolder, status: Status | None = None, reason: str 
         undrawn = [name for name in captions if not (folder.path / "figures" / f"{name}.png").exists()]
     if undrawn:
         hints.append(
-            "This job repeats another with a new seed, so it leaves out "
-            f'{counted(len(undrawn), "figure")}. To draw them, type "ratexp figures ." in its folder.'
+            f"This job repeats another with a new seed, so it leaves out {counted(len(undrawn), 'figure')}. "
+            'For all of them, run "ratexp figures FOLDER", with this page\'s folder as FOLDER.'
         )
     text = page.render(
         answer,
