@@ -14,6 +14,7 @@ from ratexp.framework.plugins.presenting import presented
 
 DATASET = Dataset(np.eye(2), np.eye(2))
 TARGETS = {
+    "mu_rivals": "ratexp.analyses.tradeoff.tradeoff",  # any built-in that gives no answer of its own
     "pairs": "ratexp.analyses.mu_fit.mu_fit",
     "controls": "ratexp.analyses.controls.controls",
     "adequacy": "ratexp.analyses.adequacy.adequacy",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ratexp.analyses.verdicts import fails, holds, parent_verdicts, shape_verdicts
+from ratexp.analyses.verdicts import better_rivals, fails, holds, parent_verdicts, shape_verdicts
 from ratexp.contracts import Answer, Report, Result, by_layer
 from ratexp.contracts.result import tables_of
 from ratexp.toolkit import counted, joined, percent
@@ -16,11 +16,11 @@ QUESTION = "Does each layer compress the one before it in the way that theory sa
 PREDICTION = (
     "Each layer sorts the rows of data into groups, called states. The theory predicts that the next layer "
     "makes common states commoner and rare ones rarer, by raising each state's share of the rows to the "
-    "same power, called mu."
+    "same power, called mu. The higher mu is, the more the common states gain."
 )
 BACKGROUND = (
-    "The more the rows crowd into a few states, the briefer is a layer's account of the data. Of all "
-    "accounts that are equally brief, the predicted one stays closest to the layer before, which is why the "
+    "A layer compresses the data when its rows crowd into fewer states, so that its entropy falls. Of all "
+    "ways to reach a lower entropy, the predicted one stays closest to the layer before, which is why the "
     "theory calls it best. It is known as an escort. For each pair of layers, ratexp found the mu that fits "
     "best, and measured how much of the real change between the two layers that escort reproduces."
 )
@@ -74,7 +74,7 @@ def conclude(results: Sequence[Result]) -> Report:
     if controls is not None and "verdict" in controls:
         controls = controls.assign(holding=holds(controls["verdict"]), mu_jobs=controls["mu"].notna())
     figures = ["headline_controls", "headline", "mu_fit"]
-    answer = _answer(layers, controls, figures)
+    answer = _answer(layers, controls, figures, _rivals(pairs, tables_of(own).get("mu_rivals")))
 
     means = pairs.reindex(columns=["explained", "explained_all_ranks", "explained_by_parent", "mu"]).mean()
     judged = verdicts.dropna()
@@ -95,19 +95,31 @@ def sweep_answer(summary: pd.DataFrame, controls: pd.DataFrame | None) -> Answer
     return _answer(summary, controls, ["headline", "explained", "by_layer"])
 
 
-def _answer(layers: pd.DataFrame, controls: pd.DataFrame | None, figures: list[str]) -> Answer:
+def _answer(
+    layers: pd.DataFrame, controls: pd.DataFrame | None, figures: list[str], doubts: Sequence[str] = ()
+) -> Answer:
     """The first test's outcome, then the stricter test's, and then how far to trust them.
 
-    `layers` has a row for each layer of a run, or of each `job` of a sweep. `controls` is as for `_controls`.
+    `layers` has a row for each layer of a run, or of each `job` of a sweep. `controls` is as for `_controls`,
+    and `doubts` are further sentences on the pairs that hold.
     """
     pairs = layers.dropna(subset="verdict")
     by_rank, by_parent = _tallies(pairs)
     holds_somewhere = by_rank.holds.any() or by_parent.holds.any()
     sentences = [f"{_in_a_word(pairs)}.", PREDICTION, *_by_rank(pairs), *_causes(pairs)]
     details = [*_by_parent(pairs), *([] if holds_somewhere else _all_ranks(pairs))]
-    advice = [*_ceiling(layers), *(_controls(controls) if holds_somewhere else [])]
+    advice = [*_ceiling(layers), *doubts, *(_controls(controls) if holds_somewhere else [])]
     command = "ratexp analyze run={folder} analysis=controls" if controls is None and by_rank.judged else ""
     return Answer(QUESTION, sentences, BACKGROUND, figures, further=[*details, "", *advice], next=command)
+
+
+def _rivals(pairs: pd.DataFrame, rivals: pd.DataFrame | None) -> list[str]:
+    """A sentence on the pairs that hold, and that a simpler account still describes clearly better."""
+    if rivals is None:
+        return []
+    is_beaten = pairs["deep"].isin(better_rivals(rivals)["deep"]) & holds(shape_verdicts(pairs))
+    sentence = f"Even where the prediction holds{_named(pairs[is_beaten])}, a simpler rival fits better."
+    return [sentence] if is_beaten.any() else []
 
 
 def _ceiling(layers: pd.DataFrame) -> list[str]:
@@ -169,25 +181,27 @@ def _by_rank(pairs: pd.DataFrame) -> list[str]:
     tally, _ = _tallies(pairs)
     where = f", from the sweep's {counted(pairs['job'].nunique(), 'job')}" if "job" in pairs else ""
     tested = f"That was tested on {counted(len(pairs), 'pair')} of adjacent layers{where}."
-    outcomes = [
-        ("holds at least approximately", tally.holds.sum(), _named(pairs[tally.holds])),
-        ("fails", tally.fails.sum(), ""),
-        ("cannot be judged", len(pairs) - tally.judged, ""),
-    ]
-    parts = [f"{words} for {count:,}{names}" for words, count, names in outcomes if count]
-    return [tested, f"The prediction {joined(parts)}."]
+    return [tested, f"The prediction {_outcomes(pairs, tally)}."] if tally.judged else [tested]
+
+
+def _outcomes(pairs: pd.DataFrame, tally: _Tally) -> str:
+    """For how many pairs the prediction holds and fails, as a clause. It names those that hold."""
+    holding, failing = tally.holds.sum(), tally.fails.sum()
+    parts = [f"holds at least approximately for {holding:,}{_named(pairs[tally.holds])}"] if holding else []
+    return joined([*parts, f"fails for {failing:,}"] if failing else parts)
 
 
 def _causes(pairs: pd.DataFrame) -> list[str]:
-    """For each reason why pairs cannot be judged, how many it concerns and what would help."""
+    """Sentences on the pairs that cannot be judged: for each cause, their number and what would help."""
     tally, _ = _tallies(pairs)
-    is_probe = pairs.reindex(columns=["signs_of"])["signs_of"].notna().any()
     counts = pairs.loc[~(tally.holds | tally.fails), "status"].value_counts()
-    sentences = []
+    if counts.empty:
+        return []
+    is_probe = pairs.reindex(columns=["signs_of"])["signs_of"].notna().any()
+    sentences = [f"The other {counts.sum():,} cannot be judged." if tally.judged else "None can be judged."]
     for status, count in counts.items():
         cause, for_model, for_probe = _CAUSES[str(status)]
-        which = "That" if len(counts) == 1 else f"For {count:,} of those, that"
-        sentences.append(f"{which} is because {cause}.")
+        sentences.append(f"There, {cause}." if len(counts) == 1 else f"In {count:,} of them, {cause}.")
         sentences.append(f"Using {for_probe if is_probe else for_model} may help.")
     return sentences
 
@@ -203,14 +217,10 @@ def _by_parent(pairs: pd.DataFrame) -> list[str]:
     tally = _Tally.of(parent_verdicts(pairs))
     if not tally.judged:
         return [tests, "It can judge no pair here, since it needs many states with many rows each."]
-    holding = tally.holds.sum()
-    outcomes = (
-        [f"holds at least approximately for {holding:,}{_named(pairs[tally.holds])}"] if holding else []
-    )
-    if failing := tally.fails.sum():
-        which = f"{failing:,}" if holding else "it" if failing == 1 else "all of them"
-        outcomes.append(f"fails for {which}")
-    return [tests, f"It can judge {counted(tally.judged, 'pair')}, and the prediction {joined(outcomes)}."]
+    return [
+        tests,
+        f"It can judge {counted(tally.judged, 'pair')}, and the prediction {_outcomes(pairs, tally)}.",
+    ]
 
 
 def _controls(controls: pd.DataFrame | None) -> list[str]:

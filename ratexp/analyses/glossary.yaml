@@ -75,8 +75,8 @@ terms:
     also: [holds approximately, at least approximately]
     meaning: >-
       The outcome of a test. The escort "holds" if mu is above 1 and it explains at least 95% of the change,
-      and "holds approximately" from 80%. The misfit must also be small in bits and in rows. It "fails" if mu
-      is below 1, or if it misses those limits by more than chance. Otherwise the verdict is "cannot tell".
+      and "holds approximately" from 80%. To hold approximately, it may also leave at most 0.1 bits unexplained,
+      and misplace at most 5% of the rows. It "fails" if mu is below 1, or if it misses those limits by more than chance. Otherwise the verdict is "cannot tell".
   control:
     meaning: >-
       The same test, made where the effect should be absent. The controls shuffle the weights or the data,

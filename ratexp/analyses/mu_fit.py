@@ -14,7 +14,7 @@ from pydantic import Field, PositiveInt
 from ratexp.analyses.figures.headline import plot_headline
 from ratexp.analyses.figures.mu_fit import plot_mu_checks, plot_mu_fit, plot_talk_figures
 from ratexp.analyses.pairs import PAIR_NUMBERS, bare_pair_table, pair_table
-from ratexp.analyses.verdicts import holds
+from ratexp.analyses.verdicts import better_rivals, holds
 from ratexp.contracts import Drawing, Report, Run, drawn_by, gives
 from ratexp.theory.bootstrap import RESAMPLES
 from ratexp.theory.fit import point_fit
@@ -154,7 +154,7 @@ def _findings(pairs: pd.DataFrame, rivals: pd.DataFrame, sensitivity: pd.DataFra
 
 _CAUSES = {
     "undersampled": "most rows lie in states that are too rare to measure (undersampled)",
-    "too_few_states": "a layer has so few common states that anything would fit (too_few_states)",
+    "too_few_states": "a layer has too few common states for a fair test (too_few_states)",
     "too_flat": "the common states are about equally likely (too_flat)",
 }
 _RIVALS = {
@@ -168,12 +168,12 @@ def _rival_finding(rivals: pd.DataFrame) -> str:
     """Where the escort beats all its simple rivals by two standard errors, and where one beats it so."""
     simple = rivals[~rivals["account"].isin(["escort", "own counts"])]
     wins = (simple["excess"] > 2 * simple["error"]).groupby(simple["deep"]).all()
-    finding = (
-        f"The escort was set against three simpler rivals on held-out rows. It clearly beats them all in "
-        f"{wins.sum() or 'none'} of the {len(wins)} pairs."
-    )
-    better = simple[simple["excess"] < -2 * simple["error"]]
-    for account, group in better.groupby("account", sort=False):
+    finding = "The escort was set against three simpler rivals, on held-out rows."
+    if wins.any():
+        finding += f" It clearly beats them all in {wins.sum()} of the {len(wins)} pairs."
+    else:
+        finding += " In no pair does it clearly beat all three."
+    for account, group in better_rivals(rivals).groupby("account", sort=False):
         finding += f" For {_named(group)}, {_RIVALS[str(account)]} fits clearly better."
     return finding
 

@@ -139,8 +139,8 @@ def _peak_finding(peak: pd.Series) -> str:
         return "No layer has any relevance: within each, all states are equally common."
     return (
         f"Layer {peak['layer']} has the most relevance, {peak['relevance']:.2f} bits. No layer of its "
-        f"resolution could have more than {peak['relevance_bound']:.2f}, and equally likely states would "
-        f"give {peak['relevance_random']:.2f} by chance."
+        f"resolution could have more than {peak['relevance_bound']:.2f}. Rows dealt to states at random "
+        f"would give {peak['relevance_random']:.2f}, since some states then get more rows by chance."
     )
 
 

@@ -104,7 +104,7 @@ def _finding(fitted: pd.DataFrame) -> str:
     )
     if len(fitted) > 1:
         finding += (
-            f" No other pair comes nearer to its curve. Layers {farthest.shallow}→{farthest.deep} are the "
-            f"farthest, by {farthest.above_curve:z.3f} bits."
+            f" No fitted pair comes nearer to its curve. Layers {farthest.shallow}→{farthest.deep} are the "
+            f"farthest of those, by {farthest.above_curve:z.3f} bits."
         )
     return finding

@@ -30,3 +30,8 @@ def holds(verdicts: pd.Series) -> pd.Series:
 def fails(verdicts: pd.Series) -> pd.Series:
     """For each verdict, whether the escort fails."""
     return verdicts.isin(["fails", FAILS_ON_ITS_HEAD])
+
+
+def better_rivals(rivals: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the table `mu_rivals` in which a simple rival beats the escort by two standard errors."""
+    return rivals[(rivals["account"] != "own counts") & (rivals["excess"] < -2 * rivals["error"])]

@@ -38,7 +38,7 @@ def said_of(table, controls):
 def test_the_first_words_say_no_more_than_the_verdicts(by_rank, by_parent, word):
     said = said_of(pairs(by_rank, by_parent), None)
     assert said.startswith(f"{word}. Each layer sorts the rows of data into groups, called states.")
-    assert ("because" in said and "may help" in said) == (UNKNOWN in by_rank)
+    assert ("be judged." in said and "may help" in said) == (UNKNOWN in by_rank)
 
 
 def probed(statuses, resolution, seed=0):
@@ -60,15 +60,25 @@ def test_a_sweep_of_probes_that_cannot_be_judged_says_why_and_what_to_change():
     statuses = (["too_flat", "too_flat"], ["undersampled", "too_few_states"])
     runs = [probed(each, [6, 6, 6], seed) for seed, each in enumerate(statuses)]
     said = made_up.summary(*runs).result.shown.answers[0].text
-    assert "For 2 of those, that is because the states are about equally common" in said
+    assert "In 2 of them, the states are about equally common" in said
     assert "Using more components and more rows may help" in said and "In 6 of 6 layers" in said
+
+
+def test_a_pair_that_holds_is_doubted_if_a_simple_rival_beats_it():
+    def said(account):
+        rivals = pd.DataFrame({"deep": 2, "account": ["escort", account], "excess": [0, -0.1], "error": 0.01})
+        run = made_up.run([4, 4], pairs=pairs([HOLDS], [FAILS]), mu_rivals=rivals)
+        return run.results[1].shown.answers[0].text
+
+    assert "(layers 1→2), a simpler rival fits better" in said("cut-off")
+    assert "rival" not in said("own counts")
 
 
 def test_a_head_can_refute_the_escort_but_not_prove_it():
     table = pairs([UNKNOWN] * 3, [UNKNOWN] * 3, verdict_head=[HOLDS, FAILS, None])
     said = said_of(table, None)
-    assert "holds" not in said and "The prediction fails for 1 and cannot be judged for 2." in said
-    assert "That is because most rows lie in states that are too rare" in said
+    assert "holds" not in said and "The prediction fails for 1. The other 2 cannot be judged." in said
+    assert "There, most rows lie in states that are too rare" in said
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ def test_networks_of_different_depths_are_aligned_and_their_jobs_counted():
     assert deepest("mu_by_key_resolution", "resolution") == {4: 3.0, 8: 1.1}
     for name in ("by_layer", "by_width", "by_resolution"):
         figure = plots[name].figure
-        assert "mean of 3 jobs, or the number beside it, ± 1 s.d." in entries(figure)
+        assert "mean ± 1 s.d. of 3 jobs, or of as many as marked" in entries(figure)
         assert [(text.get_text(), text.xy[1]) for text in figure.axes[0].texts] == [("2", pytest.approx(1.1))]
     assert plots["by_width"].figure.axes[0].lines[0].get_xdata().tolist() == [8, 4]
 
@@ -118,7 +118,7 @@ def test_a_point_from_one_job_does_not_look_like_a_mean():
     plot = made_up.summary(*rates(["0.1", "0.2"], seeds=(0, 1))[:-1]).plots["mu_by_key"]
     hollow = [line for line in plot.figure.axes[0].lines if line.get_markerfacecolor() == "white"]
     assert [line.get_xydata().tolist() for line in hollow] == [[[0.2, 1.2]]]
-    assert {"one job", "mean of 2 jobs ± 1 s.d."} <= set(entries(plot.figure))
+    assert {"one job", "mean ± 1 s.d. of 2 jobs"} <= set(entries(plot.figure))
     assert "mean" not in made_up.summary(*rates(["0.1", "0.2"])).plots["by_layer"].caption
 
 

@@ -135,8 +135,8 @@ def _plot_all_ranks(
         figure,
         pd.concat(curves, ignore_index=True),
         "A layer, the next layer and the prediction, with even the rarest states included. If the prediction "
-        "is right, the points lie on the black line. Rare states bias this fit, so it gets no verdict. Its "
-        "mu is the column mu_all_ranks.",
+        "is right, the points lie on the black line. Rare states bias this fit, so it gets no verdict. It "
+        "is drawn even for a pair that cannot be tested, and its mu is the column mu_all_ranks.",
     )
 
 
@@ -200,7 +200,7 @@ def plot_mu_checks(sensitivity: pd.DataFrame, rivals: pd.DataFrame, layers: pd.D
     """Three panels, from the tables `mu_sensitivity`, `mu_rivals` and `layers`. A pair has one colour."""
     names = submodule_names(layers)
     figure, (by_samples, by_threshold, held_out) = panels(3, size=(3.1, 2.9))
-    rivals = rivals[rivals["account"] != "escort"]
+    rivals = rivals[~rivals["account"].isin(["escort", "own counts"])]
     accounts = rivals["account"].unique().tolist()
     pairs = pd.concat([sensitivity, rivals])[["shallow", "deep"]].drop_duplicates().to_numpy()
     offsets = np.linspace(-0.4, 0.4, len(pairs) + 2)[1:-1]
@@ -229,17 +229,15 @@ def plot_mu_checks(sensitivity: pd.DataFrame, rivals: pd.DataFrame, layers: pd.D
         _label_sensitivity(panel, sensitivity[sensitivity["varied"] == varied], varied)
     held_out.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     held_out.set_xticks(range(len(accounts)), [account.replace(" ", "\n") for account in accounts], size=8)
-    held_out.set(
-        xlabel="account of the deeper layer", ylabel="held-out loss − escort's (bits),\nwith its 95% interval"
-    )
+    held_out.set(xlabel="rival", ylabel="the escort's lead (bits, log scale),\nwith its 95% interval")
     if keys:
         figure.legend(handles=keys, title="layers", loc="outside right upper")
     return Plot(
         figure,
         pd.concat([sensitivity, rivals], ignore_index=True),
-        "Two checks of the fit. A true escort keeps its mu when fewer rows are used (left), and when more or "
-        "fewer rare states are left out (middle). The right panel sets other descriptions of the deeper "
-        "layer against the escort, on held-out rows. Above zero the escort is better.",
+        "Checks of the fit. A true escort keeps its mu when fewer rows are used (left), and when more or "
+        "fewer rare states are left out (middle). The right panel sets three simpler rivals against the "
+        "escort, on held-out rows. Above zero the escort is better.",
     )
 
 

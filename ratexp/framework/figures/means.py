@@ -68,8 +68,8 @@ class JobCounts:
         if means := self._drawn - {1}:
             jobs = f"{self.usual} jobs"
             if means != {self.usual}:
-                jobs += ", or the number beside it,"
-            keys.append(Line2D([], [], label=f"mean of {jobs} ± 1 s.d.", **point))
+                jobs += ", or of as many as marked"
+            keys.append(Line2D([], [], label=f"mean ± 1 s.d. of {jobs}", **point))
         if 1 in self._drawn:
             keys.append(Line2D([], [], label="one job", mfc="white", **point))
         if keys:

@@ -148,7 +148,8 @@ tables:
     about: >-
       Each value of a swept option is compared with its first value, the baseline, while all other options
       stay equal. The intervals show how far a difference could move with other seeds. Other data could move
-      it further. The same table is in contrasts.md and contrasts.tex.
+      it further. The same table is in contrasts.md and contrasts.tex, and contrasts.csv also compares
+      other numbers, such as the resolution.
     columns:
       key: The option whose values are compared.
       metric: The number that is compared.
@@ -156,7 +157,7 @@ tables:
       baseline: The value that it is set against.
       n: The number of seeds that were used. If they are not paired, it counts the side that has fewer.
       paired: Whether the same seeds are compared on both sides. Otherwise the interval is Welch's.
-      difference: The mean with this value, minus the mean with the baseline.
+      difference: The mean with this value, minus the mean with the baseline. If paired, it uses only the seeds that have a value on both sides.
       low: The lower end of the difference's 95% interval. It takes two seeds.
       high: Its upper end.
       p_value: The chance of so large a difference if the two values were alike.
