@@ -40,6 +40,7 @@ _REFERENCE = re.compile(
 _SAVED_INDEX = re.compile(r"column 1|Unnamed: 0(\.\d+)?|level_0")  # what row names end up as
 _ANY_NUMBER = re.compile(r"(number|nummer|num|ref|reference|serial|code|#)$")
 _TIME = re.compile(r"(^| )(t|time|date|second|minute|hour|day|week|month|quarter|year|period)s?( |$)")
+_INSTANT = re.compile(r"time|date| at$")  # seconds since 1970 are long too, and begin alike
 _POSTCODE = re.compile(r"(^| )(zip|plz|post(al)? ?code|zip ?code)$")
 
 _FEW, _SEVERAL, _MANY = 3, 12, 30  # different values
@@ -77,8 +78,9 @@ def are_record_numbers(name: str, values: np.ndarray, may_count: bool) -> bool:
     """Whether plain numbers, with NaN for a missing cell, are references and no measurements.
 
     References are whole, and have no plain range: there are very many of them, or all are long. Their heading
-    must agree. With `may_count`, numbers that count the rows are references unless they count time, and so
-    are those that never repeat though they lie so close that measurements would have.
+    must agree, unless they recur and begin alike. With `may_count`, numbers that count the rows are
+    references unless they count time, and so are those that never repeat though they lie so close that
+    measurements would have.
     """
     seen, words = values[~np.isnan(values)], _in_words(name)
     if len(seen) < 2 or not np.isfinite(seen).all() or (seen != np.floor(seen)).any():
@@ -89,14 +91,21 @@ def are_record_numbers(name: str, values: np.ndarray, may_count: bool) -> bool:
         return True
     if seen.min() >= _PLAIN and different > _SEVERAL and is_named_identifier(name):
         return True
-    if different < len(values) or _TIME.search(words):
+    if _TIME.search(words):
         return False
+    if different < len(values):
+        return different > _MANY and _share_a_prefix(seen) and not _INSTANT.search(words)
     if _ANY_NUMBER.search(words):
         return True
     counts_rows = np.ptp(values) < 1.05 * len(values) - 1
     repeats_due = len(values) ** 2 / (2 * np.ptp(values))  # at the least, as in the birthday problem
     is_crowded = repeats_due > _REPEATS_DUE and np.diff(np.sort(values)).min() == 1  # not an even grid
     return may_count and bool(counts_rows or is_crowded)
+
+
+def _share_a_prefix(numbers: np.ndarray) -> bool:
+    """Whether all have nine digits or more and begin alike, as the telephone numbers of a town do."""
+    return bool(numbers.min() >= 1e8 and np.ptp(numbers) < 0.01 * numbers.min())
 
 
 def is_named_identifier(name: str, different: int = 1000, rows: int = 1000) -> bool:

@@ -71,6 +71,8 @@ def test_every_public_name_has_a_docstring_with_an_example():
     for module in (ratexp, ratexp.contracts, ratexp.testing):
         for name in module.__all__:
             public = getattr(module, name)
+            if not (inspect.isclass(public) or inspect.isfunction(public) or inspect.ismodule(public)):
+                continue  # the name of a type
             text = inspect.getdoc(public)
             assert ">>> " in text, name
             if inspect.isfunction(public):

@@ -301,6 +301,7 @@ def test_a_stray_cell_among_numbers_is_refused(cells):
         ("address", RNG.integers(35, size=ROWS), "numbers"),
         ("member", RNG.integers(1970, 2025, ROWS), "numbers"),
         ("asking", RNG.choice(RNG.integers(10**8, 10**9, 100), ROWS), "numbers"),
+        ("g", RNG.choice(731_900_000 + 1009 * np.arange(90), ROWS), "identifier"),
         ("day", np.arange(ROWS), "numbers"),
         ("opened", pd.date_range("2024-01-01", periods=ROWS).strftime("%F"), "dates"),
         ("state", RNG.choice([f"{a}{b}land" for a in "BCDFGHJ" for b in "aeiouyr"], ROWS), "categories"),

@@ -13,7 +13,6 @@ from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
-import joblib
 import numpy as np
 
 from ratexp.framework.files import short_hash
@@ -74,6 +73,8 @@ class _Walk:
         if hasattr(type(value), "requires_grad"):  # a tensor, whose pickle holds an address
             return [str(value.dtype), value.detach().cpu().double().numpy()]
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            import joblib  # importing it sets an environment variable
+
             return [joblib.hash(value)]
         if "__wrapped__" in dir(value):  # a static method, or a library's decorator
             return [value.__wrapped__]

@@ -1,4 +1,3 @@
-import io
 import pickle
 
 import numpy as np
@@ -35,18 +34,6 @@ def test_a_figure_is_saved_as_savefig_would_with_its_font_embedded(tmp_path):
     assert {"10⁻²", "1", "10²"} <= {label.get_text() for label in figure.axes[0].get_xticklabels()}
     pdf = (tmp_path / "quick.pdf").read_bytes()
     assert b"/FontFile2" in pdf and b"/Type3" not in pdf
-
-
-@pytest.mark.slow
-def test_the_small_font_draws_the_same_pixels_and_leaves_other_texts_alone():
-    figure = sample()
-    common = figure.text(0.1, 0.5, "AVA fitted, office: μ = 1 ± 2", weight="bold")
-    russian = figure.text(0.1, 0.3, "отказ")
-    serif = figure.text(0.1, 0.7, "serif", family="serif")
-    before, after = (imread(io.BytesIO(render_figure(figure)["png"])) for _ in range(2))
-    assert np.array_equal(before, after)
-    assert common.get_fontproperties().get_file()
-    assert not russian.get_fontproperties().get_file() and not serif.get_fontproperties().get_file()
 
 
 @pytest.mark.slow

@@ -303,5 +303,6 @@ def test_a_stopped_sweep_lists_its_waiting_jobs_and_a_finished_one_keeps_its_pag
     assert "1 not started" in Path("sweep/report.html").read_text()
     ratexp(*command, "model.widths=[6,3]")
     page = Path("sweep/report.html").read_bytes()
+    Path("sweep/0/layers.csv").unlink()  # or the job would be passed over
     stopped_at(0, "model.widths=[6,3]")
     assert Path("sweep/report.html").read_bytes() == page
