@@ -60,8 +60,8 @@ class Run:
     >>> run = ratexp.analyze(ratexp.testing.example_run(), "relevance")
     >>> run.tables["layers"]["width"].tolist()
     [12, 8, 4]
-    >>> run.findings[0][:29]
-    'The 1,200 training samples fa'
+    >>> run.findings[0][:23]
+    'The 1,200 training rows'
     >>> run.figure("relevance_plane").savefig("plane.pdf")
     """
 

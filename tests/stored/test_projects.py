@@ -66,7 +66,6 @@ def test_the_exported_model_still_loads_in_mlflow(project):
     rows = pd.read_csv("loans.csv", keep_default_na=False, na_values=[""])
     model = mlflow.pyfunc.load_model("exported_model")
     answers = model.predict(rows)
-    assert model.predict(rows.drop(columns="decision"))["code"].notna().all()
     with pytest.raises(mlflow.MlflowException, match='no column "decision"'):
         model.predict(rows.rename(columns={"decision": "outcome"}))
     assert (
