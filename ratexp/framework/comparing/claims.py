@@ -16,7 +16,7 @@ _MORE_SEEDS = "To add seeds, repeat the command with more of them and this folde
 
 
 def claims(tested: pd.DataFrame, keys: Sequence[str]) -> list[str]:
-    """State the significant differences or, where there is none, how large one could still be.
+    """State the significant differences and, for a metric with none, how large one could still be.
 
     `tested` has the contrasts that the answer speaks of, with their `p_corrected`.
     """
@@ -40,16 +40,29 @@ def claims(tested: pd.DataFrame, keys: Sequence[str]) -> list[str]:
         f"{counted(len(with_intervals), 'comparison')}.",
         f"The difference is {outcome}.",
     ]
-    if len(held):
-        sentences += [_stated(row, keys) for _, row in held.head(_STATED).iterrows()]
-        return sentences + ["The others are in contrasts.csv."] * (len(held) > _STATED)
+    for_each = max(1, _STATED // max(1, held["metric"].nunique()))
+    stated = held.groupby("metric").head(for_each).head(_STATED)
+    sentences += [_stated(row, keys) for _, row in stated.iterrows()]
+    if len(held) > len(stated):
+        sentences.append("The others are in contrasts.csv.")
+    undecided = with_intervals[~with_intervals["metric"].isin(held["metric"])]
+    return sentences + (_what_could_hide(undecided, keys) if len(undecided) else [])
 
-    if with_intervals["p_value"].min() < LEVEL:
-        clearest = with_intervals.loc[with_intervals["p_value"].idxmin()]
-        sentences += ["The clearest would be significant alone, but not as one of so many."]
-        sentences += [_stated(clearest, keys)]
-    ends = with_intervals[["low", "high"]].abs().max(axis="columns")
-    reach = ends.groupby(with_intervals["metric"], sort=False).max()
+
+def _what_could_hide(undecided: pd.DataFrame, keys: Sequence[str]) -> list[str]:
+    """Sentences on the contrasts of the metrics in which no difference is significant."""
+    sentences = []
+    alone = undecided[undecided["p_value"] < LEVEL]
+    if len(alone):
+        of_first_metric = alone[alone["metric"] == alone["metric"].iloc[0]]
+        clearest = alone.loc[of_first_metric["p_value"].idxmin()]
+        name = _name(clearest["metric"])
+        sentences.append(
+            f"The clearest difference in {name} would be significant alone, but not as one of so many."
+        )
+        sentences.append(_stated(clearest, keys))
+    ends = undecided[["low", "high"]].abs().max(axis="columns")
+    reach = ends.groupby(undecided["metric"], sort=False).max()
     hiding = [f"{_size(size)} in {_name(str(metric))}" for metric, size in reach.items()]
     return [
         *sentences,

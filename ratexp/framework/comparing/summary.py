@@ -213,7 +213,8 @@ def _contrasts(jobs: Jobs, chosen: _Chosen) -> Report:
     tables = [jobs.contrast(key, chosen.contrasted) for key in varied]
     table = pd.concat([each for each in tables if len(each)] or tables, ignore_index=True)
     table = table.filter(dict.fromkeys(["key", "metric", *keys, *table]))
-    is_tested = table["metric"].isin(chosen.tested)
+    compresses_otherwise = (table["metric"] == "resolution") & (table["difference"] != 0)
+    is_tested = table["metric"].isin(chosen.tested) | compresses_otherwise
     table["p_corrected"] = holm(table["p_value"].where(is_tested))
     tested = table[is_tested]
     figures = {"contrasts": contrast_plot(tested, keys)} if len(tested) else {}

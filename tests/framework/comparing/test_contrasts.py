@@ -90,3 +90,15 @@ def test_rounding_noise_is_no_difference():
 def test_holm_s_correction():
     corrected = holm(pd.Series([0.04, np.nan, 0.01, 0.03, 0.5]))
     assert corrected.tolist() == pytest.approx([0.09, np.nan, 0.04, 0.09, 0.5], nan_ok=True)
+
+
+def test_a_clear_difference_in_one_number_does_not_hide_what_is_open_in_another():
+    def jobs(depth, gap):
+        options = {"model.depth": depth}
+        return [
+            made_up.run(seed=seed, options=options, metrics={"clear": depth + gap / 100, "open": gap})
+            for seed, gap in enumerate(gap * np.array([-1.0, 0.5, 2]))
+        ]
+
+    said = " ".join(made_up.sweep(*jobs(4, 0), *jobs(5, 1)).findings)
+    assert "clear is 1.005 higher" in said and "as large as 4.226 in open" in said
