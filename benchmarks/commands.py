@@ -162,15 +162,15 @@ def analyses(repeats: int) -> None:
 
 
 def song(repeats: int) -> None:
-    """Without sharing, all nine depths take a quarter of an hour. Three of the same mean stand for them."""
+    """Without sharing, all nine depths take a quarter of an hour. Two of the same mean stand for them."""
     recipe = ["experiment=song", "model.epochs=20"]
     for _ in range(repeats):
         shared, gigabytes = over_depths(range(4, 13), *recipe).measure()
         print(f"nine depths, shared: {shared:.1f} s, {gigabytes:.2f} GB", flush=True)
-        third, gigabytes = over_depths([4, 8, 12], *recipe, "trainer.share=false").measure()
-        print(f"depths 4, 8 and 12, not shared: {third:.1f} s, {gigabytes:.2f} GB", flush=True)
+        two, gigabytes = over_depths([6, 10], *recipe, "trainer.share=false").measure()
+        print(f"depths 6 and 10, not shared: {two:.1f} s, {gigabytes:.2f} GB", flush=True)
         start_and_end, _ = over_depths([1], "data.samples=500", "hydra/launcher=joblib").measure()
-        apart = 3 * third - 2 * start_and_end
+        apart = start_and_end + (two - start_and_end) * 9 / 2
         print(f"so nine, which start and end once: {apart:.0f} s\n{'ratio':28} {apart / shared:6.2f}\n")
 
 

@@ -151,7 +151,8 @@ def _workers_for(plan: Plan, jobs: int) -> int:
     if sets_its_hardware or trains_seeds_together or fills_the_machine:
         return 1
     is_quick = all(_is_quick(plan.job(place).config) for place in {0, max(0, len(plan.swept) - 1)})
-    worth_starting = jobs // _QUICK_JOBS_FOR_A_WORKER if is_quick else jobs
+    trains_once = trainer.get("share", True) and all(key.startswith("analysis") for key in plan.keys)
+    worth_starting = jobs // _QUICK_JOBS_FOR_A_WORKER if is_quick or trains_once else jobs
     return min(worth_starting, cpu_count(), int(free_memory() // _BYTES_FOR_A_WORKER))
 
 

@@ -155,6 +155,7 @@ def test_a_worker_that_crashes_stops_no_later_job(spawn, wait_until):
         (["seed=0,1,2", "model=dbn"], 64, None),
         (["seed=0,1,2", "model=dbn", "model.epochs=200"], 64, 3),
         (["model=dbn"], 64, 6),
+        (["seed=0", "analysis=echo", "analysis.echo.text=a,b,c"], 64, None),
         ([], 7, 4),
         ([], 2, None),
         (["hydra/launcher=basic"], 64, None),
@@ -165,7 +166,7 @@ def test_a_worker_that_crashes_stops_no_later_job(spawn, wait_until):
 def test_a_plain_sweep_fills_the_cores_within_the_memory(monkeypatch, overrides, gigabytes, at_once):
     monkeypatch.setattr(launching, "cpu_count", lambda: 8)
     monkeypatch.setattr(launching, "free_memory", lambda: gigabytes * 1e9)
-    swept = [] if "seed=0,1,2" in overrides else ["seed=range(20)"]
+    swept = [] if any(text.startswith("seed=") for text in overrides) else ["seed=range(20)"]
     with composing("config", ["experiment=quick", *swept, *overrides], True, None) as composer:
         assert launching.launcher_of(composer, plan_sweep(composer)).at_once == at_once
 
