@@ -96,9 +96,11 @@ def test_a_clear_difference_in_one_number_does_not_hide_what_is_open_in_another(
     def jobs(depth, gap):
         options = {"model.depth": depth}
         return [
-            made_up.run(seed=seed, options=options, metrics={"clear": depth + gap / 100, "open": gap})
-            for seed, gap in enumerate(gap * np.array([-1.0, 0.5, 2]))
+            made_up.run(
+                seed=seed, options=options, mine={"clear": [np.nan, depth + x / 100], "open": [np.nan, x]}
+            )
+            for seed, x in enumerate(gap * np.array([-1.0, 0.5, 2]))
         ]
 
     said = " ".join(made_up.sweep(*jobs(4, 0), *jobs(5, 1)).findings)
-    assert "clear is 1.005 higher" in said and "as large as 4.226 in open" in said
+    assert "clear in layer 2 is 1.005 higher" in said and "as large as 4.226 in open" in said
