@@ -87,7 +87,9 @@ def _stated(row: pd.Series, keys: Sequence[str]) -> str:
     elif not row["paired"]:
         evidence = f"That compares different seeds, at least {row['n']} on each side."
     else:
-        evidence = f"That compares the same {row['n']} seeds on both sides."
+        evidence = f"That compares the same {row['n']} seeds on both sides"
+        is_unanimous = row["seeds_higher"] == (row["n"] if is_higher else 0)
+        evidence += ", and none of them points the other way." if is_unanimous else "."
     return (
         f"With {row['key']}={higher}, {_name(row['metric'])}{where} is {_size(abs(row['difference']))} "
         f"higher than with {row['key']}={lower} (95% interval {_size(low)} to {_size(high)}). {evidence}"

@@ -64,7 +64,7 @@ def test_the_answer_states_what_holds_up_with_its_size():
     said = " ".join(made_up.sweep(*runs(4, base + gaps), *runs(5, base)).findings)
     assert "makes 2 comparisons. The difference is statistically significant in 2 of them." in said
     assert "With model.depth=4, knots in layer 2 is 0.120 higher than with model.depth=5" in said
-    assert "(95% interval 0.111 to 0.129). That compares the same 5 seeds" in said
+    assert "(95% interval 0.111 to 0.129). That compares the same 5 seeds on both sides, and none of" in said
 
 
 def test_the_answer_claims_nothing_that_holds_only_alone_and_says_what_could_hide():
