@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ratexp.analyses.verdicts import better_rivals, fails, holds, parent_verdicts, shape_verdicts
+from ratexp.analyses.verdicts import RIVALS, better_rivals, fails, holds, parent_verdicts, shape_verdicts
 from ratexp.contracts import Answer, Report, Result, by_layer
 from ratexp.contracts.result import tables_of
 from ratexp.toolkit import counted, joined, percent
@@ -35,7 +35,7 @@ _CAUSES = {
     ),
     "too_few_states": (
         "a layer has too few common states to show a shape",
-        "wider layers or more rows",
+        "somewhat wider layers or more rows",
         "more components and more rows",
     ),
     "too_flat": (
@@ -117,9 +117,12 @@ def _rivals(pairs: pd.DataFrame, rivals: pd.DataFrame | None) -> list[str]:
     """A sentence on the pairs that hold, and that a simpler account still describes clearly better."""
     if rivals is None:
         return []
-    is_beaten = pairs["deep"].isin(better_rivals(rivals)["deep"]) & holds(shape_verdicts(pairs))
-    sentence = f"Even where the prediction holds{_named(pairs[is_beaten])}, a simpler rival fits better."
-    return [sentence] if is_beaten.any() else []
+    better = better_rivals(rivals)
+    holding = pairs[holds(shape_verdicts(pairs))]
+    for account, rows in better[better["deep"].isin(holding["deep"])].groupby("account", sort=False):
+        where = _named(holding[holding["deep"].isin(rows["deep"])])
+        return [f"Even where the prediction holds{where}, {RIVALS[str(account)]} fits the next layer better."]
+    return []
 
 
 def _ceiling(layers: pd.DataFrame) -> list[str]:
@@ -186,9 +189,14 @@ def _by_rank(pairs: pd.DataFrame) -> list[str]:
 
 def _outcomes(pairs: pd.DataFrame, tally: _Tally) -> str:
     """For how many pairs the prediction holds and fails, as a clause. It names those that hold."""
-    holding, failing = tally.holds.sum(), tally.fails.sum()
-    parts = [f"holds at least approximately for {holding:,}{_named(pairs[tally.holds])}"] if holding else []
-    return joined([*parts, f"fails for {failing:,}"] if failing else parts)
+    parts = []
+    if holding := int(tally.holds.sum()):
+        parts.append(
+            f"holds at least approximately for {counted(holding, 'pair')}{_named(pairs[tally.holds])}"
+        )
+    if failing := int(tally.fails.sum()):
+        parts.append(f"fails for {counted(failing, 'pair')}")
+    return joined(parts)
 
 
 def _causes(pairs: pd.DataFrame) -> list[str]:
@@ -217,10 +225,8 @@ def _by_parent(pairs: pd.DataFrame) -> list[str]:
     tally = _Tally.of(parent_verdicts(pairs))
     if not tally.judged:
         return [tests, "It can judge no pair here, since it needs many states with many rows each."]
-    return [
-        tests,
-        f"It can judge {counted(tally.judged, 'pair')}, and the prediction {_outcomes(pairs, tally)}.",
-    ]
+    others = ["It can judge no others."] if tally.judged < len(pairs) else []
+    return [tests, f"In that test, the prediction {_outcomes(pairs, tally)}.", *others]
 
 
 def _controls(controls: pd.DataFrame | None) -> list[str]:

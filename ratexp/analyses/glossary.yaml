@@ -24,8 +24,8 @@ terms:
   lambda:
     also: [λ, shadow price]
     meaning: >-
-      The price of brevity, also written λ: the bits of distortion that one more bit of saving costs. It is
-      tied to the escort by mu = 1 / (1 − λ).
+      The price of brevity, also written λ: the bits of distortion that one more bit of saving costs. For an
+      exact escort, mu = 1 / (1 − λ).
   trade-off curve:
     also: [above the curve]
     meaning: >-
@@ -97,8 +97,8 @@ analyses:
   tradeoff:
     heading: How near is each layer to the best possible compression?
     about: >-
-      A briefer account of a layer departs further from it, which is called distortion. A layer's trade-off
-      curve shows the least distortion that is possible at each length. The next layer lies on or above it.
+      To lower a layer's entropy, its distribution must change. The size of that change is the distortion. A
+      layer's trade-off curve shows the least that is possible at each entropy. The next layer lies on or above it.
   relevance:
     heading: How informative are the layers?
     about: >-

@@ -14,7 +14,7 @@ from pydantic import Field, PositiveInt
 from ratexp.analyses.figures.headline import plot_headline
 from ratexp.analyses.figures.mu_fit import plot_mu_checks, plot_mu_fit, plot_talk_figures
 from ratexp.analyses.pairs import PAIR_NUMBERS, bare_pair_table, pair_table
-from ratexp.analyses.verdicts import better_rivals, holds
+from ratexp.analyses.verdicts import RIVALS, better_rivals, holds
 from ratexp.contracts import Drawing, Report, Run, drawn_by, gives
 from ratexp.theory.bootstrap import RESAMPLES
 from ratexp.theory.fit import point_fit
@@ -154,13 +154,8 @@ def _findings(pairs: pd.DataFrame, rivals: pd.DataFrame, sensitivity: pd.DataFra
 
 _CAUSES = {
     "undersampled": "most rows lie in states that are too rare to measure (undersampled)",
-    "too_few_states": "a layer has too few common states for a fair test (too_few_states)",
+    "too_few_states": "a layer has too few common states for a fair test of its shape (too_few_states)",
     "too_flat": "the common states are about equally likely (too_flat)",
-}
-_RIVALS = {
-    "no change": "leaving the layer unchanged",
-    "cut-off": "cutting off the rare states",
-    "geometric": "a geometric decay",
 }
 
 
@@ -174,7 +169,7 @@ def _rival_finding(rivals: pd.DataFrame) -> str:
     else:
         finding += " In no pair does it clearly beat all three."
     for account, group in better_rivals(rivals).groupby("account", sort=False):
-        finding += f" For {_named(group)}, {_RIVALS[str(account)]} fits clearly better."
+        finding += f" For {_named(group)}, {RIVALS[str(account)]} fits clearly better."
     return finding
 
 

@@ -5,6 +5,11 @@ from __future__ import annotations
 import pandas as pd
 
 FAILS_ON_ITS_HEAD = "fails on its common states"
+RIVALS = {
+    "no change": "leaving the layer unchanged",
+    "cut-off": "simply cutting off the rare states",
+    "geometric": "making each state a fixed factor rarer than the one before",
+}
 
 
 def shape_verdicts(pairs: pd.DataFrame) -> pd.Series:
@@ -34,4 +39,4 @@ def fails(verdicts: pd.Series) -> pd.Series:
 
 def better_rivals(rivals: pd.DataFrame) -> pd.DataFrame:
     """The rows of the table `mu_rivals` in which a simple rival beats the escort by two standard errors."""
-    return rivals[(rivals["account"] != "own counts") & (rivals["excess"] < -2 * rivals["error"])]
+    return rivals[rivals["account"].isin(list(RIVALS)) & (rivals["excess"] < -2 * rivals["error"])]

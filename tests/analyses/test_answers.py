@@ -70,14 +70,14 @@ def test_a_pair_that_holds_is_doubted_if_a_simple_rival_beats_it():
         run = made_up.run([4, 4], pairs=pairs([HOLDS], [FAILS]), mu_rivals=rivals)
         return run.results[1].shown.answers[0].text
 
-    assert "(layers 1→2), a simpler rival fits better" in said("cut-off")
-    assert "rival" not in said("own counts")
+    assert "(layers 1→2), simply cutting off the rare states fits" in said("cut-off")
+    assert "Even where" not in said("own counts")
 
 
 def test_a_head_can_refute_the_escort_but_not_prove_it():
     table = pairs([UNKNOWN] * 3, [UNKNOWN] * 3, verdict_head=[HOLDS, FAILS, None])
     said = said_of(table, None)
-    assert "holds" not in said and "The prediction fails for 1. The other 2 cannot be judged." in said
+    assert "holds" not in said and "The prediction fails for 1 pair. The other 2 cannot be judged." in said
     assert "There, most rows lie in states that are too rare" in said
 
 

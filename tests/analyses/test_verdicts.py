@@ -32,7 +32,7 @@ def run(seed=0, **layers):
 def test_the_answer_names_the_pair_that_holds_and_counts_as_the_table_does():
     answer = run().results[1].shown.answers[0].text
     assert "tested on 5 pairs" in answer
-    assert "for 1 (layers 3→4) and fails for 2. The other 2 cannot be judged." in answer
+    assert "for 1 pair (layers 3→4) and fails for 2 pairs. The other 2 cannot be judged." in answer
     shown = overview(run().results)["verdict"].dropna().str.split().str[0]
     assert shown.value_counts().to_dict() == {"holds": 1, "fails": 2, "cannot": 2}
 

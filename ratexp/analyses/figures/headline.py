@@ -29,9 +29,8 @@ _NUMBERS = [*SHARES, *MUS.values()]
 MAX_WIDTH_TICKS = 12
 CAPTION = (
     "How much of the change from one layer to the next the prediction accounts for, where 1 is all of it. "
-    "The left panel includes states that are too rare to measure, so it only describes these rows. The other "
-    "two are the tests. To hold approximately, a pair must at least reach the dotted line. A test leaves "
-    "out a pair that it cannot fit."
+    "The left panel includes states that are too rare to measure, so it is biased. The other two are the "
+    "tests, and show only the pairs that they can fit. A pair below the dotted line cannot hold."
 )
 _HEAD, _FLATTER = "common states only", "μ < 1: no compression"
 _REMARKS = {
@@ -267,8 +266,7 @@ def high_failures(judged: pd.DataFrame, layers: pd.DataFrame) -> list[str]:
     if above.empty:
         return []
     if "setting" in layers:
-        example = [f"In one job, {reason}." for reason in above["reason"].dropna().head(1)]
-        return [f"Of the fits that reach the line, {len(above):,} still failed.", *example]
+        return ["A pair above the line can still fail, if too much is left unexplained."]
     names, shown = submodule_names(layers), above.dropna(subset="reason").head(_MOST_REASONS)
     return [
         f"At {names.get(deep, f'layer {deep}')} the pair reaches the line and still fails, since {reason}."

@@ -175,7 +175,9 @@ def _scale_numbers(axes: Axes, key: str, values: pd.Series) -> None:
     is_rate = key.rpartition(".")[2] in _RATES
     allows_log = values.min() >= 0 and len(positive) > 0
     if not allows_log or not (is_rate or positive[-1] >= _WIDE_RANGE * positive[0]):
-        if (values % 1 == 0).all():
+        if values.nunique() <= 3:
+            axes.set_xticks(np.unique(values))
+        elif (values % 1 == 0).all():
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         return
     if values.min() > 0:

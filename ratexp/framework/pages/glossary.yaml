@@ -30,7 +30,8 @@ terms:
     also: ["H[k]"]
     meaning: >-
       H[k], the entropy in bits of k, the number of rows that share a row's state. It is high when a layer has
-      common, middling and rare states, and 0 when all are equally common.
+      common, middling and rare states, and 0 when all have the same count. Where no two have the same count, as
+      in a layer with few states, it just equals the resolution.
   M:
     meaning: The number of training rows, also called samples.
   held-out rows:
@@ -85,7 +86,7 @@ tables:
     heading: Each layer's size
     columns:
       submodule: The layer's own name in its network.
-      width: The number of on or off units that make up a state. Where states are numbers, such as a tree's leaves, it counts those.
+      width: The number of on or off units that make up a state. For a model without units, such as a decision tree, it counts the possible states.
       states: The number of different states that the training rows land on.
       resolution: How finely the layer tells rows apart, as the bits that it takes to name a row's state, H[s].
       relevance: How varied the sizes of its states are, as the bits that it takes to say how many rows share a row's state, H[k].
@@ -158,7 +159,7 @@ tables:
       n: The number of seeds that were used. If they are not paired, it counts the side that has fewer.
       paired: Whether the same seeds are compared on both sides. Otherwise the interval is Welch's.
       difference: The mean with this value, minus the mean with the baseline. If paired, it uses only the seeds that have a value on both sides.
-      low: The lower end of the difference's 95% interval. It takes two seeds.
+      low: The lower end of the difference's 95% interval. It is empty with only one seed.
       high: Its upper end.
       p_value: The chance of so large a difference if the two values were alike.
       p_corrected: The same after Holm's correction for the number of comparisons that the answer makes.
