@@ -117,12 +117,13 @@ def _rivals(pairs: pd.DataFrame, rivals: pd.DataFrame | None) -> list[str]:
     """A sentence on the pairs that hold, and that a simpler account still describes clearly better."""
     if rivals is None:
         return []
-    better = better_rivals(rivals)
-    holding = pairs[holds(shape_verdicts(pairs))]
-    for account, rows in better[better["deep"].isin(holding["deep"])].groupby("account", sort=False):
-        where = _named(holding[holding["deep"].isin(rows["deep"])])
-        return [f"Even where the prediction holds{where}, {RIVALS[str(account)]} fits the next layer better."]
-    return []
+    holding, better = pairs[holds(shape_verdicts(pairs))], better_rivals(rivals)
+    better = better[better["deep"].isin(holding["deep"])]
+    if better.empty:
+        return []
+    rival = better["account"].iloc[0]
+    where = _named(holding[holding["deep"].isin(better.loc[better["account"] == rival, "deep"])])
+    return [f"Even where the prediction holds{where}, {RIVALS[rival]} fits the next layer better."]
 
 
 def _ceiling(layers: pd.DataFrame) -> list[str]:

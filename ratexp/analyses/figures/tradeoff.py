@@ -67,7 +67,8 @@ def plot_tradeoff(curves: pd.DataFrame, places: pd.DataFrame, layers: pd.DataFra
         "Each curve shows the least distortion at which a layer can be shortened to each entropy. The next "
         "layer would lie on the curve if it were the best compression. Rare states are left out, so an "
         "entropy can be lower than the layer's resolution. At the next layer's entropy, saving one more "
-        "bit costs λ bits of distortion. A hollow point is a pair that cannot be fitted, drawn with all states.",
+        "bit costs λ bits of distortion. A hollow point is a pair that cannot be fitted, drawn with "
+        "all states.",
     )
 
 
