@@ -16,7 +16,7 @@ _MORE_SEEDS = "To add seeds, repeat the command with more of them and this folde
 
 
 def claims(tested: pd.DataFrame, keys: Sequence[str]) -> list[str]:
-    """State the significant differences and, for a metric with none, how large one could still be.
+    """State each metric's clearest significant difference or, if it has none, how large one could be.
 
     `tested` has the contrasts that the answer speaks of, with their `p_corrected`.
     """
@@ -40,11 +40,10 @@ def claims(tested: pd.DataFrame, keys: Sequence[str]) -> list[str]:
         f"{counted(len(with_intervals), 'comparison')}.",
         f"The difference is {outcome}.",
     ]
-    for_each = max(1, _STATED // max(1, held["metric"].nunique()))
-    stated = held.groupby("metric").head(for_each).head(_STATED)
+    stated = held.drop_duplicates("metric").head(_STATED)
     sentences += [_stated(row, keys) for _, row in stated.iterrows()]
     if len(held) > len(stated):
-        sentences.append("The others are in contrasts.csv.")
+        sentences.append("The table of contrasts has the others.")
     undecided = with_intervals[~with_intervals["metric"].isin(held["metric"])]
     return sentences + (_what_could_hide(undecided, keys) if len(undecided) else [])
 
