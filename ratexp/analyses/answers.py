@@ -218,7 +218,8 @@ def _causes(pairs: pd.DataFrame) -> list[str]:
 def _by_parent(pairs: pd.DataFrame) -> list[str]:
     """Sentences on how the two tests differ, and on the verdicts state by state."""
     tests = (
-        "This first test looks only at the overall shape: how common the states are, whichever they may be. "
+        "This first test looks only at the overall shape: it sets one layer's commonest state against the "
+        "next layer's commonest, and so on down. "
         "A stricter test goes state by state, and follows each one's rows into the next layer."
     )
     if "verdict_by_parent" not in pairs:  # format 1

@@ -105,6 +105,6 @@ def _finding(fitted: pd.DataFrame) -> str:
     if len(fitted) > 1:
         finding += (
             f" No fitted pair comes nearer to its curve. Layers {farthest.shallow}→{farthest.deep} are the "
-            f"farthest of those, by {farthest.above_curve:z.3f} bits."
+            f"farthest, at {farthest.above_curve:z.3f} bits above theirs."
         )
     return finding

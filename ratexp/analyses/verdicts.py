@@ -8,7 +8,7 @@ FAILS_ON_ITS_HEAD = "fails on its common states"
 RIVALS = {
     "no change": "leaving the layer unchanged",
     "cut-off": "simply cutting off the rare states",
-    "geometric": "making each state a fixed factor rarer than the one before",
+    "geometric": "a fall by a fixed ratio from each state to the next",
 }
 
 

@@ -30,7 +30,8 @@ MAX_WIDTH_TICKS = 12
 CAPTION = (
     "How much of the change from one layer to the next the prediction accounts for, where 1 is all of it. "
     "The left panel includes states that are too rare to measure, so it is biased. The other two are the "
-    "tests, and show only the pairs that they can fit. To hold, a fit must reach the dotted line."
+    "tests, and show only the pairs that they can fit. To hold even approximately, a fit must "
+    "reach the dotted line."
 )
 _HEAD, _FLATTER = "common states only", "μ < 1: no compression"
 _REMARKS = {

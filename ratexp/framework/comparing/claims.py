@@ -57,7 +57,7 @@ def _what_could_hide(undecided: pd.DataFrame, keys: Sequence[str]) -> list[str]:
         clearest = alone.loc[of_first_metric["p_value"].idxmin()]
         name = _name(clearest["metric"])
         sentences.append(
-            f"The clearest difference in {name} would be significant alone, but not as one of so many."
+            f"The clearest difference in {name} would be significant alone, but so many tests raise the bar."
         )
         sentences.append(_stated(clearest, keys))
     ends = undecided[["low", "high"]].abs().max(axis="columns")
@@ -65,7 +65,7 @@ def _what_could_hide(undecided: pd.DataFrame, keys: Sequence[str]) -> list[str]:
     hiding = [f"{_size(size)} in {_name(str(metric))}" for metric, size in reach.items()]
     return [
         *sentences,
-        f"A true difference could still be as large as {joined(hiding, _STATED)}.",
+        f"At worst, a true difference in either direction could be as large as {joined(hiding, _STATED)}.",
         _MORE_SEEDS,
     ]
 

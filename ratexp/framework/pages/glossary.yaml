@@ -150,7 +150,7 @@ tables:
       Each value of a swept option is compared with its first value, the baseline, while all other options
       stay equal. The intervals show how far a difference could move with other seeds. Other data could move
       it further. The same table is in contrasts.md and contrasts.tex, and contrasts.csv also compares
-      other numbers, such as the resolution.
+      further numbers.
     columns:
       key: The option whose values are compared.
       metric: The number that is compared.
