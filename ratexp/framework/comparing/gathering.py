@@ -12,10 +12,11 @@ from ratexp.contracts import Run
 from ratexp.contracts.result import CORE
 from ratexp.errors import InputError, RatexpError
 from ratexp.framework.comparing.jobs import JobRecord, Jobs
-from ratexp.framework.comparing.settings import SEED, Origin, keys_of, values_of
+from ratexp.framework.comparing.settings import SEED, SOURCE_HASH, Origin, keys_of, values_of
 from ratexp.framework.config.identity import own_values
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.arrays import layers_digest
+from ratexp.framework.store.migrations import UNKNOWN_SOURCE
 from ratexp.framework.store.sweep_folder import folders_under
 
 Source = str | Path | Run
@@ -89,6 +90,8 @@ def read_job(run: RunFolder | Run, problem: str | None = None, with_results: boo
     analyses = (configured if isinstance(configured, dict) else {}) | manifest.analysis_options
     analyses |= {result.name: result.options for result in job.results}
     values = values_of(manifest, analyses, {each.name: each.code for each in job.results}, manifest.data_hash)
+    if manifest.source_hash not in (None, UNKNOWN_SOURCE):
+        values[SOURCE_HASH] = str(manifest.source_hash)[:12]
     if "model" not in manifest.config:
         values["model"] = str(manifest.states_hash)[:12]
     if manifest.sweep is None:

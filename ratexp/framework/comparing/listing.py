@@ -15,7 +15,15 @@ from ratexp.contracts.result import HEADLINE
 from ratexp.errors import InputError
 from ratexp.framework.comparing.gathering import Source, read_job, runs_in
 from ratexp.framework.comparing.jobs import JobRecord
-from ratexp.framework.comparing.settings import SEED, as_typed, differing_keys, is_hash, matching, unknown
+from ratexp.framework.comparing.settings import (
+    SEED,
+    SOURCE_HASH,
+    as_typed,
+    differing_keys,
+    is_hash,
+    matching,
+    unknown,
+)
 from ratexp.framework.files import short
 from ratexp.framework.notices import warn
 from ratexp.framework.store import RunFolder
@@ -82,7 +90,7 @@ def run_table(sources: Iterable[Source]) -> pd.DataFrame:
                 **values,
             }
         )
-    differing = differing_keys([job.origin.values for job in jobs.values()])
+    differing = set(differing_keys([job.origin.values for job in jobs.values()])) - {SOURCE_HASH}
     table = pd.DataFrame(about)
     table = table[
         [

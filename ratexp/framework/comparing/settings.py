@@ -15,7 +15,7 @@ from ratexp.framework.config.identity import deciding_values
 from ratexp.framework.store.manifest import RunManifest
 from ratexp.framework.text import joined
 
-SEED, DATA_HASH = "seed", "data_hash"
+SEED, DATA_HASH, SOURCE_HASH = "seed", "data_hash", "source_hash"
 _CHOICES = ("experiment", "data", "model")
 
 
@@ -71,7 +71,7 @@ def is_same_value(typed: str, value: str | None) -> bool:
 
 def is_hash(key: str) -> bool:
     """Whether a key stands for code or data, and so cannot be typed."""
-    return key == DATA_HASH or key.endswith(".code")
+    return key in (DATA_HASH, SOURCE_HASH) or key.endswith(".code")
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
@@ -142,7 +142,9 @@ def keys_of(jobs: Sequence[Origin]) -> list[str]:
         if key not in keys and varies(key, setting):
             keys.append(key)
     for key in filter(is_hash, others):
-        part = "data" if key == DATA_HASH else key.removesuffix(".code")
+        if key == SOURCE_HASH and DATA_HASH not in others:  # the same rows, saved another way
+            continue
+        part = key.removesuffix(".code") if key.endswith(".code") else "data"
         own = [each for each in {*keys, *options} if each.startswith(f"{part}.") and not is_hash(each)]
         if key != DATA_HASH:  # code covers the files that an option names, and a number names none
             own = [each for each in own if any(isinstance(job.values.get(each), str | list) for job in jobs)]

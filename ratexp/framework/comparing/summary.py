@@ -14,7 +14,7 @@ from ratexp.errors import RatexpError
 from ratexp.framework.comparing.claims import claims
 from ratexp.framework.comparing.contrasts import COLUMNS, holm
 from ratexp.framework.comparing.jobs import Jobs
-from ratexp.framework.comparing.settings import DATA_HASH, SEED, is_hash
+from ratexp.framework.comparing.settings import SEED, is_hash
 from ratexp.framework.plugins.components import hook_of
 from ratexp.framework.plugins.declarations import Traits, declarer_of, traits_of
 from ratexp.framework.plugins.presenting import call_hook, makers_of
@@ -305,9 +305,9 @@ def _why_apart(jobs: Jobs) -> list[str]:
         )
     for key in filter(is_hash, unasked):
         what = (
-            "read different data"
-            if key == DATA_HASH
-            else f"ran different versions of {key.removesuffix('.code')}"
+            f"ran different versions of {key.removesuffix('.code')}"
+            if key.endswith(".code")
+            else "read different data"
         )
         remedy = " Run that analysis again on all of them to join them." * key.startswith("analysis.")
         notices.append(f"The jobs {what}, so they are shown apart, by {key}.{remedy}")

@@ -28,8 +28,10 @@ from ratexp.framework.masking import masked_config
 from ratexp.framework.notices import collected_warnings
 from ratexp.framework.pages.answer import answers_of
 from ratexp.framework.pages.run_page import write_run_page
+from ratexp.framework.plugins.components import component
 from ratexp.framework.plugins.declarations import all_declarations, format_of, traits_of
-from ratexp.framework.plugins.inputs import Inputs, Watch
+from ratexp.framework.plugins.discovery import offered_targets
+from ratexp.framework.plugins.inputs import Inputs, Watch, forget_read_files
 from ratexp.framework.plugins.presenting import presented
 from ratexp.framework.redrawing import live_figure
 from ratexp.framework.store import RunFolder, SweepFolder
@@ -96,12 +98,22 @@ def analyze_sweep(
                 if run.is_trained:
                     is_sharing = run.manifest.config.get("trainer", {}).get("share", True)
                     with sharing_in(sweep.path if is_sharing else None):
-                        analyze_folder(run, analyses, store)
+                        analyze_folder(run, _imported_anew(analyses), store)
             except RatexpError as error:
                 on_job(run, error)
             else:
                 on_job(run, None)
         return refresh_summary(sweep, store)
+
+
+def _imported_anew(analyses: Mapping[str, Analysis]) -> dict[str, Analysis]:
+    """The analyses from modules that hold no file in memory, so that each job records what it reads."""
+    forget_read_files()
+    fresh = dict(analyses)
+    for name, analysis in analyses.items():
+        if analysis.options.get("_target_") in offered_targets("analysis"):
+            fresh[name] = replace(analysis, run=component(analysis.options, f"analysis.{name}"))
+    return fresh
 
 
 def analyze_in_memory(run: Run, analyses: Mapping[str, Analysis]) -> Run:

@@ -15,7 +15,9 @@ from ratexp.framework.jobs.data import check_source
 from ratexp.framework.jobs.resume import why_outdated
 from ratexp.framework.notices import tell, warn
 from ratexp.framework.plugins.components import stored_component
+from ratexp.framework.plugins.inputs import Inputs, forget_read_files
 from ratexp.framework.store import RunFolder, SweepFolder
+from ratexp.framework.store.code import changed_inputs
 from ratexp.framework.store.folder import REPORT
 from ratexp.framework.store.manifest import RunManifest
 from ratexp.framework.tracking.address import MlflowStore
@@ -65,6 +67,7 @@ def repeat_edited_analyses(sweep: SweepFolder, launched: Collection[int], store:
         if not edited:
             continue
         tell(f"The analysis {edited[0].name} has changed, and runs again for the sweep's earlier jobs.")
+        forget_read_files()
         try:
             analyses = {
                 each.name: Analysis(stored_component(each.options, "analysis"), each.options)
@@ -75,11 +78,17 @@ def repeat_edited_analyses(sweep: SweepFolder, launched: Collection[int], store:
             warn(f"{short(folder.path)} keeps its earlier results, and is shown apart: {error}")
 
 
+def check_stored_source(folder: RunFolder) -> None:
+    """Raise if a job's data would be others today, or if their plugin is not here."""
+    options = folder.manifest.config["data"]
+    check_source(folder, Loader(stored_component(options, "data"), options))
+
+
 def _is_earlier(result: Result, latest: Result | None) -> bool:
-    """Whether a result has the options of the latest one, but came from other code or files."""
-    if latest is None or result.inputs is None:
+    """Whether a result came from other code or files than it would now. `latest` is another job's."""
+    if latest is None or result.inputs is None or result.code == latest.code:
         return False
-    return result.options == latest.options and result.code != latest.code
+    return result.options == latest.options or bool(changed_inputs(Inputs(**result.inputs), "analysis"))
 
 
 def _is_mirrored(folder: RunFolder, manifest: RunManifest, store: MlflowStore) -> bool:
@@ -91,6 +100,5 @@ def _is_mirrored(folder: RunFolder, manifest: RunManifest, store: MlflowStore) -
 
 def _is_current(folder: RunFolder, results: Sequence[Result]) -> bool:
     """Whether every analysis would read today what it read then. Raises if the data would not."""
-    options = folder.manifest.config["data"]
-    check_source(folder, Loader(stored_component(options, "data"), options))
+    check_stored_source(folder)
     return not any(why_outdated(result, results[:place], []) for place, result in enumerate(results))

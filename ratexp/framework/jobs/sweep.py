@@ -8,7 +8,7 @@ from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from ratexp.errors import InputError, Interrupted, RatexpError, describe
+from ratexp.errors import InputError, Interrupted, MissingData, RatexpError, describe
 from ratexp.framework.config.composer import Composer
 from ratexp.framework.config.identity import digest, job_digest
 from ratexp.framework.config.launching import Launcher, has_callbacks, launch_sweep, launcher_of
@@ -19,7 +19,7 @@ from ratexp.framework.files import remove, short
 from ratexp.framework.interrupts import raise_if_interrupted
 from ratexp.framework.jobs.background import second_process
 from ratexp.framework.jobs.data import propose_to_sweep
-from ratexp.framework.jobs.finished import needing_nothing, repeat_edited_analyses
+from ratexp.framework.jobs.finished import check_stored_source, needing_nothing, repeat_edited_analyses
 from ratexp.framework.jobs.growth import Started, add_launch, next_number, started_jobs
 from ratexp.framework.jobs.job import DIED, mark_ended
 from ratexp.framework.jobs.mirror import Mirroring, store_for
@@ -155,7 +155,7 @@ def _bring_back_repeated(sweep: SweepFolder, worker: Worker) -> None:
 
 
 def _settle_data_and_code(sweep: SweepFolder) -> None:
-    """Bind the jobs to come to the data and the code of those that have trained. Refuse changed code.
+    """Bind the jobs to come to the data and the code of those that have trained. Refuse any change.
 
     What only failed before any training binds nobody, so a plugin or a file can be mended.
     """
@@ -169,12 +169,21 @@ def _settle_data_and_code(sweep: SweepFolder) -> None:
     trained.sort(key=lambda each: DATA not in each[1].checksums)  # those first that can hand on their rows
     for run, manifest in _first_of_each(trained, lambda manifest: manifest.config["data"]):
         propose_to_sweep(sweep, run, manifest.config["data"], manifest.hashes)
+    for run, manifest in _first_of_each(trained, _source_of):
+        if DATA in manifest.checksums:
+            with suppress(MissingData):  # or else an edited file would pass for the effect of a data option
+                check_stored_source(run)
     for run, manifest in _first_of_each(trained, lambda manifest: manifest.inputs or manifest.choices):
         for group in TRAINED_BY:
             options = manifest.config.get(group)
             if (recorded := run.inputs_of(group)) and (changes := changed_inputs(recorded, group)):
                 raise changed_code(sweep.path, f"the {group} {target_of(options)}", changes)
             agree_on_code(sweep, [options])
+
+
+def _source_of(manifest: RunManifest) -> dict[str, str]:
+    """Those of a job's data options that can say where the data come from, which are the texts."""
+    return {key: value for key, value in manifest.config["data"].items() if isinstance(value, str)}
 
 
 def _first_of_each(

@@ -13,6 +13,7 @@ import pytest
 
 import ratexp as package
 from ratexp import InputError, load_run, load_runs, load_sweep
+from ratexp.data.table.example import loans
 
 ROOT = Path(__file__).parents[3]
 UNTRACKED = "tracking.enabled=false"
@@ -217,6 +218,47 @@ def test_jobs_from_before_an_edit_get_the_analysis_that_the_new_ones_have(ratexp
         Path("plugins/mine/__init__.py").write_text(code)
         ratexp(*SWEEP, f"seed={seed}", "analysis=mine", UNTRACKED)
     assert pd.read_csv("sweep/metrics.csv")[["jobs", "score"]].to_numpy().tolist() == [[2, 6]]
+
+
+CACHING = """
+import functools, pathlib, ratexp
+
+@functools.cache
+def factor():
+    return float(pathlib.Path("factor" + ".txt").read_text())
+
+def mine(run, times):
+    return ratexp.Report({"score": times * factor()})
+"""
+
+
+def test_every_job_knows_the_file_that_its_analysis_keeps_in_memory(ratexp):
+    Path("plugins/mine/conf/analysis").mkdir(parents=True)
+    Path("plugins/mine/conf/analysis/mine.yaml").write_text("mine: {_target_: mine.mine, times: 1}")
+    Path("plugins/mine/__init__.py").write_text(CACHING)
+    grow = (*SWEEP, "analysis=mine", UNTRACKED)
+    commands = [
+        (*SWEEP, "seed=0,1", UNTRACKED),
+        ("analyze", "run=sweep", "analysis=mine", UNTRACKED),
+        (*grow, "seed=2"),
+        (*grow, "seed=3", "analysis.mine.times=1.0"),
+    ]
+    for factor, command in enumerate(commands):
+        Path("factor.txt").write_text(str(factor))
+        ratexp(*command)
+        assert not factor or set(load_runs("sweep")["score"]) == {factor}
+
+
+def test_an_edited_file_is_not_taken_for_the_effect_of_a_data_option(ratexp):
+    command = ("train", "-m", "data=table", "data.path=t.csv", "model=quick", "analysis=[]", UNTRACKED)
+    loans(300).to_csv("t.csv", index=False)
+    ratexp(*command, "seed=0,1", "hydra.sweep.dir=a")
+    loans(400).to_csv("t.csv", index=False)
+    command += ("seed=0,1", "data.max_categories=40")
+    assert "have changed" in ratexp(*command, "hydra.sweep.dir=a", code=1).err
+    ratexp(*command, "hydra.sweep.dir=b")
+    assert "read different data" in " ".join(load_sweep("a", "b").findings)
+    assert load_sweep("a", "b").tables["contrasts"].empty
 
 
 def test_commands_at_once_and_a_kill_lose_no_job_and_count_none_twice(ratexp, spawn, wait_until):
