@@ -21,7 +21,7 @@ def test_the_reasons_that_it_shows_come_from_its_example():
     shown = re.findall(r"^\| \w+ \| if .*", README, re.MULTILINE)
     assert shown and set(shown) <= given
     right, tested = shown[0].strip("| ").split(" | ")[-2:]
-    assert f"Of {tested} other applicants" in README and f"{float(right):.0%} were indeed" in README
+    assert f"tested on {tested} other" in README and f"right for {float(right):.0%} of them" in README
 
 
 @pytest.mark.slow

@@ -54,8 +54,23 @@ def test_the_jobs_of_a_sweep_agree_on_their_data(ratexp):
     ratexp(*sweep, UNTRACKED)
     shutil.rmtree("s/1")
     np.save("rows.npy", 1 - np.eye(12))
-    assert "since an earlier job of this sweep" in ratexp(*sweep, UNTRACKED, code=1).err
-    assert "finished" not in set(pd.read_csv("s/jobs.csv")["outcome"])
+    assert "The data have changed since" in ratexp(*sweep, UNTRACKED, code=1).err
+    assert not Path("s/1").exists()
+
+
+def test_data_that_change_while_a_sweep_runs_fail_the_later_job(ratexp, monkeypatch):
+    from ratexp.framework.jobs.train import train
+
+    def change_and_train(job, folder):
+        np.save("rows.npy", np.roll(np.eye(12), job.place.job, axis=0))
+        return train(job, folder)
+
+    np.save("rows.npy", np.eye(12))
+    monkeypatch.setattr("ratexp.framework.jobs.worker.train", change_and_train)
+    sweep = ("train", "-m", "data=from_file", "model=quick", "analysis=[]", "seed=0,1", "hydra.sweep.dir=s")
+    error = ratexp(*sweep, "trainer.share=false", "hydra/launcher=basic", UNTRACKED, code=1).err
+    assert "since an earlier job of this sweep" in error
+    assert pd.read_csv("s/jobs.csv")["outcome"].tolist() == ["finished", "failed"]
 
 
 @pytest.mark.real_figures
