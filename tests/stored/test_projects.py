@@ -60,12 +60,15 @@ def test_saved_explainers_give_the_reasons_that_they_gave(project, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("project", ["format_2.tar.xz", "format_3.tar.xz"], indirect=True)
-def test_the_exported_model_still_loads_in_mlflow(project):
+def test_the_exported_model_still_loads_in_mlflow(project, request):
     import mlflow.pyfunc
 
     rows = pd.read_csv("loans.csv", keep_default_na=False, na_values=[""])
     model = mlflow.pyfunc.load_model("exported_model")
     answers = model.predict(rows)
+    if request.node.callspec.params["project"] != "format_3.tar.xz":  # whose own code refuses these rows
+        assert model.predict(rows.rename(columns={"decision": "Decision"})).equals(answers)
+        assert model.predict(rows.drop(columns="decision"))["code"].notna().all()
     with pytest.raises(mlflow.MlflowException, match='no column "decision"'):
         model.predict(rows.rename(columns={"decision": "outcome"}))
     assert (
