@@ -13,14 +13,14 @@ from pydantic import Field, PositiveInt
 
 from ratexp.analyses.figures.headline import plot_headline
 from ratexp.analyses.figures.mu_fit import plot_mu_checks, plot_mu_fit, plot_talk_figures
-from ratexp.analyses.pairs import PAIR_NUMBERS, bare_pair_table, pair_table
+from ratexp.analyses.pairs import PAIR_NUMBERS, bare_pair_table, pair_key, pair_table
 from ratexp.analyses.verdicts import RIVALS, better_rivals, holds
-from ratexp.contracts import Drawing, Report, Run, drawn_by, gives
+from ratexp.contracts import Drawing, Layer, Report, Run, drawn_by, gives
 from ratexp.theory.bootstrap import RESAMPLES
 from ratexp.theory.fit import point_fit
 from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
 from ratexp.theory.rivals import held_out_scores
-from ratexp.toolkit import joined, layer_table
+from ratexp.toolkit import joined, layer_table, shared
 
 
 def _draw(run: Run, min_count: int = MIN_COUNT, **_: Any) -> dict[str, Drawing]:
@@ -119,14 +119,21 @@ def _sensitivity_table(
     sizes = sorted({max(1, round(share * total)) for share in sample_shares})
     settings = [("samples", size, min_count) for size in sizes]
     settings += [("min_count", total, threshold) for threshold in sorted(set(min_counts))]
-    rows = []
-    for shallow, deep in run.pairs:
+
+    def refits(shallow: Layer, deep: Layer) -> dict[str, Any]:
+        rows = []
         for varied, size, threshold in settings:
             counts = [np.bincount(layer.train[order[:size]]) for layer in (shallow, deep)]
             fit = point_fit(*counts, min_count=threshold)
             rows.append(
                 (shallow.number, deep.number, varied, size, threshold, fit.status, fit.mu, fit.explained)
             )
+        return {"rows": rows}
+
+    rows = []
+    for pair in run.pairs:
+        key = [pair_key(*pair), run.seed, settings]
+        rows += shared("quick fit", key, partial(refits, *pair))["rows"]
     columns = ["shallow", "deep", "varied", "samples", "min_count", "status", "mu", "explained"]
     return pd.DataFrame(rows, columns=columns).astype({"mu": float, "explained": float})
 

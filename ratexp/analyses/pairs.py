@@ -49,15 +49,27 @@ def first_fits(run: Run) -> Report:
 
 def bare_pair_table(layers: Sequence[Layer], min_count: int = MIN_COUNT) -> pd.DataFrame:
     """The columns that need no resampling."""
-    rows = []
-    for shallow, deep in pairwise(layers):
-        fit = point_fit(shallow.counts, deep.counts, min_count=min_count)
-        by_parent = point_fit_by_parent(shallow.train, deep.train, min_count=min_count)
-        rows.append(
-            {"status": fit.status, "mu": fit.mu, **_over_all_ranks(shallow, deep)}
-            | {"mu_by_parent": by_parent.mu, "explained_by_parent": by_parent.explained}
-        )
+    rows = [
+        shared("quick fit", [pair_key(*pair), min_count], partial(_bare_row, *pair, min_count))
+        for pair in pairwise(layers)
+    ]
     return typed_table(rows, ["shallow", "deep", "status", "mu", *DESCRIPTIONS])
+
+
+def _bare_row(shallow: Layer, deep: Layer, min_count: int) -> dict[str, Any]:
+    """One pair's row of `bare_pair_table`."""
+    fit = point_fit(shallow.counts, deep.counts, min_count=min_count)
+    by_parent = point_fit_by_parent(shallow.train, deep.train, min_count=min_count)
+    row = {"status": fit.status, "mu": fit.mu, **_over_all_ranks(shallow, deep)}
+    return row | {"mu_by_parent": by_parent.mu, "explained_by_parent": by_parent.explained}
+
+
+def pair_key(shallow: Layer, deep: Layer) -> list[Any]:
+    """All that a fit reads of two layers, as a key for `shared`."""
+    return [
+        [layer.number, layer.train, {k: other.train for k, other in layer.neighbours.items()}]
+        for layer in (shallow, deep)
+    ]
 
 
 def pair_row(
@@ -65,7 +77,9 @@ def pair_row(
 ) -> dict[str, Any]:
     """All that is known of one pair, by the names of its columns."""
     options = {"seed": seed, "min_count": min_count, "resamples": resamples}
-    return shared("pair fit", [shallow, deep, options], partial(_fitted_row, shallow, deep, options))
+    return shared(
+        "pair fit", [pair_key(shallow, deep), options], partial(_fitted_row, shallow, deep, options)
+    )
 
 
 def _fitted_row(shallow: Layer, deep: Layer, options: dict[str, int]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
@@ -126,6 +126,9 @@ def encode_layers(model: Model, dataset: Dataset) -> tuple[Layer, ...]:
         ranked_layer(number, blocks, len(dataset.train_samples))
         for number, blocks in enumerate(zip(*encoded, strict=True), start=1)
     )
+
+
+Encoder = Callable[[Model, Dataset], tuple[Layer, ...]]  # as `encode_layers`
 
 
 def _encode_chunks(model: Model, dataset: Dataset) -> Iterator[tuple[Sequence[np.ndarray], int]]:

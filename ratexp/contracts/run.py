@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ratexp.contracts.dataset import Dataset
-from ratexp.contracts.layer import Layer, encode_layers
+from ratexp.contracts.layer import Encoder, Layer, encode_layers
 from ratexp.contracts.model import Model, Training
 from ratexp.errors import InputError, MissingModel
 
@@ -105,10 +105,17 @@ class Run:
         return cls.of(make_model, dataset, _trained(make_model, Training(seed=seed), dataset), Training(seed))
 
     @classmethod
-    def of(cls, make_model: Callable[[], Model], dataset: Dataset, model: Model, training: Training) -> Run:
+    def of(
+        cls,
+        make_model: Callable[[], Model],
+        dataset: Dataset,
+        model: Model,
+        training: Training,
+        encode: Encoder = encode_layers,
+    ) -> Run:
         """Encode a data set with a model that `make_model` made and that was then fitted with `training`."""
         train_again = partial(_trained, make_model, training.repeatable())
-        layers = encode_layers(model, dataset)
+        layers = encode(model, dataset)
         return cls(layers, training.seed, partial(_same, dataset), partial(_same, model), train_again)
 
     @cached_property

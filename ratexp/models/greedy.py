@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
@@ -14,7 +15,7 @@ from ratexp.contracts import Dataset, Samples, Training
 from ratexp.contracts.layer import warn_of_collapse
 from ratexp.errors import InputError
 from ratexp.models import engines, snapshots
-from ratexp.models.learner import Learner, checksum, untrained
+from ratexp.models.learner import Learner, Progress, checkpoint_of, checksum, log_progress, rbm_of, untrained
 from ratexp.models.rbm import RBM
 from ratexp.models.recipe import Recipe
 from ratexp.models.states import StateRule, as_bits
@@ -79,24 +80,61 @@ class GreedyTrainer:
         return self.train(trainings[:half]) + self.train(trainings[half:])
 
     def _train_at_once(self, trainings: Sequence[Training]) -> list[tuple[RBM, ...]]:
-        rows = self.dataset.train_samples
-        networks = [PartialNetwork(training, rows, rows) for training in trainings]
         get_trainer = cache(partial(_new_trainer, trainings[0]))
-        watch_for_collapse = len(networks) == 1
         with engines.limited_threads(trainings[0]):
-            for layer in range(1, len(self.widths) + 1):
-                learners = [self._started_learner(layer, network) for network in networks]
-                if len(networks) == 1:
-                    self._finish_shared(networks[0], learners[0], get_trainer)
+            if len(trainings) == 1:
+                return [self._train_alone(trainings[0], get_trainer)]
+            rows = self.dataset.train_samples
+            networks = [PartialNetwork(training, rows, rows) for training in trainings]
+            for _ in self.widths:
+                learners = [self._started_learner(network) for network in networks]
                 self._finish(learners, get_trainer)
                 networks = [self._grown(*both) for both in zip(networks, learners, strict=True)]
-                if watch_for_collapse and self._has_collapsed(networks[0]):
-                    watch_for_collapse = False
-                    warn_of_collapse(layer)
         return [network.rbms for network in networks]
 
-    def _started_learner(self, layer: int, network: PartialNetwork) -> Learner:
-        """The learner of a network's next layer: untrained, or as far as its checkpoint has come."""
+    def _train_alone(self, training: Training, get_trainer: Callable[[], QuietTrainer]) -> tuple[RBM, ...]:
+        """One network, with each layer that another job of the sweep has trained taken from there.
+
+        The rows pass up through such layers only if a layer above them has to be trained here.
+        """
+        rows = self.dataset.train_samples
+        network = PartialNetwork(training, rows, rows)
+        layers: list[Progress] = []
+
+        def train_next() -> Progress:
+            nonlocal network
+            for reused in layers[len(network.rbms) :]:
+                learner = self._new_learner(network)
+                learner.restore(reused)
+                network = self._grown(network, learner)
+            learner = self._started_learner(network)
+            self._finish([learner], get_trainer)
+            network = self._grown(network, learner)
+            return learner.progress() | {"has_collapsed": np.array(self._has_collapsed(network))}
+
+        for layer, width in enumerate(self.widths, start=1):
+            if _can_share(training, layer):
+                options = [width, self.recipe, self.rule, training.seed, training.engine]
+                key = [self._data_hash, list(map(rbm_of, layers)), options]
+                progress = shared("layer", key, train_next, any_threads=training.engine == "fast")
+            else:
+                progress = train_next()
+            if len(network.rbms) < layer:
+                log_progress(training, layer, progress)
+            if progress["has_collapsed"] and not any(below["has_collapsed"] for below in layers):
+                warn_of_collapse(layer)
+            layers.append(progress)
+        return tuple(map(rbm_of, layers))
+
+    def _started_learner(self, network: PartialNetwork) -> Learner:
+        """The learner of a network's next layer, as far as its checkpoint has come."""
+        learner = self._new_learner(network)
+        learner.start()
+        return learner
+
+    def _new_learner(self, network: PartialNetwork) -> Learner:
+        """The untrained learner of a network's next layer."""
+        layer = len(network.rbms) + 1
         inputs, training = network.inputs, network.training
         hidden = self.widths[layer - 1]
         rbm, chains = untrained(inputs, hidden, self.label_counts, self.recipe, training.seed, layer)
@@ -106,7 +144,6 @@ class GreedyTrainer:
             # Another CPU rounds probabilities differently, and must still accept the checkpoint.
             weight_checksums = [checksum(below.weights) for below in network.rbms]
             learner.input_checksums = (self._data_checksum, *weight_checksums)
-        learner.start()
         return learner
 
     def _grown(self, network: PartialNetwork, learner: Learner) -> PartialNetwork:
@@ -133,28 +170,6 @@ class GreedyTrainer:
         counts = _state_counts(engines.passed_up(learner.rbm, network.encoded, self.rule, network.training))
         return snapshots.measures(counts, network.top_counts)
 
-    def _finish_shared(
-        self, network: PartialNetwork, learner: Learner, get_trainer: Callable[[], QuietTrainer]
-    ) -> None:
-        """Finish an untrained layer as another job of the sweep did, or else for the others too.
-
-        A checkpoint may come from another machine, and the batched engine rounds by the size of its group.
-        """
-        training = network.training
-        if learner.epochs_done or training.engine == "batched" or training.accelerator != "cpu":
-            return
-
-        def train() -> dict[str, np.ndarray]:
-            self._finish([learner], get_trainer)
-            return learner.progress()
-
-        rows = [network.inputs, self._labels, network.encoded if self.recipe.snapshots else None]
-        options = [learner.layer, self.widths[learner.layer - 1], self.recipe, self.rule]
-        key = [rows, options, training.seed, training.engine]
-        progress = shared("layer", key, train, any_threads=training.engine == "fast")
-        if learner.epochs_done < self.recipe.epochs:
-            learner.restore(progress)
-
     def _finish(self, learners: Sequence[Learner], get_trainer: Callable[[], QuietTrainer]) -> None:
         """Train each learner's remaining epochs, together with those that are equally far."""
         unfinished_epochs = {learner.epochs_done for learner in learners} - {self.recipe.epochs}
@@ -171,12 +186,32 @@ class GreedyTrainer:
         return checksum(self.dataset.train_samples.stored)
 
     @cached_property
+    def _data_hash(self) -> str:
+        """SHA-256 of all that training reads of the data. Each layer's key has it, so it is made once."""
+        rows = self.dataset.train_samples
+        digest = hashlib.sha256(f"{rows.width} {rows.stored.dtype} {len(rows)}".encode())
+        for array in (rows.stored, self._labels):
+            if array is not None:
+                digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    @cached_property
     def _labels(self) -> np.ndarray | None:
         """The training labels as int64, numbered from 0 without gaps; None for unsupervised networks."""
         if self.label_counts is None or self.dataset.train_labels is None:
             return None
         _, numbers = np.unique(self.dataset.train_labels, return_inverse=True)
         return numbers.astype(np.int64)
+
+
+def _can_share(training: Training, layer: int) -> bool:
+    """Whether this layer comes out as any other job's with the same key would.
+
+    A checkpoint may come from another machine, and the batched engine rounds by the size of its group.
+    """
+    checkpoint = checkpoint_of(training, layer)
+    is_begun = checkpoint is not None and checkpoint.exists()
+    return not is_begun and training.engine != "batched" and training.accelerator == "cpu"
 
 
 def _new_trainer(training: Training) -> QuietTrainer:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 
@@ -21,6 +21,9 @@ MAX_PARAMETER = 1000.0  # sound training stays far below; a sigmoid is saturated
 _SCORE_NAMES = ("reconstruction_error", "pseudo_likelihood")
 _SCORED_ROWS = 256
 _MEAN_ROWS = 4096  # from which the first visible biases are set
+
+Progress = dict[str, np.ndarray]  # all that a learner has produced, by name
+Snapshots = dict[int, dict[str, float]]  # measures by name, for some epochs
 
 
 @dataclass(eq=False)
@@ -59,7 +62,7 @@ class Learner:
     rbm: RBM
     chains: np.ndarray
     history: list[tuple[float, ...]] = field(default_factory=list)
-    snapshots: dict[int, dict[str, float]] = field(default_factory=dict)
+    snapshots: Snapshots = field(default_factory=dict)
     take_snapshot: Callable[[Learner], dict[str, float]] = lambda learner: {}
     input_checksums: tuple[int, ...] = ()
 
@@ -85,11 +88,8 @@ class Learner:
         self._write_checkpoint()
 
     def log(self, epoch: int) -> None:
-        """Send a finished epoch's scores and snapshot to `training.log`. Epoch 0 can only have a snapshot."""
-        scores = dict(zip(_SCORE_NAMES, self.history[epoch - 1], strict=True)) if epoch > 0 else {}
-        point = scores | self.snapshots.get(epoch, {})
-        if point:
-            self.training.log(self.layer, epoch, point)
+        """Send a finished epoch's scores and snapshot to `training.log`."""
+        _log_epoch(self.training, self.layer, epoch, self.history, self.snapshots)
 
     def start(self) -> None:
         """Continue from the checkpoint, if there is one, and log the points so far."""
@@ -97,17 +97,14 @@ class Learner:
             self._resume(self._checkpoint)
         else:
             self._keep_snapshot()
-        for epoch in range(self.epochs_done + 1):
-            self.log(epoch)
+        log_progress(self.training, self.layer, self.progress())
 
-    def restore(self, saved: Mapping[str, np.ndarray]) -> None:
+    def restore(self, saved: Progress) -> None:
         """Take over another learner's `progress`, and write the checkpoint."""
         self._take(saved)
         self._write_checkpoint()
-        for epoch in range(1, self.epochs_done + 1):
-            self.log(epoch)
 
-    def progress(self) -> dict[str, np.ndarray]:
+    def progress(self) -> Progress:
         """The parameters, the chains, the scores and the snapshots so far, by name."""
         progress = {**self.rbm.arrays(), "chains": self.chains, "history": np.array(self.history)}
         if self.snapshots:
@@ -123,12 +120,12 @@ class Learner:
             raise InputError(f"{checkpoint} was written with other options, data or seed. {remedy}")
         self._take(saved)
 
-    def _take(self, saved: Mapping[str, np.ndarray]) -> None:
+    def _take(self, saved: Progress) -> None:
         """Go on from this `progress`."""
-        self.rbm = RBM(**{name: saved[name] for name in self.rbm.arrays()})
+        self.rbm = rbm_of(saved)
         self.chains = saved["chains"]
         self.history = [tuple(row) for row in saved["history"].tolist()]
-        self.snapshots = dict(json.loads(str(saved.get("snapshots", "[]"))))
+        self.snapshots = _snapshots_of(saved)
 
     def _keep_snapshot(self) -> None:
         """Measure the learner as it stands, if that is due."""
@@ -138,9 +135,7 @@ class Learner:
 
     @property
     def _checkpoint(self) -> Path | None:
-        """The checkpoint's file, which may not exist yet; None if the training keeps none."""
-        folder = self.training.checkpoints
-        return None if folder is None else folder / f"layer-{self.layer}.npz"
+        return checkpoint_of(self.training, self.layer)
 
     @cached_property
     def _fingerprint(self) -> str:
@@ -163,6 +158,36 @@ class Learner:
         random = np.random.default_rng(0)
         rows = random.choice(len(self.inputs), min(_SCORED_ROWS, len(self.inputs)), replace=False)
         return self.inputs.take(rows), random.integers(self.inputs.width, size=len(rows))
+
+
+def checkpoint_of(training: Training, layer: int) -> Path | None:
+    """The file of a layer's checkpoint, which may not exist yet; None if the training keeps none."""
+    return None if training.checkpoints is None else training.checkpoints / f"layer-{layer}.npz"
+
+
+def rbm_of(progress: Progress) -> RBM:
+    """The machine in a learner's `progress`."""
+    return RBM(**{each.name: progress[each.name] for each in fields(RBM) if each.name in progress})
+
+
+def log_progress(training: Training, layer: int, progress: Progress) -> None:
+    """Send the scores and the snapshots of every epoch in a layer's `progress` to `training.log`."""
+    history, snapshots = progress["history"].tolist(), _snapshots_of(progress)
+    for epoch in range(len(history) + 1):
+        _log_epoch(training, layer, epoch, history, snapshots)
+
+
+def _log_epoch(
+    training: Training, layer: int, epoch: int, history: Sequence[Sequence[float]], snapshots: Snapshots
+) -> None:
+    """Send one epoch's point, if it has one. Epoch 0 can only have a snapshot."""
+    scores = dict(zip(_SCORE_NAMES, history[epoch - 1], strict=True)) if epoch > 0 else {}
+    if point := scores | snapshots.get(epoch, {}):
+        training.log(layer, epoch, point)
+
+
+def _snapshots_of(progress: Progress) -> Snapshots:
+    return dict(json.loads(str(progress.get("snapshots", "[]"))))
 
 
 def checksum(array: np.ndarray) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -19,6 +19,7 @@ from ratexp.framework.config.overrides import MAX_JOBS, TOO_MANY_JOBS, count_val
 from ratexp.framework.config.spec import RunSpec
 from ratexp.framework.masking import masked_argument
 from ratexp.framework.plugins.components import import_target
+from ratexp.framework.plugins.declarations import traits_of
 from ratexp.framework.plugins.discovery import GROUPS
 
 _CHECKED_JOBS = 6  # Hydra needs a tenth of a second to compose each
@@ -52,18 +53,40 @@ class Plan:
     seeds: Sequence[Any] = ()  # a search trains each of its trials with all of these
     left_out: frozenset[int] = frozenset()  # the places of jobs that are not to be run
 
+    def side_by_side(self, places: Iterable[int]) -> list[int]:
+        """These jobs in the best order for several workers.
+
+        A setting's seeds come together, since jobs of one seed would wait for each other's layers. Of
+        stacked models the deepest come first, and leave the others nothing to train or to encode.
+        """
+        stacked = f"model.{traits_of(self.first.get('model')).stacked}"
+        first_of_setting: dict[str, int] = {}
+        for place, swept in enumerate(self.swept):
+            first_of_setting.setdefault(setting_of(swept), place)
+
+        def turn(place: int) -> tuple[int, int]:
+            depth = self.swept[place].get(stacked, "").count(",")
+            return -depth, first_of_setting[setting_of(self.swept[place])]
+
+        return sorted(places, key=turn)
+
     def companions(self, number: int, job: PlannedJob) -> dict[int, PlannedJob]:
         """If this job leads a batch of seeds that train together, return the others by their numbers."""
         trainer = job.config.get("trainer", {})
         size = trainer.get("seeds_at_once")
         if trainer.get("engine") != "batched" or not isinstance(size, int) or size < 2:
             return {}
-        setting = {**self.swept[number], "seed": ""}
-        alike = [n for n, swept in enumerate(self.swept) if {**swept, "seed": ""} == setting]
+        setting = setting_of(self.swept[number])
+        alike = [n for n, swept in enumerate(self.swept) if setting_of(swept) == setting]
         if (place := alike.index(number)) % size:
             return {}
         others = {n: self.job(n) for n in alike[place + 1 : place + size]}
         return {n: other for n, other in others.items() if _differs_in_seed_alone(other.config, job.config)}
+
+
+def setting_of(swept: Mapping[str, str]) -> str:
+    """A job's swept values but for its seed, as a text that is the same for all seeds."""
+    return str(sorted((key, value) for key, value in swept.items() if key != "seed"))
 
 
 def _differs_in_seed_alone(config: Mapping[str, Any], other: Mapping[str, Any]) -> bool:

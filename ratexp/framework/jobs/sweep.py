@@ -24,6 +24,7 @@ from ratexp.framework.jobs.growth import Started, add_launch, next_number, start
 from ratexp.framework.jobs.job import DIED, mark_ended
 from ratexp.framework.jobs.mirror import Mirroring, store_for
 from ratexp.framework.jobs.resume import agree_on_code
+from ratexp.framework.jobs.reuse import forget_rows
 from ratexp.framework.jobs.summary import write_interim_page, write_summary
 from ratexp.framework.jobs.worker import FIRST_JOB, REPEATED, Progress, Worker
 from ratexp.framework.masking import masked_argument
@@ -90,6 +91,7 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
 
             with sweep.guarding_hydras_files(), counting_reuse(sweep.path) as reused:
                 launch_problem = _launch(composer, plan, launcher, worker, started)
+            forget_rows()
             _settle(sweep, store, "failed", DIED)
             _bring_back_repeated(sweep, worker)
             if plan.swept and started.keys() - asked:
@@ -268,10 +270,8 @@ def _worker(
         os.environ.setdefault("OMP_NUM_THREADS", str(launcher.core_share))
     trains_seeds_together = launcher.kind == "serial" and launcher.numbers_folders and plan.swept
     places = [place for place, number in enumerate(launch.numbers) if number in due]
-    if launcher.kind != "serial":  # jobs of one seed would wait for each other's layers
-        settings = [str({**swept, "seed": ""}) for swept in launch.swept]
-        first = {setting: place for place, setting in reversed(list(enumerate(settings)))}
-        places.sort(key=lambda place: first[settings[place]])
+    if launcher.kind != "serial":
+        places = plan.side_by_side(places)
     done = {number for number, (_, run) in started.items() if run.status == "finished"} | sweep.repeats
     known = {}
     for number, (folder, run) in sorted(started.items(), key=lambda each: each[0] in done):

@@ -11,7 +11,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from ratexp.contracts import Dataset, FitsTogether, Model, Run, Training
-from ratexp.contracts.layer import warn_of_collapse
+from ratexp.contracts.layer import Encoder, encode_layers, warn_of_collapse
 from ratexp.errors import Interrupted, RatexpError, describe
 from ratexp.framework.config.calls import config_of_model
 from ratexp.framework.config.spec import Analysis, RunSpec, TrackingOptions
@@ -206,7 +206,8 @@ def _fit_and_store(
                 mirroring.log_curve(point)
 
             _fit_with_companions(job, spec, data.HashedDataset(dataset, folder.manifest.hashes), training)
-            trained, own = reuse.fit(job, spec, folder, partial(_fit, spec, dataset, training, on_point))
+            fit = partial(_fit, spec, dataset, training, on_point, reuse.encoder(job, spec, folder))
+            trained, own = reuse.fit(job, spec, folder, fit)
     folder.add_warnings(warned)
     folder.list_trained(trained)
     run = replace(folder.load(), load_dataset=lambda: dataset)
@@ -253,6 +254,7 @@ def _fit(
     dataset: Dataset,
     training: Training,
     on_point: Callable[[Mapping[str, float]], None] | None = None,
+    encode: Encoder = encode_layers,
 ) -> Run:
     """Train a new model, and return the run with its states and curves, and no results yet.
 
@@ -270,7 +272,7 @@ def _fit(
     model = spec.make_model()
     model.fit(dataset, replace(training, log=log))
     raise_if_interrupted()
-    run = Run.of(spec.make_model, dataset, model, training)
+    run = Run.of(spec.make_model, dataset, model, training, encode)
     collapsed = [layer.number for layer in run.layers if len(layer.counts) == 1]
     if collapsed and not run.layers[0].name:  # layers with names were read, and not trained
         warn_of_collapse(collapsed[0])

@@ -15,7 +15,7 @@ from ratexp.errors import describe
 from ratexp.framework.config.identity import job_digest, own_values
 from ratexp.framework.config.launching import LauncherKind
 from ratexp.framework.config.overrides import job_name
-from ratexp.framework.config.planning import PlannedJob
+from ratexp.framework.config.planning import PlannedJob, setting_of
 from ratexp.framework.config.spec import Objective, UnknownObjective, section
 from ratexp.framework.files import write_text
 from ratexp.framework.interrupts import (
@@ -213,8 +213,8 @@ class Worker:
 
     def _is_later_seed(self, number: int, planned: PlannedJob) -> bool:
         """Whether an earlier job of this command or of another differs from this one in seed alone."""
-        setting = {**planned.swept, "seed": ""}
-        alike = (place for place in self.places if {**self.launch.swept[place], "seed": ""} == setting)
+        setting = setting_of(planned.swept)
+        alike = (place for place in self.places if setting_of(self.launch.swept[place]) == setting)
         if (first := next(alike, None)) is not None and self.launch.numbers[first] != number:
             return True
         question = FIRST_SEED + job_digest({**planned.config, "seed": None}, planned.swept)

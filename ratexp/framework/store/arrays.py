@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import numpy as np
 import pandas as pd
@@ -45,10 +45,13 @@ def write_dataset(path: Path, dataset: Dataset) -> None:
     _write(path, {name: array for name, array in arrays.items() if array is not None})
 
 
-def read_dataset(path: Path) -> Dataset:
-    """Read what `write_dataset` wrote, in this release or an earlier one."""
+def read_dataset(path: Path, rows: tuple[Samples, Samples] | None = None) -> Dataset:
+    """Read what `write_dataset` wrote, in this release or an earlier one.
+
+    `rows` are its training and test rows, if they are in memory already.
+    """
     with np.load(path) as file:
-        train, test = (Samples(file[part], int(file["width"])) for part in ("train", "test"))
+        train, test = rows or (Samples(file[part], int(file["width"])) for part in ("train", "test"))
         description = json.loads(file["description"].tobytes())
         if "values" in description:
             description["values"] = _read_values(file, description["values"], len(train))
@@ -123,8 +126,12 @@ def layers_digest(layers: Sequence[Layer]) -> str:
 
 
 def _write(path: Path, arrays: dict[str, Any]) -> None:
-    """As np.savez_compressed, which has no option for the level. The lowest is several times as fast."""
-    with atomic(path) as partial, ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+    """As np.savez_compressed, which has no option for the level. The lowest is several times as fast.
+
+    The states' packed bits would shrink by a quarter, and take most of the time, so they stay as they are.
+    """
+    with atomic(path) as partial, ZipFile(partial, "w", compresslevel=1) as archive:
         for name, array in arrays.items():
+            archive.compression = ZIP_STORED if "codes_" in name else ZIP_DEFLATED
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)

@@ -152,9 +152,8 @@ def test_layers_fits_and_controls_are_reused_and_equal_those_of_a_sweep_that_sha
     command += ["analysis=[controls,relevance]", "analysis.controls.kinds=[unrelated_network]"]
     command += ["analysis.controls.min_count=10,5"]
     out = ratexp(*command, "hydra.sweep.dir=shared").out
-    assert (
-        "Reused:  2 baselines, 2 control networks, 3 data sets, 2 layers, 4 power laws and 2 trained" in out
-    )
+    assert "Reused:  2 baselines, 2 control networks, 3 data sets, 2 layers, 4 power laws, " in out
+    assert "power laws, 2 quick fits and 2 trained models" in out
     assert "Reused" not in ratexp(*command, "hydra.sweep.dir=apart", "trainer.share=false").out
     for job in range(4):
         one, other = api.load_run(f"shared/{job}"), api.load_run(f"apart/{job}")
@@ -166,7 +165,7 @@ def test_layers_fits_and_controls_are_reused_and_equal_those_of_a_sweep_that_sha
 def test_a_plugin_shares_a_stage_across_commands_with_its_warnings_and_its_inputs(ratexp, staged):
     out = ratexp(*STAGED, "model.depth=2,3", "analysis=mu_fit").out
     assert out.count("computing") == 1
-    assert "Reused:  1 data set, 1 pair fit and 1 stage" in out
+    assert "Reused:  1 data set, 1 pair fit, 2 quick fits and 1 stage" in out
     assert "computing" not in ratexp(*STAGED, "model.depth=1", "analysis=mu_fit").out
 
     first, last = api.load_run("sweep/0"), api.load_run("sweep/2")
