@@ -48,21 +48,22 @@ class Numbers:
 
         tables = _tables_by_layer(runs)
         _, core, layers = next(tables)
-        for column, values in layers.items():
+        # The columns are joined by position, since pandas is slow to compare indexes of two levels.
+        for column, values in layers.reset_index(drop=True).items():
             add(str(column), values, CORE, core)
         curves = []
         for name, owner, table in tables:
-            for column, values in table.reindex(layers.index).items():
+            for column, values in table.reindex(layers.index).reset_index(drop=True).items():
                 if column != "layer" and (added := add(str(column), values, name, owner)) and name == CURVES:
                     curves.append(added)
 
         places = layers.index.get_level_values(0)
         singles: list[str] = []
         for (source, metric), (owner, by_run) in _metrics(runs).items():
-            values = pd.Series(places.map(by_run), layers.index, dtype=float)
+            values = pd.Series([by_run.get(place) for place in places], dtype=float)
             singles += filter(None, [add(metric, values, source, owner)])
         pair = {name: columns[name].astype("Int64") for name in _PAIR if _are_whole(columns.get(name))}
-        return cls(pd.DataFrame(columns | pair).droplevel(1), owners, curves, singles)
+        return cls(pd.DataFrame(columns | pair).set_axis(places), owners, curves, singles)
 
     @property
     def numeric(self) -> list[str]:

@@ -89,4 +89,12 @@ def as_paired_states(x_ids: ArrayLike, y_ids: ArrayLike) -> tuple[np.ndarray, np
         raise InputError(
             f"Give both states of each sample, in two flat arrays, not shapes {x.shape} and {y.shape}."
         )
-    return np.unique(x, return_inverse=True)[1], np.unique(y, return_inverse=True)[1]
+    return _numbered(x), _numbered(y)
+
+
+def _numbered(states: np.ndarray) -> np.ndarray:
+    """Each state's place among the different ones. A layer's states are that already, and need no sorting."""
+    is_in_range = states.dtype.kind == "i" and 0 <= states.min() <= states.max() < len(states)
+    if is_in_range and np.bincount(states).all():
+        return states.astype(np.intp)
+    return np.unique(states, return_inverse=True)[1]

@@ -39,7 +39,6 @@ _KINDS: dict[str, LauncherKind] = {
 }
 _SUBDIR = "hydra.sweep.subdir"
 _REQUEUES_AFTER_TIMEOUT = 20  # Hydra's default is none, but a ratexp job continues from its last epoch
-_QUICK_JOBS_FOR_A_WORKER = 3  # fewer do not pay for its imports
 _BYTES_FOR_A_WORKER = 1.5e9  # torch, Lightning and MLflow, with 60,000 small pictures
 _QUICK_JOBS_FOR_A_WORKER = 3  # fewer do not pay for its imports
 

@@ -91,7 +91,7 @@ class Watch:
     def __exit__(self, *error: object) -> None:
         _watches.remove(self)
         if not all(is_ours(module.file) for module in modules_of(self._targets)[0]):
-            _may_be_kept.update(path for path in self.read if not self._is_own(path))
+            _may_be_kept.update(path for path in self.read if not self.is_own(path))
 
     def add(self, options: Any) -> None:
         """Count a component's modules, the files and folders that its options name, and its modules' files.
@@ -111,12 +111,12 @@ class Watch:
             named += {*map(_absolute, filter(os.path.isfile, beside))} - _written
         around = {Path.cwd(), *Path.cwd().parents, *(self._own_folder or Path()).parents}
         for path in {*map(_absolute, filter(os.path.exists, named))} - around:
-            if not self._is_own(path) and (path.is_dir() or path.stat().st_size):  # an empty file is a signal
+            if not self.is_own(path) and (path.is_dir() or path.stat().st_size):  # an empty file is a signal
                 self.read.setdefault(path, content_hash(path))
 
     def note(self, path: Path, is_written: bool) -> None:
         """Count a file that the step opens."""
-        if self._is_own(path):
+        if self.is_own(path):
             return
         if is_written:
             self.written.add(path)
@@ -150,17 +150,19 @@ class Watch:
         read |= {path: content_hash(path) for path in self._opened & self.written}  # as the step leaves it
         no_inputs = module_files.union(*([path, *path.parents] for path in self._outputs()))
         gone = {path for path, value in read.items() if value and not path.exists()}
-        read = {path: read[path] for path in read.keys() - no_inputs - gone if not self._is_own(path)}
+        read = {path: read[path] for path in read.keys() - no_inputs - gone if not self.is_own(path)}
         for folder, count in Counter(path.parent for path in read).items():
             if count > _MOST_FILES_OF_A_FOLDER and not Path.cwd().is_relative_to(folder):
                 read[folder] = self.read.setdefault(folder, content_hash(folder))
         return {path: value for path, value in read.items() if read.keys().isdisjoint(path.parents)}
 
     def _outputs(self) -> list[Path]:
-        return [path for path in self.written - self._opened if path.exists() and not self._is_own(path)]
+        return [path for path in self.written - self._opened if path.exists() and not self.is_own(path)]
 
-    def _is_own(self, path: Path) -> bool:
-        return self._own_folder is not None and path.is_relative_to(self._own_folder)
+    def is_own(self, path: str | Path) -> bool:
+        """Whether an absolute path lies in the run's own folder."""
+        own = self._own_folder
+        return own is not None and f"{os.path.normpath(path)}{os.sep}".startswith(f"{own}{os.sep}")
 
 
 def path_of(name: str) -> Path:
@@ -231,6 +233,8 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     if is_noise or name.startswith(("<", *_SYSTEM)) or get_ident() in _noting:
         return
     if not _watches and all(map(is_ours, list(sources.loaded))):
+        return
+    if _watches and all(watch.is_own(name) for watch in _watches):  # most are, and it is quickly seen
         return
     _noting.add(get_ident())
     try:

@@ -94,7 +94,7 @@ class Mirror:
                     self._upload(run, contents)
             finally:
                 if not isinstance(sys.exception(), NoAnswer):  # other failures leave the status due
-                    _set_status(client, run_id, status, manifest.ended_ms)
+                    _set_status(client, run, status, manifest.ended_ms)
         except Exception as error:  # drivers, HTTP and MLflow each have their own
             problem = summarised(error, self.store)
         return replace(self, run_id=run_id, problem=problem, metrics=metrics, is_whole=files and not problem)
@@ -140,7 +140,8 @@ class Mirror:
         if sweep and (parent := _find(client, run.info.experiment_id, sweep.mirror_id)):
             tags[PARENT_TAG] = parent.info.run_id
         params = [Param(key, value) for key, value in contents.params.items() if key not in run.data.params]
-        client.log_batch(run.info.run_id, params=params, tags=[RunTag(*tag) for tag in tags.items()])
+        new_tags = [RunTag(key, value) for key, value in tags.items() if run.data.tags.get(key) != value]
+        client.log_batch(run.info.run_id, params=params, tags=new_tags)
 
     def _upload(self, run: Any, contents: Contents) -> None:
         artifacts = artifacts_of(self.store, run)
@@ -223,11 +224,11 @@ def _send(client: MlflowClient, run_id: str, points: Iterable[Point], history: H
         client.log_batch(run_id, metrics=new)
 
 
-def _set_status(client: MlflowClient, run_id: str, status: Status, ended_ms: int | None) -> None:
-    if status in ("waiting", "running"):
-        client.update_run(run_id, _STATUS[status])
-    else:
-        client.set_terminated(run_id, _STATUS[status], ended_ms)
+def _set_status(client: MlflowClient, run: Any, status: Status, ended_ms: int | None) -> None:
+    if status not in ("waiting", "running"):
+        client.set_terminated(run.info.run_id, _STATUS[status], ended_ms)
+    elif run.info.status != _STATUS[status]:
+        client.update_run(run.info.run_id, _STATUS[status])
 
 
 def _find(client: MlflowClient, experiment: str, folder_id: str, view: int = 1) -> Any:
