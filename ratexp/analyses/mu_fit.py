@@ -17,7 +17,7 @@ from ratexp.analyses.pairs import PAIR_NUMBERS, bare_pair_table, pair_key, pair_
 from ratexp.analyses.verdicts import RIVALS, better_rivals, holds
 from ratexp.contracts import Drawing, Layer, Report, Run, drawn_by, gives
 from ratexp.theory.bootstrap import RESAMPLES
-from ratexp.theory.fit import point_fit
+from ratexp.theory.fit import corrected_mu, share_explained
 from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
 from ratexp.theory.rivals import held_out_scores
 from ratexp.toolkit import joined, layer_table, shared
@@ -121,13 +121,15 @@ def _sensitivity_table(
     settings += [("min_count", total, threshold) for threshold in sorted(set(min_counts))]
 
     def refits(shallow: Layer, deep: Layer) -> dict[str, Any]:
+        counts = {
+            size: [np.bincount(layer.train[order[:size]]) for layer in (shallow, deep)]
+            for size in {*sizes, total}
+        }
         rows = []
         for varied, size, threshold in settings:
-            counts = [np.bincount(layer.train[order[:size]]) for layer in (shallow, deep)]
-            fit = point_fit(*counts, min_count=threshold)
-            rows.append(
-                (shallow.number, deep.number, varied, size, threshold, fit.status, fit.mu, fit.explained)
-            )
+            ranks = MatchedRanks.of(*counts[size], min_count=threshold)
+            fit = (corrected_mu(ranks), share_explained(ranks)) if ranks.status == "ok" else (None, None)
+            rows.append((shallow.number, deep.number, varied, size, threshold, ranks.status, *fit))
         return {"rows": rows}
 
     rows = []

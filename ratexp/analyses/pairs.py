@@ -13,9 +13,9 @@ import pandas as pd
 from ratexp.contracts import Layer, Report, Run, gives
 from ratexp.theory.all_ranks import fit_all_ranks
 from ratexp.theory.bootstrap import RESAMPLES
-from ratexp.theory.fit import MuFit, fit_head, fit_mu_paired, point_fit
+from ratexp.theory.fit import MuFit, corrected_mu, fit_head, fit_mu_paired
 from ratexp.theory.parents import ParentFit, fit_by_parent, point_fit_by_parent
-from ratexp.theory.ranks import MIN_COUNT
+from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
 from ratexp.theory.verdict import Verdict, verdict
 from ratexp.toolkit import shared
 
@@ -58,9 +58,10 @@ def bare_pair_table(layers: Sequence[Layer], min_count: int = MIN_COUNT) -> pd.D
 
 def _bare_row(shallow: Layer, deep: Layer, min_count: int) -> dict[str, Any]:
     """One pair's row of `bare_pair_table`."""
-    fit = point_fit(shallow.counts, deep.counts, min_count=min_count)
+    ranks = MatchedRanks.of(shallow.counts, deep.counts, min_count)
+    mu = corrected_mu(ranks) if ranks.status == "ok" else None
     by_parent = point_fit_by_parent(shallow.train, deep.train, min_count=min_count)
-    row = {"status": fit.status, "mu": fit.mu, **_over_all_ranks(shallow, deep)}
+    row = {"status": ranks.status, "mu": mu, **_over_all_ranks(shallow, deep)}
     return row | {"mu_by_parent": by_parent.mu, "explained_by_parent": by_parent.explained}
 
 

@@ -6,7 +6,7 @@ import math
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ratexp.contracts.samples import CHUNK_ROWS
 from ratexp.models.rbm import RBM
 
 StateRule = Literal["threshold", "sample", "probability"]
+T = TypeVar("T")
 
 
 def next_states(rbm: RBM, below: np.ndarray, rule: StateRule = "threshold", seed: int = 0) -> np.ndarray:
@@ -62,6 +63,13 @@ def pass_up(step: Callable[[np.ndarray], np.ndarray], below: Samples, threads: i
         passed = step(below.take(rows))
         stored[rows] = Samples.from_bits([passed]).stored if is_binary else passed
 
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(fill, range(0, len(below), CHUNK_ROWS)))
+    in_threads(fill, range(0, len(below), CHUNK_ROWS), threads)
     return Samples(stored, width)
+
+
+def in_threads(work: Callable[[int], T], first_rows: range, threads: int) -> list[T]:
+    """What `work` gives for each block of rows. One thread is this one, since another is slow to wake."""
+    if threads == 1:
+        return [work(first_row) for first_row in first_rows]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, first_rows))

@@ -237,6 +237,20 @@ def point_fit(shallow_counts: ArrayLike, deep_counts: ArrayLike, *, min_count: i
     return _estimate(MatchedRanks.of(shallow_counts, deep_counts, min_count))
 
 
+def corrected_mu(ranks: MatchedRanks) -> float:
+    """A fit's `mu`, from the states' true rates, which unlike the sorted counts are not spread by luck."""
+    shallow, deep = ranks.populations
+    mu, _ = fit_one(shallow.top(ranks.resolved), deep.top(ranks.resolved))
+    return mu
+
+
+def share_explained(ranks: MatchedRanks) -> float:
+    """A fit's `explained`. As for `corrected_mu`, the status must be ok."""
+    q, p = ranks.distributions
+    _, residual = fit_one(q, p)
+    return _explained(residual, kl_divergence(p, q))
+
+
 def _estimate(ranks: MatchedRanks) -> MuFit:
     """Every field of the fit but `interval` and `p_value`."""
     samples = int(min(ranks.shallow.sum(), ranks.deep.sum()))
@@ -247,12 +261,10 @@ def _estimate(ranks: MatchedRanks) -> MuFit:
     q, p = ranks.distributions
     uncorrected, residual = fit_one(q, p)
     divergence = kl_divergence(p, q)
-
-    # The true rates, unlike the sorted counts, are not spread by luck, so they give the corrected mu.
-    shallow, deep = ranks.populations
-    mu, _ = fit_one(shallow.top(ranks.resolved), deep.top(ranks.resolved))
+    mu = corrected_mu(ranks)
 
     # The fit above sees only the shape of the resolved ranks. This asks how much mass they get.
+    shallow, deep = ranks.populations
     shallow_mass = shallow.head_mass(ranks.resolved)
     deep_mass = deep.head_mass(ranks.resolved)
     escort_mass = shallow.escort(mu, ranks.resolved, mass=1).head_mass(ranks.resolved)

@@ -29,7 +29,7 @@ def best_tilt(feature: np.ndarray, allowed: np.ndarray, counts: np.ndarray, star
         bisection = np.minimum((low + high) / 2, farthest)
         previous = tilt
         tilt = np.where(is_trusted, newton, bisection)
-        if np.allclose(tilt, previous, rtol=1e-7, atol=1e-10):
+        if (np.abs(tilt - previous) <= 1e-10 + 1e-7 * np.abs(previous)).all():
             break
     return tilt
 

@@ -7,6 +7,7 @@ rank needs that undone, and so does a bootstrap, which would otherwise add the n
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -26,11 +27,18 @@ class Population:
 
     @classmethod
     def behind(cls, counts: np.ndarray) -> Population:
-        """Fit a mixture of Poisson laws to counts above zero, by expectation-maximisation.
-
-        The rates lie on a grid, and each distinct count k is shared among the grid's points near it.
-        """
+        """Fit a mixture of Poisson laws to counts above zero, by expectation-maximisation."""
         k, m_k = np.unique(counts, return_counts=True)
+        return cls._behind_spectrum(tuple(k.tolist()), tuple(m_k.tolist()))
+
+    @classmethod
+    @lru_cache(maxsize=64)  # a layer is in two pairs, and each of those is fitted at several thresholds
+    def _behind_spectrum(cls, distinct_counts: tuple[int, ...], states: tuple[int, ...]) -> Population:
+        """As `behind`, given each count k that occurs and the number of states that have it.
+
+        The rates lie on a grid, and each k is shared among the grid's points near it.
+        """
+        k, m_k = np.array(distinct_counts), np.array(states)
         # `steps` and `near` are (distinct counts, nearby points): a point's number, and its index in `grid`.
         steps = np.rint(np.sqrt(k) / GRID_STEP)[:, None] + np.arange(-GRID_REACH, GRID_REACH + 1)
         grid, near = np.unique(np.maximum(steps, 1), return_inverse=True)

@@ -25,7 +25,7 @@ from joblib import cpu_count
 
 from ratexp.contracts import Dataset
 from ratexp.errors import InputError
-from ratexp.framework.files import atomic, content_hash
+from ratexp.framework.files import content_hash
 from ratexp.framework.notices import collected_warnings, warn
 from ratexp.framework.plugins.inputs import Inputs, current_watch, note_inputs, path_of
 from ratexp.framework.store.code import code_of
@@ -175,8 +175,8 @@ def _write(entry: Path, stored: Stored, inputs: Inputs, warnings: list[str]) -> 
     arrays, rest = _parted(stored)
     record = {"name": entry.name, "rest": rest, "inputs": asdict(inputs), "warnings": warnings}
     record["arrays"] = list(arrays)
-    with atomic(entry) as partial:
-        np.savez(partial, json.dumps(record).encode(), *arrays.values())
+    # It is written in place, under its lock. One that a crash cuts short counts as damaged.
+    np.savez(entry, json.dumps(record).encode(), *arrays.values())
 
 
 def _read(entry: Path) -> tuple[Stored, Inputs, list[str]]:

@@ -4,7 +4,6 @@ They come from the products of `dense`, so from rows and weights that are rounde
 near those of `states.next_states`, but do not equal them, so no state is ever counted from them.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from ratexp.models.engines.fast import dense, workspace
 from ratexp.models.engines.fast.arithmetic import LEVELS, sigmoid
 from ratexp.models.engines.fast.workspace import aligned
 from ratexp.models.rbm import RBM
+from ratexp.models.states import in_threads
 
 _ROWS_AT_ONCE = 2048  # in one thread's call
 _ROUNDED_ROWS = 64  # so many rows use one block of weights while it is in the cache
@@ -51,8 +51,7 @@ def probabilities(rbm: RBM, below: Samples, threads: int) -> Samples:
         chosen = slice(first_row, first_row + _ROWS_AT_ONCE)
         fill(weights, rows[chosen], _new_scratch(below.width), passed[chosen])
 
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(fill_from, range(0, len(rows), _ROWS_AT_ONCE)))
+    in_threads(fill_from, range(0, len(rows), _ROWS_AT_ONCE), threads)
     return Samples(passed, passed.shape[1])
 
 

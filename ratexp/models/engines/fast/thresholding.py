@@ -5,7 +5,6 @@ sum of the summable weights decides, which is exact.
 """
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from ratexp.contracts import Samples
 from ratexp.models.engines.fast import workspace
 from ratexp.models.engines.fast.arithmetic import magnitude, sum_rows
 from ratexp.models.rbm import RBM
+from ratexp.models.states import in_threads
 
 _ROWS_AT_ONCE = 4096  # in one thread's call
 _LISTED_ROWS = 256  # so many rows use one tile of weights while it is in the cache
@@ -49,8 +49,7 @@ def thresholded(rbm: RBM, below: Samples, threads: int) -> Samples:
         threshold(weights, rows, units_on, counts, states)
         return states.view(np.uint8)[:, : math.ceil(width / 8)]
 
-    with ThreadPoolExecutor(threads) as pool:
-        blocks = list(pool.map(packed_states, range(0, len(below), _ROWS_AT_ONCE)))
+    blocks = in_threads(packed_states, range(0, len(below), _ROWS_AT_ONCE), threads)
     return Samples(np.concatenate(blocks), width)
 
 
