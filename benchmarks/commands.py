@@ -14,6 +14,7 @@ song      `experiment=song` at 20 epochs, depths 4 to 12 with two seeds: nothing
 from __future__ import annotations
 
 import argparse
+import itertools
 import os
 import statistics
 import subprocess
@@ -21,7 +22,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,9 +29,11 @@ import psutil
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 FEW, MANY = 6, 22  # jobs, of which both get workers
+TICKS_BETWEEN_SAMPLES = 5  # of memory. One in every tick would take 5% of a core from the command
 WIDTHS = [500, 250, 120, 60, 30, 25, 20, 15, 10, 5, 3, 2]
 UNWANTED_VARIABLES = ("MLFLOW_TRACKING_URI", "PYTHONDONTWRITEBYTECODE")  # a new store, and warm caches
 BARE_SCRIPT = """
+import itertools
 import os
 from ratexp.contracts import Training
 from ratexp.data.mnist import mnist
@@ -77,10 +79,11 @@ class Command:
                 stdout=output,
                 stderr=output,
             )
-            while process.poll() is None and not (self.until and Path(folder, self.until).exists()):
-                with suppress(psutil.Error):
-                    family = [process, *process.children(recursive=True)]
-                    peak = max(peak, sum(each.memory_info().rss for each in family))
+            for tick in itertools.count():
+                if process.poll() is not None or (self.until and Path(folder, self.until).exists()):
+                    break
+                if tick % TICKS_BETWEEN_SAMPLES == 0:
+                    peak = max(peak, memory_of(process))
                 time.sleep(0.05)
             seconds = time.perf_counter() - began
             if process.returncode:
@@ -90,6 +93,14 @@ class Command:
                 process.terminate()
                 process.wait()
         return seconds, peak / 1e9
+
+
+def memory_of(process: psutil.Process) -> int:
+    """The bytes that a process and its descendants hold, or 0 if one has just ended."""
+    try:
+        return sum(each.memory_info().rss for each in [process, *process.children(recursive=True)])
+    except psutil.Error:
+        return 0
 
 
 def train(*overrides: str, until: str | None = None) -> Command:

@@ -46,7 +46,7 @@ def collect_rarely() -> None:
 
     The libraries make millions of lasting objects, and Python's default would spend seconds searching them.
     """
-    gc.set_threshold(100_000)
+    gc.set_threshold(100_000, 50)
     atexit.register(gc.freeze)
 
 

@@ -6,8 +6,8 @@ import io
 import logging
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, chdir, redirect_stderr
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from statistics import fmean
 from typing import Any, Literal, TypeVar
 
 from hydra.core.hydra_config import HydraConfig
-from joblib import cpu_count, effective_n_jobs
+from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 from omegaconf import DictConfig, OmegaConf
 
 from ratexp.errors import InputError
@@ -68,6 +68,23 @@ class Launcher:
         workers = max(2, self.at_once)  # with one, joblib would run the jobs in this process
         settings = {"n_jobs": workers, "pre_dispatch": self.at_once, "batch_size": 1}
         return ["hydra/launcher=joblib", *(f"hydra.launcher.{key}={n}" for key, n in settings.items())]
+
+    @contextmanager
+    def starting_workers(self, prepare: Callable[[], None]) -> Iterator[None]:
+        """Have an automatic launcher's workers start and `prepare` themselves while the block runs.
+
+        joblib keeps its workers for the next call with the same options, which is that of Hydra's launcher.
+        """
+        if not (self.is_automatic and self.at_once):
+            yield
+            return
+        pool = Parallel(self.at_once, backend="loky", max_nbytes=None, return_as="generator")
+        prepared = pool(delayed(prepare)() for _ in range(self.at_once))
+        try:
+            yield
+        finally:
+            with suppress(Exception, KeyboardInterrupt):  # a job meets the same error, and reports it
+                list(prepared)
 
 
 def folder_key(sweep: bool) -> str:

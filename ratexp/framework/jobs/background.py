@@ -51,7 +51,7 @@ def second_process(threads: int | None, store: MlflowStore | None = None) -> Ite
     global _pool
     if (threads or cpu_count()) != 1:
         with suppress(OSError, NotImplementedError):  # a system with no shared memory has no pools
-            _pool = _Pool(partial(_import_ahead, store))
+            _pool = _Pool(partial(import_ahead, store))
     try:
         yield
     finally:
@@ -325,7 +325,7 @@ def _call_in_worker(environment: dict[str, str], pickled: bytes) -> Any:
             os._exit(0)
 
 
-def _import_ahead(store: MlflowStore | None) -> None:
+def import_ahead(store: MlflowStore | None) -> None:
     """Import what renders figures and, given a store, MLflow."""
     from ratexp.framework.tracking.connection import import_mlflow
 

@@ -80,7 +80,8 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
         has_whole_page = all_had_finished and sweep.has_summary
         try:
             sweep.mark("running")
-            mirroring.begin()
+            with launcher.starting_workers(worker.prepare):
+                mirroring.begin()
             remove(worker.problems)
             side_by_side = f", {launcher.at_once} jobs at a time" if launcher.is_automatic else ""
             print(f"{launch.name}, in {short(sweep.path)}{side_by_side}", flush=True)

@@ -11,6 +11,8 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from joblib.externals.loky import process_executor
+
 from ratexp.errors import describe
 from ratexp.framework.config.identity import job_digest, own_values
 from ratexp.framework.config.launching import LauncherKind
@@ -24,6 +26,7 @@ from ratexp.framework.interrupts import (
     interruptible,
     raise_if_interrupted,
 )
+from ratexp.framework.jobs.background import import_ahead
 from ratexp.framework.jobs.job import Job, objective_value
 from ratexp.framework.jobs.train import train
 from ratexp.framework.masking import masked_message
@@ -41,6 +44,7 @@ FIRST_SEED = "setting-"  # the same for a config less its seed
 REPEATED = "repeated-"  # starts the note that another job has asked for the one whose number follows
 _JOBS_FOR_AN_ESTIMATE = 4  # the first ones also pay for the imports
 _LEAST_FREE_BYTES = 3e8
+_MOST_GROWTH_BYTES = 2e9
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,14 @@ class Worker:
     def problems(self) -> Path:
         """The folder in which jobs leave notes for the sweep's own process."""
         return self.sweep.path / ".problems"
+
+    def prepare(self) -> None:
+        """Do a new worker process's slow imports, before it has a job."""
+        exit_with_parent(self.parent)
+        # joblib replaces a worker that has grown by 300 MB since this call, as torch alone would make it.
+        process_executor._MAX_MEMORY_LEAK_SIZE = _MOST_GROWTH_BYTES
+        collect_rarely()
+        import_ahead(self.store)
 
     def __call__(self, turn: int, path: Path, resolve: Callable[[], PlannedJob]) -> float | None:
         """Run a job and return its objective. Optuna passes over None, while NaN would end its study."""
