@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import pandas as pd
 from pydantic import PositiveInt
 
 from ratexp.analyses.figures.relevance import plot_relevance, plot_spectra
-from ratexp.contracts import Layer, Report, Run, gives
+from ratexp.contracts import Layer, Plot, Report, Run, gives
 from ratexp.theory import information
 from ratexp.theory.power_law import MIN_SIZES, MIN_STATES, fit_power_law, power_sum
 from ratexp.theory.relevance_bounds import random_baseline, relevance_bound
@@ -58,22 +57,23 @@ def relevance(run: Run, k_min: PositiveInt | None = None, k_max: PositiveInt | N
     baseline = _baseline(samples, run.seed)
     fits = power_law_table(run.layers, k_min, k_max)
     table = pd.DataFrame([_entropies(layer, baseline) for layer in run.layers]).merge(fits, on="layer")
-    grid = np.linspace(0, math.log2(samples), 100)
-    bound = np.array([relevance_bound(bits, samples) for bits in grid])
-    curves = {"upper bound": (grid, bound), "random": baseline}
-    spectra = [_spectrum(layer, fit, k_max) for layer, fit in zip(run.layers, fits.iloc, strict=True)]
+
+    def draw_plane() -> Plot:
+        grid = np.linspace(0, math.log2(samples), 100)
+        bound = np.array([relevance_bound(bits, samples) for bits in grid])
+        curves = {"upper bound": (grid, bound), "random": baseline}
+        return plot_relevance(table, curves, samples, layer_table(run))
+
+    def draw_spectra() -> Plot:
+        spectra = [_spectrum(layer, fit, k_max) for layer, fit in zip(run.layers, fits.iloc, strict=True)]
+        return plot_spectra(pd.concat(spectra, ignore_index=True), fits, layer_table(run))
 
     zipf = nearest_to_zipf(fits)
     peak = table.loc[table["relevance"].idxmax()]
     return Report(
         metrics={"most_relevant_layer": peak["layer"]} | ({"zipf_layer": zipf} if zipf else {}),
         tables={"relevance": table},
-        figures={
-            "relevance_plane": partial(plot_relevance, table, curves, samples, layer_table(run)),
-            "relevance_spectra": partial(
-                plot_spectra, pd.concat(spectra, ignore_index=True), fits, layer_table(run)
-            ),
-        },
+        figures={"relevance_plane": draw_plane, "relevance_spectra": draw_spectra},
         findings=[_peak_finding(peak), _zipf_finding(fits, zipf)],
     )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import partial
+from collections.abc import Mapping
 from itertools import zip_longest
 from typing import Annotated, Any
 
@@ -47,13 +47,13 @@ def tradeoff(
     >>> len(tradeoff(run).tables["tradeoff"]) == len(run.pairs)
     True
     """
-    curves, places = [], []
+    distributions, places = {}, []
     for shallow, deep in zip_longest(run.layers, run.layers[1:]):
         q = shallow.counts / len(shallow.train)
         if deep is not None:
             q, place = _place(shallow, deep, min_count)
             places.append(place)
-        curves.append(pd.DataFrame({"layer": shallow.number, **vars(escort.tradeoff(q, points))}))
+        distributions[shallow.number] = q
 
     columns = ["shallow", "deep", "status", *ESTIMATES]
     drawn = pd.DataFrame(places, columns=columns).astype(dict.fromkeys(ESTIMATES, float))
@@ -63,11 +63,18 @@ def tradeoff(
     return Report(
         metrics={"mean_above_curve": fitted["above_curve"].mean()} if len(fitted) else {},
         tables={"tradeoff": table},
-        figures={
-            "tradeoff": partial(plot_tradeoff, pd.concat(curves, ignore_index=True), drawn, layer_table(run))
-        },
+        figures={"tradeoff": lambda: plot_tradeoff(_curves(distributions, points), drawn, layer_table(run))},
         findings=[_finding(fitted)],
     )
+
+
+def _curves(distributions: Mapping[int, np.ndarray], points: int) -> pd.DataFrame:
+    """So many points of each layer's curve, given its q by its number."""
+    curves = [
+        pd.DataFrame({"layer": layer, **vars(escort.tradeoff(q, points))})
+        for layer, q in distributions.items()
+    ]
+    return pd.concat(curves, ignore_index=True)
 
 
 def _place(shallow: Layer, deep: Layer, min_count: int) -> tuple[np.ndarray, dict[str, Any]]:
