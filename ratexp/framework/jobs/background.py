@@ -65,6 +65,18 @@ def submit(call: Callable[[], T]) -> Promise[T]:
     return _pool.submit(call) if _pool else Promise(call)
 
 
+def make_all(calls: Iterable[Callable[[], T]]) -> list[T]:
+    """Return the values of calls that render figures, which the two processes make between them."""
+    backlog, values = Backlog(), list[T]()
+    try:
+        backlog.add("", calls, values.extend)
+        for _, error in backlog.finish():
+            raise error
+    finally:
+        backlog.abandon()
+    return values
+
+
 class Promise(Generic[T]):
     """The value of a call. `answer` is the second process's. With none, the call is made at once."""
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
+
+import numpy as np
 
 from ratexp.contracts import Dataset, Layer, Model, Run, Samples, encode_layers
 from ratexp.contracts.layer import Encoder
@@ -22,8 +25,9 @@ from ratexp.framework.store.manifest import DataHashes
 from ratexp.framework.store.run_folder import DATA, Trained
 from ratexp.framework.store.sharing import Stored, reused_or_made
 
-# The rows that this process last unpacked, by their file's checksum. Unpacking grey pictures is slow.
-_unpacked: dict[str, tuple[Samples, Samples]] = {}
+_Rows = tuple[Samples, Samples]  # for training, and held out
+# The rows that this process last unpacked and their CRCs, by their file's checksum. Grey pictures are slow.
+_unpacked: dict[str, tuple[_Rows, list[int]]] = {}
 
 
 def rows(job: Job, spec: RunSpec, folder: RunFolder) -> Dataset:
@@ -60,15 +64,18 @@ def forget_rows() -> None:
 
 def _stored_rows(folder: RunFolder) -> Dataset:
     """The folder's data set, with the last job's arrays if those hold the same rows and are untouched."""
-    manifest, file = folder.manifest, folder.path / DATA
-    checksum = manifest.checksums[DATA]
-    kept = _unpacked.get(checksum)
+    checksum = folder.manifest.checksums[DATA]
+    kept, kept_crcs = _unpacked.get(checksum, (None, None))
     forget_rows()
-    dataset = arrays.read_dataset(file, kept)
-    if kept and dataset.digest() != manifest.data_hash:
-        dataset = arrays.read_dataset(file)
-    _unpacked[checksum] = dataset.train_samples, dataset.test_samples
+    is_untouched = kept is not None and _crcs(kept) == kept_crcs
+    dataset = arrays.read_dataset(folder.path / DATA, kept if is_untouched else None)
+    unpacked = dataset.train_samples, dataset.test_samples
+    _unpacked[checksum] = unpacked, kept_crcs or _crcs(unpacked)
     return dataset
+
+
+def _crcs(rows: _Rows) -> list[int]:
+    return [zlib.crc32(np.ascontiguousarray(part.stored).data) for part in rows]
 
 
 def fit(job: Job, spec: RunSpec, folder: RunFolder, train: Callable[[], Run]) -> tuple[Trained, Run | None]:

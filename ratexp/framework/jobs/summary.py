@@ -19,12 +19,13 @@ from ratexp.framework.comparing.summary import summarize
 from ratexp.framework.config.identity import digest
 from ratexp.framework.config.spec import Objective, UnknownObjective
 from ratexp.framework.files import short
+from ratexp.framework.jobs.background import make_all
 from ratexp.framework.jobs.job import RANKED_LAYER, objective_value
 from ratexp.framework.pages.sweep_page import write_sweep_page
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.manifest import Status
 from ratexp.framework.store.provenance import provenance_here
-from ratexp.framework.store.results import Files, render_outputs, write_rendered
+from ratexp.framework.store.results import Files, renderers, write_rendered
 from ratexp.framework.store.sweep_folder import SWEEP
 from ratexp.framework.text import counted, joined, latex_table, markdown_table
 
@@ -42,7 +43,7 @@ def write_summary(
     summary = summarize(jobs)
     result = _with_ranking(summary.result, jobs, sweep)
     write_rendered(
-        sweep.path, SWEEP, result.to_json(), [*render_outputs(result, summary.plots), _as_text(result)]
+        sweep.path, SWEEP, result.to_json(), [*make_all(renderers(result, summary.plots)), _as_text(result)]
     )
     unfinished = {job.number for job in jobs if job.outcome != "finished"}
     reason = " ".join(filter(None, [reason, *summary.problems])) or None
