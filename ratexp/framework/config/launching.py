@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import io
 import logging
+import math
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, chdir, redirect_stderr
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from statistics import fmean
 from typing import Any, Literal, TypeVar
 
 from hydra.core.hydra_config import HydraConfig
-from joblib import Parallel, cpu_count, delayed, effective_n_jobs
+from joblib import Parallel, cpu_count, effective_n_jobs
 from omegaconf import DictConfig, OmegaConf
 
 from ratexp.errors import InputError
@@ -40,7 +41,9 @@ _KINDS: dict[str, LauncherKind] = {
 _SUBDIR = "hydra.sweep.subdir"
 _REQUEUES_AFTER_TIMEOUT = 20  # Hydra's default is none, but a ratexp job continues from its last epoch
 _BYTES_FOR_A_WORKER = 1.5e9  # torch, Lightning and MLflow, with 60,000 small pictures
-_QUICK_JOBS_FOR_A_WORKER = 3  # fewer do not pay for its imports
+# These two are measured in the time that a worker takes for a quick job.
+_JOB_WITHOUT_WORKERS = 0.7  # there the second process takes over its figures and its upload
+_START_OF_WORKERS = 1.7
 
 
 @dataclass(frozen=True)
@@ -69,22 +72,14 @@ class Launcher:
         settings = {"n_jobs": workers, "pre_dispatch": self.at_once, "batch_size": 1}
         return ["hydra/launcher=joblib", *(f"hydra.launcher.{key}={n}" for key, n in settings.items())]
 
-    @contextmanager
-    def starting_workers(self, prepare: Callable[[], None]) -> Iterator[None]:
-        """Have an automatic launcher's workers start and `prepare` themselves while the block runs.
+    def pool(self) -> Parallel | None:
+        """Return the workers of an automatic launcher, for calls before or after its jobs.
 
-        joblib keeps its workers for the next call with the same options, which is that of Hydra's launcher.
+        joblib keeps them from one call to the next while the options are the same, and these are Hydra's.
         """
-        if not (self.is_automatic and self.at_once):
-            yield
-            return
-        pool = Parallel(self.at_once, backend="loky", max_nbytes=None, return_as="generator")
-        prepared = pool(delayed(prepare)() for _ in range(self.at_once))
-        try:
-            yield
-        finally:
-            with suppress(Exception, KeyboardInterrupt):  # a job meets the same error, and reports it
-                list(prepared)
+        if not self.is_automatic:
+            return None
+        return Parallel(self.at_once, backend="loky", max_nbytes=None, return_as="generator")
 
 
 def folder_key(sweep: bool) -> str:
@@ -168,8 +163,9 @@ def _workers_for(plan: Plan, jobs: int) -> int:
         return 1
     is_quick = all(_is_quick(plan.job(place).config) for place in {0, max(0, len(plan.swept) - 1)})
     trains_once = trainer.get("share", True) and all(key.startswith("analysis") for key in plan.keys)
-    worth_starting = jobs // _QUICK_JOBS_FOR_A_WORKER if is_quick or trains_once else jobs
-    return min(worth_starting, cpu_count(), int(free_memory() // _BYTES_FOR_A_WORKER))
+    workers = max(1, min(jobs, cpu_count(), int(free_memory() // _BYTES_FOR_A_WORKER)))
+    pay = _START_OF_WORKERS + math.ceil(jobs / workers) < jobs * _JOB_WITHOUT_WORKERS
+    return workers if pay or not (is_quick or trains_once) else 1
 
 
 def _is_quick(config: Mapping[str, Any]) -> bool:

@@ -25,7 +25,7 @@ from importlib import import_module
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from joblib import cpu_count
+from joblib import Parallel, cpu_count, delayed
 from joblib.externals.loky import ProcessPoolExecutor
 
 from ratexp.framework.process import added_environment, collect_between_jobs, collect_rarely
@@ -65,8 +65,23 @@ def submit(call: Callable[[], T]) -> Promise[T]:
     return _pool.submit(call) if _pool else Promise(call)
 
 
-def make_all(calls: Iterable[Callable[[], T]]) -> list[T]:
-    """Return the values of calls that render figures, which the two processes make between them."""
+@contextmanager
+def preparing(workers: Parallel | None, prepare: Callable[[], None]) -> Iterator[None]:
+    """Have a sweep's workers, if it has any, start and `prepare` themselves while the block runs."""
+    prepared = workers(delayed(prepare)() for _ in range(workers.n_jobs)) if workers else ()
+    try:
+        yield
+    finally:
+        with suppress(Exception, KeyboardInterrupt):  # a job meets the same error, and reports it
+            list(prepared)
+
+
+def make_all(calls: Sequence[Callable[[], T]], workers: Parallel | None = None) -> list[T]:
+    """Return the values of calls that render figures, made by a sweep's idle workers or by both processes."""
+    if workers:
+        settings = _PlotSettings.current()
+        with suppress(Exception):  # met again below
+            return list(workers(delayed(settings.apply_to)(call) for call in calls))
     backlog, values = Backlog(), list[T]()
     try:
         backlog.add("", calls, values.extend)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from statistics import fmean
 
 import pandas as pd
+from joblib import Parallel
 
 from ratexp.contracts.result import Result
 from ratexp.errors import InputError
@@ -31,20 +32,22 @@ from ratexp.framework.text import counted, joined, latex_table, markdown_table
 
 
 def write_summary(
-    sweep: SweepFolder, problems: Mapping[str, str] | None = None, reason: str | None = None
+    sweep: SweepFolder,
+    problems: Mapping[str, str] | None = None,
+    reason: str | None = None,
+    workers: Parallel | None = None,
 ) -> tuple[set[int], str | None]:
     """Write a locked sweep's tables, figures, page and status.
 
     `problems` holds, by folder, the failures that a job's own manifest could not or should not record.
-    `reason` is what stopped the sweep itself, if anything did. Returns the numbers of the jobs that have not
-    finished, and that reason with the error of any plugin's summary.
+    `reason` is what stopped the sweep itself, if anything did, and `workers` are its idle ones. Returns the
+    numbers of the jobs that have not finished, and that reason with the error of any plugin's summary.
     """
     jobs = jobs_of_sweep(sweep, problems)
     summary = summarize(jobs)
     result = _with_ranking(summary.result, jobs, sweep)
-    write_rendered(
-        sweep.path, SWEEP, result.to_json(), [*make_all(renderers(result, summary.plots)), _as_text(result)]
-    )
+    outputs = make_all(renderers(result, summary.plots), workers)
+    write_rendered(sweep.path, SWEEP, result.to_json(), [*outputs, _as_text(result)])
     unfinished = {job.number for job in jobs if job.outcome != "finished"}
     reason = " ".join(filter(None, [reason, *summary.problems])) or None
     status: Status = "failed" if unfinished or reason else "finished"

@@ -17,7 +17,7 @@ from ratexp.framework.config.planning import Plan
 from ratexp.framework.config.spec import Objective, TrackingOptions, section
 from ratexp.framework.files import remove, short
 from ratexp.framework.interrupts import raise_if_interrupted
-from ratexp.framework.jobs.background import second_process
+from ratexp.framework.jobs.background import preparing, second_process
 from ratexp.framework.jobs.data import propose_to_sweep
 from ratexp.framework.jobs.finished import check_stored_source, needing_nothing, repeat_edited_analyses
 from ratexp.framework.jobs.growth import Started, add_launch, next_number, started_jobs
@@ -80,7 +80,7 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
         has_whole_page = all_had_finished and sweep.has_summary
         try:
             sweep.mark("running")
-            with launcher.starting_workers(worker.prepare):
+            with preparing(launcher.pool(), worker.prepare):
                 mirroring.begin()
             remove(worker.problems)
             side_by_side = f", {launcher.at_once} jobs at a time" if launcher.is_automatic else ""
@@ -99,7 +99,9 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
                 repeat_edited_analyses(sweep, asked, store)
 
             print("Comparing the jobs.", flush=True)
-            unfinished, problem = write_summary(sweep, worker.reported_problems(), launch_problem)
+            unfinished, problem = write_summary(
+                sweep, worker.reported_problems(), launch_problem, launcher.pool()
+            )
             has_whole_page = True
             remove(worker.problems)
             mirroring.sync()
