@@ -1,6 +1,7 @@
 """A sweep's jobs reuse each other's work, and that changes no number."""
 
 import itertools
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -11,12 +12,14 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
+from joblib import cpu_count
 
 import ratexp as api
-from ratexp.errors import InputError
+from ratexp.errors import InputError, RatexpWarning
 from ratexp.framework.plugins.inputs import Watch
 from ratexp.framework.store.sharing import counting_reuse, sharing_in
-from ratexp.models.dbn import SupervisedDBN
+from ratexp.models import engines
+from ratexp.models.dbn import DBN, SupervisedDBN
 from ratexp.toolkit import shared
 
 pytestmark = pytest.mark.slow
@@ -57,10 +60,24 @@ PLUGIN = {
             def load(self, folder):
                 self.order = np.load(folder / "order.npy")
 
+        class Listed(Staged):
+            def __init__(self, sizes: list[int]):
+                super().__init__(sum(sizes))
+
+        class Spoiling(Staged):
+            def fit(self, dataset, training):
+                training.log(1, 1, {"ones": dataset.train.sum(), "process": os.getpid()})
+                dataset.train_samples.stored[:] = 0
+                self.order = np.arange(dataset.width)
+                ballast[:] = ballast or [np.ones(50_000_000)]
+
+        ballast = []  # 400 MB that stay, as a library's do
+
         def peek(run, times: int):
             return Report({"unsaved": times * run.model.unsaved})
         """,
     "conf/model/staged.yaml": "{_target_: staged.Staged, depth: 1}",
+    "conf/model/spoiling.yaml": "{_target_: staged.Spoiling, depth: 1}",
     "conf/analysis/peek.yaml": "peek: {_target_: staged.peek, times: 1}",
 }
 
@@ -111,6 +128,7 @@ def grids(draw):
 @settings(max_examples=3, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(grid=grids())
 @example(grid={"model.widths": ["[8,6]", "[8,6,4]"], "trainer.engine": ["fast", "reference"]})
+@example(grid={"model.widths": ["[8,6,4]", "[8,6]", "[8,5,4]"], "model.states": ["probability", "sample"]})
 def test_each_job_of_a_sweep_equals_a_run_on_its_own(ratexp, grid):
     grid = {"model": ["dbn"], "data.samples": [500], "model.epochs": [1], "seed": [0]} | grid
     folder = tempfile.mkdtemp(dir=".")
@@ -145,6 +163,62 @@ def test_no_layer_is_taken_for_one_that_differs_in_a_single_option():
         for options in (first, *(first | {key: value} for key, value in changes.items()), first):
             fit(**options)
     assert reused == {"layer": 1}
+
+
+def test_a_network_that_begins_a_finished_one_passes_no_row_up(ratexp, monkeypatch):
+    passed = []
+
+    def spy(rbm, *arguments):
+        passed.append(len(rbm.hidden_bias))
+        return passed_up(rbm, *arguments)
+
+    passed_up = engines.passed_up
+    monkeypatch.setattr(engines, "passed_up", spy)
+    command = [*SWEEP, "data.samples=500", "model.epochs=1", "analysis=[]", "hydra/launcher=basic"]
+    ratexp(*command, "model.widths=[8,6,4]")
+    for_the_deepest, passed[:] = list(passed), []
+    assert "3 encoded layers, 3 layers" in ratexp(*command, "model.widths=[8,6,4],[8,6],[8]").out
+    assert passed == for_the_deepest
+
+
+def test_a_network_with_reused_layers_has_their_curves_warning_and_checkpoints():
+    rows = np.ones((200, 12), bool)  # so every layer collapses
+
+    def fit(widths, checkpoints):
+        points, network = [], DBN(widths, epochs=2, snapshots=[0, 2])
+        training = api.Training(0, Path(checkpoints), log=lambda *point: points.append(point))
+        with pytest.warns(RatexpWarning, match="collapsed") as caught:
+            network.fit(api.Dataset(rows, rows), training)
+        return points, [str(each.message) for each in caught], network.rbms[-1].weights.tolist()
+
+    with counting_reuse(Path()) as reused, sharing_in(Path()), Watch({"_target_": "ratexp.models.dbn.DBN"}):
+        fit([6, 4], "first")
+        on_top = fit([6, 4, 3], "second")
+    assert reused == {"layer": 2}
+    assert {file.name for file in Path("second").iterdir()} == {f"layer-{n}.npz" for n in (1, 2, 3)}
+    assert on_top == fit([6, 4, 3], "alone") == fit([6, 4, 3], "second")
+
+
+def test_a_model_that_is_wrongly_declared_stacked_is_refused(ratexp, staged):
+    Path("plugins/staged/plugin.yaml").write_text("components: {staged.Listed: {stacked: sizes}}")
+    Path("plugins/staged/conf/model/listed.yaml").write_text("{_target_: staged.Listed, sizes: [1]}")
+    command = (*SWEEP, "experiment=quick", "model=listed", "hydra/launcher=basic")
+    assert "2 encoded layers" in ratexp(*command, "model.sizes=[1,1,1],[1,1]").out
+    assert "Remove the trait stacked" in ratexp(*command, "model.sizes=[1],[2]", code=1).err
+
+
+def test_a_model_that_spoils_its_rows_leaves_the_next_job_s_whole(ratexp, staged):
+    ratexp(*STAGED, "model=spoiling", "seed=range(3)", "hydra/launcher=basic")
+    runs = [api.load_run(f"sweep/{job}") for job in range(3)]
+    assert {run.curves[0]["ones"] for run in runs} == {api.load_run("sweep/0").dataset.train.sum()}
+
+
+@pytest.mark.skipif(cpu_count() < 2, reason="needs two cores")
+def test_the_workers_that_started_early_do_all_jobs(staged, spawn):
+    sweep = spawn(*STAGED, "model=spoiling", "seed=range(4)")
+    assert sweep.wait() == 0, sweep.output()
+    workers = int(re.search(r"(\d+) jobs at a time", sweep.output())[1])
+    assert len({api.load_run(f"sweep/{job}").curves[0]["process"] for job in range(4)}) <= workers
 
 
 def test_layers_fits_and_controls_are_reused_and_equal_those_of_a_sweep_that_shares_nothing(ratexp):

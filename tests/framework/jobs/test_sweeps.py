@@ -154,7 +154,9 @@ def test_a_worker_that_crashes_stops_no_later_job(spawn, wait_until):
         (["seed=0,1,2"], 64, 3),
         (["seed=0,1,2", "model=dbn"], 64, None),
         (["seed=0,1,2", "model=dbn", "model.epochs=200"], 64, 3),
-        (["model=dbn"], 64, 6),
+        (["model=dbn"], 64, 8),
+        (["seed=range(8)", "model=dbn"], 4, None),
+        (["seed=range(10)", "model=dbn"], 4, 2),
         (["seed=0", "analysis=echo", "analysis.echo.text=a,b,c"], 64, None),
         ([], 7, 4),
         ([], 2, None),
@@ -169,6 +171,18 @@ def test_a_plain_sweep_fills_the_cores_within_the_memory(monkeypatch, overrides,
     swept = [] if any(text.startswith("seed=") for text in overrides) else ["seed=range(20)"]
     with composing("config", ["experiment=quick", *swept, *overrides], True, None) as composer:
         assert launching.launcher_of(composer, plan_sweep(composer)).at_once == at_once
+
+
+@pytest.mark.parametrize(
+    ("overrides", "order"),
+    [
+        (["seed=0,1", "model.epochs=1,2"], [0, 2, 1, 3]),
+        (["model.widths=[8],[8,6,4],[8,6]", "seed=0,1"], [2, 3, 4, 5, 0, 1]),
+    ],
+)
+def test_workers_take_a_setting_s_seeds_together_and_the_deepest_networks_first(overrides, order):
+    with composing("config", overrides, True, None) as composer:
+        assert plan_sweep(composer).side_by_side(range(len(order))) == order
 
 
 def test_a_job_that_finished_before_its_upload_is_sent_by_the_next_command(ratexp, tracked, monkeypatch):
