@@ -127,7 +127,8 @@ def _sensitivity_table(
         }
         rows = []
         for varied, size, threshold in settings:
-            ranks = MatchedRanks.of(*counts[size], min_count=threshold)
+            shallow_counts, deep_counts = counts[size]
+            ranks = MatchedRanks.of(shallow_counts, deep_counts, threshold)
             fit = (corrected_mu(ranks), share_explained(ranks)) if ranks.status == "ok" else (None, None)
             rows.append((shallow.number, deep.number, varied, size, threshold, ranks.status, *fit))
         return {"rows": rows}
