@@ -98,22 +98,25 @@ def power_sum(alpha: float, first: int, last: ArrayLike) -> np.ndarray:
 
     Hurwitz's zeta function would underflow for steep laws, and has no value for alpha <= 1.
     """
-    last = np.asarray(last, dtype=np.float64)
     terms = np.exp(-alpha * np.log1p(np.arange(_SUMMED_TERMS) / first))
-    head = np.concatenate([[0], terms]).cumsum()  # head[n] is the sum of the first n terms
-    total = head[np.minimum(last - first + 1, _SUMMED_TERMS).astype(int)]
+    heads = terms.cumsum()
     # Euler-Maclaurin for the terms after `start`, up to `end`.
     start = float(first + _SUMMED_TERMS - 1)
-    end = np.maximum(last, start)
-    span = np.log(end / start)
-    integral = 1 / (alpha - 1) if np.isinf(span).all() else span * exprel((1 - alpha) * span)
+    if isinstance(last, float) and math.isinf(last):  # as in every step of a fit, where arrays would be slow
+        head, end, integral = heads[-1], last, 1 / (alpha - 1)
+    else:
+        last = np.asarray(last, dtype=np.float64)
+        head = np.concatenate([[0], heads])[np.minimum(last - first + 1, _SUMMED_TERMS).astype(int)]
+        end = np.maximum(last, start)
+        span = np.log(end / start)
+        integral = 1 / (alpha - 1) if np.isinf(span).all() else span * exprel((1 - alpha) * span)
 
     def edge(x: float | np.ndarray) -> float | np.ndarray:
         """The formula's correction at one end of the integral, up to the third derivative."""
         third_order = (alpha + 1) * (alpha + 2) / (60 * x * x)
         return (x / start) ** -alpha * (0.5 - alpha / (12 * x) * (1 - third_order))
 
-    return total + (start / first) ** -alpha * (start * integral + edge(end) - edge(start))
+    return head + (start / first) ** -alpha * (start * integral + edge(end) - edge(start))
 
 
 def _check_range(k_min: int | None, k_max: int | None) -> None:

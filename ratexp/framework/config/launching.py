@@ -69,7 +69,8 @@ class Launcher:
         if not (self.is_automatic and self.at_once):
             return []
         workers = max(2, self.at_once)  # with one, joblib would run the jobs in this process
-        settings = {"n_jobs": workers, "pre_dispatch": self.at_once, "batch_size": 1}
+        handed_out = 1 if self.at_once == 1 else 2 * workers  # so that no worker waits for its next job
+        settings = {"n_jobs": workers, "pre_dispatch": handed_out, "batch_size": 1}
         return ["hydra/launcher=joblib", *(f"hydra.launcher.{key}={n}" for key, n in settings.items())]
 
     def pool(self) -> Parallel | None:

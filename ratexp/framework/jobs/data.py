@@ -127,11 +127,16 @@ def propose_to_sweep(
     return DataHashes(**first["hashes"]), RunFolder(sweep.path / first["folder"])
 
 
+def stored_loader(folder: RunFolder) -> Loader:
+    """Return what reads a stored run's data from their source. Raises if their plugin is not here."""
+    options = folder.manifest.config.get("data", {})
+    return Loader(stored_component(options, "data"), options)
+
+
 def restore_samples(folder: RunFolder) -> None:
     """Complete a folder that came from MLflow, which has the weights but neither the data nor the states."""
     manifest = folder.manifest
-    options = manifest.config.get("data", {})
-    load = Loader(stored_component(options, "data"), options)
+    load = stored_loader(folder)
     rows = _as_recorded(read_source(load), manifest.hashes, load, None)
     if rows is None:
         raise RatexpError(

@@ -8,10 +8,10 @@ from contextlib import suppress
 from ratexp.contracts.result import CORE, Result
 from ratexp.errors import RatexpError
 from ratexp.framework.config.identity import digest
-from ratexp.framework.config.spec import Analysis, Loader
+from ratexp.framework.config.spec import Analysis
 from ratexp.framework.files import short
 from ratexp.framework.jobs.analyze import analyze_folder
-from ratexp.framework.jobs.data import check_source
+from ratexp.framework.jobs.data import check_source, stored_loader
 from ratexp.framework.jobs.resume import why_outdated
 from ratexp.framework.notices import tell, warn
 from ratexp.framework.plugins.components import stored_component
@@ -78,12 +78,6 @@ def repeat_edited_analyses(sweep: SweepFolder, launched: Collection[int], store:
             warn(f"{short(folder.path)} keeps its earlier results, and is shown apart: {error}")
 
 
-def check_stored_source(folder: RunFolder) -> None:
-    """Raise if a job's data would be others today, or if their plugin is not here."""
-    options = folder.manifest.config["data"]
-    check_source(folder, Loader(stored_component(options, "data"), options))
-
-
 def _is_earlier(result: Result, latest: Result | None) -> bool:
     """Whether a result came from other code or files than it would now. `latest` is another job's."""
     if latest is None or result.inputs is None or result.code == latest.code:
@@ -100,5 +94,5 @@ def _is_mirrored(folder: RunFolder, manifest: RunManifest, store: MlflowStore) -
 
 def _is_current(folder: RunFolder, results: Sequence[Result]) -> bool:
     """Whether every analysis would read today what it read then. Raises if the data would not."""
-    check_stored_source(folder)
+    check_source(folder, stored_loader(folder))
     return not any(why_outdated(result, results[:place], []) for place, result in enumerate(results))

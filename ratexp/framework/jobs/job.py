@@ -13,7 +13,7 @@ from typing import Any
 
 from ratexp.contracts import Run
 from ratexp.contracts.numbers import Numbers
-from ratexp.contracts.result import Result
+from ratexp.contracts.result import CORE, Result
 from ratexp.errors import RatexpError, describe
 from ratexp.framework.config.identity import digest
 from ratexp.framework.config.spec import Given, Objective, RunSpec, TrackingOptions, UnknownObjective, section
@@ -151,7 +151,8 @@ def objective_value(
     In a `search`, the first trial with a value decides that layer for all, so that like meets like.
     Raises UnknownObjective if the run has no column or metric of that name.
     """
-    numbers = Numbers.of([results])
+    is_of_every_run = objective.metric in results[0].tables[CORE]  # then the others need not be joined
+    numbers = Numbers.of([results[:1] if is_of_every_run else results])
     layers = numbers.table.set_index("layer")
     known = [*numbers.numeric, *(str(name) for name, column in layers.items() if column.isna().all())]
     if objective.metric not in known:

@@ -18,8 +18,8 @@ from ratexp.framework.config.spec import Objective, TrackingOptions, section
 from ratexp.framework.files import remove, short
 from ratexp.framework.interrupts import raise_if_interrupted
 from ratexp.framework.jobs.background import preparing, second_process
-from ratexp.framework.jobs.data import propose_to_sweep
-from ratexp.framework.jobs.finished import check_stored_source, needing_nothing, repeat_edited_analyses
+from ratexp.framework.jobs.data import check_source, propose_to_sweep, stored_loader
+from ratexp.framework.jobs.finished import needing_nothing, repeat_edited_analyses
 from ratexp.framework.jobs.growth import Started, add_launch, next_number, started_jobs
 from ratexp.framework.jobs.job import DIED, mark_ended
 from ratexp.framework.jobs.mirror import Mirroring, store_for
@@ -177,7 +177,7 @@ def _settle_data_and_code(sweep: SweepFolder) -> None:
     for run, manifest in _first_of_each(trained, _source_of):
         if DATA in manifest.checksums:
             with suppress(MissingData):  # or else an edited file would pass for the effect of a data option
-                check_stored_source(run)
+                check_source(run, stored_loader(run))
     for run, manifest in _first_of_each(trained, lambda manifest: manifest.inputs or manifest.choices):
         for group in TRAINED_BY:
             options = manifest.config.get(group)
