@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from functools import cache
 from types import FrameType
 
 from ratexp.errors import Interrupted
-from ratexp.framework.process import free_memory, imports_under_way
+from ratexp.framework.process import free_memory
 
 _SECONDS_TO_CLEAN_UP = 10
 _MOST_SECONDS_FOR_AN_IMPORT = 60
@@ -38,7 +39,7 @@ class _Watch:
             return  # a launcher may pass on a signal that its workers also got
         if self.number is None:
             self.number, self.received_at = number, now
-        if imports_under_way(frame) > self.outer_imports and (
+        if _imports_under_way(frame) > self.outer_imports and (
             now - self.received_at < _MOST_SECONDS_FOR_AN_IMPORT
         ):
             # A library such as torch cannot be imported again after half an import.
@@ -62,7 +63,7 @@ def interruptible(signals: Sequence[int] = (signal.SIGINT, signal.SIGTERM)) -> I
     if _watches or threading.current_thread() is not threading.main_thread():
         yield  # an outer block watches already, or this thread gets no signals
         return
-    watch = _Watch(imports_under_way(sys._getframe()))
+    watch = _Watch(_imports_under_way(sys._getframe()))
     previous = {number: signal.signal(number, watch.receive) for number in signals}
     _watches.append(watch)
     try:
@@ -121,3 +122,8 @@ def exit_with_parent(parent: int, least_memory: float = 0) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def _imports_under_way(frame: FrameType | None) -> int:
+    frames = traceback.walk_stack(frame) if frame else ()
+    return sum(each.f_code.co_name == "_find_and_load" for each, _ in frames)

@@ -5,13 +5,10 @@ from __future__ import annotations
 import atexit
 import gc
 import os
-import sys
-import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from types import FrameType
 
 _CONTROL_GROUPS = Path("/sys/fs/cgroup")
 
@@ -45,24 +42,12 @@ def free_memory() -> int:
 
 @cache
 def collect_rarely() -> None:
-    """Search for garbage seldom, and neither at exit nor among what imports have made.
+    """Search for garbage seldom, and not at exit.
 
     The libraries make millions of lasting objects, and Python's default would spend seconds searching them.
     """
-
-    def freeze_within_imports(phase: str, _: object) -> None:
-        if phase == "stop" and imports_under_way(sys._getframe()):
-            gc.freeze()
-
-    gc.set_threshold(100_000)
-    gc.callbacks.append(freeze_within_imports)
+    gc.set_threshold(100_000, 50)
     atexit.register(gc.freeze)
-
-
-def imports_under_way(frame: FrameType | None) -> int:
-    """How many imports this frame lies within."""
-    frames = traceback.walk_stack(frame) if frame else ()
-    return sum(each.f_code.co_name == "_find_and_load" for each, _ in frames)
 
 
 def collect_between_jobs() -> None:

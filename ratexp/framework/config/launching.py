@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import logging
-import math
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -43,7 +42,7 @@ _REQUEUES_AFTER_TIMEOUT = 20  # Hydra's default is none, but a ratexp job contin
 _BYTES_FOR_A_WORKER = 1.5e9  # torch, Lightning and MLflow, with 60,000 small pictures
 # These two are measured in the time that a worker takes for a quick job.
 _JOB_WITHOUT_WORKERS = 0.7  # there the second process takes over its figures and its upload
-_START_OF_WORKERS = 1.7
+_START_OF_WORKERS = 1.9
 
 
 @dataclass(frozen=True)
@@ -165,7 +164,7 @@ def _workers_for(plan: Plan, jobs: int) -> int:
     is_quick = all(_is_quick(plan.job(place).config) for place in {0, max(0, len(plan.swept) - 1)})
     trains_once = trainer.get("share", True) and all(key.startswith("analysis") for key in plan.keys)
     workers = max(1, min(jobs, cpu_count(), int(free_memory() // _BYTES_FOR_A_WORKER)))
-    pay = _START_OF_WORKERS + math.ceil(jobs / workers) < jobs * _JOB_WITHOUT_WORKERS
+    pay = _START_OF_WORKERS + jobs / workers < jobs * _JOB_WITHOUT_WORKERS
     return workers if pay or not (is_quick or trains_once) else 1
 
 

@@ -68,12 +68,17 @@ def submit(call: Callable[[], T]) -> Promise[T]:
 @contextmanager
 def preparing(workers: Parallel | None, prepare: Callable[[], None]) -> Iterator[None]:
     """Have a sweep's workers, if it has any, start and `prepare` themselves while the block runs."""
-    prepared = workers(delayed(prepare)() for _ in range(workers.n_jobs)) if workers else ()
+    if workers is None:
+        yield
+        return
+    prepared = workers(delayed(prepare)() for _ in range(workers.n_jobs))
     try:
         yield
-    finally:
-        with suppress(Exception, KeyboardInterrupt):  # a job meets the same error, and reports it
+        with suppress(Exception):  # a job meets the same error, and reports it
             list(prepared)
+    finally:
+        with warnings.catch_warnings(action="ignore"):  # joblib warns of the calls that it cancels
+            prepared.close()
 
 
 def make_all(calls: Sequence[Callable[[], T]], workers: Parallel | None = None) -> list[T]:

@@ -142,7 +142,9 @@ def encoder(job: Job, spec: RunSpec, folder: RunFolder) -> Encoder:
 
 
 def _stored_layer(layer: Layer) -> Stored:
-    return {name: getattr(layer, name) for name in ("number", "width", "train", "test", "codes", "name")}
+    """A layer's entry. That of a layer with neighbours is empty, so each job encodes it."""
+    names = () if layer.neighbours else ("number", "width", "train", "test", "codes", "name")
+    return {name: getattr(layer, name) for name in names}
 
 
 def _layer_of(stored: Stored) -> Layer:

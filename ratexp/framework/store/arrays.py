@@ -128,7 +128,7 @@ def layers_digest(layers: Sequence[Layer]) -> str:
 def _write(path: Path, arrays: dict[str, Any]) -> None:
     """As np.savez_compressed, which has no option for the level. The lowest is several times as fast.
 
-    The states' packed bits would shrink by a quarter, and take most of the time, so they stay as they are.
+    The states' packed bits stay as they are. On MNIST they would shrink by a third, in most of the time.
     """
     with atomic(path) as partial, ZipFile(partial, "w", compresslevel=1) as archive:
         for name, array in arrays.items():
