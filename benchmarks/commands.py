@@ -173,16 +173,10 @@ def analyses(repeats: int) -> None:
 
 
 def song(repeats: int) -> None:
-    """Without sharing, all nine depths take a quarter of an hour. Two of the same mean stand for them."""
     recipe = ["experiment=song", "model.epochs=20"]
-    for _ in range(repeats):
-        shared, gigabytes = over_depths(range(4, 13), *recipe).measure()
-        print(f"nine depths, shared: {shared:.1f} s, {gigabytes:.2f} GB", flush=True)
-        two, gigabytes = over_depths([6, 10], *recipe, "trainer.share=false").measure()
-        print(f"depths 6 and 10, not shared: {two:.1f} s, {gigabytes:.2f} GB", flush=True)
-        start_and_end, _ = over_depths([1], "data.samples=500", "hydra/launcher=joblib").measure()
-        apart = start_and_end + (two - start_and_end) * 9 / 2
-        print(f"so nine, which start and end once: {apart:.0f} s\n{'ratio':28} {apart / shared:6.2f}\n")
+    apart, shared = (over_depths(range(4, 13), *recipe, f"trainer.share={x}") for x in ("false", "true"))
+    warm_up = train("experiment=song", "model.widths=[64,8]", "model.epochs=1", "analysis=[]")
+    compare({"nothing shared": apart, "shared": shared}, repeats, [warm_up])
 
 
 if __name__ == "__main__":
