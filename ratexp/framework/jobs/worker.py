@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -117,6 +118,7 @@ class Worker:
         process_executor._MAX_MEMORY_LEAK_SIZE = _MOST_GROWTH_BYTES
         collect_rarely()
         import_ahead(self.store)
+        gc.freeze()  # or else joblib and the first job would each search what was imported
 
     def __call__(self, turn: int, path: Path, resolve: Callable[[], PlannedJob]) -> float | None:
         """Run a job and return its objective. Optuna passes over None, while NaN would end its study."""
