@@ -28,12 +28,11 @@ from pathlib import Path
 import psutil
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-FEW, MANY = 6, 22  # jobs, of which both get workers
+FEW, MANY = 10, 26  # jobs, of which both get workers
 TICKS_BETWEEN_SAMPLES = 5  # of memory. One in every tick would take 5% of a core from the command
 WIDTHS = [500, 250, 120, 60, 30, 25, 20, 15, 10, 5, 3, 2]
 UNWANTED_VARIABLES = ("MLFLOW_TRACKING_URI", "PYTHONDONTWRITEBYTECODE")  # a new store, and warm caches
 BARE_SCRIPT = """
-import itertools
 import os
 from ratexp.contracts import Training
 from ratexp.data.mnist import mnist
