@@ -56,7 +56,7 @@ class Composer:
     def __init__(self, hydra: Any, config_name: str, overrides: list[str], unusable: Sequence[str]) -> None:
         self.hydra, self.config_name, self.overrides = hydra, config_name, overrides
         self._unusable = unusable
-        self._composed = lru_cache(4)(  # several steps ask for the same config, and each would take 0.1 s
+        self._composed = lru_cache(4)(  # several steps ask for the same config
             lambda overrides, mode: hydra.compose_config(config_name, list(overrides), mode)
         )
 

@@ -22,7 +22,7 @@ from ratexp.framework.plugins.components import import_target
 from ratexp.framework.plugins.declarations import traits_of
 from ratexp.framework.plugins.discovery import GROUPS
 
-_CHECKED_JOBS = 6  # Hydra needs a tenth of a second to compose each
+_CHECKED_JOBS = 6  # composing all of a large grid would take minutes
 
 
 @dataclass(frozen=True)
