@@ -127,3 +127,19 @@ def test_settings_too_many_to_name_are_said_to_be_in_the_csv():
     plot = made_up.summary(*rates([str(n / 100) for n in range(1, 17)])).plots["by_layer"]
     assert "each of the 16 settings" in entries(plot.figure) and "CSV" in plot.caption
     assert plot.data["setting"].nunique() == 16
+
+
+@pytest.mark.slow
+def test_long_values_leave_a_panel_its_height_and_do_not_run_into_each_other():
+    def panel_of(values):
+        jobs = [job("dbn", 0, 0.5, 1.2, **{"model.name": value}) for value in values]
+        figure = made_up.summary(*jobs).plots["mu_by_key"].figure
+        figure.draw_without_rendering()
+        return figure.axes[0]
+
+    short = panel_of("abc")
+    long = panel_of([f"500-250-120-60-30-25-20-15-10-{last}" for last in range(9)])
+    assert long.bbox.height > 0.8 * short.bbox.height
+    label = long.get_xticklabels()[0]
+    points_apart = long.bbox.width / 9 * 72 / long.figure.dpi
+    assert points_apart * np.sin(np.radians(label.get_rotation())) > label.get_fontsize()

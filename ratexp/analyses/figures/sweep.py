@@ -9,10 +9,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
@@ -32,6 +34,7 @@ from ratexp.toolkit import (
 MAX_CONTROL_ROWS = 4
 BAND_BITS = 2
 _NAMED_VALUES = 12
+_INCHES_PER_LETTER = 0.06
 _WIDE_RANGE = 100  # a key whose values span this factor gets a log axis, as a learning rate always does
 _RATES = ("learning_rate", "lr")
 _LABELS = {
@@ -152,6 +155,7 @@ def mu_by_key_plot(by_key: pd.DataFrame, axis: str, architectures_differ: bool) 
         else:
             is_cut |= _name_values(axes, list(short_values(pd.Series(values).map(str))))
         axes.set(xlabel=as_text(key), ylabel=_LABELS["mu"])
+    _make_room_for_slanted_labels(figure)
     keys = [Line2D([], [], marker="o", color=colours[band], label=_band_name(axis, band)) for band in bands]
     if axis == "layer":
         layer_key(figure, depths, keys)
@@ -206,10 +210,18 @@ def _name_values(axes: Axes, values: Sequence[str]) -> bool:
     shown = range(0, len(values), math.ceil(len(values) / _NAMED_VALUES))
     names = [values[i] if len(values[i]) <= 40 else f"{values[i][:19]}…{values[i][-20:]}" for i in shown]
     is_crowded = len("".join(names)) > 30
-    rotation, alignment = (25, "right") if is_crowded else (0, "center")
-    axes.set_xticks(shown, list(map(as_text, names)), rotation=rotation, ha=alignment)
+    slanted: dict[str, Any] = {"rotation": 70, "ha": "right", "va": "center", "rotation_mode": "anchor"}
+    axes.set_xticks(shown, list(map(as_text, names)), **slanted if is_crowded else {})
     axes.set_xlim(-0.5, len(values) - 0.5)
     return names != values
+
+
+def _make_room_for_slanted_labels(figure: Figure) -> None:
+    """Add the height of each row's longest such label to the figure, so that its panels keep theirs."""
+    labels = [label for axes in figure.axes for label in axes.get_xticklabels() if label.get_rotation()]
+    letters = max((len(label.get_text()) for label in labels), default=0)
+    rows = math.ceil(len(figure.axes) / 3)
+    figure.set_figheight(figure.get_figheight() + rows * letters * _INCHES_PER_LETTER)
 
 
 def _band_name(axis: str, start: int) -> str:

@@ -156,5 +156,5 @@ def _sweep(composer: Composer, plan: Plan, path: Path, again: str, program: str)
     outcome = run_sweep(composer, plan, sweep)
     close_sweep(sweep, outcome.store, program, outcome.reused)
     if outcome.problem:
-        print(f"error: {outcome.problem} Try the rest again with:\n  {again}", file=sys.stderr)
+        print(f"error: {outcome.problem} Once that is mended, continue with:\n  {again}", file=sys.stderr)
     return int(outcome.problem is not None)

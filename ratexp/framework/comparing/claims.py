@@ -21,7 +21,10 @@ def claims(tested: pd.DataFrame, keys: Sequence[str]) -> list[str]:
     `tested` has the contrasts that the answer speaks of, with their `p_corrected`.
     """
     if tested.empty:
-        return ["The settings are not compared, since no two differ in one option alone and share a number."]
+        return [
+            "The settings are not compared. Each is set against the one that differs only in having an "
+            "option's first value, and no such two have a tested number in the same layer."
+        ]
     with_intervals = tested.dropna(subset="low")
     if with_intervals.empty:
         return [
