@@ -139,7 +139,7 @@ def _measure(run: Run, layer: Layer) -> dict[str, float]:
     """A layer's row of the table `adequacy`, less the columns about its rules."""
     row = {
         "layer": layer.number,
-        "bits": resolution(layer.counts),
+        "bits": layer.resolution,
         "unseen": float(np.mean(layer.test >= len(layer.counts))),
         "reconstruction": _reconstruction(run, layer),
     }

@@ -67,7 +67,7 @@ def random_merge(shallow: Layer, deep: Layer, rng: np.random.Generator) -> Layer
     states = len(shallow.codes)
     place = rng.permutation(states)  # of each state in the line
     turn = rng.permutation(states - 1)  # in which each wall goes
-    target = resolution(deep.counts)
+    target = deep.resolution
 
     def groups(merges: int) -> np.ndarray:
         """Each state's group after so many merges: the number of walls that still stand before it."""
@@ -94,7 +94,7 @@ def random_merge(shallow: Layer, deep: Layer, rng: np.random.Generator) -> Layer
 def nearest_in_entropy(layers: Sequence[Layer], target: Layer) -> Layer:
     """The one of `layers` whose H[s] is nearest to `target`'s."""
     bits = resolution(target.counts)
-    return min(layers, key=lambda layer: abs(resolution(layer.counts) - bits))
+    return min(layers, key=lambda layer: abs(layer.resolution - bits))
 
 
 def thinned(

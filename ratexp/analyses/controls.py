@@ -22,7 +22,7 @@ from ratexp.analyses.verdicts import holds
 from ratexp.contracts import Dataset, Drawing, Layer, Report, Run, StacksRBMs, drawn_by, encode_layers, gives
 from ratexp.contracts.layer import IsProbed
 from ratexp.errors import MissingModel, RatexpWarning
-from ratexp.theory.information import mutual_information, resolution
+from ratexp.theory.information import mutual_information
 from ratexp.theory.ranks import MIN_COUNT, MatchedRanks
 from ratexp.toolkit import layer_table, shared
 
@@ -261,7 +261,7 @@ def _row(pair: _Pair, run: Run, min_count: int) -> dict[str, Any]:
     """One pair's row of the table `controls`, by the names of its columns."""
     shallow, deep, source = pair
     row = pair_row(shallow, deep, run.seed, min_count) | {"source": source}
-    row["deep_states"], row["deep_resolution"] = len(deep.counts), resolution(deep.counts)
+    row["deep_states"], row["deep_resolution"] = len(deep.counts), deep.resolution
     train_labels, test_labels = run.dataset.train_labels, run.dataset.test_labels
     if train_labels is not None and test_labels is not None and len(deep.test):  # a thinned pair has none
         row["label_information"] = shrunk_label_information(deep, train_labels, test_labels)

@@ -12,7 +12,6 @@ from pydantic import PositiveInt
 
 from ratexp.analyses.figures.relevance import plot_relevance, plot_spectra
 from ratexp.contracts import Layer, Plot, Report, Run, gives
-from ratexp.theory import information
 from ratexp.theory.power_law import MIN_SIZES, MIN_STATES, fit_power_law, power_sum
 from ratexp.theory.relevance_bounds import random_baseline, relevance_bound
 from ratexp.toolkit import layer_table, shared
@@ -106,11 +105,11 @@ def _baseline(samples: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _entropies(layer: Layer, baseline: tuple[np.ndarray, np.ndarray]) -> dict[str, float]:
     """A layer's H[s] and H[k], with the bound and the random `baseline` at that H[s], all in bits."""
-    bits = information.resolution(layer.counts)
+    bits = layer.resolution
     return {
         "layer": layer.number,
         "resolution": bits,
-        "relevance": information.relevance(layer.counts),
+        "relevance": layer.relevance,
         "relevance_bound": relevance_bound(bits, len(layer.train)),
         "relevance_random": float(np.interp(bits, *baseline)),
     }

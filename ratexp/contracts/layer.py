@@ -15,6 +15,7 @@ from ratexp.contracts.dataset import Dataset
 from ratexp.contracts.model import Model
 from ratexp.contracts.samples import Samples
 from ratexp.errors import InputError, RatexpWarning
+from ratexp.theory import information
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,16 @@ class Layer:
     def counts(self) -> np.ndarray:
         """k_s for each state seen in training, in falling order."""
         return np.bincount(self.train)
+
+    @cached_property
+    def resolution(self) -> float:
+        """H[s] in bits: the entropy of the training rows' states."""
+        return information.resolution(self.counts)
+
+    @cached_property
+    def relevance(self) -> float:
+        """H[k] in bits: the entropy of how common a training row's state is."""
+        return information.relevance(self.counts)
 
     @property
     def is_binary(self) -> bool:

@@ -14,7 +14,7 @@ from ratexp.framework.notices import warn
 from ratexp.framework.plugins.components import declared_function
 from ratexp.framework.plugins.declarations import all_declarations
 from ratexp.framework.plugins.discovery import misdeclared
-from ratexp.theory.information import relevance, resolution, spectrum
+from ratexp.theory.information import spectrum
 
 
 def layer_table(run: Run) -> pd.DataFrame:
@@ -25,8 +25,8 @@ def layer_table(run: Run) -> pd.DataFrame:
             **({"submodule": layer.name} if any(each.name for each in run.layers) else {}),
             "width": layer.width,
             "states": len(layer.counts),
-            "resolution": resolution(layer.counts),
-            "relevance": relevance(layer.counts),
+            "resolution": layer.resolution,
+            "relevance": layer.relevance,
         }
         for layer in run.layers
     )

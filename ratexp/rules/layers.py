@@ -137,7 +137,7 @@ class RuleWriter:
             return model.rule_set(layer.number)
         if subject != "labels" and (model := self.run.model_with(HasPaths)) is not None:
             return self._of_paths(model, layer)
-        return self.search(self._classes(layer, subject), resolution(layer.counts))
+        return self.search(self._classes(layer, subject), layer.resolution)
 
     def search(self, classes: np.ndarray, max_bits: float) -> RuleSet:
         """Rules that tell the training rows' classes apart. Each implies its rows' commonest label."""

@@ -49,7 +49,7 @@ def rows(job: Job, spec: RunSpec, folder: RunFolder) -> Dataset:
 
     def unpack(stored: Stored) -> Dataset:
         folder.link_files(sweep / stored["folder"], stored["checksums"])
-        folder.list_rows(DataHashes(**stored["hashes"]))
+        folder.list_rows(DataHashes(**stored["hashes"]), stored["checksums"][DATA])
         return _stored_rows(folder)
 
     with Watch(None, sweep, code_of(spec.load_data.options)):

@@ -45,7 +45,6 @@ from ratexp.framework.store.results import (
     write_presentation,
     write_rendered,
 )
-from ratexp.theory.information import resolution
 
 DATA, STATES, WEIGHTS, CURVES = "data.npz", "states.npz", "weights", "curves.json"
 
@@ -116,11 +115,11 @@ class RunFolder(Folder[RunManifest]):
     def write_rows(self, dataset: Dataset, hashes: DataHashes) -> None:
         """Store the data. That comes before training, so that a run can always continue from its own rows."""
         arrays.write_dataset(self.path / DATA, dataset)
-        self.list_rows(hashes)
+        self.list_rows(hashes, sha256(self.path / DATA))
 
-    def list_rows(self, hashes: DataHashes) -> None:
-        """List the data, whose file is in place."""
-        self.update(checksums=self.manifest.checksums | {DATA: sha256(self.path / DATA)}, **dict(hashes))
+    def list_rows(self, hashes: DataHashes, checksum: str) -> None:
+        """List the data, whose file is in place and has this checksum."""
+        self.update(checksums=self.manifest.checksums | {DATA: checksum}, **dict(hashes))
 
     def write_unlisted(self, run: Run) -> Trained:
         """Write a run's states, curves and, if it has a model, weights. `list_trained` must follow."""
@@ -161,7 +160,7 @@ class RunFolder(Folder[RunManifest]):
         if (states_hash := self.manifest.states_hash) is not None:
             return states_hash == arrays.layers_digest(layers)
         recorded = read_result(self.path, CORE).tables["layers"]["resolution"]
-        now = [resolution(layer.counts) for layer in layers]
+        now = [layer.resolution for layer in layers]
         return len(now) == len(recorded) and np.allclose(now, recorded, rtol=1e-12, atol=0)
 
     def layer_kinds(self) -> list[str] | None:
