@@ -115,6 +115,8 @@ def plot_by_setting(
     if len(settings) > MOST_NAMED:
         keys = {f"each of the {len(settings)} settings": looks_of(len(settings))[0]}
         caption += " There are too many settings to name here: the CSV beside this figure names each."
+    if any(means.dropna(subset=y).duplicated([x, y]).any() for x, y in pairs if y in means):
+        caption += " Where settings have equal values, the last one hides the others."
     if len(settings) > 1:
         add_legend(figure, keys, letters_across=50 * min(len(pairs), 3))
     jobs.add_key(figure)
