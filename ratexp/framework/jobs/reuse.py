@@ -41,11 +41,11 @@ def rows(job: Job, spec: RunSpec, folder: RunFolder) -> Dataset:
         return take()
     sweep = job.sweep.path
 
-    def pack(dataset: Dataset) -> Stored:
+    def pack(dataset: Dataset) -> Stored | None:
         manifest = folder.manifest
         checksums = {DATA: manifest.checksums[DATA]}
         stored = {"folder": str(folder.path.relative_to(sweep)), "checksums": checksums}
-        return stored | {"hashes": dict(manifest.hashes)} if type(dataset) is Dataset else {}
+        return stored | {"hashes": dict(manifest.hashes)} if type(dataset) is Dataset else None
 
     def unpack(stored: Stored) -> Dataset:
         folder.link_files(sweep / stored["folder"], stored["checksums"])
@@ -141,10 +141,10 @@ def encoder(job: Job, spec: RunSpec, folder: RunFolder) -> Encoder:
     return encode
 
 
-def _stored_layer(layer: Layer) -> Stored:
-    """A layer's entry. That of a layer with neighbours is empty, so each job encodes it."""
-    names = () if layer.neighbours else ("number", "width", "train", "test", "codes", "name")
-    return {name: getattr(layer, name) for name in names}
+def _stored_layer(layer: Layer) -> Stored | None:
+    """A layer's entry. One with neighbours has none, so each job encodes it."""
+    names = ("number", "width", "train", "test", "codes", "name")
+    return None if layer.neighbours else {name: getattr(layer, name) for name in names}
 
 
 def _layer_of(stored: Stored) -> Layer:

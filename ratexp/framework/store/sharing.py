@@ -8,6 +8,9 @@ from __future__ import annotations
 
 import hashlib
 import json
+import pickle
+import random
+import sys
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -62,9 +65,10 @@ def shared(
         A noun for the work, such as ``"layer"``, under which the sweep counts it.
     key : object
         Every value that decides the result: JSON, arrays, dataclasses and data sets, in lists and mappings.
-        ratexp adds the component's code, the files that it reads, the kind of processor and the threads.
+        ratexp adds the component, its code, the files that it reads, the kind of processor and the threads.
     compute : callable
-        Returns arrays and JSON by name. It must leave nothing else behind, since it may not be called.
+        Returns arrays and JSON by name. It must leave nothing else behind, not even a logged curve, since it
+        may not be called. Work that moves a global random generator is not shared.
     any_threads : bool, default False
         Says that the result has the same bits on any number of threads.
 
@@ -85,22 +89,30 @@ def shared(
         arrays, rest = _parted(compute())
         return arrays | json.loads(json.dumps(rest, default=_as_number))
 
-    if _sharer.get():  # an analysis may run a model's code, which is then not among its own
-        key = [key, code_of({"_target_": getattr(compute, "func", compute).__module__}).code]
-    return reused_or_made(kind, key, make, dict, dict, any_threads=any_threads)
+    if _sharer.get() is None:
+        return make()
+    generators = _global_generators()
+
+    def pack(made: Stored) -> Stored | None:
+        """A job that skipped such work would draw other numbers afterwards."""
+        return made if _global_generators() == generators else None
+
+    # An analysis may run a model's code, which is then not among its own.
+    key = [key, code_of({"_target_": getattr(compute, "func", compute).__module__}).code]
+    return reused_or_made(kind, key, make, pack, dict, any_threads=any_threads)
 
 
 def reused_or_made(
     kind: str,
     key: Any,
     make: Callable[[], T],
-    pack: Callable[[T], Stored],
+    pack: Callable[[T], Stored | None],
     unpack: Callable[[Stored], T],
     *,
     any_threads: bool = False,
     is_lasting: bool = True,
 ) -> T:
-    """As `shared`, for any value: `pack` gives its entry, and `unpack` takes that or raises.
+    """As `shared`, for any value: `pack` gives its entry or None, and `unpack` takes that or raises.
 
     An entry that is not lasting serves the command under way alone.
     """
@@ -108,7 +120,7 @@ def reused_or_made(
     if sharer is None or watch is None:
         return make()
     before = watch.inputs()
-    circumstances = [before.code, _processor(), None if any_threads else sharer.threads]
+    circumstances = [before.targets, before.code, _processor(), None if any_threads else sharer.threads]
     name = hashlib.sha256(json.dumps([kind, key, circumstances], default=_as_key).encode()).hexdigest()[:32]
     passing = sharer.folder / _PASSING
     entry = (sharer.folder if is_lasting else passing) / f"{name}.npz"
@@ -137,8 +149,9 @@ def reused_or_made(
         inputs = watch.inputs()
         is_as_read = all(watch.read.get(path_of(file), now) == now for file, now in inputs.files.items())
         with suppress(OSError):
-            if is_as_read:  # or else the work rewrote one of its inputs, and another job's would differ
-                _write(entry, pack(value), inputs, warnings)
+            # Work that rewrote one of its inputs would come out differently in another job.
+            if is_as_read and (packed := pack(value)) is not None:
+                _write(entry, packed, inputs, warnings)
     return value
 
 
@@ -226,6 +239,15 @@ def _as_key(value: Any) -> Any:
     if is_dataclass(value):
         return [type(value).__qualname__, *(getattr(value, each.name) for each in fields(value))]
     return _as_number(value)
+
+
+def _global_generators() -> list[bytes]:
+    """The states of the random generators that Python, NumPy and torch use where a call is given none."""
+    states = [pickle.dumps(random.getstate()), pickle.dumps(np.random.get_state())]  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        on_cards = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+        states += [state.numpy().tobytes() for state in (torch.get_rng_state(), *on_cards)]
+    return states
 
 
 @cache

@@ -1,6 +1,7 @@
 """A sweep's jobs reuse each other's work, and that changes no number."""
 
 import itertools
+import random
 import re
 import shutil
 import tempfile
@@ -10,6 +11,7 @@ from textwrap import dedent
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from joblib import cpu_count
@@ -64,6 +66,9 @@ PLUGIN = {
             def __init__(self, sizes: list[int]):
                 super().__init__(sum(sizes))
 
+        class Other(Staged):
+            pass
+
         class Spoiling(Staged):
             def fit(self, dataset, training):
                 training.log(1, 1, {"ones": dataset.train.sum(), "process": os.getpid()})
@@ -77,6 +82,7 @@ PLUGIN = {
             return Report({"unsaved": times * run.model.unsaved})
         """,
     "conf/model/staged.yaml": "{_target_: staged.Staged, depth: 1}",
+    "conf/model/other.yaml": "{_target_: staged.Other, depth: 1}",
     "conf/model/spoiling.yaml": "{_target_: staged.Spoiling, depth: 1}",
     "conf/analysis/peek.yaml": "peek: {_target_: staged.peek, times: 1}",
 }
@@ -251,6 +257,20 @@ def test_a_plugin_shares_a_stage_across_commands_with_its_warnings_and_its_input
     shutil.rmtree("sweep")
     moved = api.load_run("moved")
     assert np.array_equal(moved.model.order, first_order(moved.dataset.width, 0))
+
+
+def test_two_models_of_one_module_do_not_get_each_other_s_stage(ratexp, staged):
+    sweep = (*SWEEP, "experiment=quick", "model=staged,other", "hydra/launcher=basic")
+    assert ratexp(*sweep).out.count("computing") == 2
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.random, lambda: torch.rand(1).item()])
+def test_work_that_moves_a_global_generator_is_done_by_each_job(draw):
+    with counting_reuse(Path()) as reused, sharing_in(Path()), Watch(None):
+        first, second = (shared("draw", [], lambda: {"number": draw()}) for _ in range(2))
+        for _ in range(2):
+            shared("constant", [], lambda: {"number": 1})
+    assert first != second and reused == {"constant": 1}
 
 
 def first_order(width, shift):
