@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PARTIAL_PREFIX = ".partial-"
+LISTING = "*"
+_HIDDEN = re.compile(r"(^|/)(\.|__pycache__)")
 _PAUSES = (0.01, 0.03, 0.1, 0.3, 1, 3) if os.name == "nt" else ()  # seconds
 _LARGE_FILE = 1_000_000  # bytes
 T = TypeVar("T")
@@ -74,11 +76,16 @@ def short_hash(content: Any) -> str:
 def content_hash(path: Path) -> str:
     """A hash of a file, or of a folder's files but the hidden ones. It is "" where there is neither.
 
-    A large file is not read again while its size and its times are unchanged.
+    A large file is not read again while its size and its times are unchanged. FOLDER/* stands for the names
+    in a folder.
     """
+    if path.name == LISTING and path.parent.is_dir():
+        return short_hash(
+            sorted(each.name for each in path.parent.iterdir() if not _HIDDEN.search(each.name))
+        )
     if path.is_dir():
         files = {file.relative_to(path).as_posix(): file for file in path.rglob("*") if file.is_file()}
-        shown = [name for name in sorted(files) if not re.search(r"(^|/)(\.|__pycache__)", name)]
+        shown = [name for name in sorted(files) if not _HIDDEN.search(name)]
         return short_hash([(name, content_hash(files[name])) for name in shown])
     if not path.is_file():
         return ""

@@ -87,11 +87,13 @@ def find_plugins() -> list[Plugin]:
         Plugin(f"ratexp.{file.parent.name}", "built-in", file.parent)
         for file in sorted(PACKAGE.glob(f"*/{DECLARATIONS}"))
     ]
-    found = {plugin.name: plugin for plugin in (*built_in, *_in_folder(BUNDLED, "bundled"), *_installed())}
-    local = Path("plugins").resolve()
-    if local != BUNDLED:
-        found |= {plugin.name: plugin for plugin in _in_folder(local, "local")}
-    return list(found.values())
+    plugins = (*built_in, *_in_folder(BUNDLED), *_installed(), *_in_folder(Path("plugins").resolve()))
+    return list({plugin.name: plugin for plugin in plugins}.values())
+
+
+def is_bundled(path: Path) -> bool:
+    """Whether a path lies in a plugin that ships with ratexp. In a checkout, users' own lie beside those."""
+    return any(each.parent == BUNDLED and each.name.startswith("ratexp_") for each in (path, *path.parents))
 
 
 def known_plugins() -> list[Plugin]:
@@ -183,9 +185,10 @@ def refuse_clashes(plugins: list[Plugin]) -> None:
             raise RatexpError(f"Name clash: {option} is defined by {files[0]} and by {files[1]}. Rename one.")
 
 
-def _in_folder(folder: Path, origin: str) -> Iterator[Plugin]:
+def _in_folder(folder: Path) -> Iterator[Plugin]:
     """Packages in the folder, also where each still sits in its own project."""
     for child in sorted(folder.glob("[!._]*/")):
+        origin = "bundled" if is_bundled(child) else "local"
         places = [child, *child.glob("*/"), *child.glob("src/*/")]
         if package := next((place.resolve() for place in places if _is_plugin(place)), None):
             problem = None if package.name.isidentifier() else "Python cannot import that name. Rename it"

@@ -18,7 +18,7 @@ from typing import Any
 
 import ratexp
 from ratexp.errors import InputError
-from ratexp.framework.files import content_hash, remembered, short, short_hash, user_folder
+from ratexp.framework.files import LISTING, content_hash, remembered, short, short_hash, user_folder
 from ratexp.framework.hiding import revealed, scrubbed
 from ratexp.framework.plugins import sources
 from ratexp.framework.plugins.declarations import traits_of
@@ -31,6 +31,8 @@ STATE = "the object's state"
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/", "/usr/lib/", "/System/", "/Library/")
 _NO_INPUTS = (".pyc", ".nbi", ".nbc", ".ttf", ".otf", ".ttc")  # compiled code, and fonts
 _PYTHONS_READERS = ("importlib.metadata", "linecache")  # of packages' versions, and of lines to quote
+_LISTINGS = ("os.listdir", "os.scandir")  # the audit events
+_PYTHONS_LISTERS = ("glob", "os", "pathlib")
 _IMPORT = dis.opmap["IMPORT_NAME"]
 _MOST_FILES_OF_A_FOLDER = 20  # with more, the whole folder stands for them
 
@@ -109,8 +111,7 @@ class Watch:
             texts = [text for text in module.texts if not text.endswith(".py")]
             beside = [folder / text for text in texts for folder in (Path(), module.file.parent)]
             named += {*map(_absolute, filter(os.path.isfile, beside))} - _written
-        around = {Path.cwd(), *Path.cwd().parents, *(self._own_folder or Path()).parents}
-        for path in {*map(_absolute, filter(os.path.exists, named))} - around:
+        for path in {*map(_absolute, filter(os.path.exists, named))} - self._around():
             if not self.is_own(path) and (path.is_dir() or path.stat().st_size):  # an empty file is a signal
                 self.read.setdefault(path, content_hash(path))
 
@@ -126,6 +127,15 @@ class Watch:
             self.read.setdefault(path, content_hash(path))
         elif path not in self.written:
             self.read.setdefault(path, "")
+
+    def note_listing(self, folder: Path) -> None:
+        """Count the names in a folder that the step searches, since a further file there could change it."""
+        if folder not in self._around() and not self.is_own(folder):
+            self.read.setdefault(folder / LISTING, content_hash(folder / LISTING))
+
+    def _around(self) -> set[Path]:
+        """The folders that hold the work itself, and so change with every command."""
+        return {Path.cwd(), *Path.cwd().parents, *(self._own_folder or Path()).parents}
 
     def inputs(self) -> Inputs:
         """What the step has read so far."""
@@ -149,7 +159,8 @@ class Watch:
             read |= _read_by.get(reader, {})
         read |= {path: content_hash(path) for path in self._opened & self.written}  # as the step leaves it
         no_inputs = module_files.union(*([path, *path.parents] for path in self._outputs()))
-        gone = {path for path, value in read.items() if value and not path.exists()}
+        no_inputs |= {folder / LISTING for folder in no_inputs - module_files}
+        gone = {path for path, value in read.items() if value and not _exists(path)}
         read = {path: read[path] for path in read.keys() - no_inputs - gone if not self.is_own(path)}
         for folder, count in Counter(path.parent for path in read).items():
             if count > _MOST_FILES_OF_A_FOLDER and not Path.cwd().is_relative_to(folder):
@@ -227,6 +238,8 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
         name, is_written = getattr(arguments[0], "co_filename", "<"), False
     elif event == "open" and not isinstance(arguments[0], int):
         name, is_written = os.fsdecode(arguments[0]), bool(arguments[2] & (os.O_WRONLY | os.O_CREAT))
+    elif event in _LISTINGS and not isinstance(arguments[0], int):
+        name, is_written = f"{os.fsdecode(arguments[0] or os.curdir)}/{LISTING}", False
     else:
         return
     is_noise = name.endswith(_NO_INPUTS) or (name.endswith(".py") and "site-packages" in name)
@@ -239,14 +252,30 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     _noting.add(get_ident())
     try:
         with suppress(OSError, ValueError):  # the caller meets that error itself
-            _note(_absolute(name), is_written, event == "exec", sys._getframe().f_back)
+            if event in _LISTINGS:
+                _note_listing(_absolute(name).parent, sys._getframe().f_back)
+            else:
+                _note(_absolute(name), is_written, event == "exec", sys._getframe().f_back)
     finally:
         _noting.remove(get_ident())
 
 
+def _note_listing(folder: Path, frame: FrameType | None) -> None:
+    """Note a folder that the user's own code lists. What a library lists is mostly its own."""
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _PYTHONS_LISTERS:
+        frame = frame.f_back
+    if frame is None or frame.f_code.co_filename.startswith("<frozen"):  # as the search for a module is
+        return
+    caller = _resolved(frame.f_code.co_filename)
+    if not (is_library(caller) or is_ours(caller) or is_library(folder)):
+        for watch in _watches:
+            watch.note_listing(folder)
+
+
 def _note(path: Path, is_written: bool, is_import: bool, caller: FrameType | None) -> None:
     """Note a file for the steps under way, or else for the user's module that reads it."""
-    if is_library(path) or path.is_relative_to(user_folder("cache").parent) or (is_import and is_ours(path)):
+    is_our_source = is_ours(path) and (is_import or path.suffix == ".py")  # its modules' hashes cover that
+    if is_library(path) or path.is_relative_to(user_folder("cache").parent) or is_our_source:
         return
     reader = _reader(caller, path if is_import else None)
     if reader is None or path.is_dir():
@@ -285,6 +314,10 @@ def _reader(frame: FrameType | None, imported: Path | None) -> Path | None:
 @cache
 def _resolved(file: str) -> Path:
     return Path(file).resolve()
+
+
+def _exists(path: Path) -> bool:
+    return (path.parent if path.name == LISTING else path).exists()
 
 
 def _absolute(path: str | Path) -> Path:

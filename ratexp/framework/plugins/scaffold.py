@@ -10,7 +10,7 @@ from string import Template
 
 from ratexp.errors import InputError
 from ratexp.framework.files import atomic, write_text
-from ratexp.framework.plugins.discovery import all_options, find_plugins
+from ratexp.framework.plugins.discovery import all_options, find_plugins, is_bundled
 
 KINDS = {  # each with the config group that it adds an option to, and the `_target_` in its template
     "data": ("data", "load"),
@@ -27,6 +27,10 @@ def new_plugin(name: str, kind: str) -> Path:
     if not re.fullmatch(r"[a-zA-Z](\w*[a-zA-Z0-9])?", name, flags=re.ASCII) or keyword.iskeyword(name):
         raise InputError(
             f"{name!r} cannot name a Python package. Use letters, digits and _, as in my_{group}."
+        )
+    if is_bundled(folder.resolve()):
+        raise InputError(
+            "In this folder, names that begin with ratexp_ are ratexp's own. Choose another name."
         )
     if folder.exists():
         raise InputError(f"{folder} already exists. Choose another name.")

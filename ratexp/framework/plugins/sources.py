@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from ratexp.framework.files import remembered, short_hash
-from ratexp.framework.plugins.discovery import BUNDLED, PACKAGE, Plugin, known_plugins, offered_targets
+from ratexp.framework.plugins.discovery import PACKAGE, Plugin, is_bundled, known_plugins, offered_targets
 
 FRAMEWORK = PACKAGE / "framework"
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
@@ -52,7 +52,7 @@ def owner_of(target: str) -> Plugin | None:
 @cache
 def is_ours(file: Path) -> bool:
     """Whether a file comes with ratexp, and so is upgraded with it."""
-    return file.is_relative_to(PACKAGE) or file.is_relative_to(BUNDLED)
+    return file.is_relative_to(PACKAGE) or is_bundled(file)
 
 
 @cache
@@ -113,9 +113,8 @@ def _modules_of(targets: tuple[str, ...], path: tuple[str, ...]) -> tuple[list[M
         if module := _module(name, path):
             modules[name] = module
             found += module.uses
-            if "importlib.import_module" in module.uses and not is_ours(
-                module.file
-            ):  # any sibling may be meant
+            if "importlib.import_module" in module.uses and not is_ours(module.file):
+                # Any sibling may be meant.
                 home = name if module.file.name == "__init__.py" else parent
                 found += [f"{home}.{file.stem}" for file in module.file.parent.glob("[!_]*.py") if home]
             if not module.file.with_suffix(".pyi").is_file():  # a stub lists what is imported on first use

@@ -12,7 +12,7 @@ import pytest
 
 import ratexp
 from ratexp.framework import files
-from ratexp.framework.plugins import sources
+from ratexp.framework.plugins import discovery, sources
 from ratexp.framework.plugins.inputs import forget_edited_code
 from ratexp.framework.plugins.objects import inputs_of_object
 from ratexp.framework.store.code import code_of
@@ -53,7 +53,7 @@ FILES = {
                 from_files = unseen(self.start) + unseen(f"{self.shards}/0.csv") + unseen("literal.csv")
                 self.n += afar.N + BESIDE + ON_IMPORT + LATE + chosen + int(pooled) + from_files  # the sum
                 Path("kept.txt").write_text(kept := Path("kept.txt").read_text())
-                self.n += int(kept)
+                self.n += int(kept) + len(list(Path("found").glob("*.txt")))
                 with open("fits.log", "a") as log:
                     log.write("fit\\n")
 
@@ -81,6 +81,7 @@ FILES = {
         """,
     "plugins/mine/conf/model/mine.yaml": "_target_: mine.Model\nstart: start.csv\nshards: shards\n",
     "plugins/mine/conf/analysis/report.yaml": "report:\n  _target_: mine.report\n",
+    "found/a.txt": "",
     "plugins/beside.py": "N = 1\n",
     "../elsewhere/afar.py": "N = 1\n",
     **dict.fromkeys(
@@ -126,6 +127,36 @@ def test_after_any_edit_a_repeat_is_refused_or_equals_a_fresh_run(plugin):
         Path(name).write_text(before)
     fits = Path("fits.log").read_text()
     assert train("run").metrics == first.metrics and Path("fits.log").read_text() == fits
+
+
+def test_a_further_file_in_a_folder_that_the_model_searched_is_a_change(plugin):
+    train("run")
+    Path("found/.hidden").touch()
+    train("run")
+    Path("found/b.txt").touch()
+    with pytest.raises(ratexp.RatexpError, match=r"found/\* has changed"):
+        train("run")
+
+
+def test_a_plugin_beside_the_bundled_ones_is_the_user_s_own(plugin, monkeypatch):
+    Path("plugins/ratexp_shipped/conf").mkdir(parents=True)
+    Path("plugins/ratexp_shipped/__init__.py").touch()
+    monkeypatch.setattr(discovery, "BUNDLED", Path("plugins").resolve())  # as in a checkout
+    origins = {each.name: each.origin for each in discovery.find_plugins()}
+    assert (origins["mine"], origins["ratexp_shipped"]) == ("local", "bundled")
+    assert "literal.csv" in train("run").inputs["model"]["files"]
+    assert Path("run/code/plugins/mine/model.py").exists()
+
+
+@pytest.mark.slow
+def test_the_job_that_compiles_the_loops_has_the_same_code_as_the_next(spawn):
+    from ratexp.data.table.example import loans
+
+    loans(300).to_csv("loans.csv", index=False)
+    table = ("data=table", "data.path=loans.csv", "data.label=decision", "model=rules", "analysis=[]")
+    sweep = spawn("train", "-m", *table, "seed=0,1", "hydra/launcher=basic", "hydra.sweep.dir=s", UNTRACKED)
+    assert sweep.wait() == 0, sweep.output()
+    assert ratexp.load_run("s/0").code == ratexp.load_run("s/1").code
 
 
 def test_comments_and_a_move_are_no_change(plugin, monkeypatch):
