@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import random
 import signal
 import threading
 import warnings
@@ -20,11 +21,14 @@ from ratexp.models.learner import Learner
 from ratexp.models.recipe import Recipe
 from ratexp.toolkit import progress_bar
 
+# One of Lightning's imports draws a random number, and a layer whose training does that is not shared.
+_random_state = random.getstate()
 with warnings.catch_warnings():
     # Lightning imports transformers if it is installed, and that asks a notebook for bars we never show.
     warnings.filterwarnings("ignore", "IProgress not found")
     from pytorch_lightning import Callback, LightningModule, Trainer
     from pytorch_lightning.plugins.environments import LightningEnvironment
+random.setstate(_random_state)
 
 
 class QuietTrainer:

@@ -227,6 +227,13 @@ def test_the_workers_that_started_early_do_all_jobs(staged, spawn):
     assert len({api.load_run(f"sweep/{job}").curves[0]["process"] for job in range(4)}) <= workers
 
 
+@pytest.mark.parametrize("engine", ["fast", "reference"])
+def test_the_layer_during_which_a_process_does_its_imports_is_shared_too(spawn, engine):
+    job = ("data.samples=500", "model.epochs=1", "analysis=[]", f"trainer.engine={engine}")
+    sweep = spawn("train", "-m", *job, "model.widths=[8],[8,6]", "hydra/launcher=basic")
+    assert sweep.wait() == 0 and re.search(r"Reused: .*\b1 layer", sweep.output()), sweep.output()
+
+
 def test_layers_fits_and_controls_are_reused_and_equal_those_of_a_sweep_that_shares_nothing(ratexp):
     command = [*SWEEP, "data.samples=1000", "model.epochs=1", "model.widths=[8,6]", "seed=0,1"]
     command += ["analysis=[controls,relevance]", "analysis.controls.kinds=[unrelated_network]"]
