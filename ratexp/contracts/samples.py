@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from xxhash import xxh3_128_hexdigest
 
 from ratexp.errors import InputError
 
@@ -85,6 +86,11 @@ class Samples:
         """All rows, unpacked a few thousand at a time."""
         for start in range(0, len(self), CHUNK_ROWS):
             yield self.take(slice(start, start + CHUNK_ROWS))
+
+    def fingerprint(self) -> str:
+        """A hash of the rows as they are now, which is quick enough to be taken for each job of a sweep."""
+        content = xxh3_128_hexdigest(np.ascontiguousarray(self.stored).data)
+        return f"{len(self)} {self.width} {self.stored.dtype} {content}"
 
     def mean(self) -> np.ndarray:
         """Each column's mean."""

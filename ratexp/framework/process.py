@@ -50,6 +50,17 @@ def collect_rarely() -> None:
     atexit.register(gc.freeze)
 
 
+@contextmanager
+def making_lasting_objects() -> Iterator[None]:
+    """Search for no garbage within the block, and leave all that exists by its end out of later searches."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def collect_between_jobs() -> None:
     """Free the last job's figures and arrays, and leave what outlived it out of every later search."""
     gc.collect()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
@@ -99,6 +98,7 @@ class GreedyTrainer:
         """
         rows = self.dataset.train_samples
         network = PartialNetwork(training, rows, rows)
+        data = [rows.fingerprint(), self._labels]
         layers: list[Progress] = []
 
         def train_next() -> Progress:
@@ -115,7 +115,7 @@ class GreedyTrainer:
         for layer, width in enumerate(self.widths, start=1):
             if _can_share(training, layer):
                 options = [width, self.recipe, self.rule, training.seed, training.engine]
-                key = [self._data_hash, list(map(rbm_of, layers)), options]
+                key = [data, list(map(rbm_of, layers)), options]
                 progress = shared("layer", key, train_next, any_threads=training.engine == "fast")
             else:
                 progress = train_next()
@@ -184,16 +184,6 @@ class GreedyTrainer:
     @cached_property
     def _data_checksum(self) -> int:
         return checksum(self.dataset.train_samples.stored)
-
-    @cached_property
-    def _data_hash(self) -> str:
-        """SHA-256 of all that training reads of the data. Each layer's key has it, so it is made once."""
-        rows = self.dataset.train_samples
-        digest = hashlib.sha256(f"{rows.width} {rows.stored.dtype} {len(rows)}".encode())
-        for array in (rows.stored, self._labels):
-            if array is not None:
-                digest.update(np.ascontiguousarray(array).data)
-        return digest.hexdigest()
 
     @cached_property
     def _labels(self) -> np.ndarray | None:

@@ -2,6 +2,7 @@ components:
   ratexp.models.dbn.DBN: &network
     compared: [reconstruction_error, pseudo_likelihood]
     plotted: false  # each job's page has the whole curves
+    imports: [pytorch_lightning, numba]
     quick_up_to: {widths: 128, epochs: 20}
     stacked: widths
   ratexp.models.dbn.SupervisedDBN: *network

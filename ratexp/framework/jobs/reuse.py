@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
-
-import numpy as np
 
 from ratexp.contracts import Dataset, Layer, Model, Run, Samples, encode_layers
 from ratexp.contracts.layer import Encoder
@@ -26,8 +23,8 @@ from ratexp.framework.store.run_folder import DATA, Trained
 from ratexp.framework.store.sharing import Stored, reused_or_made
 
 _Rows = tuple[Samples, Samples]  # for training, and held out
-# The rows that this process last unpacked and their CRCs, by their file's checksum. Grey pictures are slow.
-_unpacked: dict[str, tuple[_Rows, list[int]]] = {}
+# The last job's rows and their fingerprints, by their file's checksum. Grey pictures are slow to unpack.
+_kept: dict[str, tuple[_Rows, list[str]]] = {}
 
 
 def rows(job: Job, spec: RunSpec, folder: RunFolder) -> Dataset:
@@ -54,28 +51,23 @@ def rows(job: Job, spec: RunSpec, folder: RunFolder) -> Dataset:
 
     with Watch(None, sweep, code_of(spec.load_data.options)):
         key = repr(spec.load_data.options)
-        return reused_or_made("data set", key, take, pack, unpack, any_threads=True, is_lasting=False)
+        dataset = reused_or_made("data set", key, take, pack, unpack, any_threads=True, is_lasting=False)
+    parts = dataset.train_samples, dataset.test_samples
+    _kept[folder.manifest.checksums[DATA]] = parts, [part.fingerprint() for part in parts]
+    return dataset
 
 
 def forget_rows() -> None:
     """Free the rows that were kept for this process's next job."""
-    _unpacked.clear()
+    _kept.clear()
 
 
 def _stored_rows(folder: RunFolder) -> Dataset:
     """The folder's data set, with the last job's arrays if those hold the same rows and are untouched."""
-    checksum = folder.manifest.checksums[DATA]
-    kept, kept_crcs = _unpacked.get(checksum, (None, None))
+    parts, fingerprints = _kept.get(folder.manifest.checksums[DATA], (None, None))
     forget_rows()
-    is_untouched = kept is not None and _crcs(kept) == kept_crcs
-    dataset = arrays.read_dataset(folder.path / DATA, kept if is_untouched else None)
-    unpacked = dataset.train_samples, dataset.test_samples
-    _unpacked[checksum] = unpacked, kept_crcs or _crcs(unpacked)
-    return dataset
-
-
-def _crcs(rows: _Rows) -> list[int]:
-    return [zlib.crc32(np.ascontiguousarray(part.stored).data) for part in rows]
+    is_untouched = parts is not None and [part.fingerprint() for part in parts] == fingerprints
+    return arrays.read_dataset(folder.path / DATA, parts if is_untouched else None)
 
 
 def fit(job: Job, spec: RunSpec, folder: RunFolder, train: Callable[[], Run]) -> tuple[Trained, Run | None]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ratexp.errors import InputError, Interrupted, MissingData, RatexpError, describe
 from ratexp.framework.config.composer import Composer
@@ -29,6 +30,7 @@ from ratexp.framework.jobs.summary import write_interim_page, write_summary
 from ratexp.framework.jobs.worker import FIRST_JOB, REPEATED, Progress, Worker
 from ratexp.framework.masking import masked_argument
 from ratexp.framework.notices import tell
+from ratexp.framework.plugins.declarations import traits_of
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.code import TRAINED_BY, changed_code, changed_inputs, target_of
 from ratexp.framework.store.manifest import Launch, Mirrored, RunManifest, Search, Status
@@ -80,7 +82,9 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
         has_whole_page = all_had_finished and sweep.has_summary
         try:
             sweep.mark("running")
-            with preparing(launcher.pool(), worker.prepare):
+            # Jobs that join others may find their model trained, and then need none of its libraries.
+            libraries = [] if started else traits_of(plan.first.get("model")).imports
+            with preparing(launcher.pool(), partial(worker.prepare, libraries)):
                 mirroring.begin()
             remove(worker.problems)
             side_by_side = f", {launcher.at_once} jobs at a time" if launcher.is_automatic else ""

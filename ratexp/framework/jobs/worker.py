@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import signal
 import sys
@@ -10,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
 
 from joblib.externals.loky import process_executor
@@ -34,7 +34,7 @@ from ratexp.framework.masking import masked_message
 from ratexp.framework.notices import printed_warnings
 from ratexp.framework.plugins.inputs import forget_read_files
 from ratexp.framework.plugins.origin import Origin, adopt_origin, current_origin
-from ratexp.framework.process import collect_between_jobs, collect_rarely
+from ratexp.framework.process import collect_between_jobs, collect_rarely, making_lasting_objects
 from ratexp.framework.store import RunFolder, SweepFolder
 from ratexp.framework.store.manifest import Launch, SweepPlace
 from ratexp.framework.store.sweep_folder import REPEAT
@@ -111,14 +111,16 @@ class Worker:
         """The folder in which jobs leave notes for the sweep's own process."""
         return self.sweep.path / ".problems"
 
-    def prepare(self) -> None:
-        """Do a new worker process's slow imports, before it has a job."""
+    def prepare(self, libraries: Sequence[str]) -> None:
+        """Do a new worker process's slow imports before it has a job, with those of these libraries."""
         exit_with_parent(self.parent)
         # joblib replaces a worker that has grown by 300 MB since this call, as torch alone would make it.
         process_executor._MAX_MEMORY_LEAK_SIZE = _MOST_GROWTH_BYTES
         collect_rarely()
-        import_ahead(self.store)
-        gc.freeze()  # or else joblib and the first job would each search what was imported
+        with making_lasting_objects():
+            import_ahead(self.store)
+            for library in libraries:
+                import_module(library)
 
     def __call__(self, turn: int, path: Path, resolve: Callable[[], PlannedJob]) -> float | None:
         """Run a job and return its objective. Optuna passes over None, while NaN would end its study."""

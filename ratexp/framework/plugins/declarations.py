@@ -28,6 +28,7 @@ class Traits(_Declared):
     name: str | None = None  # what a run's name calls it, with options in braces
     alone: bool = False  # it fills the machine, so a sweep runs one job at a time
     quick_up_to: dict[str, float] | None = None  # the options' limits, within which a job takes seconds
+    imports: list[str] = []  # slow libraries that its fit needs, which new workers import while they wait
     stacked: str | None = None  # the option with an entry for each layer, if no layer depends on later ones
     takes_frames: str | None = None  # the option that takes a DataFrame, which `ratexp.train` then hands it
     source: str | None = None  # the option that names the one file that it reads, which may then move

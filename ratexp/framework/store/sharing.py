@@ -25,6 +25,7 @@ from typing import Any, TypeVar
 import numpy as np
 from filelock import FileLock
 from joblib import cpu_count
+from xxhash import xxh3_128_hexdigest
 
 from ratexp.contracts import Dataset
 from ratexp.errors import InputError
@@ -227,7 +228,7 @@ def _as_number(value: Any) -> Any:
 def _as_key(value: Any) -> Any:
     """JSON that stands for a part of a key which is none."""
     if _is_plain_array(value):
-        return [value.dtype.str, value.shape, hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()]
+        return [value.dtype.str, value.shape, xxh3_128_hexdigest(np.ascontiguousarray(value).data)]
     if isinstance(value, Dataset):
         return [
             value.digest(),
