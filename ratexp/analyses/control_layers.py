@@ -93,8 +93,7 @@ def random_merge(shallow: Layer, deep: Layer, rng: np.random.Generator) -> Layer
 
 def nearest_in_entropy(layers: Sequence[Layer], target: Layer) -> Layer:
     """The one of `layers` whose H[s] is nearest to `target`'s."""
-    bits = resolution(target.counts)
-    return min(layers, key=lambda layer: abs(layer.resolution - bits))
+    return min(layers, key=lambda layer: abs(layer.resolution - target.resolution))
 
 
 def thinned(

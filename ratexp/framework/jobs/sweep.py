@@ -82,13 +82,13 @@ def run_sweep(composer: Composer, plan: Plan, sweep: SweepFolder) -> SweepOutcom
         has_whole_page = all_had_finished and sweep.has_summary
         try:
             sweep.mark("running")
+            side_by_side = f", {launcher.at_once} jobs at a time" if launcher.is_automatic else ""
+            print(f"{launch.name}, in {short(sweep.path)}{side_by_side}", flush=True)
             # Jobs that join others may find their model trained, and then need none of its libraries.
             libraries = [] if started else traits_of(plan.first.get("model")).imports
             with preparing(launcher.pool(), partial(worker.prepare, libraries)):
                 mirroring.begin()
             remove(worker.problems)
-            side_by_side = f", {launcher.at_once} jobs at a time" if launcher.is_automatic else ""
-            print(f"{launch.name}, in {short(sweep.path)}{side_by_side}", flush=True)
             if passed_over:
                 print(f"{counted(len(passed_over), 'job')} had already finished.", flush=True)
             if not has_whole_page:
