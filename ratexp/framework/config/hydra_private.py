@@ -52,7 +52,8 @@ def _config_files(command: uuid.UUID, search_path: tuple[str, ...]) -> _ConfigFi
 class _Loader(ConfigLoaderImpl):
     """Composes configs that hold no secret, since Hydra and its launchers write them to disk.
 
-    Hydra would read and merge the files anew for each job. Here each process does so once for a command.
+    Hydra would read and merge the files anew for each job. Here, within a command, a process does so only
+    for a choice of files that it has not met.
     """
 
     def __init__(self, search_path: ConfigSearchPath) -> None:
